@@ -1,0 +1,50 @@
+"""The commands. Each imports what it needs when it runs, so that `prep --help` loads no heavy library."""
+
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from pipeline import __version__
+from pipeline.errors import CheckFailed, Refused, quoted
+
+app = typer.Typer(
+    no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"prep {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Get an ONNX vision model onto the NPU of a Khadas VIM3, verified at every step.
+
+    Exit status: 0 all holds, 1 a check failed, 2 the input was refused.
+    """
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # a kill cleans up as Ctrl-C does
+    try:
+        app(prog_name="prep")
+    except CheckFailed as error:
+        _leave(f"check failed: {error}", 1)
+    except Refused as error:
+        _leave(f"error: {error}", 2)
+    except OSError as error:
+        where = f"{quoted(error.filename)}: " if error.filename else ""
+        _leave(f"error: {where}{error.strerror or error}", 2)
+
+
+def _leave(message: str, status: int) -> None:
+    print(message, file=sys.stderr)
+    sys.exit(status)

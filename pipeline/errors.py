@@ -1,0 +1,29 @@
+"""The two ways in which a command ends badly, and help with wording them."""
+
+import difflib
+import json
+from collections.abc import Iterable
+
+
+class Refused(Exception):
+    """Bad input (exit status 2). The message gives the key, file or node, the finding and the way out."""
+
+
+class CheckFailed(Exception):
+    """A verification did not hold (exit status 1)."""
+
+
+def quoted(name: object) -> str:
+    """A user's name or path in double quotes, with control characters escaped."""
+    return json.dumps(str(name), ensure_ascii=False)
+
+
+def nearest(name: str, valid: Iterable[str]) -> str:
+    """The clause that follows an unknown name: the closest valid one, or else the first few."""
+    by_lower = {choice.lower(): choice for choice in valid}
+    if close := difflib.get_close_matches(name.lower(), by_lower, n=1, cutoff=0.5):
+        return f"the nearest is {quoted(by_lower[close[0]])}"
+    if not by_lower:
+        return "there are none to choose from"
+    shown = ", ".join(quoted(choice) for choice in list(by_lower.values())[:12])
+    return f"choose from {shown}" + (", ..." if len(by_lower) > 12 else "")

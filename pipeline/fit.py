@@ -1,0 +1,100 @@
+"""How a picture of one size is fitted to another: the geometry, the pixels, and the way back."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import cv2
+import numpy as np
+
+FitMode = Literal["stretch", "crop", "letterbox", "letterbox-center"]
+Interpolation = Literal["linear", "nearest", "cubic", "area"]
+
+_OPENCV = {
+    "linear": cv2.INTER_LINEAR,
+    "nearest": cv2.INTER_NEAREST,
+    "cubic": cv2.INTER_CUBIC,
+    "area": cv2.INTER_AREA,
+}
+
+
+@dataclass(frozen=True)
+class Size:
+    height: int
+    width: int
+
+    def __str__(self) -> str:
+        return f"{self.height}x{self.width}"
+
+
+@dataclass(frozen=True)
+class Window:
+    top: int
+    left: int
+    height: int
+    width: int
+
+    @property
+    def size(self) -> Size:
+        return Size(self.height, self.width)
+
+    @property
+    def slices(self) -> tuple[slice, slice]:
+        return slice(self.top, self.top + self.height), slice(self.left, self.left + self.width)
+
+
+@dataclass(frozen=True)
+class Placement:
+    """The window `taken` from the source is resized to the window `placed` in the target."""
+
+    taken: Window
+    placed: Window
+
+    def boxes_back(self, boxes: np.ndarray) -> np.ndarray:
+        """Rows of x1, y1, x2, y2 in the target's pixels, as the source's."""
+        scale = np.array([self.taken.width / self.placed.width, self.taken.height / self.placed.height] * 2)
+        return (boxes - [self.placed.left, self.placed.top] * 2) * scale + [
+            self.taken.left,
+            self.taken.top,
+        ] * 2
+
+
+@dataclass(frozen=True)
+class Fit:
+    mode: FitMode = "stretch"
+    pad: float = 0
+    crop_fraction: float = 1
+    interpolation: Interpolation = "linear"
+
+    def placement(self, source: Size, target: Size) -> Placement:
+        """`letterbox` truncates the new size, as YOLOX does; `letterbox-center` rounds it, as YOLOv5 does."""
+        whole, full = Window(0, 0, source.height, source.width), Window(0, 0, target.height, target.width)
+        ratios = target.height / source.height, target.width / source.width
+        if self.mode == "stretch":
+            return Placement(whole, full)
+        if self.mode == "crop":
+            ratio = self.crop_fraction / max(ratios)
+            return Placement(_centred(target.height * ratio, target.width * ratio, source), full)
+        height, width = source.height * min(ratios), source.width * min(ratios)
+        if self.mode == "letterbox-center":
+            return Placement(whole, _centred(height, width, target))
+        # The small term keeps 383.99999 from losing a row on the side that fits exactly.
+        return Placement(whole, Window(0, 0, max(1, int(height + 1e-6)), max(1, int(width + 1e-6))))
+
+    def apply(self, picture: np.ndarray, target: Size, pad: np.ndarray | None = None) -> np.ndarray:
+        """Fits a height x width x channels array, keeping its type. `pad` has a value a channel."""
+        placement = self.placement(Size(*picture.shape[:2]), target)
+        placed = placement.placed
+        content = np.ascontiguousarray(picture[placement.taken.slices])
+        if placement.taken.size != placed.size:
+            content = cv2.resize(
+                content, (placed.width, placed.height), interpolation=_OPENCV[self.interpolation]
+            )
+        fitted = np.empty((target.height, target.width, picture.shape[2]), picture.dtype)
+        fitted[...] = self.pad if pad is None else pad
+        fitted[placed.slices] = content.reshape(placed.height, placed.width, -1)
+        return fitted
+
+
+def _centred(height: float, width: float, within: Size) -> Window:
+    rows, columns = (max(1, round(side)) for side in (height, width))
+    return Window((within.height - rows) // 2, (within.width - columns) // 2, rows, columns)

@@ -1,0 +1,83 @@
+"""What a model declares: its tensors' shapes and types, and its opset."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import onnx
+
+from pipeline.preprocessing import Layout
+
+Dim = int | str | None  # a length, the name of a free axis, or unknown
+Shape = tuple[Dim, ...]
+
+
+@dataclass(frozen=True)
+class ImageInput:
+    """The input that the config speaks of."""
+
+    name: str
+    layout: Layout
+
+    def axis(self, letter: str) -> int:
+        """Where "n", "c", "h" or "w" lies."""
+        return self.layout.index(letter)
+
+
+def shape_of(info: onnx.ValueInfoProto) -> Shape | None:
+    """None where not even the rank is declared."""
+    if not info.type.tensor_type.HasField("shape"):
+        return None
+    return tuple(
+        dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else dim.dim_param or None
+        for dim in info.type.tensor_type.shape.dim
+    )
+
+
+def dtype_of(info: onnx.ValueInfoProto) -> np.dtype:
+    return onnx.helper.tensor_dtype_to_np_dtype(info.type.tensor_type.elem_type)
+
+
+def shapes(model: onnx.ModelProto) -> dict[str, Shape]:
+    """Every tensor's declared shape, weights included."""
+    graph = model.graph
+    declared = {info.name: shape_of(info) for info in (*graph.value_info, *graph.input, *graph.output)}
+    found = {name: shape for name, shape in declared.items() if shape is not None}
+    return found | {weight.name: tuple(weight.dims) for weight in graph.initializer}
+
+
+def static(shape: Shape | None) -> tuple[int, ...] | None:
+    """The shape, if all its lengths are numbers."""
+    if shape is None:
+        return None
+    lengths = tuple(dim for dim in shape if isinstance(dim, int))
+    return lengths if len(lengths) == len(shape) else None
+
+
+def shape_text(shape: Sequence[Dim] | None) -> str:
+    if shape is None:
+        return "?"
+    return "x".join("?" if dim is None else str(dim) for dim in shape) or "scalar"
+
+
+def opset_of(model: onnx.ModelProto) -> int:
+    return max((entry.version for entry in model.opset_import if entry.domain in ("", "ai.onnx")), default=0)
+
+
+def graphs(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
+    """The graph, and those inside its If, Loop and Scan nodes."""
+    yield graph
+    for node in graph.node:
+        for attribute in node.attribute:
+            if attribute.type == onnx.AttributeProto.GRAPH:
+                yield from graphs(attribute.g)
+
+
+def reads(node: onnx.NodeProto) -> list[str]:
+    """The tensors that a node reads, with the names that its inner graphs mention."""
+    names = [name for name in node.input if name]
+    for attribute in node.attribute:
+        if attribute.type == onnx.AttributeProto.GRAPH:
+            names += [name for inner in attribute.g.node for name in reads(inner)]
+            names += [output.name for output in attribute.g.output]
+    return names

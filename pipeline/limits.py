@@ -1,0 +1,16 @@
+"""The largest inputs that prep takes. Past one it refuses before allocating anything for it."""
+
+from pipeline.errors import Refused
+
+MODEL_BYTES = 2_000_000_000  # protobuf holds 2 GiB, and each stage's result is one file
+INPUT_SIDE = 8192
+INPUT_VALUES = 250_000_000
+PICTURE_PIXELS = 150_000_000
+PICTURES_LISTED = 1_000_000
+PICTURES_USED = 10_000
+TEXT_BYTES = 256_000_000  # a config, list, board log, JSON file or dump
+
+
+def require_within(what: str, amount: int, limit: int, unit: str, way_out: str) -> None:
+    if amount > limit:
+        raise Refused(f"{what}: {amount} {unit} is over the limit of {limit}; {way_out}")

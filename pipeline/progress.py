@@ -1,0 +1,47 @@
+"""Progress on standard error: a bar on a terminal, one line anywhere else."""
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+Item = TypeVar("Item")
+
+_console = Console(stderr=True, markup=False, highlight=False)
+
+
+def _bar(*, counted: bool) -> Progress:
+    count = [MofNCompleteColumn()] if counted else []
+    return Progress(
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        *count,
+        TimeElapsedColumn(),
+        console=_console,
+        transient=True,
+        redirect_stdout=False,
+    )
+
+
+def track(items: Collection[Item], description: str) -> Iterator[Item]:
+    """Yields the items while a bar counts them."""
+    if not _console.is_terminal:
+        _console.print(f"{description} ({len(items)})", soft_wrap=True)
+        yield from items
+        return
+    with _bar(counted=True) as bar:
+        yield from bar.track(items, description=description)
+
+
+@contextmanager
+def working(description: str) -> Iterator[None]:
+    """Shows the time that work of unknown length has taken."""
+    if not _console.is_terminal:
+        _console.print(description, soft_wrap=True)
+        yield
+        return
+    with _bar(counted=False) as bar:
+        bar.add_task(description, total=None)
+        yield

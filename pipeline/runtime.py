@@ -1,0 +1,60 @@
+"""Runs models in onnxruntime, exactly as they are written."""
+
+import re
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+import onnx
+import onnxruntime as ort
+
+Tensors = dict[str, np.ndarray]
+
+ort.set_default_logger_severity(4)
+
+
+class DoesNotRun(Exception):
+    """onnxruntime would not load or run a model. The message is its reason, less its source positions."""
+
+
+def _reason(error: Exception) -> str:
+    text = re.sub(r"^\[ONNXRuntimeError\] : \d+ : \w+ : ", "", str(error))
+    text = re.sub(r"(/[\w./-]+\.(cc|h):\d+) .*?\)( const)?( \[with .*?\])? ", "", text)
+    return " ".join(text.split())[:600]
+
+
+class Session:
+    """A loaded model. Calling it gives its outputs in order, and then the inner tensors named in `also`.
+
+    Graph optimisation is off, so that onnxruntime neither mends a fault nor fuses away a rounding.
+    `optimise` turns it on, for float models that run on many pictures.
+    """
+
+    def __init__(self, model: onnx.ModelProto, also: Iterable[str] = (), *, optimise: bool = False) -> None:
+        outputs = {output.name for output in model.graph.output}
+        extra = onnx.ModelProto()
+        extra.graph.output.extend(
+            onnx.ValueInfoProto(name=name) for name in dict.fromkeys(also) if name not in outputs
+        )
+        options = ort.SessionOptions()
+        options.log_severity_level = 4
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        if not optimise:
+            options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+        try:
+            # Joined protobuf messages merge, which adds the outputs without copying the weights.
+            self._session = ort.InferenceSession(
+                model.SerializeToString() + extra.SerializeToString(),
+                options,
+                providers=["CPUExecutionProvider"],
+            )
+        except Exception as error:  # onnxruntime's errors share no narrower base
+            raise DoesNotRun(_reason(error)) from error
+        self.inputs = [port.name for port in self._session.get_inputs()]
+        self.outputs = [port.name for port in self._session.get_outputs()]
+
+    def __call__(self, feeds: Mapping[str, np.ndarray]) -> Tensors:
+        try:
+            values = self._session.run(None, {name: feeds[name] for name in self.inputs})
+        except Exception as error:
+            raise DoesNotRun(_reason(error)) from error
+        return dict(zip(self.outputs, values, strict=True))

@@ -1,0 +1,46 @@
+import sys
+from dataclasses import dataclass
+
+import pytest
+
+from pipeline.cli import main
+from tests.support import SHARED
+
+
+def pytest_addoption(parser):
+    parser.addoption("--slow", action="store_true", help="also run the tests marked slow")
+
+
+def pytest_collection_modifyitems(config, items):
+    for item in items:
+        if "slow" in item.keywords and not config.getoption("--slow"):
+            item.add_marker(pytest.mark.skip(reason="slow; pass --slow"))
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of real models, photos and vendor files."""
+    if not SHARED.is_dir():
+        pytest.skip("needs the real models and photos in ../shared")
+    return SHARED
+
+
+@dataclass
+class Finished:
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def prep(monkeypatch, capsys):
+    """Runs the command line in this process: `prep("run", config, "--json")`."""
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["prep", *map(str, arguments)])
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return Finished(stop.value.code or 0, *capsys.readouterr())
+
+    return run
