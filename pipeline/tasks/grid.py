@@ -1,0 +1,38 @@
+"""The cells of a detector's feature maps, found from the input's size and never taken to be square."""
+
+import numpy as np
+
+from pipeline.fit import Size
+
+_STRIDES = (4, 8, 16, 32, 64, 128)
+# Every run of neighbouring strides, the usual ones first.
+_PYRAMIDS = [(8, 16, 32), (8, 16, 32, 64)] + [
+    _STRIDES[first:last] for first in range(4) for last in range(first + 1, len(_STRIDES) + 1)
+]
+
+
+def map_size(network: Size, stride: int) -> Size:
+    return Size(-(-network.height // stride), -(-network.width // stride))
+
+
+def stride_of(feature_map: Size, network: Size) -> int | None:
+    return next((stride for stride in _STRIDES if map_size(network, stride) == feature_map), None)
+
+
+def strides_for(rows: int, network: Size, anchors: int = 1) -> tuple[int, ...] | None:
+    """The strides whose cells, with `anchors` rows each, make up `rows` rows."""
+    for strides in _PYRAMIDS:
+        sizes = [map_size(network, stride) for stride in strides]
+        if anchors * sum(size.height * size.width for size in sizes) == rows:
+            return strides
+    return None
+
+
+def cells(network: Size, strides: tuple[int, ...]) -> np.ndarray:
+    """Column, row and stride of each cell: level by level, and row by row in each."""
+    levels = []
+    for stride in strides:
+        size = map_size(network, stride)
+        rows, columns = np.indices((size.height, size.width)).reshape(2, -1)
+        levels.append(np.stack([columns, rows, np.full_like(rows, stride)], axis=1))
+    return np.concatenate(levels)
