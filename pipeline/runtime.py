@@ -9,6 +9,9 @@ import onnxruntime as ort
 
 Tensors = dict[str, np.ndarray]
 
+# onnx stamps new files with an IR version before onnxruntime knows it. Later ones add only number types.
+NEWEST_IR = 10
+
 ort.set_default_logger_severity(4)
 
 
@@ -31,7 +34,7 @@ class Session:
 
     def __init__(self, model: onnx.ModelProto, also: Iterable[str] = (), *, optimise: bool = False) -> None:
         outputs = {output.name for output in model.graph.output}
-        extra = onnx.ModelProto()
+        extra = onnx.ModelProto(ir_version=min(model.ir_version, NEWEST_IR))
         extra.graph.output.extend(
             onnx.ValueInfoProto(name=name) for name in dict.fromkeys(also) if name not in outputs
         )

@@ -35,11 +35,11 @@ class Draft:
         return name
 
     def constant(self, stem: str, value: ArrayLike, dtype: DTypeLike | None = None) -> ir.Value:
-        tensor = ir.tensor(np.array(value, dtype, order="C"), name=self.fresh(stem))
+        tensor = ir.Tensor(np.array(value, dtype, order="C"), name=self.fresh(stem))
         constant = ir.Value(
             name=tensor.name,
             const_value=tensor,
-            shape=ir.Shape(tensor.shape),
+            shape=tensor.shape,
             type=ir.TensorType(tensor.dtype),
         )
         self.graph.register_initializer(constant)

@@ -1,0 +1,128 @@
+"""Brings any export to the form that the other stages count on.
+
+- Weights are not listed as inputs, and the IR version allows that.
+- float16 is float32.
+- A free axis is a name or nothing, never -1.
+- Every node has a name of its own, and they come in running order.
+- Stale shapes are gone, and fresh ones filled in.
+"""
+
+from collections import Counter
+
+import numpy as np
+import onnx
+from onnx import TensorProto, numpy_helper
+
+from pipeline.errors import Refused
+from pipeline.graph.edit import Draft, label
+from pipeline.graph.infer import with_shapes
+from pipeline.graph.ports import dtype_of, graphs
+from pipeline.model_file import stored_tensors
+from pipeline.runtime import NEWEST_IR, Tensors
+from pipeline.verify.claims import FLOAT16, Outcome, Same
+
+_QUANTIZED = (
+    "QuantizeLinear",
+    "DequantizeLinear",
+    "DynamicQuantize",
+    "QLinear",
+    "ConvInteger",
+    "MatMulInteger",
+)
+
+
+def apply(original: onnx.ModelProto) -> Outcome:
+    _refuse_quantized(original)
+    model = onnx.ModelProto()
+    model.CopyFrom(original)
+    notes = []
+    try:
+        halves = _widen_float16(model)
+        if halves:
+            notes.append("float16 made float32")
+        if count := _drop_weight_inputs(model):
+            notes.append(f"{count} weights were listed as inputs")
+        model.ir_version = min(max(model.ir_version, 4), NEWEST_IR)
+        if model.ir_version != original.ir_version:
+            notes.append(f"IR version {original.ir_version} made {model.ir_version}")
+        _free_negative_axes(model)
+        _name_nodes(model)
+        model = with_shapes(model) if _in_running_order(model.graph) else Draft(model).finish()
+    except (ValueError, TypeError, KeyError, RuntimeError) as error:
+        raise Refused(f"model.path: the model is damaged ({error}); export it again") from None
+    if not halves:
+        return Outcome(model, notes=tuple(notes))
+
+    types = {info.name: dtype_of(info) for info in original.graph.input}
+
+    def feed(inputs: Tensors) -> Tensors:
+        return {name: value.astype(types[name]) for name, value in inputs.items()}
+
+    return Outcome(model, Same(feed, tolerance=FLOAT16, says="same within float16 rounding"), tuple(notes))
+
+
+def _refuse_quantized(model: onnx.ModelProto) -> None:
+    for graph in graphs(model.graph):
+        for node in graph.node:
+            if node.op_type.startswith(_QUANTIZED):
+                raise Refused(
+                    f"model.path: the model is already quantized ({label(node)}); give the float model "
+                    "that it was made from, which the toolkit quantizes in the NPU's own way"
+                )
+
+
+def _widen_float16(model: onnx.ModelProto) -> bool:
+    found = False
+    for tensor in stored_tensors(model):
+        if tensor.data_type == TensorProto.FLOAT16:
+            tensor.CopyFrom(
+                numpy_helper.from_array(numpy_helper.to_array(tensor).astype(np.float32), tensor.name)
+            )
+            found = True
+    for graph in graphs(model.graph):
+        for info in (*graph.input, *graph.output):
+            if info.type.tensor_type.elem_type == TensorProto.FLOAT16:
+                info.type.tensor_type.elem_type = TensorProto.FLOAT
+                found = True
+        for attribute in (attribute for node in graph.node for attribute in node.attribute):
+            if attribute.name in ("to", "dtype") and attribute.i == TensorProto.FLOAT16:
+                attribute.i = TensorProto.FLOAT
+                found = True
+    return found
+
+
+def _drop_weight_inputs(model: onnx.ModelProto) -> int:
+    weights = {weight.name for weight in model.graph.initializer}
+    listed = [index for index, info in enumerate(model.graph.input) if info.name in weights]
+    for index in reversed(listed):
+        del model.graph.input[index]
+    return len(listed)
+
+
+def _free_negative_axes(model: onnx.ModelProto) -> None:
+    for info in model.graph.input:
+        for dim in info.type.tensor_type.shape.dim:
+            if dim.HasField("dim_value") and dim.dim_value <= 0:
+                dim.ClearField("dim_value")
+
+
+def _name_nodes(model: onnx.ModelProto) -> None:
+    nodes = [node for graph in graphs(model.graph) for node in graph.node]
+    taken = Counter(node.name for node in nodes)
+    for node in reversed(nodes):  # of two with one name, the first keeps it
+        if node.name and taken[node.name] == 1:
+            continue
+        taken[node.name] -= 1
+        node.name = next(filter(None, node.output), node.op_type)
+        while taken[node.name]:
+            node.name += "_"
+        taken[node.name] = 1
+
+
+def _in_running_order(graph: onnx.GraphProto) -> bool:
+    ready = {"", *(item.name for item in (*graph.input, *graph.initializer))}
+    for node in graph.node:
+        if not ready.issuperset(node.input):
+            return False
+        ready.update(node.output)
+    return True

@@ -1,0 +1,78 @@
+"""The worst difference between two models' outputs, by output and by each group that a Concat joined."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import onnx
+
+from pipeline.errors import quoted
+from pipeline.graph.groups import Joins
+from pipeline.graph.ports import shape_text, shapes, static
+from pipeline.metrics import FLOOR, difference, largest_gap, magnitude
+from pipeline.runtime import Session, Tensors
+
+
+@dataclass(frozen=True)
+class Worst:
+    difference: float
+    where: str
+    output: int  # its position
+    sample: int
+    finding: str = ""  # where a number does not say it
+
+
+class Meter:
+    """Runs the old model on one sample after another, and holds the new model's outputs against it."""
+
+    def __init__(self, old: onnx.ModelProto) -> None:
+        self._outputs = [output.name for output in old.graph.output]
+        self._joins = Joins(old)
+        self._shapes = {
+            name: size for name, shape in shapes(old).items() if (size := static(shape)) is not None
+        }
+        needed = {source for name in self._outputs for source in self._joins.shapes_needed(name)}
+        self._session = Session(old, sorted(needed - self._shapes.keys()))
+        self._samples = 0
+        self._exact: list[Worst] = []
+        self._gaps: dict[tuple[int, str], tuple[float, int]] = {}
+        self._magnitudes: dict[tuple[int, str], float] = defaultdict(float)
+        self._has_numbers = False
+
+    def add(self, old_inputs: Tensors, got: Sequence[np.ndarray]) -> None:
+        values = self._session(old_inputs)
+        sizes = self._shapes | {name: np.shape(value) for name, value in values.items()}
+        for position, (name, new) in enumerate(zip(self._outputs, got, strict=True)):
+            old, new, where = np.asarray(values[name]), np.asarray(new), f"output {quoted(name)}"
+            self._has_numbers |= old.dtype.kind != "f" or old.size == 0 or bool(np.isfinite(old).any())
+            if old.shape != new.shape:
+                finding = f"is {shape_text(new.shape)} and should be {shape_text(old.shape)}"
+                self._exact.append(Worst(math.inf, where, position, self._samples, finding))
+            elif old.dtype.kind != "f":
+                self._exact.append(Worst(difference(old, new), where, position, self._samples))
+            else:
+                self._note((position, ""), old, new)
+                if groups := self._joins.groups(name, sizes):
+                    for number, group in enumerate(groups.names):
+                        members = groups.index == number
+                        self._note((position, group), old[members], new[members])
+        self._samples += 1
+
+    def _note(self, key: tuple[int, str], old: np.ndarray, new: np.ndarray) -> None:
+        self._gaps[key] = max(self._gaps.get(key, (0.0, 0)), (largest_gap(old, new), self._samples))
+        self._magnitudes[key] = max(self._magnitudes[key], magnitude(old))
+
+    def worst(self) -> Worst:
+        if not self._has_numbers:
+            return Worst(
+                math.inf, "the model", 0, 0, "gives only NaN or infinity, so nothing can be compared"
+            )
+        found = list(self._exact)
+        for (position, group), (gap, sample) in self._gaps.items():
+            floor = min(FLOOR, self._magnitudes[position, ""] or FLOOR)
+            where = f"output {quoted(self._outputs[position])}"
+            where += f", in the part that {quoted(group)} fills," if group else ""
+            found.append(Worst(gap / max(self._magnitudes[position, group], floor), where, position, sample))
+        return max(found, key=lambda worst: worst.difference)
