@@ -1,0 +1,35 @@
+"""Acuity's description of an input: the list that feeds it, and what is done to each picture."""
+
+import yaml
+
+from pipeline.toolkits.conversion import Conversion, number
+
+LID = "INPUT_LAYER_ID"  # stands for the id that the importer gives the input
+
+
+def inputmeta(conversion: Conversion, dataset: str, *, mean_first: bool) -> str:
+    """`mean_first` is for an Acuity that subtracts the mean before it reverses the channels."""
+    mean = conversion.mean[::-1] if mean_first and conversion.reverse else conversion.mean
+    port = {
+        "lid": LID,
+        "category": "image",
+        "dtype": "float32",
+        "sparse": False,
+        "tensor_name": None,
+        "layout": conversion.layout,
+        "shape": list(conversion.shape),
+        "fitting": "scale",
+        "preprocess": {
+            "reverse_channel": conversion.reverse,
+            "mean": [float(number(value)) for value in mean],
+            "scale": float(number(1 / conversion.divisor)),
+            "preproc_node_params": {
+                "add_preproc_node": False,
+                "preproc_type": "IMAGE_GRAY" if len(mean) == 1 else "IMAGE_RGB",
+                "preproc_perm": [0, 1, 2, 3],
+            },
+        },
+        "redirect_to_output": False,
+    }
+    database = {"path": dataset, "type": "TEXT", "ports": [port]}
+    return yaml.safe_dump({"input_meta": {"databases": [database]}}, sort_keys=False)

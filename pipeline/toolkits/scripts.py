@@ -1,0 +1,59 @@
+"""Writes the folders of the three Khadas toolkits."""
+
+import itertools
+from pathlib import Path
+
+from pipeline import images, progress
+from pipeline.manifest import Manifest
+from pipeline.toolkits import dialects
+from pipeline.toolkits.conversion import DATASET, Conversion, describe
+
+_MEAN_ORDER = (
+    "preprocess.mean: the legacy and pegasus flags list the means in BGR order, as Khadas's generated C"
+    " applies them. acuitylite subtracts before it reverses, and a toolkit that does so too calibrates with"
+    ' the first and third exchanged; preprocess.apply = "graph" is the same in every version'
+)
+_NO_LAYOUT_FLAG = (
+    "camera.layout: the legacy and KSNN converters have no flag for an NHWC input, and Acuity scrambles the"
+    " calibration pictures unless it is told, so their scripts refuse to run; use pegasus/convert.sh, or set"
+    ' camera.layout = "nchw"'
+)
+
+
+def write_scripts(folder: Path, manifest: Manifest) -> list[str]:
+    """Writes legacy/, pegasus/ and ksnn/, and gives warnings for the user."""
+    conversion = describe(manifest)
+    dataset = DATASET
+    if len(conversion.files) % conversion.batch:
+        dataset = _write_list(folder, "calibration/whole_batches.txt", conversion)
+    warnings = [_MEAN_ORDER] if conversion.reverse and conversion.mean != conversion.mean[::-1] else []
+    folders = {"pegasus": dialects.pegasus(conversion, dataset)}
+    if conversion.layout == "nhwc" and conversion.files[0].endswith(".png"):
+        warnings.append(_NO_LAYOUT_FLAG)
+        folders["legacy"] = folders["ksnn"] = dialects.refusing(_NO_LAYOUT_FLAG)
+    else:
+        folders["legacy"] = dialects.legacy(conversion, dataset)
+        in_order = _write_reversed(folder, conversion) if conversion.reverse else dataset
+        folders["ksnn"] = dialects.ksnn(conversion, in_order)
+    for name, files in folders.items():
+        (folder / name).mkdir(exist_ok=True)
+        for file, text in files.items():
+            (folder / name / file).write_text(text, encoding="ascii", newline="\n")
+        (folder / name / "convert.sh").chmod(0o755)
+    return warnings
+
+
+def _write_list(folder: Path, name: str, conversion: Conversion) -> str:
+    """The toolkits want whole batches, so the first files fill up the last one."""
+    lines = itertools.islice(itertools.cycle(conversion.files), conversion.batches * conversion.batch)
+    (folder / name).write_text("".join(f"{line}\n" for line in lines), encoding="ascii", newline="\n")
+    return name
+
+
+def _write_reversed(folder: Path, conversion: Conversion) -> str:
+    """Copies of the pictures that decode to BGR, for the toolkit that cannot be told to reverse them."""
+    source, copies = (folder / DATASET).parent, folder / "ksnn/calibration"
+    copies.mkdir(parents=True, exist_ok=True)
+    for name in progress.track(conversion.files, "Writing BGR pictures for KSNN"):
+        (copies / name).write_bytes(images.encode(images.read_picture(source / name)[..., ::-1]))
+    return _write_list(folder, "ksnn/calibration/dataset.txt", conversion)
