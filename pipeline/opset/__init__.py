@@ -1,0 +1,10 @@
+"""Brings a model to opset 11 and IR 6, in forms that the toolkit's importer gets right.
+
+The rules are tables of small functions: `up` and `down` for other opsets' spellings, `expand` for newer
+operators, and `windows`, `resize` and `safe` for the importer's faults. `walk` applies them.
+"""
+
+from pipeline.opset.convert import findings, lower, raise_to_11
+from pipeline.opset.walk import Finding
+
+__all__ = ["Finding", "findings", "lower", "raise_to_11"]
