@@ -1,0 +1,146 @@
+"""Writes a model of what the NPU computes: every stored tensor and weight passes through its encoding."""
+
+from collections.abc import Collection
+
+import numpy as np
+import onnx
+
+from pipeline.encoding import Encoding
+from pipeline.quantize.network import STORE_CONSTANTS, Layer, Network
+from pipeline.quantize.observe import Ranges
+from pipeline.target import Quantization
+
+
+def encoding_of(values: np.ndarray, quantization: Quantization) -> Encoding:
+    return Encoding.for_range(values.min(initial=0), values.max(initial=0), quantization)
+
+
+def rounded_bias(bias: np.ndarray, step: float, quantization: Quantization) -> np.ndarray:
+    """A whole number of steps, each the input's scale times the weights': 32 bits, or 64 beside int16."""
+    limit = 2.0 ** (63 if quantization == "int16" else 31)
+    return (np.clip(np.rint(bias.astype(np.float64) / step), -limit, limit - 1) * step).astype(np.float32)
+
+
+def simulation(
+    network: Network, ranges: Ranges, quantization: Quantization, int16: Collection[str] = ()
+) -> onnx.ModelProto:
+    """A QDQ model with the same float inputs and outputs. Layers named in `int16` run as in hybrid mode."""
+    writer = _Writer(network, ranges)
+    writer.store(network.input, network.input, writer.fresh(f"{network.input}_stored"), quantization)
+    for layer in network.layers:
+        writer.add(layer, "int16" if layer.name in int16 else quantization)
+    for name in network.outputs:
+        if name in network.constants:
+            writer.weights[name] = network.constants[name]
+    original = network.model
+    weights = [onnx.numpy_helper.from_array(value, name) for name, value in writer.weights.items()]
+    graph = onnx.helper.make_graph(
+        writer.nodes, original.graph.name, original.graph.input, original.graph.output, weights
+    )
+    return onnx.helper.make_model(graph, opset_imports=original.opset_import, ir_version=original.ir_version)
+
+
+class _Writer:
+    def __init__(self, network: Network, ranges: Ranges) -> None:
+        self.network, self.ranges = network, ranges
+        self.nodes: list[onnx.NodeProto] = []
+        self.weights: dict[str, np.ndarray] = {}
+        self.taken = {*network.constants, *network.types}
+        self.stored: dict[str, dict[Quantization, str]] = {}  # each tensor's name in each format that it has
+
+    def fresh(self, stem: str) -> str:
+        while stem in self.taken:
+            stem += "_"
+        self.taken.add(stem)
+        return stem
+
+    def constant(self, stem: str, value: np.ndarray | np.generic) -> str:
+        name = self.fresh(stem)
+        self.weights[name] = np.asarray(value)
+        return name
+
+    def op(self, op: str, inputs: list[str], output: str) -> str:
+        self.nodes.append(onnx.helper.make_node(op, inputs, [output], name=output))
+        return output
+
+    def encoding(self, tensor: str, quantization: Quantization) -> Encoding:
+        return Encoding.for_range(*self.ranges.tensors[tensor], quantization)
+
+    def parameters(self, stem: str, encoding: Encoding) -> list[str]:
+        return [
+            self.constant(f"{stem}_scale", np.float32(encoding.scale)),
+            self.constant(f"{stem}_zero_point", np.array(encoding.zero_point, encoding.dtype)),
+        ]
+
+    def store(self, tensor: str, source: str, result: str, quantization: Quantization) -> None:
+        encoding = self.encoding(tensor, quantization)
+        if quantization == "int16":  # opset 11's QuantizeLinear has 8 bits only
+            scale = self.constant(f"{result}_scale", np.float32(encoding.scale))
+            bounds = [self.constant(f"{result}_bound", np.float32(bound)) for bound in (-32768, 32767)]
+            for op, others in (("Div", [scale]), ("Round", []), ("Clip", bounds)):
+                source = self.op(op, [source, *others], self.fresh(f"{result}_{op}"))
+            self.op("Mul", [source, scale], result)
+        else:
+            parameters = self.parameters(result, encoding)
+            codes = self.op("QuantizeLinear", [source, *parameters], self.fresh(f"{result}_codes"))
+            self.op("DequantizeLinear", [codes, *parameters], result)
+        self.stored.setdefault(tensor, {})[quantization] = result
+
+    def stored_constant(self, stem: str, values: np.ndarray, encoding: Encoding) -> str:
+        codes = encoding.quantize(values)
+        if encoding.dtype == "int16":
+            return self.constant(stem, encoding.dequantize(codes))
+        inputs = [self.constant(f"{stem}_codes", codes), *self.parameters(stem, encoding)]
+        return self.op("DequantizeLinear", inputs, self.fresh(stem))
+
+    def read(self, name: str, quantization: Quantization) -> str:
+        """The tensor in a layer's own format, through a converter if it is stored in another."""
+        if name in self.network.constants:
+            self.weights[name] = self.network.constants[name]
+        if name not in self.stored:
+            return name
+        formats = self.stored[name]
+        if quantization not in formats:
+            self.store(name, next(iter(formats.values())), self.fresh(f"{name}_{quantization}"), quantization)
+        return formats[quantization]
+
+    def constants_of(self, layer: Layer, quantization: Quantization) -> dict[int, str]:
+        """The stored form of a layer's constant inputs, by position."""
+        network, found = self.network, {}
+        if (weight := network.weight(layer)) is not None and layer.inputs[0] in self.stored:
+            chosen = self.ranges.weights.get(layer.name)
+            encoding = (
+                Encoding.for_range(*chosen, quantization) if chosen else encoding_of(weight, quantization)
+            )
+            found[1] = self.stored_constant(f"{layer.name}_weight", weight, encoding)
+            if (bias := network.bias(layer)) is not None:
+                step = encoding.scale * self.encoding(layer.inputs[0], quantization).scale
+                found[2] = self.constant(f"{layer.name}_bias", rounded_bias(bias, step, quantization))
+        elif layer.op in STORE_CONSTANTS and layer.name in network.group:
+            for position, name in enumerate(layer.node.input):
+                if (value := network.constants.get(name)) is not None:
+                    joined = layer.op == "Concat"
+                    encoding = (
+                        self.encoding(layer.name, quantization)
+                        if joined
+                        else encoding_of(value, quantization)
+                    )
+                    found[position] = self.stored_constant(f"{layer.name}_constant", value, encoding)
+        return found
+
+    def add(self, layer: Layer, quantization: Quantization) -> None:
+        constants = self.constants_of(layer, quantization)
+        unrounded = {
+            name: self.fresh(f"{name}_unrounded") for name in layer.outputs if name in self.network.group
+        }
+        for node in layer.nodes:
+            copy = onnx.NodeProto()
+            copy.CopyFrom(node)
+            copy.input[:] = [
+                constants.get(at) or self.read(name, quantization) for at, name in enumerate(node.input)
+            ]
+            copy.output[:] = [unrounded.get(name, name) for name in node.output]
+            copy.name = copy.output[0]
+            self.nodes.append(copy)
+        for name, source in unrounded.items():
+            self.store(name, source, name, quantization)
