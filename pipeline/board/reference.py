@@ -1,0 +1,77 @@
+"""The test case in `board/`: one picture, the input bytes for it, and what the NPU should give."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from pipeline import images
+from pipeline.encoding import Encoding
+from pipeline.errors import Refused, quoted
+from pipeline.manifest import Manifest, Port
+from pipeline.model_file import read_model
+from pipeline.preprocessing import Preprocessing
+from pipeline.runtime import DoesNotRun, Session
+
+INPUT = "board/input0.bin"
+PICTURE = "board/input0.png"
+SIMULATION = "model.sim.onnx"
+
+_AGAIN = "write the folder again with `prep run`"
+
+
+@dataclass(frozen=True)
+class Case:
+    preprocessing: Preprocessing
+    encoding: Encoding  # of the input
+    frame: np.ndarray
+    stored: np.ndarray  # the input tensor, as input0.bin holds it
+
+
+class Network:
+    """One of the folder's models, from the input's values to each output's, flat."""
+
+    def __init__(self, path: Path) -> None:
+        try:
+            self._session = Session(read_model(path))
+        except DoesNotRun as error:
+            raise Refused(f"{quoted(path)} does not run ({error}); {_AGAIN}") from None
+
+    def __call__(self, values: np.ndarray) -> list[np.ndarray]:
+        outputs = self._session({self._session.inputs[0]: values})
+        return [output.astype(np.float32).ravel() for output in outputs.values()]
+
+
+def lengths(port: Port) -> tuple[int, ...]:
+    """The shape of a port of a model for the board, which has no free axis."""
+    return (port.sizes_of_dim or ())[::-1]
+
+
+def write_reference(folder: Path, manifest: Manifest, frame: np.ndarray) -> None:
+    preprocessing, encoding = _input_of(folder, manifest)
+    stored = encoding.quantize(preprocessing.to_input(frame))
+    (folder / INPUT).parent.mkdir(exist_ok=True)
+    (folder / INPUT).write_bytes(stored.tobytes())
+    (folder / PICTURE).write_bytes(images.encode(frame))
+    outputs = Network(folder / SIMULATION)(encoding.dequantize(stored))
+    for index, (port, values) in enumerate(zip(manifest.outputs, outputs, strict=True)):
+        np.save(folder / "board" / f"expected{index}.npy", values.reshape(lengths(port)))
+
+
+def read_case(folder: Path, manifest: Manifest) -> Case:
+    preprocessing, encoding = _input_of(folder, manifest)
+    frame = images.read_picture(folder / PICTURE)[..., : 1 if preprocessing.input_color == "gray" else 3]
+    stored = encoding.quantize(preprocessing.to_input(frame))
+    if stored.shape != lengths(manifest.inputs[0]) or stored.tobytes() != (folder / INPUT).read_bytes():
+        raise Refused(f"{quoted(folder / INPUT)} is no longer the input for {PICTURE}; {_AGAIN}")
+    return Case(preprocessing, encoding, frame, stored)
+
+
+def _input_of(folder: Path, manifest: Manifest) -> tuple[Preprocessing, Encoding]:
+    encoding = manifest.inputs[0].encoding if manifest.inputs else None
+    if manifest.preprocessing is None or encoding is None:
+        raise Refused(
+            f"{quoted(folder)} holds no simulation of the NPU; add [target] and [calibration] to the config, "
+            f"and {_AGAIN}"
+        )
+    return manifest.preprocessing, encoding
