@@ -126,8 +126,7 @@ def _printed(lines: list[str]) -> list[Tensor]:
             said.numbers[_ALIASES.get(name, name)] = float(value)
     if any(said.by_axis and not said.sizes for said in (said, *numbered.values())):
         raise Unreadable("it gives some of a tensor's sizes_of_dim and not the rest; print all four")
-    every = [*numbered.items(), *_one_round(unnumbered)]
-    return [_tensor(key, said) for key, said in every if said.sizes]
+    return [_tensor(key, said) for key, said in (*numbered.items(), *unnumbered) if said.sizes]
 
 
 def _sizes(line: str, said: _Said, loosely: bool) -> tuple[tuple[int, ...], bool, str] | None:
@@ -163,17 +162,6 @@ def _record(said: _Said, sizes: tuple[int, ...], either_order: bool, line: int, 
         if either_order or not said.either_order:
             return
     said.sizes, said.either_order, said.line, said.unfinished = sizes, either_order, line, unfinished
-
-
-def _one_round(listed: list[tuple[Key, _Said]]) -> list[tuple[Key, _Said]]:
-    """Lines without numbers, less the repeats of a listing that has more than one kind of line."""
-    marks = [(key, said.sizes) for key, said in listed]
-    if len(set(marks)) < 2:
-        return listed
-    for period in range(2, min(len(marks) // 2, 100) + 1):
-        if marks[period:] == marks[:-period] and len(marks) % period == 0:
-            return listed[:period]
-    return listed
 
 
 def _tensor(key: Key, said: _Said) -> Tensor:

@@ -1,0 +1,124 @@
+"""`prep board compare`: the board's outputs for `board/input0.bin`, held against the simulation's."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from pipeline.board.diagnosis import Cause, Diagnosis, diagnose
+from pipeline.board.dumps import Dump, dump_files, labels, read_dump
+from pipeline.board.expectation import Bench, Expected, rms
+from pipeline.board.fitting import Fit
+from pipeline.board.reference import Case, read_case
+from pipeline.errors import Refused, quoted
+from pipeline.manifest import read_manifest
+
+
+@dataclass(frozen=True)
+class Row:
+    file: str
+    output: str  # the one that it holds, or should hold
+    sizes_of_dim: tuple[int, ...]
+    # In levels of the output, once the named mistake is allowed for; None where nothing could be compared.
+    rms_error: float | None
+    largest_error: float | None
+    verdict: str
+
+
+@dataclass(frozen=True)
+class Comparison:
+    cause: Cause
+    summary: str
+    fix: str | None
+    outputs: tuple[Row, ...]
+    notes: tuple[str, ...]
+
+
+def compare_dumps(folder: Path, paths: Sequence[Path], compiled: Path | None = None) -> Comparison:
+    manifest = read_manifest(folder)
+    case = read_case(folder, manifest)
+    names = [port.name for port in manifest.outputs]
+    dumps = [read_dump(path) for path in dump_files(paths, names, manifest.inputs[0].name)]
+    bench = Bench(folder, manifest, case, compiled)
+    results = [_compare(bench, case, batch) for batch in _sets(dumps, len(names))]
+    worst = next((result for result in results if result.cause != "match"), results[0])
+    rows = tuple(row for result in results for row in result.outputs)
+    missing = [name for name in names if name not in {row.output for row in rows}]
+    notes = list(dict.fromkeys(note for result in results for note in result.notes))
+    if missing and worst.cause == "match":
+        raise Refused(
+            f"the dumps match as far as they go, but there is none for {', '.join(map(quoted, missing))}; "
+            f"give one for each of the {len(names)} outputs"
+        )
+    if missing:
+        notes.append(f"There is no dump for {', '.join(map(quoted, missing))}.")
+    return Comparison(worst.cause, worst.summary, worst.fix, rows, tuple(notes))
+
+
+def _sets(dumps: list[Dump], count: int) -> list[list[Dump]]:
+    """The vendor's program may write each output in two forms."""
+    if len(dumps) <= count:
+        return [dumps]
+    by_form = defaultdict(list)
+    for dump in dumps:
+        by_form[dump.path.suffix.lower()].append(dump)
+    if any(len(batch) > count for batch in by_form.values()):
+        raise Refused(f"{len(dumps)} dumps for {count} outputs; give those of one run, one for each output")
+    return list(by_form.values())
+
+
+def _compare(bench: Bench, case: Case, dumps: list[Dump]) -> Comparison:
+    claims = labels([dump.path for dump in dumps], [output.name for output in bench.outputs])
+    if len(dumps) == 1 and (parts := _parts(dumps[0], bench.outputs)):
+        dumps, claims = parts, list(range(len(parts)))
+    found = diagnose(bench, case, dumps, claims)
+    fits = sorted(found.fits, key=lambda fit: fit.output)
+    rows = tuple(_row(dumps[fit.dump], bench.outputs[fit.output], fit, found) for fit in fits)
+    notes = found.notes + tuple(_notes(case, found, bench.outputs, dumps, claims))
+    return Comparison(found.cause, found.summary, found.fix, rows, notes)
+
+
+def _parts(dump: Dump, outputs: Sequence[Expected]) -> list[Dump]:
+    """One file that holds several outputs, one after another."""
+    ends = np.cumsum([output.size for output in outputs])
+    readings = [reading for reading in dump.readings if reading.size == ends[-1]]
+    if not readings or any(r.size == output.size for r in dump.readings for output in outputs):
+        return []
+    pieces = zip(*(np.split(reading, ends[:-1]) for reading in readings), strict=True)
+    return [Dump(dump.path, piece, dump.is_raw) for piece in pieces]
+
+
+def _row(dump: Dump, output: Expected, fit: Fit, found: Diagnosis) -> Row:
+    typical = largest = None
+    if fit.view is not None and fit.view.values.size:
+        error = (fit.view.values - found.outputs[fit.output][: fit.view.values.size]) / output.level
+        typical, largest = round(rms(error), 2), round(float(np.abs(error).max()), 2)
+    return Row(str(dump.path), output.name, output.shape[::-1], typical, largest, found.verdicts[fit.dump])
+
+
+def _notes(
+    case: Case,
+    found: Diagnosis,
+    outputs: Sequence[Expected],
+    dumps: Sequence[Dump],
+    claims: Sequence[int | None],
+) -> Iterator[str]:
+    if any(fit.refitted for fit in found.fits):
+        yield (
+            "The board's scales are not the simulation's, so they were estimated from the values. "
+            "Give the .nb with --compiled to use the true ones."
+        )
+    if found.cause != "match":
+        return
+    if any(fit.view and fit.view.levels is not None for fit in found.fits):
+        yield "The dumps hold stored levels, which host code must dequantize: (value - zero point) * scale."
+    unnamed = [outputs[fit.output].size for fit in found.fits if claims[fit.dump] is None]
+    if len(set(unnamed)) < len(unnamed):
+        yield (
+            "The files' names do not say which output each is, so they were placed by their values. "
+            "Check the table against your code, or name them output0, output1, ..."
+        )
+    if case.frame.shape[2] == 3 and np.abs(case.frame[..., 0].astype(int) - case.frame[..., 2]).mean() < 2:
+        yield "The test picture has next to no colour, so it cannot show swapped channels."

@@ -1,0 +1,202 @@
+"""Names the mistake that reproduces the dumps. Where none clearly does, it names none."""
+
+import math
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Literal
+
+import numpy as np
+
+from pipeline import progress
+from pipeline.board.dumps import Dump
+from pipeline.board.expectation import Allowance, Bench, Expected, rms
+from pipeline.board.fitting import CLEARLY, Fit, Question, best_fits, distance
+from pipeline.board.mistakes import InputCause, Mistake, mistakes
+from pipeline.board.reference import INPUT, Case
+from pipeline.board.views import OutputCause
+from pipeline.errors import quoted
+
+Cause = Literal["match", "outputs-swapped", "constant-output", "unknown"] | InputCause | OutputCause
+
+_NOTICEABLY = 0.85  # a rival that leaves less than this share of the error puts a verdict in doubt
+_FEW = 100  # among fewer values, chance alone can halve an error
+_LEEWAYS = (None, 1.25, 4.0)  # how far off the board's own scales may be, tried in turn
+_FAINT = 8  # levels: a pattern no higher than this may drift away altogether
+
+_UNKNOWN_FIX = (
+    f"Feed {INPUT} as it is (nnsdk's BINARY_RAW_DATA), which rules out the preprocessing. Run `prep board "
+    "dims` on the .nb, to rule out an old or other one. Give raw dumps that .nb with --compiled. Then run "
+    "the toolkit's quantized inference on the same input: if that agrees with the board, the conversion is "
+    "at fault, and if not, the driver."
+)
+_CONSTANT_FIX = (
+    "Check the result of every call, that the input is set before the run, and that each output is copied "
+    "after it. A .nb for another chip or driver can do this too: run `prep board dims` on it."
+)
+_SWAPPED_FIX = (
+    "Take each output by the number that it has on the board, as above; sizes may not tell them apart."
+)
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    cause: Cause
+    summary: str
+    fix: str | None
+    fits: Sequence[Fit]  # one for each dump
+    outputs: Sequence[np.ndarray]  # what the dumps were held against
+    verdicts: Sequence[str]  # one for each dump
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class _Story:
+    """One input that the board may have had, and the dumps as its outputs."""
+
+    mistake: Mistake | None
+    outputs: Sequence[np.ndarray]
+    fits: Sequence[Fit]
+
+    @property
+    def distance(self) -> float:
+        return distance(self.fits)
+
+    def holds(self, fit: Fit, output: Expected, allowance: Allowance) -> bool:
+        if fit.view is None:
+            return False
+        return allowance.covers(
+            fit.view.values - self.outputs[fit.output][: fit.view.values.size], output.level
+        )
+
+    def held(self, outputs: Sequence[Expected], allowances: Sequence[Allowance]) -> list[bool]:
+        return [self.holds(fit, outputs[fit.output], allowances[fit.output]) for fit in self.fits]
+
+
+def diagnose(bench: Bench, case: Case, dumps: Sequence[Dump], labels: Sequence[int | None]) -> Diagnosis:
+    outputs, right = bench.outputs, [output.values for output in bench.outputs]
+    question = Question(dumps, labels, outputs, [output.level for output in outputs])
+    story = _Story(None, right, best_fits(question, [right])[0])
+    if all(story.held(outputs, [Allowance(0, 0)] * len(outputs))):
+        return _tell(question, story, "within 2 levels")
+
+    wrong = mistakes(case)
+    candidates = [right] + [
+        bench.run(m.stored) for m in progress.track(wrong, "Replaying the usual mistakes")
+    ]
+    inputs = [case.stored] + [mistake.stored for mistake in wrong]
+    allowances = cache(lambda at: bench.allowances(inputs[at], candidates[at]))
+    units = [
+        output.level + allowance.typical for output, allowance in zip(outputs, allowances(0), strict=True)
+    ]
+    question = Question(dumps, labels, outputs, units)
+
+    def stories(leeway: float | None) -> list[_Story]:
+        fits = best_fits(question, candidates, leeway)
+        return [_Story(*parts) for parts in zip([None, *wrong], candidates, fits, strict=True)]
+
+    first = stories(None)
+    constant = _constant(question, first[0], allowances(0))
+    for leeway in _LEEWAYS if len(constant) < len(dumps) else ():
+        told = stories(leeway) if leeway else first
+        at = _winner(question, told)
+        if at is None or not all(told[at].held(outputs, allowances(at))):
+            continue
+        story = told[at]
+        far_off = leeway == _LEEWAYS[-1] and not any(fit.view and fit.view.cause for fit in story.fits)
+        if not far_off and not (constant and story.mistake is None):
+            return _tell(question, story, "within this network's drift")
+    return _untold(question, first, allowances(0), constant)
+
+
+def _winner(question: Question, stories: Sequence[_Story]) -> int | None:
+    """The story that is clearly the best. The right input needs only to have no noticeably better rival."""
+    distances = [story.distance for story in stories]
+    best = min(range(len(stories)), key=distances.__getitem__)
+    few = sum(question.outputs[fit.output].size for fit in stories[0].fits) < _FEW
+    if distances[best] >= distances[0] * (CLEARLY**2 if few else _NOTICEABLY):
+        best = 0
+    elif distances[best] >= distances[0] * CLEARLY:
+        return None
+    winner = stories[best]
+    if winner.mistake:
+        rivals = [s.distance for s in stories if s.mistake and s.mistake.cause != winner.mistake.cause]
+        if winner.distance >= _NOTICEABLY * min(rivals, default=math.inf):
+            return None
+    # The dumps must be nearer to it than it is to the outputs for other inputs, or any picture would do.
+    apart = [_apart(question, winner, other) for other in stories if other is not winner]
+    return best if winner.distance <= CLEARLY * statistics.median_high(apart or [math.inf]) else None
+
+
+def _apart(question: Question, one: _Story, other: _Story) -> float:
+    places = [fit.output for fit in one.fits]
+    return rms(np.array([rms(one.outputs[at] - other.outputs[at]) / question.units[at] for at in places]))
+
+
+def _constant(question: Question, story: _Story, allowances: Sequence[Allowance]) -> list[int]:
+    """The dumps that hold one value throughout, where the simulation has a pattern."""
+    found = []
+    for fit in story.fits:
+        output = question.outputs[fit.output]
+        readings = [reading for reading in question.dumps[fit.dump].readings if reading.size == output.size]
+        if readings and np.unique(readings[0]).size == 1 and np.ptp(output.values) > 0:
+            faint = np.ptp(output.values) <= _FAINT * output.level
+            if not (faint and story.holds(fit, output, allowances[fit.output])):
+                found.append(fit.dump)
+    return found
+
+
+def _tell(question: Question, story: _Story, closeness: str) -> Diagnosis:
+    """A story that holds. Of several mistakes in it, the first in the host code's order is the cause."""
+    findings: list[tuple[Cause, str, str]] = []
+    if story.mistake:
+        findings.append((story.mistake.cause, story.mistake.finding, story.mistake.fix))
+        closeness += " of that mistake's outputs"
+    verdicts = []
+    for fit in story.fits:
+        name, label, said = quoted(question.dumps[fit.dump].path.name), question.labels[fit.dump], []
+        if label not in (None, fit.output):
+            said.append(f"it holds output {fit.output}, not {label}")
+            findings.append(("outputs-swapped", f"{name}: {said[-1]}.", _SWAPPED_FIX))
+        if fit.view and fit.view.cause:
+            said.append(fit.view.finding)
+            findings.append((fit.view.cause, f"{name}: {said[-1]}.", fit.view.fix))
+        verdicts.append("; ".join(said) or closeness)
+    if not findings:
+        summary = f"The board computes what the simulation does, {closeness}."
+        return Diagnosis("match", summary, None, story.fits, story.outputs, verdicts)
+    cause, summary, fix = findings[0]
+    others = {
+        other: f"Also {other}. {finding} {fix}" for other, finding, fix in findings[::-1] if other != cause
+    }
+    return Diagnosis(cause, summary, fix, story.fits, story.outputs, verdicts, tuple(others.values()))
+
+
+def _untold(
+    question: Question, stories: Sequence[_Story], allowances: Sequence[Allowance], constant: Sequence[int]
+) -> Diagnosis:
+    """No story holds for all the dumps. What is plain to see in some is still said."""
+    story, verdicts = stories[0], []
+    held = story.held(question.outputs, allowances)
+    for fit in story.fits:
+        dump, size = question.dumps[fit.dump], question.outputs[fit.output].size
+        if fit.dump in constant:
+            verdicts.append("every value is the same")
+        elif fit.view is None or (fit.view.values.size < size and not held[fit.dump]):
+            unit = "bytes" if dump.is_raw else "values"
+            verdicts.append(f"it holds {dump.length} {unit}, and the output has {size} values")
+        else:
+            verdicts.append((fit.view.finding or "could be drift") if held[fit.dump] else "differs")
+    if constant:
+        names = ", ".join(quoted(question.dumps[at].path.name) for at in constant)
+        summary = f"{names}: one value throughout, where the simulation has a pattern."
+        return Diagnosis("constant-output", summary, _CONSTANT_FIX, story.fits, story.outputs, verdicts)
+    nearest = min(stories, key=lambda story: story.distance)
+    notes = []
+    if nearest.mistake and nearest.distance < _NOTICEABLY * story.distance:
+        notes.append(
+            f"Nearest, but not near enough to name: {nearest.mistake.cause}. {nearest.mistake.finding}"
+        )
+    summary = "The dumps differ from the simulation, and none of the usual mistakes reproduces them."
+    return Diagnosis("unknown", summary, _UNKNOWN_FIX, story.fits, story.outputs, verdicts, tuple(notes))

@@ -1,0 +1,123 @@
+"""What each output should be, and how far a correct NPU may stray from that.
+
+Two correct 8-bit implementations round a few values differently, and a deep network spreads that into far
+more than one level. So the allowance is measured: the simulation runs again on inputs that differ by one
+level here and there, and the float model shows what other ranges could do.
+"""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from pipeline.board import readers
+from pipeline.board.names import attached_output
+from pipeline.board.pairing import pair
+from pipeline.board.reference import SIMULATION, Case, Network, lengths
+from pipeline.encoding import Encoding
+from pipeline.errors import Refused, quoted
+from pipeline.manifest import Manifest
+
+ROUNDING = 2.01  # levels: two, and a little for printing
+
+_FLOAT_LEVELS = 255  # an output that stays float is as coarse as the 8-bit tensor before it
+_FINEST_LEVELS = 2048  # float16 and six printed decimals are no finer, whatever int16 could hold
+_NUDGES = 3
+
+
+@dataclass(frozen=True)
+class Expected:
+    name: str
+    shape: tuple[int, ...]
+    values: np.ndarray
+    encodings: tuple[Encoding, ...]  # those that the board may use for it
+    level: float
+
+    @property
+    def size(self) -> int:
+        return self.values.size
+
+
+@dataclass(frozen=True)
+class Allowance:
+    """For one output: the RMS and the largest of the errors that are left after rounding."""
+
+    typical: float
+    largest: float
+
+    def covers(self, error: np.ndarray, level: float) -> bool:
+        excess = np.maximum(np.abs(error) - ROUNDING * level, 0)
+        return not excess.any() or (rms(excess) <= self.typical and float(excess.max()) <= self.largest)
+
+
+def rms(values: np.ndarray) -> float:
+    return math.sqrt(np.square(values, dtype=np.float64).mean()) if values.size else 0.0
+
+
+class Bench:
+    """The folder's simulation, run on the right input and on any other."""
+
+    def __init__(self, folder: Path, manifest: Manifest, case: Case, compiled: Path | None) -> None:
+        self._folder, self._manifest, self._encoding = folder, manifest, case.encoding
+        self._simulation = Network(folder / SIMULATION)
+        toolkit = _toolkit_encodings(folder, manifest, compiled)
+        self.outputs: list[Expected] = []
+        for place, (port, values) in enumerate(zip(manifest.outputs, self.run(case.stored), strict=True)):
+            known = [toolkit.get(place)] if compiled else [port.encoding, toolkit.get(place)]
+            encodings = tuple(dict.fromkeys(encoding for encoding in known if encoding))
+            peak = float(np.abs(values).max())
+            level = max(e.scale for e in (port.encoding, *encodings) if e) if port.encoding else 0
+            level = max(level or peak / _FLOAT_LEVELS, peak / _FINEST_LEVELS, 1e-6)
+            self.outputs.append(Expected(port.name, lengths(port), values, encodings, level))
+
+    def run(self, stored: np.ndarray) -> list[np.ndarray]:
+        return self._simulation(self._encoding.dequantize(stored))
+
+    def allowances(self, stored: np.ndarray, outputs: Sequence[np.ndarray]) -> list[Allowance]:
+        """Around `outputs`, which the simulation gives for `stored`."""
+        bounds, generator = np.iinfo(stored.dtype), np.random.default_rng(0)
+        nudged = []
+        for _ in range(_NUDGES):
+            nudge = generator.choice([-1, 0, 1], stored.shape, p=[0.125, 0.75, 0.125])
+            nudged.append(self.run((stored + nudge).clip(bounds.min, bounds.max)))
+        floats = Network(self._folder / "model.onnx")(self._encoding.dequantize(stored))
+        accuracy = self._manifest.accuracy
+        untuned = accuracy.tuned_without_ranges.errors if accuracy and accuracy.tuned_without_ranges else {}
+        found = []
+        for place, (output, values) in enumerate(zip(self.outputs, outputs, strict=True)):
+            errors = [run[place] - values for run in nudged]
+            # Few values give a poor measure of their own drift.
+            margin = 1.5 + 6 / math.sqrt(values.size)
+            other_ranges = max(rms(floats[place] - values), untuned.get(output.name, 0) * rms(floats[place]))
+            # Where 8 bits ruin a network, that is no licence for anything at all.
+            typical = max(margin * max(map(rms, errors)), min(margin * other_ranges, float(values.std()) / 2))
+            largest = max(float(np.abs(error).max()) for error in (*errors, floats[place] - values))
+            found.append(Allowance(typical, max(2 * margin * largest, 8 * typical)))
+        return found
+
+
+def _toolkit_encodings(folder: Path, manifest: Manifest, compiled: Path | None) -> dict[int, Encoding]:
+    """By output: those of `compiled`, or else of what `prep convert` left."""
+    converted = [folder / "acuitylite" / name for name in ("model.nb", "model.quantize")]
+    path = compiled or next((path for path in converted if path.is_file()), None)
+    if path is None:
+        return {}
+    listing = readers.read(path)
+    if compiled and not any(tensor.dtype for tensor in listing.outputs):
+        raise Refused(f"--compiled: {quoted(path)} holds no output's scale; give the .nb or nbg_meta.json")
+    if listing.kind == "quantize":
+        names = [port.name for port in manifest.outputs]
+        places = {_place(tensor.name, names): tensor for tensor in listing.outputs}
+    else:
+        paired = pair(manifest.outputs, listing.outputs, listing.counts.get("output"))
+        places = {place: listing.outputs[at] for place, at in paired.items()}
+    return {place: tensor.encoding for place, tensor in places.items() if tensor.encoding}
+
+
+def _place(lid: str, names: Sequence[str]) -> int:
+    """An output layer's id holds the output's name, and ends in its number."""
+    place = attached_output(lid, names)
+    return int(re.split(r"\D", lid)[-1]) if place is None else place

@@ -1,0 +1,44 @@
+"""Which of a listing's tensors is which of the model's."""
+
+from collections.abc import Sequence
+
+from scipy.optimize import linear_sum_assignment
+
+from pipeline.board.names import attached_output
+from pipeline.board.readers import Tensor
+from pipeline.board.reference import lengths
+from pipeline.board.shapes import judge, unlikeness
+from pipeline.manifest import Port
+
+
+def pair(ports: Sequence[Port], said: Sequence[Tensor], count: int | None) -> dict[int, int]:
+    """From a place in `ports` to one in `said`. `count` is how many tensors the file says there are.
+
+    Names decide where the file keeps them. Numbers hold, unless some are missing or another order fits
+    exactly: at half the input size, each head of a detector has the shape of the next.
+    """
+    names = [port.name for port in ports]
+    by_name = {attached_output(tensor.name, names): at for at, tensor in enumerate(said)}
+    if None not in by_name and len(by_name) == len(said):
+        return {place: at for place, at in by_name.items() if place is not None}
+    if not ports:
+        return {}
+    costs = [
+        [_cost(port, place, tensor, at) for at, tensor in enumerate(said)] for place, port in enumerate(ports)
+    ]
+    by_shape = {int(place): int(at) for place, at in zip(*linear_sum_assignment(costs), strict=True)}
+    by_number = {tensor.index: at for at, tensor in enumerate(said)}
+    if (count or len(said)) != len(ports) or not by_number.keys() <= set(range(len(ports))):
+        return by_shape
+    if all(_matches(ports[place], said[at]) for place, at in by_shape.items()):
+        return by_shape
+    return {place: at for place, at in by_number.items() if place is not None}
+
+
+def _matches(port: Port, tensor: Tensor) -> bool:
+    return judge(lengths(port), port.layout, tensor)[0] == "match"
+
+
+def _cost(port: Port, place: int, tensor: Tensor, at: int) -> float:
+    moved = place != (at if tensor.index is None else tensor.index)
+    return 0.01 * moved + (0 if _matches(port, tensor) else 10 + unlikeness(lengths(port), tensor))

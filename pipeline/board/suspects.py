@@ -1,0 +1,115 @@
+"""Where a wrong size may come from: nodes that an importer may misread, and the first layer that differs."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import onnx
+
+from pipeline.board.names import plain
+from pipeline.board.readers import Layer
+from pipeline.graph.edit import label
+from pipeline.graph.ports import reads, shapes, static
+
+_POOL = (("ceil_mode",), ("pads",), ("ceil_mode", "pads"), ("auto_pad",))
+# The attributes that an importer has to carry over for a node's size to be right, the likeliest node first.
+_FRAGILE = {
+    "ConvTranspose": (("output_padding",), ("output_shape",), ("auto_pad",), ("pads",)),
+    "MaxPool": _POOL,
+    "AveragePool": _POOL,
+    "Conv": (("auto_pad",), ("pads",)),
+}
+_SIZING = (*_FRAGILE, "Resize", "Upsample", "Pad", "Slice")
+_TRIALS = 200
+_SHOWN = 5
+_SMALL = 64  # values in a constant that may hold a shape, and so matters to inference
+
+
+@dataclass(frozen=True)
+class Suspect:
+    node: str
+    why: str
+    reproduces: bool  # whether that misreading gives exactly the listed size
+
+
+@dataclass(frozen=True)
+class Difference:
+    layer: str
+    op: str
+    shape: tuple[int, ...]
+    tensor: str
+    onnx_shape: tuple[int, ...]
+
+
+def suspects(model: onnx.ModelProto, output: str, listed: Sequence[int]) -> tuple[Suspect, ...]:
+    """The nodes before `output` that give the listed size when misread, or else those that set its size."""
+    bare = _without_weights(model)
+    nodes = [node for node in _ancestors(bare, output) if node.op_type in _SIZING]
+    nodes.sort(key=lambda node: _SIZING.index(node.op_type))
+    trials = [(node, lost) for node in nodes for lost in _FRAGILE.get(node.op_type, ()) if _has(node, lost)]
+    found: dict[str, Suspect] = {}
+    for node, lost in trials[:_TRIALS]:
+        if node.name not in found and _lengths(_shape_without(bare, node, lost, output)) == _lengths(listed):
+            why = f"without its {' and '.join(lost)} it gives exactly this size"
+            found[node.name] = Suspect(label(node), why, reproduces=True)
+            if len(found) == _SHOWN:
+                break
+    if found:
+        return tuple(found.values())
+    known = shapes(model)
+    resizing = [
+        node for node in nodes if known.get(node.input[0], ())[2:] != known.get(node.output[0], ())[2:]
+    ]
+    return tuple(Suspect(label(node), "it changes the size", reproduces=False) for node in resizing[:_SHOWN])
+
+
+def first_difference(model: onnx.ModelProto, layers: Sequence[Layer]) -> Difference | None:
+    """By the number of values, since Acuity moves axes about. Layers are named after tensors or nodes."""
+    known = shapes(model)
+    tensors = {plain(f"{node.op_type}_{node.name}"): node.output[0] for node in model.graph.node}
+    tensors |= {plain(node.output[0]): node.output[0] for node in model.graph.node}
+    tensors |= {plain(info.name): info.name for info in model.graph.input}
+    for layer in layers:
+        tensor = tensors.get(plain(layer.name), "")
+        shape = static(known.get(tensor))
+        if layer.shape and shape and math.prod(layer.shape) != math.prod(shape):
+            return Difference(layer.lid, layer.op, layer.shape, tensor, shape)
+    return None
+
+
+def _lengths(shape: Sequence[int] | None) -> list[int]:
+    return sorted(length for length in shape or () if length > 1)
+
+
+def _ancestors(model: onnx.ModelProto, output: str) -> Iterator[onnx.NodeProto]:
+    needed = {output}
+    for node in reversed(model.graph.node):
+        if needed.intersection(node.output):
+            needed.update(reads(node))
+            yield node
+
+
+def _has(node: onnx.NodeProto, names: Sequence[str]) -> bool:
+    changed = {a.name for a in node.attribute if a.i or any(a.ints) or a.s.startswith(b"SAME")}
+    return changed.issuperset(names)
+
+
+def _without_weights(model: onnx.ModelProto) -> onnx.ModelProto:
+    """A copy that is quick to infer shapes for, with none filled in."""
+    graph = model.graph
+    large = [weight for weight in graph.initializer if math.prod(weight.dims) > _SMALL]
+    declared = [onnx.helper.make_tensor_value_info(w.name, w.data_type, list(w.dims)) for w in large]
+    small = [weight for weight in graph.initializer if math.prod(weight.dims) <= _SMALL]
+    bare = onnx.helper.make_graph(graph.node, "bare", [*graph.input, *declared], [], small)
+    return onnx.helper.make_model(bare, opset_imports=model.opset_import, ir_version=model.ir_version)
+
+
+def _shape_without(
+    bare: onnx.ModelProto, node: onnx.NodeProto, lost: Sequence[str], output: str
+) -> tuple[int, ...] | None:
+    trial = onnx.ModelProto()
+    trial.CopyFrom(bare)
+    twin = next(twin for twin in trial.graph.node if twin.name == node.name)
+    del twin.attribute[:]
+    twin.attribute.extend(attribute for attribute in node.attribute if attribute.name not in lost)
+    return static(shapes(onnx.shape_inference.infer_shapes(trial, data_prop=True)).get(output))

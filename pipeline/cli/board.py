@@ -1,0 +1,59 @@
+"""`prep board dims` and `prep board compare`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from pipeline.cli.options import AsJson
+
+app = typer.Typer(
+    help="Hold what the board says against the prepared model.", no_args_is_help=True, rich_markup_mode=None
+)
+
+
+@app.command()
+def dims(
+    out: Annotated[Path, typer.Argument(help="The folder that `prep run` wrote, or an ONNX file.")],
+    file: Annotated[
+        Path, typer.Argument(help="A board log (- for standard input), .nb, nbg_meta.json or Acuity JSON.")
+    ],
+    as_json: AsJson = False,
+) -> None:
+    """Explain the sizes that the board or the toolkit lists."""
+    from pipeline.board import readers
+    from pipeline.board.dims import check_dims
+    from pipeline.report import board, console
+
+    listing = (
+        readers.read_stream(sys.stdin.buffer, "standard input") if str(file) == "-" else readers.read(file)
+    )
+    result = check_dims(out, listing)
+    (console.print_json if as_json else board.print_dims)(result)
+    raise typer.Exit(0 if result.cause == "match" else 1)
+
+
+@app.command()
+def compare(
+    out: Annotated[Path, typer.Argument(help="The folder that `prep run` wrote.")],
+    dumps: Annotated[
+        list[Path],
+        typer.Argument(
+            help="The board's outputs for OUT/board/input0.bin, in any order: "
+            ".txt, .tensor, .npy, raw .dat or .bin, or a folder of them."
+        ),
+    ],
+    compiled: Annotated[
+        Path | None,
+        typer.Option(help="The .nb or nbg_meta.json that ran, for the scales of raw dumps.", metavar="FILE"),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Hold the board's outputs against the expected ones, and name the mistake."""
+    from pipeline.board.compare import compare_dumps
+    from pipeline.report import board, console
+
+    result = compare_dumps(out, dumps, compiled)
+    (console.print_json if as_json else board.print_comparison)(result)
+    raise typer.Exit(0 if result.cause == "match" else 1)
