@@ -12,18 +12,18 @@ from pipeline.tasks.results import Detections, Unfit
 
 def yolox(outputs: Sequence[np.ndarray], network: Size, least: float) -> Detections:
     """A row a cell, or a map a stride: box, objectness, classes. The box is raw or in pixels."""
-    for table in _tables(outputs):
-        if table.shape[1] > 5 and (strides := grid.strides_for(len(table), network)):
-            return _yolox_rows(table, strides, network, least)
     if maps := _maps_by_stride(outputs, network):
         table = np.concatenate([level.reshape(len(level), -1).T for level in maps.values()])
         return _yolox_rows(table, tuple(maps), network, least)
+    for table in _tables(outputs, network):
+        if table.shape[1] > 5 and (strides := grid.strides_for(len(table), network)):
+            return _yolox_rows(table, strides, network, least)
     return _finished(outputs, least, "1 x cells x (5 + classes), or a map of 5 + classes channels a stride")
 
 
 def yolov5(outputs: Sequence[np.ndarray], network: Size, least: float) -> Detections:
     """A row an anchor: decoded box, objectness, classes."""
-    for table in _tables(outputs):
+    for table in _tables(outputs, network):
         if table.shape[1] > 5 and any(grid.strides_for(len(table), network, count) for count in (3, 1, 2, 4)):
             table = _less_masks(table, outputs, network)
             return _best(_in_pixels(table[:, :4], network), table[:, 4:5], table[:, 5:], least)
@@ -33,7 +33,7 @@ def yolov5(outputs: Sequence[np.ndarray], network: Size, least: float) -> Detect
 
 def yolov8(outputs: Sequence[np.ndarray], network: Size, least: float) -> Detections:
     """A column (or a row) a cell: decoded box, classes."""
-    for stored in _tables(outputs):
+    for stored in _tables(outputs, network):
         for table in (stored.T, stored):
             if table.shape[1] > 4 and grid.strides_for(len(table), network):
                 table = _less_masks(table, outputs, network)
@@ -46,10 +46,17 @@ def _cover_the_picture(boxes: np.ndarray, network: Size) -> bool:
     return bool(np.median(boxes[:, 0] + boxes[:, 1]) > (network.height + network.width) / 8)
 
 
-def _tables(outputs: Sequence[np.ndarray]) -> list[np.ndarray]:
-    """The outputs that have two axes beside the batch and any axes of length 1."""
+def _tables(outputs: Sequence[np.ndarray], network: Size) -> list[np.ndarray]:
+    """The outputs that have two axes beside the batch and any of length 1, and may hold a row a cell."""
     found = [output[0].squeeze() if output.ndim > 2 and len(output) else output for output in outputs]
-    return [table for table in found if table.ndim == 2]
+    return [table for table in found if table.ndim == 2 and not _is_from_nms(table, network)]
+
+
+def _is_from_nms(table: np.ndarray, network: Size) -> bool:
+    """Six columns, the last a class number. 300 such rows are also the cells of 480x640 at stride 32."""
+    if table.shape[1] != 6 or (table[:, 5] != np.rint(table[:, 5])).any():
+        return False
+    return all(len(grid.strides_for(len(table), network, count) or ()) < 3 for count in (1, 3))
 
 
 def _maps_by_stride(outputs: Sequence[np.ndarray], network: Size) -> dict[int, np.ndarray]:
@@ -90,7 +97,7 @@ def _in_pixels(boxes: np.ndarray, network: Size) -> np.ndarray:
     if boxes[:, :2].max() <= 2 and boxes[:, 2:].min() > -0.1:
         boxes = boxes * ([network.width, network.height] * 2)
     covers = _cover_the_picture(boxes, network)
-    if not covers and boxes.any(axis=1).mean() > 0.5:  # rows of zeros are only padding
+    if not covers and (np.abs(boxes) > 0).any(axis=1).mean() > 0.5:  # rows of zeros are only padding
         raise Unfit("boxes that are decoded in the graph, and these are raw")
     # Far from the origin, most boxes are smaller than their coordinates; a second corner never is.
     if covers and (boxes[:, 2:] >= boxes[:, :2]).all(axis=1).mean() > 0.95:

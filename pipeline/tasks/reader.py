@@ -27,12 +27,13 @@ class Reader:
         self.task = task
         self.network = network
         self.score = score
-        self._tail = None if tail is None else Session(tail)
+        self.tail = tail
+        self._run_tail = None if tail is None else Session(tail)
 
     def read(self, outputs: Tensors) -> Result:
         """The result for the first picture of the batch."""
-        if self._tail is not None:
-            outputs = self._tail(outputs)
+        if self._run_tail is not None:
+            outputs = self._run_tail(outputs)
         try:
             return _decode(self.task, _arrays(outputs), self.network, self.score)
         except Unfit as wanted:

@@ -1,0 +1,72 @@
+import numpy as np
+import pytest
+
+from pipeline.tasks import Classes, Detections, Segments, agreement, doubt
+
+
+def scene(seed, shift=0.0, gain=1.0, count=6, relabel=0):
+    rng = np.random.default_rng(seed)
+    corner = np.stack([np.arange(6) * 100, rng.uniform(0, 300, 6)], axis=1)
+    boxes = np.concatenate([corner, corner + rng.uniform(30, 80, (6, 2))], axis=1) + shift
+    scores, classes = rng.uniform(0.4, 0.9, 6) * gain, rng.integers(3, size=6) + relabel
+    return Detections(boxes[:count], scores[:count], classes[:count])
+
+
+def boxes_agree(**changes):
+    return agreement(
+        "yolox", [scene(seed) for seed in range(12)], [scene(seed, **changes) for seed in range(12)]
+    )
+
+
+def test_the_same_boxes_agree_fully():
+    assert boxes_agree() == 1
+
+
+@pytest.mark.parametrize("collapse", [{"count": 0}, {"relabel": 3}, {"shift": 400}, {"gain": 0.01}])
+def test_a_collapse_is_near_zero(collapse):
+    assert boxes_agree(**collapse) < 0.03
+
+
+def test_agreement_falls_smoothly_as_boxes_drift():
+    figures = np.array([boxes_agree(shift=shift) for shift in np.arange(0, 15, 0.5)])
+    assert figures[1] > 0.99
+    assert figures[-1] < 0.3
+    assert ((np.diff(figures) < 0) & (np.diff(figures) > -0.05)).all()
+
+
+def test_lost_and_invented_objects_cost_alike():
+    whole, half = [scene(0)], [scene(0, count=3)]
+    assert 0.5 < agreement("yolox", whole, half) == agreement("yolox", half, whole) < 0.8
+
+
+def test_a_box_is_matched_once():
+    one = scene(0, count=1)
+    twice = Detections(*(np.concatenate([part, part]) for part in (one.boxes, one.scores, one.classes)))
+    assert agreement("yolox", [one], [twice]) == pytest.approx(2 / 3)
+
+
+def classes(*best):
+    return [Classes(np.array([index, 9]), np.array([0.6, 0.4])) for index in best]
+
+
+def test_classifiers_agree_by_their_best_class():
+    assert agreement("classify", classes(1, 2, 3, 4), classes(1, 2, 3, 0)) == 0.75
+
+
+def test_segmenters_agree_by_mean_iou_and_a_stray_cell_counts_little():
+    truth = np.zeros((100, 100), np.uint8)
+    truth[:20] = 7
+    halved, stray = truth.copy(), truth.copy()
+    halved[:10], stray[50, 50] = 0, 3
+    assert agreement("segment", [Segments(truth)], [Segments(truth)]) == 1
+    assert agreement("segment", [Segments(truth)], [Segments(halved)]) == pytest.approx((1 / 2 + 8 / 9) / 2)
+    assert 0.98 < agreement("segment", [Segments(truth)], [Segments(stray)]) < 1
+
+
+def test_a_float_model_that_finds_little_is_doubted():
+    assert "finds nothing in the 2 pictures" in doubt([scene(0, count=0), scene(1, gain=0.1)])
+    assert "only 2 objects" in doubt([scene(0, count=2)])
+    assert "only one class" in doubt([Segments(np.zeros((4, 4), np.uint8))])
+    assert "only one class" in doubt(classes(3, 3))
+    assert doubt([scene(0)]) is None
+    assert doubt(classes(3, 4)) is None
