@@ -7,7 +7,7 @@ import numpy as np
 
 from pipeline.cutting.ranges import SCORES, Span, joined
 
-_SATURATED = math.log(2 * 255)  # beyond this logit, 8 bits round a probability to 0 or 1
+_SATURATED = 7.0  # beyond this logit, give or take a step, 8 bits round a probability to 0 or 1
 
 
 def errors(tensors: Sequence[Sequence[np.ndarray]]) -> tuple[float, float]:
