@@ -1,5 +1,6 @@
 """The one description of a conversion, which every toolkit's dialect is written from."""
 
+import itertools
 import math
 from dataclasses import dataclass
 
@@ -12,6 +13,7 @@ from pipeline.target import Target
 
 DATASET = "calibration/dataset.txt"
 RANGES = "ranges.json"
+NODES = "nodes.json"
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,11 @@ class Conversion:
     @property
     def batches(self) -> int:
         return math.ceil(len(self.files) / self.batch)
+
+    @property
+    def whole_batches(self) -> tuple[str, ...]:
+        """The toolkits want whole batches, so the first files fill up the last one."""
+        return tuple(itertools.islice(itertools.cycle(self.files), self.batches * self.batch))
 
     @property
     def quantizer(self) -> str:

@@ -93,7 +93,7 @@ def pegasus(conversion: Conversion, dataset: str) -> dict[str, str]:
             "--pack-nbg-unify": None,
         },
     )
-    template = inputmeta(conversion, f"../{dataset}", mean_first=False)
+    template = inputmeta(conversion, f"../{dataset}")
     return {"convert.sh": script, "inputmeta.template": template}
 
 

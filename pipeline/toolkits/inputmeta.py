@@ -7,9 +7,8 @@ from pipeline.toolkits.conversion import Conversion, number
 LID = "INPUT_LAYER_ID"  # stands for the id that the importer gives the input
 
 
-def inputmeta(conversion: Conversion, dataset: str, *, mean_first: bool) -> str:
-    """`mean_first` is for an Acuity that subtracts the mean before it reverses the channels."""
-    mean = conversion.mean[::-1] if mean_first and conversion.reverse else conversion.mean
+def inputmeta(conversion: Conversion, dataset: str) -> str:
+    """One scale, not a list of them, which Khadas's versions do not take."""
     port = {
         "lid": LID,
         "category": "image",
@@ -21,11 +20,11 @@ def inputmeta(conversion: Conversion, dataset: str, *, mean_first: bool) -> str:
         "fitting": "scale",
         "preprocess": {
             "reverse_channel": conversion.reverse,
-            "mean": [float(number(value)) for value in mean],
+            "mean": [float(number(value)) for value in conversion.mean],
             "scale": float(number(1 / conversion.divisor)),
             "preproc_node_params": {
                 "add_preproc_node": False,
-                "preproc_type": "IMAGE_GRAY" if len(mean) == 1 else "IMAGE_RGB",
+                "preproc_type": "IMAGE_GRAY" if len(conversion.mean) == 1 else "IMAGE_RGB",
                 "preproc_perm": [0, 1, 2, 3],
             },
         },

@@ -1,18 +1,18 @@
 """Writes the folders of the three Khadas toolkits."""
 
-import itertools
+import json
+import shutil
 from pathlib import Path
+
+import onnx
 
 from pipeline import images, progress
 from pipeline.manifest import Manifest
 from pipeline.toolkits import dialects
-from pipeline.toolkits.conversion import DATASET, Conversion, describe
+from pipeline.toolkits.conversion import DATASET, NODES, Conversion, describe
+from pipeline.toolkits.nodes import node_list
+from pipeline.toolkits.standalone import write_ranges
 
-_MEAN_ORDER = (
-    "preprocess.mean: the legacy and pegasus flags list the means in BGR order, as Khadas's generated C"
-    " applies them. acuitylite subtracts before it reverses, and a toolkit that does so too calibrates with"
-    ' the first and third exchanged; preprocess.apply = "graph" is the same in every version'
-)
 _NO_LAYOUT_FLAG = (
     "camera.layout: the legacy and KSNN converters have no flag for an NHWC input, and Acuity scrambles the"
     " calibration pictures unless it is told, so their scripts refuse to run; use pegasus/convert.sh, or set"
@@ -26,7 +26,9 @@ def write_scripts(folder: Path, manifest: Manifest) -> list[str]:
     dataset = DATASET
     if len(conversion.files) % conversion.batch:
         dataset = _write_list(folder, "calibration/whole_batches.txt", conversion)
-    warnings = [_MEAN_ORDER] if conversion.reverse and conversion.mean != conversion.mean[::-1] else []
+    if conversion.tuned:
+        _write_range_tool(folder, conversion)
+    warnings = []
     folders = {"pegasus": dialects.pegasus(conversion, dataset)}
     if conversion.layout == "nhwc" and conversion.files[0].endswith(".png"):
         warnings.append(_NO_LAYOUT_FLAG)
@@ -43,10 +45,16 @@ def write_scripts(folder: Path, manifest: Manifest) -> list[str]:
     return warnings
 
 
+def _write_range_tool(folder: Path, conversion: Conversion) -> None:
+    shutil.copyfile(write_ranges.__file__, folder / "write_ranges.py")
+    nodes = node_list(onnx.load(folder / conversion.model))
+    (folder / NODES).write_text("[\n" + ",\n".join(map(json.dumps, nodes)) + "\n]\n", encoding="ascii")
+
+
 def _write_list(folder: Path, name: str, conversion: Conversion) -> str:
-    """The toolkits want whole batches, so the first files fill up the last one."""
-    lines = itertools.islice(itertools.cycle(conversion.files), conversion.batches * conversion.batch)
-    (folder / name).write_text("".join(f"{line}\n" for line in lines), encoding="ascii", newline="\n")
+    (folder / name).write_text(
+        "".join(f"{line}\n" for line in conversion.whole_batches), encoding="ascii", newline="\n"
+    )
     return name
 
 

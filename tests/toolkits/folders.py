@@ -9,6 +9,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import onnx
 import yaml
 
 from pipeline import images
@@ -31,7 +32,7 @@ def frames_for(preprocessing, count):
     return [preprocessing.to_frame(picture) for picture in pictures]
 
 
-def write_folder(folder, target=None, count=3, tuned=False, **changes):
+def write_folder(folder, target=None, count=3, tuned=None, **changes):
     """What `prep run` holds when it writes the scripts, with a placeholder for the model."""
     preprocessing = replace(PLAIN, **changes)
     (folder / "calibration").mkdir(parents=True)
@@ -42,7 +43,9 @@ def write_folder(folder, target=None, count=3, tuned=False, **changes):
         else:
             (folder / "calibration" / name).write_bytes(images.encode(frame))
     (folder / "calibration/dataset.txt").write_text("".join(f"{name}\n" for name in names))
-    (folder / ("model.tuned.onnx" if tuned else "model.onnx")).write_text("placeholder")
+    (folder / "model.onnx").write_text("placeholder")
+    if tuned:
+        onnx.save(tuned, folder / "model.tuned.onnx")
     score = Score(None, {})
     manifest = Manifest(
         inputs=(),

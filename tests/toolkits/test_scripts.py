@@ -42,7 +42,7 @@ def test_each_toolkit_computes_the_models_input_from_our_list_and_flags(out, too
 
 
 def test_legacy_steps_agree_and_the_debugging_files_stay(out, toolkit):
-    _, warnings = write_folder(out, **TRAINED, apply="toolkit")
+    write_folder(out, **TRAINED, apply="toolkit")
     calls = run_script(out, "legacy", toolkit).calls
     for step in ("tensorzonex", "ovxgenerator"):
         assert calls[step]["--channel-mean-value"] == "103.53 116.28 123.675 57.375"
@@ -52,7 +52,6 @@ def test_legacy_steps_agree_and_the_debugging_files_stay(out, toolkit):
     kept = {path.name for path in (out / "legacy").iterdir()}
     assert kept >= {"model.json", "model.data", "model.quantize", "model.nb", "nbg_unify"}
     assert not list(out.glob("*_nbg_unify"))
-    assert [warning.split(":")[0] for warning in warnings] == ["preprocess.mean"]
 
 
 def test_graph_mode_gives_the_neutral_flags_and_no_warning(out):

@@ -1,7 +1,7 @@
 {% macro ranges(conversion) %}
 {% if conversion.tuned %}
 # The tuned model was fitted to these ranges.
-"${PYTHON:-python3}" ../write_ranges.py ../ranges.json model.json model.quantize
+"${PYTHON:-python3}" ../write_ranges.py ../ranges.json ../nodes.json model.json model.quantize
 
 {% endif %}
 {% endmacro %}

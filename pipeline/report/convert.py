@@ -1,0 +1,63 @@
+"""What `prep convert` prints."""
+
+import shlex
+
+from pipeline.accuracy import Score
+from pipeline.report import console
+from pipeline.toolkits.acuitylite.convert import Converted
+from pipeline.toolkits.acuitylite.quantized import Measured
+
+
+def show(result: Converted) -> None:
+    console.table(
+        ("step", "acuitylite", "check", "difference", "limit"),
+        (
+            (
+                "" if index else step.name,
+                "" if index else step.acuitylite,
+                check.says,
+                *("" if value is None else f"{value:.2g}" for value in (check.difference, check.tolerance)),
+            )
+            for step in result.steps
+            for index, check in enumerate(step.checks)
+        ),
+    )
+    if result.accuracy:
+        _accuracy(result.model, result.accuracy)
+    if result.nb:
+        console.say()
+        console.table(
+            ("model.nb", "sizes_of_dim", "type", "scale", "zero point"),
+            (
+                (
+                    f"{tensor.direction} {tensor.index}",
+                    ",".join(map(str, tensor.sizes_of_dim or ())),
+                    tensor.dtype or "",
+                    *("" if value is None else f"{value:.6g}" for value in (tensor.scale, tensor.zero_point)),
+                )
+                for tensor in (*result.inputs, *result.outputs)
+            ),
+        )
+    console.say()
+    for warning in result.warnings:
+        console.say(f"warning: {warning}", "yellow")
+    if result.kept:
+        console.say(f"The earlier folder held other files, and is now {result.kept}")
+    console.say(f"All checks hold. Wrote {result.nb or result.folder}", "green")
+    if result.note:
+        console.say(result.note)
+    if result.dumps:
+        command = ["prep", "board", "compare", str(result.folder.parent), str(result.dumps)]
+        console.say(f"Next: {shlex.join(command)}")
+
+
+def _accuracy(model: str, measured: Measured) -> None:
+    def row(name: str, score: Score) -> list[str]:
+        agreement = [] if score.agreement is None else [f"{score.agreement:.1%}"]
+        return [name, *agreement, f"{max(score.errors.values()):.1%}"]
+
+    console.say(f"\n{model}, quantized, against the float model on {measured.pictures} calibration pictures:")
+    console.table(
+        ("", *filter(None, [measured.metric]), "worst output's error"),
+        (row("acuitylite", measured.acuitylite), row("prep's simulation", measured.simulation)),
+    )

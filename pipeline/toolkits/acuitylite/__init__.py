@@ -1,0 +1,1 @@
+"""Drives acuitylite, VeriSilicon's own build of Acuity, and holds what it does against onnxruntime."""

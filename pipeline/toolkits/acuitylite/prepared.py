@@ -1,0 +1,70 @@
+"""An output folder of `prep run`, as the thing to convert."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from pipeline import images
+from pipeline.errors import Refused, quoted
+from pipeline.fit import Size
+from pipeline.manifest import Manifest, read_manifest
+from pipeline.preprocessing import Preprocessing
+from pipeline.toolkits.conversion import DATASET, RANGES, Conversion, describe
+
+AGAIN = "write the folder again with `prep run`"
+
+
+@dataclass(frozen=True)
+class Prepared:
+    folder: Path
+    manifest: Manifest
+    preprocessing: Preprocessing
+    conversion: Conversion
+
+    def file(self, line: str) -> Path:
+        return (self.folder / DATASET).parent / line
+
+    def input(self, batch: int) -> np.ndarray:
+        """What the model should be given for one of the list's batches, worked out without the toolkit."""
+        size = self.conversion.batch
+        lines = self.conversion.whole_batches[batch * size : (batch + 1) * size]
+        return np.concatenate([self._sample(self.file(line)) for line in lines])
+
+    def _sample(self, path: Path) -> np.ndarray:
+        wrong = Refused(f"{quoted(path)} is not a calibration file of this model; {AGAIN}")
+        if self.preprocessing.apply == "host":
+            try:
+                values = np.load(path)
+            except (ValueError, EOFError):
+                raise wrong from None
+            if values.shape != self.conversion.shape:
+                raise wrong
+            return values
+        frame = images.read_picture(path)[..., : len(self.conversion.mean)]
+        if Size(*frame.shape[:2]) != self.preprocessing.frame:
+            raise wrong
+        return self.preprocessing.to_input(frame)[:1]
+
+
+def read_prepared(folder: Path) -> Prepared:
+    """Takes dataset.txt as it is now. A missing file is refused here, since it would end Acuity's process."""
+    manifest = read_manifest(folder)
+    conversion = describe(manifest)
+    assert manifest.preprocessing is not None
+    for name in (DATASET, "model.onnx", *((conversion.model, RANGES) if conversion.tuned else ())):
+        if not (folder / name).is_file():
+            raise Refused(f"{quoted(folder / name)} is missing; {AGAIN}")
+    text = (folder / DATASET).read_text(encoding="utf-8-sig", errors="replace")
+    lines = tuple(line.strip() for line in text.splitlines() if line.strip())
+    prepared = Prepared(folder.resolve(), manifest, manifest.preprocessing, replace(conversion, files=lines))
+    if not lines:
+        raise Refused(f"{quoted(folder / DATASET)} is empty; {AGAIN}")
+    for line in lines:
+        if not prepared.file(line).is_file():
+            raise Refused(f"{quoted(folder / DATASET)} lists {quoted(line)}, which is missing; {AGAIN}")
+        if set(line) & set(" ,#/"):
+            raise Refused(
+                f"{quoted(folder / DATASET)}: Acuity needs a bare name, not {quoted(line)}; {AGAIN}"
+            )
+    return prepared

@@ -1,0 +1,152 @@
+"""acuitylite at work on one prepared folder: its steps, with NumPy arrays in and out."""
+
+import json
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pipeline import progress
+from pipeline.errors import CheckFailed, Refused, quoted
+from pipeline.model_file import read_model
+from pipeline.runtime import Tensors
+from pipeline.toolkits.acuitylite import worker
+from pipeline.toolkits.acuitylite.prepared import Prepared, read_prepared
+from pipeline.toolkits.conversion import DATASET, RANGES
+from pipeline.toolkits.inputmeta import LID, inputmeta
+from pipeline.toolkits.nodes import node_list
+from pipeline.toolkits.standalone.write_ranges import Match, Mismatch, write_ranges
+
+
+class Toolchain:
+    """Its files lie in `folder`, which has ../calibration beside it as in the output folder."""
+
+    def __init__(
+        self, prepared: Prepared, folder: Path, python: worker.Interpreter, ask: worker.Worker
+    ) -> None:
+        self.prepared, self.folder, self._worker = prepared, folder, ask
+        self.model = read_model(prepared.folder / prepared.conversion.model)
+        try:
+            with progress.working("Starting acuitylite"):
+                about = ask("start")
+        except worker.ToolFailed as error:
+            if ask.out_of_time:
+                raise CheckFailed(f"acuitylite failed to start: {error}") from None
+            raise Refused(
+                f"{python.variable}: acuitylite does not start in {quoted(python.path)} ({error});"
+                f" {worker.how_to_get(python.variable)}"
+            ) from None
+        self.version: str = about["version"]
+        self.complete: bool = about["complete"]  # older versions only import, infer from a list and quantize
+
+    def _ask(self, doing: str, request: str, **arguments: Any) -> Any:
+        try:
+            return self._worker(request, **arguments)
+        except worker.ToolFailed as error:
+            raise CheckFailed(f"acuitylite {self.version} failed while {doing}: {error}") from None
+
+    def _step(self, doing: str, request: str, **arguments: Any) -> Any:
+        with progress.working(doing[0].upper() + doing[1:]):
+            return self._ask(doing, request, **arguments)
+
+    def layers(self) -> dict[str, Any]:
+        return json.loads((self.folder / "model.json").read_bytes())["Layers"]
+
+    def match(self) -> Match:
+        return Match(node_list(self.model), self.layers())
+
+    def import_model(self) -> None:
+        conversion = self.prepared.conversion
+        self._step(f"importing {conversion.model}", "import_onnx", model=f"../{conversion.model}")
+        inputs = [lid for lid, layer in self.layers().items() if layer["op"] == "input"]
+        if len(inputs) != 1:
+            raise CheckFailed(f"acuitylite {self.version} imported {len(inputs)} inputs, and there is one")
+        text = inputmeta(conversion, f"../{DATASET}").replace(LID, json.dumps(inputs[0], ensure_ascii=False))
+        (self.folder / "model_inputmeta.yml").write_text(text, encoding="utf-8")
+
+    def infer(self, batches: int, *, quantized: bool) -> list[list[np.ndarray]]:
+        """For each of the list's first batches: the input that Acuity built, and then its outputs."""
+        runs = self._step("running the list's first pictures", "infer", quantized=quantized, batches=batches)
+        return [[_taken(file) for file in files] for files in runs]
+
+    def dump(self, *, quantized: bool) -> dict[str, Path]:
+        """By port, a .npy file of its values for the list's first batch."""
+        ports = self._step("dumping every layer", "dump", quantized=quantized)
+        return {port: Path(file) for port, file in ports.items()}
+
+    def quantize(self) -> None:
+        """Leaves model.quantize with the tuned ranges in it, if there are any."""
+        conversion = self.prepared.conversion
+        self._step(
+            f"calibrating on {len(conversion.files)} pictures",
+            "quantize",
+            quantizer=conversion.quantizer,
+            qtype=conversion.target.quantization,
+            batches=conversion.batches,
+        )
+        if conversion.tuned:
+            try:
+                write_ranges(
+                    str(self.prepared.folder / RANGES), self.match(), str(self.folder / "model.quantize")
+                )
+            except Mismatch as error:
+                raise CheckFailed(f"{RANGES}: {error}") from None
+
+    def load_quantized(self) -> None:
+        self._step("loading the quantized network", "load_quantized")
+
+    def run(self, values: np.ndarray) -> Tensors:
+        """The loaded network's outputs, dequantized."""
+        np.save(file := self._worker.temporary / "input.npy", values)
+        files = self._ask("running the quantized network", "run", file=str(file))
+        return {port.name: _taken(file) for port, file in zip(self.model.graph.output, files, strict=True)}
+
+    def compile(self) -> None:
+        target = self.prepared.conversion.target
+        self._step(f"compiling for the {target.chip.name}", "compile", chip=self.prepared.conversion.optimize)
+
+    def simulate(self, stored: bytes) -> Path:
+        """Runs model.nb on an input's bytes, and gives the folder of its dumps."""
+        (dumps := self.folder / "simulator").mkdir()
+        (dumps / "input0.bin").write_bytes(stored)
+        chip = self.prepared.conversion.optimize
+        self._step("running model.nb on the simulator", "simulate", chip=chip, file="input0.bin")
+        return dumps
+
+
+def _taken(file: str) -> np.ndarray:
+    values = np.load(file)
+    Path(file).unlink()
+    return values
+
+
+@contextmanager
+def opened(
+    prepared: Prepared, python: worker.Interpreter, folder: Path, time_limit: float
+) -> Iterator[Toolchain]:
+    """Makes `folder`, and links the model and the pictures beside it: its parent must be scratch space."""
+    conversion, listing = prepared.conversion, folder.parent / DATASET
+    folder.mkdir(parents=True)
+    if not listing.exists():
+        listing.parent.mkdir()
+        for line in set(conversion.files):
+            (listing.parent / line).symlink_to(prepared.file(line))
+        listing.write_text("".join(f"{line}\n" for line in conversion.whole_batches), encoding="utf-8")
+        (folder.parent / conversion.model).symlink_to(prepared.folder / conversion.model)
+    with worker.started(python, folder, time_limit) as ask:
+        yield Toolchain(prepared, folder, python, ask)
+
+
+def quantized_outputs(folder: Path, inputs: Iterable[np.ndarray]) -> Iterator[Tensors]:
+    """Acuity's own quantized inference of an output folder, for each float32 input. Writes nothing there."""
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        opened(read_prepared(folder), worker.interpreter(), Path(scratch, "work"), float("inf")) as toolchain,
+    ):
+        toolchain.import_model()
+        toolchain.quantize()
+        toolchain.load_quantized()
+        yield from map(toolchain.run, inputs)
