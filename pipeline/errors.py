@@ -13,9 +13,14 @@ class CheckFailed(Exception):
     """A verification did not hold (exit status 1)."""
 
 
+def printable(name: object) -> str:
+    """A file's name need not be valid text; this is."""
+    return str(name).encode(errors="replace").decode()
+
+
 def quoted(name: object) -> str:
     """A user's name or path in double quotes, with control characters escaped."""
-    return json.dumps(str(name), ensure_ascii=False)
+    return json.dumps(printable(name), ensure_ascii=False)
 
 
 def nearest(name: str, valid: Iterable[str]) -> str:

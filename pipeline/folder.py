@@ -24,7 +24,7 @@ def hashes(folder: Path) -> dict[str, str]:
 
 
 def failed_place(out: Path) -> Path:
-    return out.with_name(f"{out.name}.failed")
+    return out.parent / f"{out.name}.failed"
 
 
 def require_replaceable(out: Path, inputs: Iterable[Path] = ()) -> None:

@@ -1,7 +1,8 @@
 """`manifest.json`: the record of a run, and what later commands know of an output folder."""
 
 import json
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -16,6 +17,9 @@ from pipeline.verify.claims import Change
 
 FORMAT = 1
 NAME = "manifest.json"
+
+_LEAST_AGREEMENT = 0.85
+_MOST_ERROR = 0.15  # of an output, where there is no task to judge by
 
 TaskName = Literal["yolox", "yolov5", "yolov8", "classify", "segment"]
 
@@ -72,6 +76,19 @@ class Manifest:
     accuracy: Accuracy | None = None
     warnings: tuple[str, ...] = ()
     files: dict[str, str] = field(default_factory=dict)  # the SHA-256 of every other file that the run wrote
+
+    @property
+    def loses_accuracy(self) -> bool:
+        """Whether quantization costs enough for a loud warning."""
+        if self.accuracy is None:
+            return False
+        score = self.accuracy.delivered
+        if score.agreement is None:
+            return max(score.errors.values(), default=0) > _MOST_ERROR
+        return score.agreement < _LEAST_AGREEMENT
+
+    def warned(self, warnings: Iterable[str]) -> "Manifest":
+        return replace(self, warnings=(*self.warnings, *warnings))
 
     def to_json(self) -> str:
         return _ADAPTER.dump_json(self, indent=2).decode() + "\n"

@@ -43,9 +43,14 @@ class Preprocessing:
         return self.camera_color if self.apply == "graph" else self.color
 
     @property
+    def resizes(self) -> bool:
+        """Whether the graph fits the frame to the network."""
+        return self.frame != self.network
+
+    @property
     def frame_fit(self) -> Fit:
         """How a picture becomes a frame. Where the graph crops the frame, it alone takes the fraction."""
-        return self.fit if self.frame == self.network else replace(self.fit, crop_fraction=1)
+        return replace(self.fit, crop_fraction=1) if self.resizes else self.fit
 
     def to_frame(self, picture: np.ndarray) -> np.ndarray:
         if self.input_color == "gray":
@@ -65,7 +70,7 @@ class Preprocessing:
     def seen(self, frame: np.ndarray) -> np.ndarray:
         """The frame as the network sees it: float32 pixels at the network's size, in RGB order or grey."""
         pixels: np.ndarray = frame.astype(np.float32)
-        if self.frame != self.network:
+        if self.resizes:
             pixels = self.fit.apply(pixels, self.network)
         if self.color == "gray" and pixels.shape[2] == 3:
             pixels = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)[..., None]
@@ -79,7 +84,7 @@ class Preprocessing:
 
     def boxes_back(self, boxes: np.ndarray, picture: Size) -> np.ndarray:
         """Rows of x1, y1, x2, y2 in the network's pixels, as those of the picture that was fitted."""
-        if self.frame != self.network:
+        if self.resizes:
             boxes = self.fit.placement(self.frame, self.network).boxes_back(boxes)
         return self.frame_fit.placement(picture, self.frame).boxes_back(boxes)
 

@@ -3,11 +3,16 @@
 import numpy as np
 import onnx
 
-from pipeline.graph.ports import dtype_of, graphs, reads, shape_of, shapes, static
+from pipeline.graph.ports import Shape, dtype_of, graphs, reads, shape_of, shapes, static
 from pipeline.runtime import DoesNotRun, Session
 
 # Their outputs' lengths depend on values, so one run says nothing about the next.
-DATA_DEPENDENT = frozenset({"NonMaxSuppression", "NonZero", "Unique", "Compress", "Loop", "If"})
+DATA_DEPENDENT = frozenset({"NonMaxSuppression", "NonZero", "Unique", "Compress", "Loop"})
+# The inputs whose values decide an operator's output lengths.
+_SIZING_INPUTS = dict.fromkeys(
+    "Reshape Expand Tile Slice Resize Upsample Pad TopK Split Squeeze Unsqueeze OneHot".split(),
+    slice(1, None),
+) | {"Range": slice(None), "ConstantOfShape": slice(None), "If": slice(None)}
 
 
 def with_shapes(model: onnx.ModelProto) -> onnx.ModelProto:
@@ -33,14 +38,26 @@ def with_shapes(model: onnx.ModelProto) -> onnx.ModelProto:
     return fresh
 
 
+def _varying(graph: onnx.GraphProto, known: dict[str, Shape]) -> set[str]:
+    """The tensors whose shapes may differ from one input to the next."""
+    data, varying = {info.name for info in graph.input}, set[str]()
+    for node in graph.node:
+        sources = reads(node)
+        inner = (step for a in node.attribute if a.HasField("g") for g in graphs(a.g) for step in g.node)
+        if (
+            any(step.op_type in DATA_DEPENDENT for step in (node, *inner))
+            or varying.intersection(sources)
+            or data.intersection(node.input[_SIZING_INPUTS.get(node.op_type, slice(0))])
+        ):
+            varying.update(name for name in node.output if static(known.get(name)) is None)
+        if (varying if node.op_type in ("Shape", "Size") else data).intersection(sources):
+            data.update(filter(None, node.output))
+    return varying
+
+
 def _measure_the_rest(model: onnx.ModelProto) -> None:
     graph, known = model.graph, shapes(model)
-    varying: set[str] = set()
-    for node in graph.node:
-        if node.op_type in DATA_DEPENDENT or varying.intersection(reads(node)):
-            varying.update(name for name in node.output if static(known.get(name)) is None)
-            if node.op_type in ("Shape", "Size") or all(len(known.get(name, ())) < 2 for name in node.output):
-                varying.update(node.output)  # a short vector of fixed length may hold varying lengths
+    varying = _varying(graph, known)
     wanted = [
         name
         for node in graph.node

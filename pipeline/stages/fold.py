@@ -1,0 +1,151 @@
+"""Computes beforehand what does not depend on the picture.
+
+- Constant nodes, the Shape or Size of a tensor of fixed shape, and all that follows from them become weights.
+- An If whose condition is known becomes its branch.
+- An Identity, a Dropout or a Cast to the same type goes.
+
+It fuses nothing and keeps every other tensor's name, because cuts, renames and ranges refer to those.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Collection
+
+import numpy as np
+import onnx
+import onnx_ir as ir
+
+from pipeline.graph.edit import Draft, attribute, constant_of
+from pipeline.runtime import Session
+from pipeline.verify.claims import Outcome
+
+_NEVER_CONSTANT = (
+    "Random",
+    "Multinomial",
+    "Bernoulli",
+    "Dropout",
+    "If",
+    "Loop",
+    "Scan",
+    "Sequence",
+    "Optional",
+)
+_LARGEST = 50_000_000  # values in a folded tensor; a larger one would swell the file
+
+
+def apply(model: onnx.ModelProto, keep: Collection[str] = ()) -> Outcome:
+    """`keep` holds the names of tensors that later stages will ask for."""
+    before = Counter(node.op_type for node in model.graph.node)
+    again = True
+    while again:
+        draft = Draft(model)
+        folded = _fold_constants(draft) + _drop_no_ops(draft, keep)
+        again = _take_known_branches(draft)
+        if folded or again:
+            model = draft.finish()
+    gone = before - Counter(node.op_type for node in model.graph.node)
+    kinds = ", ".join(f"{count} {op}" for op, count in gone.most_common())
+    return Outcome(model, notes=(f"{gone.total()} nodes folded", kinds) if gone else ())
+
+
+def _lengths(value: ir.Value | None) -> tuple[int, ...] | None:
+    shape = None if value is None else value.shape
+    return shape.numpy() if shape is not None and shape.is_static() else None
+
+
+def _fold_constants(draft: Draft) -> int:
+    known: set[ir.Value | None] = {None, *draft.graph.initializers.values()}
+    steps: dict[ir.Node, None] = {}
+    measured = 0
+    for node in list(draft.graph):
+        if any(output.is_graph_output() for output in node.outputs):
+            continue
+        if node.op_type in ("Shape", "Size") and (lengths := _lengths(node.inputs[0])) is not None:
+            window = slice(attribute(node, "start"), attribute(node, "end"))
+            answer = lengths[window] if node.op_type == "Shape" else math.prod(lengths)
+            known.add(_make_weight(draft, node.outputs[0], np.array(answer, np.int64)))
+            measured += 1
+        elif known.issuperset(node.inputs) and _computable(node):
+            steps[node] = None
+            known.update(node.outputs)
+    needed = [
+        output
+        for node in steps
+        for output in node.outputs
+        if any(reader not in steps for reader in output.consumers())
+    ]
+    if needed:
+        values = Session(_model_of(draft, steps, needed))({})
+        for output in needed:
+            _make_weight(draft, output, values[str(output.name)])
+    return measured + len(steps)
+
+
+def _computable(node: ir.Node) -> bool:
+    if node.domain or any(word in node.op_type for word in _NEVER_CONSTANT):
+        return False
+    return all(math.prod(_lengths(output) or ()) <= _LARGEST for output in node.outputs)
+
+
+def _model_of(draft: Draft, steps: Collection[ir.Node], outputs: list[ir.Value]) -> onnx.ModelProto:
+    weights = {value.name: value.const_value for node in steps for value in node.inputs if value is not None}
+    graph = onnx.helper.make_graph(
+        [ir.serde.serialize_node(node) for node in steps],
+        "constants",
+        [],
+        [onnx.ValueInfoProto(name=output.name) for output in outputs],
+        [ir.serde.serialize_tensor(weight) for weight in weights.values() if weight is not None],
+    )
+    opset = onnx.helper.make_opsetid("", draft.graph.opset_imports[""])
+    return onnx.helper.make_model(graph, opset_imports=[opset], ir_version=draft.model.ir_version)
+
+
+def _make_weight(draft: Draft, computed: ir.Value, value: np.ndarray) -> ir.Value:
+    weight = draft.constant("folded", value)
+    draft.replace(computed, weight)
+    return weight
+
+
+def _drop_no_ops(draft: Draft, keep: Collection[str]) -> int:
+    dropped = 0
+    for node in draft.graph:
+        if node.op_type not in ("Identity", "Dropout", "Cast"):
+            continue
+        source, output = node.inputs[0], node.outputs[0]
+        if source is None or not (output.uses() or output.is_graph_output()):
+            continue
+        if node.op_type == "Cast" and attribute(node, "to") != source.dtype:
+            continue
+        if node.op_type == "Dropout" and len(node.inputs) > 2:  # it may be training
+            continue
+        if not output.is_graph_output() and output.name not in keep:
+            output.replace_all_uses_with(source)
+        elif source.producer() and not source.is_graph_output() and source.name not in keep:
+            draft.replace(output, source)
+        else:
+            continue
+        dropped += 1
+    return dropped
+
+
+def _take_known_branches(draft: Draft) -> bool:
+    taken = False
+    for node in list(draft.graph):
+        if node.op_type != "If" or (condition := constant_of(node.inputs[0])) is None:
+            continue
+        branch = attribute(node, "then_branch" if condition.item() else "else_branch")
+        results = list(branch.outputs)
+        branch.outputs.clear()
+        for weight in list(branch.initializers.values()):
+            del branch.initializers[weight.name]
+            weight.name = draft.fresh(weight.name)
+            draft.graph.register_initializer(weight)
+        for inner in list(branch):
+            branch.remove(inner)
+            draft.graph.append(inner)
+            for value in inner.outputs:  # another If's branch may use the same names
+                value.name = value.name and draft.fresh(value.name)
+        for output, result in zip(node.outputs, results, strict=True):
+            draft.replace(output, draft.op("Identity", [result], "branch"))
+        taken = True
+    return taken

@@ -1,0 +1,106 @@
+"""Inputs to check a model on: seeded noise, and real pictures where there are any."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import onnx
+
+from pipeline import limits
+from pipeline.errors import Refused, quoted
+from pipeline.fit import Size
+from pipeline.graph.ports import Shape, dtype_of, shape_of, shape_text, static
+from pipeline.preprocessing import Preprocessing
+from pipeline.runtime import DoesNotRun, Session, Tensors
+
+Lengths = dict[str, tuple[int, ...]]
+
+# For free axes. The first is not square; the others are for models that only claim to take any size.
+_SIZES = (Size(128, 192), *(Size(side, side) for side in (224, 256, 320, 416, 512, 640)), Size(480, 640))
+
+
+def lengths_for(
+    model: onnx.ModelProto, preferred: Sequence[Size] = (), batches: Sequence[int] = (1,)
+) -> Lengths:
+    """A shape for each input. Free axes get the first lengths at which the model runs."""
+    declared = {info.name: _declared(info) for info in model.graph.input}
+    candidates = list(_candidates(declared, (*preferred, *_SIZES), batches))
+    if len(candidates) > 1:
+        try:
+            session = Session(model)
+        except DoesNotRun:
+            return candidates[0]
+        for lengths in candidates:
+            try:
+                session(noise(model, lengths, 0))
+            except DoesNotRun:
+                continue
+            return lengths
+    return candidates[0]
+
+
+def _declared(info: onnx.ValueInfoProto) -> Shape:
+    if (shape := shape_of(info)) is None or not info.type.tensor_type.elem_type:
+        raise Refused(f"input {quoted(info.name)} is not a tensor with a shape; export the model with one")
+    values = math.prod(dim for dim in shape if isinstance(dim, int))
+    where = f"input {quoted(info.name)} ({shape_text(shape)})"
+    limits.require_within(where, values, limits.INPUT_VALUES, "values", "use a smaller size or batch")
+    return shape
+
+
+def _candidates(
+    declared: dict[str, Shape], sizes: Sequence[Size], batches: Sequence[int]
+) -> Iterator[Lengths]:
+    seen: list[Lengths] = []
+    for batch in batches:
+        for size in sizes:
+            for channels_last in (False, True):
+                lengths = {
+                    name: _filled(shape, size, batch, channels_last) for name, shape in declared.items()
+                }
+                if lengths not in seen:
+                    seen.append(lengths)
+                    yield lengths
+
+
+def _filled(shape: Shape, size: Size, batch: int, channels_last: bool) -> tuple[int, ...]:
+    if (fixed := static(shape)) is not None:
+        return fixed
+    guess: tuple[int, ...] = (batch, *[1] * (len(shape) - 1))
+    if len(shape) == 4:
+        # Where only one of the two channel axes has a length, the other is not worth a try.
+        if isinstance(shape[1], int) != isinstance(shape[3], int) and not isinstance(shape[2], int):
+            channels_last = isinstance(shape[3], int)
+        guess = (batch, size.height, size.width, 3) if channels_last else (batch, 3, size.height, size.width)
+    return tuple(dim if isinstance(dim, int) else free for dim, free in zip(shape, guess, strict=True))
+
+
+def noise(model: onnx.ModelProto, lengths: Lengths, seed: int) -> Tensors:
+    """Unit noise, which no network overflows on. Integer inputs other than pixels may be indices, and get ones."""
+    random = np.random.default_rng(seed)
+    inputs: Tensors = {}
+    for info in model.graph.input:
+        shape, dtype = lengths[info.name], dtype_of(info)
+        if dtype.kind == "f":
+            inputs[info.name] = np.asarray(random.standard_normal(shape, np.float32), dtype)
+        elif dtype == np.uint8:
+            inputs[info.name] = random.integers(0, 256, shape, np.uint8)
+        else:
+            inputs[info.name] = np.ones(shape, dtype)
+    return inputs
+
+
+def noise_picture(size: Size, seed: int) -> np.ndarray:
+    """Blobs of colour under fine noise, so that coarse features respond as well as fine ones."""
+    random = np.random.default_rng(seed)
+    blobs = cv2.resize(random.integers(0, 192, (5, 7, 3), np.uint8), (size.width, size.height))
+    return blobs + random.integers(0, 65, blobs.shape, np.uint8)
+
+
+def noise_input(statement: Preprocessing, seed: int) -> np.ndarray:
+    """A batch of different noise pictures, as the model takes them."""
+    single = replace(statement, batch=1)
+    pictures = (noise_picture(statement.frame, seed * statement.batch + n) for n in range(statement.batch))
+    return np.concatenate([single.to_input(single.to_frame(picture)) for picture in pictures])
