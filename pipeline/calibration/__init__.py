@@ -1,0 +1,1 @@
+"""Finding, choosing and writing the pictures that a toolkit calibrates on."""

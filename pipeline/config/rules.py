@@ -1,0 +1,59 @@
+"""What holds between keys: combinations that are refused, and those that are probably a mistake."""
+
+from collections.abc import Iterator
+
+from pipeline.config.schema import Config
+from pipeline.target import CHIPS
+
+
+def conflicts(config: Config) -> Iterator[str]:
+    if preprocess := config.preprocess:
+        for key, values in (("mean", preprocess.mean), ("std", preprocess.std)):
+            if len(values) not in (1, preprocess.channels):
+                wanted = "one number" if preprocess.channels == 1 else "one number or three"
+                yield f"preprocess.{key}: {len(values)} values for {preprocess.color}; give {wanted}"
+    elif config.calibration:
+        yield (
+            "calibration: the pictures must be prepared as in training; add [preprocess] with at least `color`"
+        )
+    if not (target := config.target):
+        return
+    chip = CHIPS[target.board]
+    if target.quantization not in chip.quantizations:
+        yield (
+            f"target.quantization: the {chip.name} of a {target.board} has no {target.quantization}; "
+            f"use {' or '.join(chip.quantizations)}"
+        )
+    for key in ("height", "width", "batch"):
+        if isinstance(getattr(config.input, key, None), str):
+            yield f"input.{key}: the NPU runs fixed sizes only; give a number, or remove [target]"
+    if target.min_agreement is not None and not (config.calibration and config.outputs.task):
+        yield "target.min_agreement: measuring it needs [calibration] and outputs.task; add them, or remove it"
+
+
+def doubts(config: Config) -> Iterator[str]:
+    if config.target and config.target.tune is True and not config.calibration:
+        yield "target.tune has no effect without [calibration]."
+    if not (preprocess := config.preprocess):
+        if config.camera and config.camera.color:
+            yield "camera.color has no effect without [preprocess], which says what order the network wants."
+        return
+    given = preprocess.model_fields_set
+    if "pad" in given and not preprocess.fit.startswith("letterbox"):
+        yield f'preprocess.pad has no effect with fit = "{preprocess.fit}".'
+    if "crop_fraction" in given and preprocess.fit != "crop":
+        yield f'preprocess.crop_fraction has no effect with fit = "{preprocess.fit}".'
+    for key, values in (("mean", preprocess.mean), ("std", preprocess.std)):
+        largest = max(map(abs, values))
+        if preprocess.divide_by == 1 and 0 < largest < 1:
+            yield (
+                f"preprocess.{key} is {values}, as for pixels in 0..1, but preprocess.divide_by is 1. "
+                "You probably want divide_by = 255."
+            )
+            return
+        if preprocess.divide_by >= 127 and largest > 10:
+            yield (
+                f"preprocess.{key} is {values}, as for pixels in 0..255, but preprocess.divide_by is "
+                f"{preprocess.divide_by:g}. You probably want divide_by = 1."
+            )
+            return

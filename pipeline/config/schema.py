@@ -1,0 +1,192 @@
+"""Every config key, with its type and default. docs/config.md is held against this file by a test."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    ValidationInfo,
+    model_validator,
+)
+
+from pipeline import limits
+from pipeline.errors import quoted
+from pipeline.fit import FitMode, Interpolation
+from pipeline.manifest import TaskName
+from pipeline.preprocessing import Apply, Color, Layout
+from pipeline.target import Board, Quantization
+
+
+def _folded(value: object) -> object:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _path(value: object, info: ValidationInfo) -> Path:
+    if isinstance(value, Path):  # from the command line
+        return value
+    if not isinstance(value, str) or not value.strip():
+        raise ValueError("give a path in quotes")
+    if any(char < " " for char in value):
+        raise ValueError(
+            f"in double quotes a backslash is an escape, which gave {quoted(value)}; use / in paths"
+        )
+    return (info.context or Path()) / Path(value.replace("\\", "/")).expanduser()
+
+
+def _side(value: object) -> int:
+    if type(value) is not int or value < 1:
+        raise ValueError(f"give a whole number of at least 1 without quotes, not {value!r}")
+    if value > limits.INPUT_SIDE:
+        raise ValueError(f"{value} is over the limit of {limits.INPUT_SIDE}; use a smaller size")
+    return value
+
+
+def _length(value: object) -> int | str:
+    """A string names a free axis, unless it is a number or a size that slipped into quotes."""
+    return value if isinstance(value, str) and (value[:1].isalpha() or value[:1] == "_") else _side(value)
+
+
+def _per_channel(value: object) -> object:
+    return value if isinstance(value, list) else [value]
+
+
+def _whole(value: object) -> object:
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def _board(value: object) -> object:
+    if _folded(value) == "vim4":
+        raise ValueError(
+            "the VIM4 has another NPU and toolchain, ADLA (adla_convert); prep is for vim3 and vim3l"
+        )
+    return _folded(value)
+
+
+def _cut(value: object) -> Literal["auto"] | list[str]:
+    if _folded(value) == "auto":
+        return "auto"
+    if isinstance(value, list) and value and all(isinstance(name, str) for name in value):
+        return value
+    raise ValueError(f'give "auto" or a list of tensor names such as ["head0", "head1"], not {value!r}')
+
+
+def _tune(value: object) -> bool | Literal["auto"]:
+    if isinstance(value, bool):
+        return value
+    if (word := _folded(value)) in ("auto", "true", "false"):
+        return "auto" if word == "auto" else word == "true"
+    raise ValueError(f'give "auto", true or false, not {value!r}')
+
+
+def _undotted(table: object) -> object:
+    """TOML reads an unquoted `input.1 = "images"` as a table in a table."""
+    if not isinstance(table, dict):
+        return table
+    flat: dict[str, object] = {}
+    for key, value in table.items():
+        inner = _undotted(value)
+        flat |= {f"{key}.{k}": v for k, v in inner.items()} if isinstance(inner, dict) else {key: value}
+    return flat
+
+
+AnyCase = BeforeValidator(_folded)
+FilePath = Annotated[Path, PlainValidator(_path)]
+Side = Annotated[int, PlainValidator(_side)]
+Length = Annotated[int | str, PlainValidator(_length)]
+Name = Annotated[str, Field(min_length=1)]
+Positive = Annotated[float, Field(gt=0)]
+DType = Literal["float32", "float64", "int8", "int16", "int32", "int64", "uint8", "bool"]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, frozen=True, allow_inf_nan=False)
+
+
+class ModelSection(Section):
+    path: FilePath
+    name: Name | None = None
+
+
+class InputSection(Section):
+    name: Name | None = None
+    height: Length | None = None
+    width: Length | None = None
+    batch: Length | None = None
+    layout: Annotated[Layout | None, AnyCase] = None
+
+
+class CameraSection(Section):
+    height: Side | None = None
+    width: Side | None = None
+    color: Annotated[Color | None, AnyCase] = None
+    layout: Annotated[Layout | None, AnyCase] = None
+
+
+class PreprocessSection(Section):
+    color: Annotated[Color, AnyCase]
+    divide_by: Positive = 1
+    mean: Annotated[list[float], BeforeValidator(_per_channel)] = [0]
+    std: Annotated[list[Positive], BeforeValidator(_per_channel)] = [1]
+    fit: Annotated[FitMode, AnyCase] = "stretch"
+    pad: Annotated[int, Field(ge=0, le=255), BeforeValidator(_whole)] = 114
+    crop_fraction: Annotated[float, Field(gt=0, le=1)] = 1
+    interpolation: Annotated[Interpolation, AnyCase] = "linear"
+    apply: Annotated[Apply, AnyCase] = "graph"
+
+    @property
+    def channels(self) -> int:
+        return 1 if self.color == "gray" else 3
+
+
+class OutputsSection(Section):
+    task: Annotated[TaskName | None, AnyCase] = None
+    cut: Annotated[Literal["auto"] | list[str] | None, PlainValidator(_cut)] = None
+
+
+class EditSection(Section):
+    constant: Name | None = None
+    node: Name | None = None
+    attribute: Name | None = None
+    value: Any = None
+    file: FilePath | None = None
+    dtype: Annotated[DType | None, AnyCase] = None
+
+    @model_validator(mode="after")
+    def _is_one_kind(self) -> Self:
+        given = self.model_fields_set
+        if given - {"dtype"} in ({"constant", "value"}, {"constant", "file"}):
+            return self
+        if given == {"node", "attribute", "value"}:
+            return self
+        raise ValueError(
+            "give `constant` with `value` or `file` (and perhaps `dtype`), or `node`, `attribute` and `value`; "
+            f"this one has {', '.join(sorted(given)) or 'nothing'}"
+        )
+
+
+class CalibrationSection(Section):
+    images: FilePath
+    count: Annotated[int, Field(ge=1, le=limits.PICTURES_USED)] = 100
+
+
+class TargetSection(Section):
+    board: Annotated[Board, BeforeValidator(_board)]
+    quantization: Annotated[Quantization, AnyCase] = "uint8"
+    tune: Annotated[bool | Literal["auto"], PlainValidator(_tune)] = "auto"
+    min_agreement: Annotated[float, Field(ge=0, le=1)] | None = None
+
+
+class Config(Section):
+    model: ModelSection
+    input: InputSection | None = None
+    camera: CameraSection | None = None
+    preprocess: PreprocessSection | None = None
+    outputs: OutputsSection = OutputsSection()
+    rename: Annotated[dict[str, Name], BeforeValidator(_undotted)] = {}
+    edit: list[EditSection] = []
+    calibration: CalibrationSection | None = None
+    target: TargetSection | None = None
