@@ -7,11 +7,15 @@ from typing import Annotated
 import typer
 
 from pipeline import __version__
+from pipeline.cli import board, probe, run
 from pipeline.errors import CheckFailed, Refused, quoted
 
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
 )
+app.command()(run.run)
+app.command()(probe.probe)
+app.add_typer(board.app, name="board")
 
 
 def _print_version(wanted: bool) -> None:

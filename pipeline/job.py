@@ -1,0 +1,112 @@
+"""`prep run` from end to end: stages, calibration, quantization, and every file of the output folder."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import cv2
+import numpy
+import onnx
+import onnxruntime
+
+from pipeline import __version__, manifest
+from pipeline.calibration.choose import choose
+from pipeline.calibration.find import find_pictures
+from pipeline.calibration.write import write_calibration
+from pipeline.config.rules import doubts
+from pipeline.config.schema import Config, TargetSection
+from pipeline.errors import CheckFailed, printable, quoted
+from pipeline.folder import deliver, deliver_evidence, hashes, require_replaceable, sha256
+from pipeline.host import write_host_code
+from pipeline.manifest import Manifest
+from pipeline.model_file import read_model
+from pipeline.npu import simulate_npu
+from pipeline.ports import describe
+from pipeline.progress import working
+from pipeline.runner import Prepared, run_stages
+from pipeline.staging import workspace
+from pipeline.target import Target
+from pipeline.toolkits import write_scripts
+
+# Takes the folder being built, its record, its name to be, the pictures held back, and what failed, if anything.
+Reporter = Callable[[Path, Manifest, Path, Sequence[Path], str | None], None]
+
+
+@dataclass(frozen=True)
+class Finished:
+    manifest: Manifest
+    out: Path
+    kept: Path | None  # where the old folder went, if it held files that no run wrote
+
+
+def run(config: Config, config_path: Path, out: Path, write_report: Reporter) -> Finished:
+    place = out.resolve()
+    original = read_model(config.model.path)
+    pictures = find_pictures(config.calibration.images) if config.calibration else []
+    require_replaceable(place, [config_path, *_named_files(config), *pictures])
+    with workspace(place) as folder:
+        try:
+            choice = None
+            if config.calibration:
+                choice = choose(pictures, config.calibration.count, hold_back=config.target is not None)
+            with working("Running and checking the stages"):
+                prepared = run_stages(config, original, list(choice.calibration if choice else ()), folder)
+            record = _write_models(config, prepared, folder)
+            if choice and config.calibration and (statement := prepared.statement):
+                full_range = config.target is not None and statement.apply == "graph"
+                written = write_calibration(
+                    folder, choice, statement, config.calibration.count, full_range=full_range
+                )
+                record = replace(record, calibration=written)
+                if config.target:
+                    record = simulate_npu(folder, record, prepared, choice, config.target.tune)
+                    record = record.warned(write_scripts(folder, record))
+            if record.target and record.preprocessing:
+                record = record.warned(write_host_code(folder, record))
+            shortfall = _shortfall(config.target, record)
+            write_report(folder, record, out, choice.unseen if choice else (), shortfall)
+            if shortfall:
+                raise CheckFailed(shortfall)
+        except CheckFailed as failure:
+            evidence = deliver_evidence(folder, place, str(failure))
+            where = f"{quoted(out)} was not touched. The evidence is in {quoted(evidence)}."
+            raise CheckFailed(f"{failure}\n{where}") from None
+        record = replace(record, files=hashes(folder))
+        (folder / manifest.NAME).write_text(record.to_json(), encoding="utf-8")
+        return Finished(record, out, deliver(folder, place))
+
+
+def _named_files(config: Config) -> list[Path]:
+    files = [config.model.path, *(edit.file for edit in config.edit if edit.file)]
+    return files + ([config.calibration.images] if config.calibration else [])
+
+
+def _write_models(config: Config, prepared: Prepared, folder: Path) -> Manifest:
+    (folder / "model.onnx").write_bytes(prepared.model.SerializeToString())
+    if prepared.tail:
+        (folder / "tail.onnx").write_bytes(prepared.tail.SerializeToString())
+    inputs, outputs = describe(prepared.model, prepared.image)
+    libraries = {library.__name__: library.__version__ for library in (onnx, onnxruntime, numpy, cv2)}
+    return Manifest(
+        versions={"prep": __version__, **libraries},
+        source={"name": printable(config.model.path.name), "sha256": sha256(config.model.path)},
+        inputs=inputs,
+        outputs=outputs,
+        stages=prepared.records,
+        preprocessing=prepared.statement,
+        task=config.outputs.task,
+        target=Target(config.target.board, config.target.quantization) if config.target else None,
+        warnings=(*doubts(config), *prepared.warnings),
+    )
+
+
+def _shortfall(target: TargetSection | None, record: Manifest) -> str | None:
+    if not (target and target.min_agreement is not None and record.accuracy):
+        return None
+    agreement = record.accuracy.delivered.agreement or 0
+    if agreement >= target.min_agreement:
+        return None
+    finding = f"the {target.quantization} model's agreement with the float model is {agreement:.3f}"
+    return " ".join(
+        [f"target.min_agreement: {finding}, under {target.min_agreement:g}.", *record.accuracy.advice]
+    )

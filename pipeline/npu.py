@@ -1,0 +1,85 @@
+"""The part of a run that simulates the NPU: quantizes, tunes, writes those files and words what was lost."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from pipeline.board.reference import write_reference
+from pipeline.calibration.choose import Choice
+from pipeline.calibration.write import FOLDER, Lazy, read_input
+from pipeline.errors import quoted
+from pipeline.images import read_picture
+from pipeline.manifest import Manifest
+from pipeline.quantize import quantize
+from pipeline.runner import Prepared
+from pipeline.runtime import Session
+from pipeline.tasks import Reader, Result, doubt
+
+
+def simulate_npu(
+    folder: Path, record: Manifest, prepared: Prepared, choice: Choice, tune: bool | Literal["auto"]
+) -> Manifest:
+    statement, target, written = record.preprocessing, record.target, record.calibration
+    assert statement and target and written
+
+    def frame(path: Path) -> np.ndarray:
+        picture = read_picture(path)
+        return statement.to_frame(picture if choice.unseen else np.ascontiguousarray(picture[:, ::-1]))
+
+    unseen = choice.unseen or choice.calibration
+    inputs = Lazy(unseen, lambda path: statement.to_input(frame(path)))
+    reader = Reader(record.task, statement.network, prepared.tail) if record.task else None
+    result = quantize(
+        prepared.model,
+        quantization=target.quantization,
+        calibration=Lazy(
+            [folder / FOLDER / name for name in written.sources], lambda path: read_input(path, statement)
+        ),
+        unseen=inputs,
+        reader=reader,
+        tune=tune,
+        pixel_input=statement.apply == "graph",
+        hybrid="int16" in target.chip.quantizations,
+    )
+    (folder / "model.sim.onnx").write_bytes(result.sim.SerializeToString())
+    if result.tuned:
+        (folder / "model.tuned.onnx").write_bytes(result.tuned.SerializeToString())
+        (folder / "ranges.json").write_text(json.dumps(result.ranges, indent=1) + "\n")
+    record = replace(
+        record,
+        inputs=tuple(replace(port, encoding=result.encodings.get(port.name)) for port in record.inputs),
+        outputs=tuple(replace(port, encoding=result.encodings.get(port.name)) for port in record.outputs),
+        accuracy=result.accuracy,
+    )
+    write_reference(folder, record, frame(unseen[0]))
+    little_found = doubt(_float_results(prepared, inputs, reader)) if reader else None
+    return record.warned(_warnings(record, choice.unseen, little_found))
+
+
+def _float_results(prepared: Prepared, inputs: Sequence[np.ndarray], reader: Reader) -> list[Result]:
+    session = Session(prepared.model, optimise=True)
+    return [reader.read(session({session.inputs[0]: tensor})) for tensor in inputs]
+
+
+def _warnings(record: Manifest, unseen: Sequence[Path], little_found: str | None) -> Iterator[str]:
+    if little_found:
+        yield little_found
+    if not unseen:
+        yield (
+            "calibration.images: with one picture, accuracy was measured on its mirror image and says little; "
+            "give 50 or more."
+        )
+    accuracy, target = record.accuracy, record.target
+    if not (accuracy and target and record.loses_accuracy):
+        return
+    score = accuracy.delivered
+    if score.agreement is None:
+        worst = max(score.errors, key=score.errors.__getitem__)
+        finding = f"output {quoted(worst)} is off by {score.errors[worst]:.0%} of its size"
+    else:
+        finding = f"agreement with the float model is {score.agreement:.1%}"
+    yield " ".join([f"ACCURACY IS LOST in {target.quantization}: {finding}.", *accuracy.advice])

@@ -1,0 +1,146 @@
+"""The pictures and the worked example in report.html."""
+
+import base64
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import cv2
+import numpy as np
+import onnx
+
+from pipeline import tasks
+from pipeline.calibration.write import FOLDER, read_frame
+from pipeline.errors import printable
+from pipeline.fit import Size
+from pipeline.images import encode, read_picture
+from pipeline.manifest import Manifest, Port
+from pipeline.preprocessing import Preprocessing, to_images
+from pipeline.runtime import Session, Tensors
+
+_CALIBRATION_SHOWN = 12
+_RESULTS_SHOWN = 3
+_PIXEL = (230, 120, 40)  # an orange whose channels cannot be mistaken for each other
+
+
+@dataclass(frozen=True)
+class Figure:
+    url: str
+    caption: str
+
+
+@dataclass(frozen=True)
+class Step:
+    what: str
+    where: str
+    values: tuple[str, ...]
+
+
+def worked_pixel(record: Manifest) -> list[Step]:
+    """One pixel from the camera to the network's first layer."""
+    if not (statement := record.preprocessing):
+        return []
+    frame = statement.to_frame(np.full((statement.frame.height, statement.frame.width, 3), _PIXEL, np.uint8))
+    seen = statement.seen(frame)
+    placed = statement.fit.placement(statement.frame, statement.network).placed
+    pixel = seen[placed.top + placed.height // 2, placed.left + placed.width // 2].astype(float)
+    pixel = np.broadcast_to(pixel[::-1] if statement.color == "bgr" else pixel, len(statement.mean))
+    delivered = frame[frame.shape[0] // 2, frame.shape[1] // 2]
+    where = {"graph": "in the graph", "toolkit": "by the toolkit's flags", "host": "by the host code"}[
+        statement.apply
+    ]
+    divided = pixel / statement.divide_by
+    steps = [
+        (
+            "An orange pixel",
+            "the picture",
+            statement.input_color if len(delivered) == 1 else "rgb",
+            delivered,
+        ),
+        ("In the network's channels", where, statement.color, pixel),
+        (f"Divided by {statement.divide_by:g}", where, statement.color, divided),
+        (f"Less the mean {_numbers(statement.mean)}", where, statement.color, divided - statement.mean),
+        (f"Divided by the std {_numbers(statement.std)}", where, statement.color, statement.normalise(pixel)),
+    ]
+    if statement.apply == "graph" and len(delivered) == 3:
+        order = statement.camera_color
+        steps[0] = ("An orange pixel", "from the camera", order, delivered[:: 1 if order == "rgb" else -1])
+    return [
+        Step(
+            what,
+            place,
+            tuple(f"{name} {value:.4g}" for name, value in zip(_names(color), values, strict=True)),
+        )
+        for what, place, color, values in steps
+    ]
+
+
+def _names(color: str) -> Sequence[str]:
+    return ["grey"] if color == "gray" else color.upper()
+
+
+def _numbers(values: Iterable[float]) -> str:
+    return ", ".join(f"{value:g}" for value in values)
+
+
+def calibration_pictures(folder: Path, record: Manifest) -> list[Figure]:
+    """The written files themselves, taken through the graph's fit."""
+    if not (record.calibration and (statement := record.preprocessing)):
+        return []
+    return [
+        Figure(_url(_seen(read_frame(folder / FOLDER / name, statement), statement), 240), source)
+        for name, source in islice(record.calibration.sources.items(), _CALIBRATION_SHOWN)
+    ]
+
+
+def results(folder: Path, record: Manifest, unseen: Sequence[Path]) -> list[tuple[str, Figure, Figure]]:
+    """For a few pictures: its name, the float result and the quantized one."""
+    if not (record.accuracy and (statement := record.preprocessing)):
+        return []
+    sessions = [Session(onnx.load(folder / name)) for name in ("model.onnx", "model.sim.onnx")]
+    tail = onnx.load(folder / "tail.onnx") if (folder / "tail.onnx").exists() else None
+    reader = tasks.Reader(record.task, statement.network, tail) if record.task else None
+    rows = []
+    for path in unseen[:_RESULTS_SHOWN]:
+        frame = statement.to_frame(read_picture(path))
+        outputs = [session({record.inputs[0].name: statement.to_input(frame)}) for session in sessions]
+        if reader:
+            found = [reader.read(values) for values in outputs]
+            seen = _seen(frame, statement)
+            first, second = (Figure(_url(tasks.draw(seen, one), 640), tasks.describe(one)) for one in found)
+        else:
+            first, second = _maps(record.outputs[0], outputs, statement.network)
+        rows.append((printable(path.name), first, second))
+    return rows
+
+
+def _maps(port: Port, outputs: Sequence[Tensors], network: Size) -> list[Figure]:
+    """Without a task: the largest value at each place of the first output, on the float one's scale."""
+    planes = []
+    for values in outputs:
+        tensor = np.nan_to_num(values[port.name].astype(np.float32))
+        if port.layout:
+            planes.append(to_images(tensor, port.layout)[0].max(axis=2))
+        else:
+            planes.append(tensor.reshape(-1, (tensor.shape or (1,))[-1]))
+    low, span = planes[0].min(), np.ptp(planes[0]) or 1
+    what = "largest channel" if port.layout else "values"
+    figures = []
+    for plane in planes:
+        levels = np.clip((plane - low) / span * 255, 0, 255).astype(np.uint8)
+        levels = cv2.resize(levels, (network.width, network.height), interpolation=cv2.INTER_NEAREST)
+        coloured = cv2.applyColorMap(levels, cv2.COLORMAP_VIRIDIS)[..., ::-1]
+        figures.append(Figure(_url(coloured, 640), f"{what} of {port.name}"))
+    return figures
+
+
+def _seen(frame: np.ndarray, statement: Preprocessing) -> np.ndarray:
+    return np.clip(np.rint(statement.seen(frame)), 0, 255).astype(np.uint8)
+
+
+def _url(picture: np.ndarray, longest: int) -> str:
+    if (scale := longest / max(picture.shape[:2])) < 1:
+        size = [max(1, round(side * scale)) for side in picture.shape[1::-1]]
+        picture = np.atleast_3d(cv2.resize(picture, size, interpolation=cv2.INTER_AREA))
+    return "data:image/jpeg;base64," + base64.b64encode(encode(picture, ".jpg")).decode()

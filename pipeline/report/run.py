@@ -1,0 +1,79 @@
+"""A finished run on the terminal."""
+
+import json
+from collections.abc import Iterator
+
+from pipeline.accuracy import Accuracy
+from pipeline.job import Finished
+from pipeline.manifest import Manifest, Port, StageRecord
+from pipeline.report import console, wording
+
+_DETAILS = 8  # lines a stage; report.html and manifest.json have them all
+
+
+def print_json(finished: Finished) -> None:
+    steps = [command for _, command in wording.next_steps(finished.manifest, finished.out)]
+    record = json.loads(finished.manifest.to_json())
+    console.print_json(record | {"out": finished.out, "kept": finished.kept, "next": steps})
+
+
+def print_run(finished: Finished) -> None:
+    record = finished.manifest
+    rows = [row for stage in record.stages for row in _stage_rows(stage)]
+    console.table(("Stage", "What it did", "Checked in onnxruntime", "Difference"), rows)
+    for stage in record.stages:
+        _print_details(stage)
+    console.say()
+    print_ports(record.inputs, record.outputs)
+    if record.calibration:
+        console.say(f"\nCalibration: {'; '.join(record.calibration.notes)}.")
+    if record.accuracy:
+        _print_accuracy(record, record.accuracy)
+    for warning in record.warnings:
+        console.say(f"\nwarning: {warning}", "bold red" if warning.startswith("ACCURACY") else "yellow")
+    console.say(f"\nAll checks hold. Wrote {finished.out}; open {finished.out / 'report.html'}", "bold green")
+    if finished.kept:
+        console.say(f"The old folder held files that prep run did not write, and is kept as {finished.kept}")
+    console.say("\nNext:")
+    for purpose, command in wording.next_steps(record, finished.out):
+        console.say(f"  # {purpose}", "dim")
+        console.say(f"  {command}")
+
+
+def print_ports(inputs: tuple[Port, ...], outputs: tuple[Port, ...]) -> None:
+    console.table(wording.PORT_HEADERS, wording.port_rows(inputs, outputs))
+    console.say(wording.REVERSED, "dim")
+
+
+def _stage_rows(stage: StageRecord) -> Iterator[tuple[str, ...]]:
+    start = (stage.name, wording.summary(stage))
+    if not stage.checks:
+        yield (*start, "", "")
+    for check in stage.checks:
+        yield (*start, f"ok: {check.says}", wording.measured(check))
+        start = ("", "")
+
+
+def _print_details(stage: StageRecord) -> None:
+    lines = list(stage.notes[1:]) + [
+        wording.changed(change) for change in stage.changes if change.before != change.after
+    ]
+    if lines:
+        console.say(f"\n{stage.name}:")
+    for line in lines[:_DETAILS]:
+        console.say(f"  {line}")
+    if len(lines) > _DETAILS:
+        console.say(f"  and {len(lines) - _DETAILS} more, in report.html")
+
+
+def _print_accuracy(record: Manifest, accuracy: Accuracy) -> None:
+    quantization = record.target.quantization if record.target else ""
+    console.say(
+        f"\nSimulated {quantization} against float, on {accuracy.pictures} pictures that calibration did not see:"
+    )
+    console.table(("Model", accuracy.metric or "Agreement", "Output error"), wording.accuracy_rows(accuracy))
+    if accuracy.blame:
+        worst = ", ".join(f"{blame.tensor} ({blame.share:.0%})" for blame in accuracy.blame[:3])
+        console.say(f"Largest shares of the untuned error: {worst}")
+    for line in (*accuracy.notes, *(() if record.loses_accuracy else accuracy.advice)):
+        console.say(line)

@@ -1,0 +1,97 @@
+"""What the terminal and the HTML page both say of a run."""
+
+import shlex
+from pathlib import Path
+
+from pipeline.accuracy import Accuracy, Score
+from pipeline.errors import printable
+from pipeline.graph.ports import shape_text
+from pipeline.manifest import Check, Manifest, Port, StageRecord
+from pipeline.verify.claims import Change
+
+PORT_HEADERS = ("", "Name", "ONNX shape", "Layout", "Board prints sizes_of_dim", "Stored as")
+REVERSED = "The board lists axes in reverse. The bytes keep the ONNX order, so transpose nothing."
+
+
+def command(start: str, *arguments: object) -> str:
+    words = [printable(argument) for argument in arguments]
+    return " ".join([start, *(shlex.quote(f"./{word}" if word.startswith("-") else word) for word in words)])
+
+
+def next_steps(record: Manifest, out: Path) -> list[tuple[str, str]]:
+    """Commands to type, each after what it is for."""
+    if record.target and record.calibration:
+        return [
+            ("Try it in the vendor's acuitylite", command("prep convert", out)),
+            (
+                "Convert it with Khadas's toolkit (or with legacy/ or ksnn/)",
+                command("ACUITY_PATH=/path/to/acuity-toolkit/bin bash", out / "pegasus/convert.sh"),
+            ),
+            ("Explain what the board prints", command("prep board dims", out, "board.log")),
+        ]
+    absent = {
+        "[preprocess]": record.preprocessing,
+        "[calibration]": record.calibration,
+        "[target]": record.target,
+    }
+    missing = " and ".join(name for name, part in absent.items() if not part)
+    purpose = f"Look at the result (for the toolkit's inputs, add {missing} to the config)"
+    return [(purpose, command("prep inspect", out / "model.onnx"))]
+
+
+def port_rows(inputs: tuple[Port, ...], outputs: tuple[Port, ...]) -> list[tuple[str, ...]]:
+    return [
+        (
+            direction,
+            port.name,
+            shape_text(port.shape),
+            (port.layout or "").upper(),
+            "(an axis is free)" if port.sizes_of_dim is None else ",".join(map(str, port.sizes_of_dim)),
+            _stored_as(port),
+        )
+        for direction, ports in (("input", inputs), ("output", outputs))
+        for port in ports
+    ]
+
+
+def _stored_as(port: Port) -> str:
+    if not (encoding := port.encoding):
+        return port.dtype
+    if encoding.dtype == "uint8":
+        return f"uint8, scale {encoding.scale:.3g}, zero {encoding.zero_point}"
+    return f"{encoding.dtype}, fl {encoding.fl}"
+
+
+def summary(stage: StageRecord) -> str:
+    return stage.notes[0] if stage.notes else "nothing to do" if stage.claim == "unchanged" else ""
+
+
+def changed(change: Change) -> str:
+    values = (
+        f"{change.before} stays" if change.before == change.after else f"{change.before} -> {change.after}"
+    )
+    return f"{change.node} {change.what}: {values} ({change.rule})"
+
+
+def measured(check: Check) -> str:
+    if check.difference is None:
+        return ""
+    return f"{check.difference:.1e} (limit {check.tolerance:g})" if check.difference else "0"
+
+
+def accuracy_rows(accuracy: Accuracy) -> list[tuple[str, str, str]]:
+    scores = {
+        "untuned": accuracy.plain,
+        "tuned, with ranges.json (legacy, pegasus)": accuracy.tuned,
+        "tuned, without ranges (KSNN)": accuracy.tuned_without_ranges,
+    }
+    return [(name, _agreement(score), _errors(score)) for name, score in scores.items() if score]
+
+
+def _agreement(score: Score) -> str:
+    return "no task" if score.agreement is None else f"{score.agreement:.1%}"
+
+
+def _errors(score: Score) -> str:
+    low, high = min(score.errors.values(), default=0), max(score.errors.values(), default=0)
+    return f"{low:.1%} to {high:.1%}" if len(score.errors) > 1 else f"{high:.1%}"
