@@ -1,0 +1,132 @@
+"""Host code for the board: C for Amlogic's nnsdk in `board/c`, and Python for KSNN in `board/python`.
+
+The files under `c/` and `python/` are general and are copied as they are. Three more in each language are
+written for the model: `model` (its facts), `tail` (what the cut took off) and `task` (its form of output).
+"""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+import onnx
+
+from pipeline.errors import Refused
+from pipeline.graph.ports import shape_text, static
+from pipeline.host.literals import c_float, c_string
+from pipeline.host.tail import translate
+from pipeline.host.tail.as_c import c_source
+from pipeline.host.tail.as_python import python_source
+from pipeline.host.tail.values import Program, Unwritable, Value
+from pipeline.host.task import Decoding, decoding
+from pipeline.manifest import Manifest
+from pipeline.preprocessing import Preprocessing
+from pipeline.runtime import Session, Tensors
+from pipeline.tasks import boxes
+from pipeline.tasks.results import CONFIDENT
+
+_HERE = Path(__file__).parent
+_COPIED = ("c/*.[ch]", "c/Makefile", "python/*.py")
+_MOST_AXES = 8  # as in model.h
+_PURPOSES = {
+    "tail": "From the NPU's dequantized outputs to the model's outputs as they were before any cut.",
+    "task": "From the tail's results to what the decoder reads.",
+}
+
+_templates = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(_HERE / "templates"),
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    keep_trailing_newline=True,
+)
+_templates.filters.update(c_string=c_string, c_float=c_float, ascii=ascii, shape_text=shape_text)
+
+
+def write_host_code(folder: Path, manifest: Manifest) -> list[str]:
+    """Reads `model.onnx`, and `tail.onnx` if there is one. Gives a note on each thing that it left out."""
+    given = manifest.preprocessing
+    assert given is not None and manifest.target is not None
+    known = {port.name: static(port.shape) for port in manifest.outputs}
+    outputs = {name: shape for name, shape in known.items() if shape is not None and len(shape) <= _MOST_AXES}
+    if len(outputs) < len(known):
+        return ['no host code was written, as an output has no fixed shape; set outputs.cut = "auto"']
+
+    board, cut = folder / "board", folder / "tail.onnx"
+    for source in (path for pattern in _COPIED for path in _HERE.glob(pattern)):
+        _write(board / source.relative_to(_HERE), source.read_text(encoding="utf-8"))
+
+    inputs = tuple(Value("input", shape, detail=position) for position, shape in enumerate(outputs.values()))
+    tail, task = Program(inputs, dict(zip(outputs, inputs, strict=True)), {}), Program((), {}, {})
+    decode: Decoding = "nothing"
+    left_out: dict[str, str] = {}
+    try:
+        tail = translate(onnx.load(cut), outputs) if cut.is_file() else tail
+    except Unwritable as reason:
+        left_out["tail"] = (
+            f"the host code stops at the NPU's dequantized outputs, as tail.onnx cannot be written: "
+            f"{reason}; run tail.onnx on them with onnxruntime, or write that part yourself"
+        )
+    if manifest.task and not left_out:
+        try:
+            decode, task = decoding(manifest.task, given.network, _sample(folder, manifest, given))
+        except (Unwritable, Refused) as reason:
+            left_out["task"] = f"the host code stops at the model's outputs and decodes nothing: {reason}"
+
+    for stem, program in (("tail", tail), ("task", task)):
+        _write_program(board, stem, program, left_out.get(stem))
+    facts = {
+        "board": manifest.target.board,
+        "input": manifest.inputs[0],
+        "outputs": outputs,
+        "results": {name: value.shape for name, value in tail.outputs.items()},
+        "decode": decode,
+        "cells": next((part.shape for part in task.outputs.values()), (0, 0)),
+        "least_score": CONFIDENT,
+        "boxes": boxes,
+        "size": math.prod,
+        **_input_facts(given),
+    }
+    _write(board / "c/model.c", _templates.get_template("model.c.j2").render(facts))
+    _write(board / "python/model.py", _templates.get_template("model.py.j2").render(facts))
+    return list(left_out.values())
+
+
+def _input_facts(given: Preprocessing) -> dict[str, Any]:
+    """Only with `apply = "graph"` does the .nb take pixels: a toolkit's mean and scale stay outside it."""
+    channels = 1 if given.input_color == "gray" else 3
+    divide_by, mean, std = (1, 0, 1) if given.apply == "graph" else (given.divide_by, given.mean, given.std)
+    return {
+        "given": given,
+        "network_crop": given.fit.crop_fraction if given.resizes else 1,
+        "divide_by": float(divide_by),
+        "mean": np.broadcast_to(mean, channels).astype(float).tolist(),
+        "std": np.broadcast_to(std, channels).astype(float).tolist(),
+    }
+
+
+def _sample(folder: Path, manifest: Manifest, given: Preprocessing) -> Tensors:
+    """The results of the model and its tail for a frame of noise."""
+    picture = np.random.default_rng(0).integers(0, 256, (given.frame.height, given.frame.width, 3), np.uint8)
+    tensors = {manifest.inputs[0].name: given.to_input(given.to_frame(picture))}
+    for path in (folder / "model.onnx", folder / "tail.onnx"):
+        if path.is_file():
+            tensors = Session(onnx.load(path))(tensors)
+    return tensors
+
+
+def _write_program(board: Path, stem: str, program: Program, left_out: str | None) -> None:
+    facts = {"stem": stem, "purpose": _PURPOSES[stem], "program": program, "left_out": left_out}
+    _write(
+        board / f"c/{stem}.c", _templates.get_template("program.c.j2").render(facts, source=c_source(program))
+    )
+    source, constants = python_source(program)
+    text = _templates.get_template("program.py.j2").render(facts, source=source, constants=constants)
+    _write(board / f"python/{stem}.py", text)
+    if constants:
+        np.savez_compressed(board / f"python/{stem}.npz", **constants)  # type: ignore[arg-type]
+
+
+def _write(path: Path, text: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text, encoding="utf-8", newline="\n")

@@ -1,0 +1,69 @@
+/* What is particular to one model. model.c, tail.c and task.c define it; every other file is general. */
+#ifndef MODEL_H
+#define MODEL_H
+
+#include <stddef.h>
+
+#define MOST_AXES 8
+
+typedef struct {
+    int height, width;
+} extent;
+typedef enum { COLOR_RGB, COLOR_BGR, COLOR_GRAY } color_order;
+typedef enum { FIT_STRETCH, FIT_CROP, FIT_LETTERBOX, FIT_LETTERBOX_CENTER } fit_mode;
+typedef enum { RESIZE_LINEAR, RESIZE_NEAREST, RESIZE_CUBIC, RESIZE_AREA } resize_mode;
+typedef enum { TYPE_UINT8, TYPE_INT8, TYPE_INT16, TYPE_FLOAT16, TYPE_FLOAT32 } value_type;
+typedef enum { DECODE_NOTHING, DECODE_BOXES, DECODE_CLASSES, DECODE_LABELS } decoding;
+
+/* How a tensor is stored: real = (stored - zero_point) * scale. */
+typedef struct {
+    value_type type;
+    float scale;
+    int zero_point;
+} encoding;
+
+typedef struct {
+    const char *name;
+    size_t count; /* of values */
+    int rank;
+    int shape[MOST_AXES]; /* as in ONNX; the board lists the same axes in reverse */
+} tensor_shape;
+
+typedef struct {
+    /* A picture is fitted to `frame`, the NPU's input. Where `network` differs, the NPU fits the frame to it.
+     */
+    extent frame, network;
+    fit_mode fit;
+    resize_mode interpolation;
+    double frame_crop, network_crop; /* the share that FIT_CROP keeps, in each of the two steps */
+    int pad;
+
+    /* The input holds (pixel / divide_by - mean) / std for each channel of `color`. */
+    color_order color;
+    int interleaved; /* 1 for NHWC, 0 for NCHW */
+    double divide_by, mean[3], std[3];
+    tensor_shape input;
+    encoding input0; /* that of input0.bin; the scale is 0 where there is no such file */
+
+    int output_count, result_count;
+    const tensor_shape *outputs; /* the NPU's */
+    const tensor_shape *results; /* run_tail's */
+
+    decoding decode;
+    extent cells; /* of run_task's first part: boxes x 4, 1 x classes, or the map of labels */
+    float least_score, nms_overlap;
+    int most_candidates, most_detections;
+} model_description;
+
+extern const model_description MODEL;
+
+/* Both set pointers, to static arrays or to their own arguments, that hold until the next call. */
+
+/* From the NPU's dequantized outputs to the outputs of the model as it was before the cut. */
+void run_tail(const float *const *outputs, const float **results);
+
+/* From run_tail's results to what decode.h reads: corners, scores and classes of all candidate boxes;
+ * or one score a class; or a map. */
+void run_task(const float *const *outputs, const float **results);
+
+#endif
