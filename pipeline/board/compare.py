@@ -105,14 +105,14 @@ def _notes(
     dumps: Sequence[Dump],
     claims: Sequence[int | None],
 ) -> Iterator[str]:
-    if any(fit.refitted for fit in found.fits):
+    if any(fit.view and fit.view.refitted for fit in found.fits):
         yield (
             "The board's scales are not the simulation's, so they were estimated from the values. "
             "Give the .nb with --compiled to use the true ones."
         )
     if found.cause != "match":
         return
-    if any(fit.view and fit.view.levels is not None for fit in found.fits):
+    if any(fit.view and fit.view.quantized for fit in found.fits):
         yield "The dumps hold stored levels, which host code must dequantize: (value - zero point) * scale."
     unnamed = [outputs[fit.output].size for fit in found.fits if claims[fit.dump] is None]
     if len(set(unnamed)) < len(unnamed):

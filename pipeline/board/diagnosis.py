@@ -99,6 +99,8 @@ def diagnose(bench: Bench, case: Case, dumps: Sequence[Dump], labels: Sequence[i
     first = stories(None)
     constant = _constant(question, first[0], allowances(0))
     for leeway in _LEEWAYS if len(constant) < len(dumps) else ():
+        if leeway and not any(dump.may_hold_levels for dump in dumps):
+            break
         told = stories(leeway) if leeway else first
         at = _winner(question, told)
         if at is None or not all(told[at].held(outputs, allowances(at))):

@@ -33,6 +33,10 @@ class Dump:
     is_raw: bool = False
 
     @property
+    def may_hold_levels(self) -> bool:
+        return self.is_raw or bool((self.readings[0] == np.rint(self.readings[0])).all())
+
+    @property
     def length(self) -> int:
         """In bytes if it is raw, and else in values."""
         return self.readings[0].nbytes if self.is_raw else self.readings[0].size

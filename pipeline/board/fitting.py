@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
@@ -13,7 +14,7 @@ from pipeline.board.views import View, views
 
 CLEARLY = 0.6  # a mistake is believed only if it leaves less than this share of the error without it
 
-_SAMPLE = 100_000  # values of an output by which fits are ranked; the verdict looks at all
+_SAMPLE = 50_000  # values of an output by which fits are ranked; the verdict looks at all
 _FAR = 1e30
 
 
@@ -25,7 +26,11 @@ class Fit:
     output: int
     view: View | None  # None if its length rules that out
     distance: float  # the error's RMS, in the output's unit
-    refitted: bool = False  # its scale and zero point were estimated from the values
+
+
+class _Best(NamedTuple):
+    view: View | None
+    error: float
 
 
 @dataclass(frozen=True)
@@ -48,75 +53,63 @@ def best_fits(
     With `leeway`, quantized dumps may have a scale up to that many times larger or smaller than is known.
     """
     sizes = {output.size for output in question.outputs}
-    table: dict[tuple[int, int], list[Fit]] = {}
+    tables: list[dict[tuple[int, int], Fit]] = [{} for _ in candidates]
     for place, output in enumerate(question.outputs):
         sample = np.arange(output.size)
         if output.size > _SAMPLE:
             sample = np.sort(np.random.default_rng(0).choice(output.size, _SAMPLE, replace=False))
-        wanted = [candidate[place][sample] for candidate in candidates]
-        for at, dump in enumerate(question.dumps):
-            is_whole = any(reading.size in sizes for reading in dump.readings)
-            short = question.labels[at] == place or (
-                question.labels[at] is None and (dump.is_raw or not is_whole)
-            )
-            options = views(dump, output, may_be_short=short)
-            best = _best_views(options, Fit(at, place, None, _FAR), output, sample, wanted, leeway)
-            table[at, place] = [replace(fit, distance=fit.distance / question.units[place]) for fit in best]
-    return [
-        _assign(question, {key: fits[at] for key, fits in table.items()}) for at in range(len(candidates))
-    ]
+        wanted = np.stack([candidate[place][sample] for candidate in candidates])
+        for at, (dump, label) in enumerate(zip(question.dumps, question.labels, strict=True)):
+            is_whole = not dump.is_raw and dump.length in sizes
+            options = views(dump, output, may_be_short=label == place or (label is None and not is_whole))
+            for table, best in zip(tables, _best_views(options, output, sample, wanted, leeway), strict=True):
+                table[at, place] = Fit(at, place, best.view, best.error / question.units[place])
+    return [_assign(question, table) for table in tables]
 
 
 def _best_views(
-    options: Iterator[View],
-    none: Fit,
-    output: Expected,
-    sample: np.ndarray,
-    wanted: Sequence[np.ndarray],
-    leeway: float | None,
-) -> list[Fit]:
-    plain, wrong = [none] * len(wanted), [none] * len(wanted)
+    options: Iterator[View], output: Expected, sample: np.ndarray, wanted: np.ndarray, leeway: float | None
+) -> list[_Best]:
+    """For each row of `wanted`: the dump as it stands, unless a mistake is clearly better."""
+    plain, wrong = [_Best(None, _FAR)] * len(wanted), [_Best(None, _FAR)] * len(wanted)
+    whole_spreads = wanted.std(axis=1)
     for view in options:
-        positions = sample[: np.searchsorted(sample, view.values.size)]
-        got = view.values[positions]
-        for at, values in enumerate(wanted):
-            values = values[: positions.size]
-            fit = replace(none, view=view, distance=rms(got - values))
-            if leeway and view.levels is not None and (line := _line(got, values, output.level, leeway)):
-                refitted = replace(view, values=view.values * line[0] + line[1])
-                fit = Fit(
-                    none.dump, none.output, refitted, rms(got * line[0] + line[1] - values), refitted=True
-                )
+        got = view.values[sample[: np.searchsorted(sample, view.values.size)]]
+        part = wanted[:, : got.size]
+        spreads = whole_spreads if got.size in (0, sample.size) else part.std(axis=1)
+        gaps = part - got
+        errors = np.sqrt(np.einsum("ij,ij->i", gaps, gaps) / max(got.size, 1))
+        for at, error in enumerate(errors.tolist()):
+            best = _Best(view, error)
+            if leeway and view.quantized:
+                best = _refitted(view, got, part[at], output.level, leeway) or best
             if view.cause is None:
-                plain[at] = min(plain[at], fit, key=lambda fit: fit.distance)
-            elif fit.distance < wrong[at].distance and (plain[at].view is None or _explains(fit, values)):
-                wrong[at] = fit
+                plain[at] = best if best.error < plain[at].error else plain[at]
+            elif best.error < wrong[at].error:
+                has_the_pattern = got.size > 1 and best.error < CLEARLY * spreads[at]  # not just the mean
+                wrong[at] = best if has_the_pattern or plain[at].view is None else wrong[at]
+
+    def is_rounding(right: _Best, values: np.ndarray) -> bool:
+        return bool(
+            right.view and np.abs(right.view.values[sample] - values).max() <= ROUNDING * output.level
+        )
+
     return [
-        mistaken
-        if mistaken.distance < CLEARLY * right.distance and not _rounds_to(right, sample, values, output)
-        else right
+        mistaken if mistaken.error < CLEARLY * right.error and not is_rounding(right, values) else right
         for right, mistaken, values in zip(plain, wrong, wanted, strict=True)
     ]
 
 
-def _explains(fit: Fit, values: np.ndarray) -> bool:
-    """Whether the view has the values' pattern, and not just their mean."""
-    return values.size > 1 and fit.distance < CLEARLY * float(values.std())
-
-
-def _rounds_to(fit: Fit, sample: np.ndarray, values: np.ndarray, output: Expected) -> bool:
-    return fit.view is not None and np.abs(fit.view.values[sample] - values).max() <= ROUNDING * output.level
-
-
-def _line(got: np.ndarray, values: np.ndarray, level: float, leeway: float) -> tuple[float, float] | None:
-    """The gain and offset that give `got` the mean and spread of `values`, if another encoding could."""
-    if got.size < 8 or not got.std():
+def _refitted(view: View, got: np.ndarray, values: np.ndarray, level: float, leeway: float) -> _Best | None:
+    """The view with the mean and spread of `values`, if another encoding could give it those."""
+    if got.size < 8 or not (spread := got.std()):
         return None
-    gain = float(values.std() / got.std())
+    gain = float(values.std() / spread)
     offset = float(values.mean() - gain * got.mean())
-    return (
-        (gain, offset) if 1 / leeway <= gain <= leeway and abs(offset) <= 128 * level * (leeway - 1) else None
-    )
+    if not 1 / leeway <= gain <= leeway or abs(offset) > 128 * level * (leeway - 1):
+        return None
+    refitted = replace(view, values=view.values * gain + offset, refitted=True)
+    return _Best(refitted, rms(got * gain + offset - values))
 
 
 def _assign(question: Question, table: dict[tuple[int, int], Fit]) -> list[Fit]:

@@ -84,6 +84,11 @@ def _reordered(shape: Shape, layout: Layout | None, listed: Shape) -> tuple[Rela
 
         exchange = str.maketrans("hw", "wh")
         moved = f"a real layout change: it is {other.upper()} there and {own.upper()} in the model"
+        if is_in(other) and is_in(own.translate(exchange)):
+            return (
+                "layout",
+                f"either {other.upper()} or height and width exchanged: two axes are equally long",
+            )
         if is_in(other):
             return "layout", moved
         if is_in(own.translate(exchange)):

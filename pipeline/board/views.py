@@ -28,7 +28,8 @@ class View:
     cause: OutputCause | None = None
     finding: str = ""
     fix: str = ""
-    levels: np.ndarray | None = None  # the integers that the values were made from
+    quantized: bool = False  # the dump held levels, and the values rest on a scale and zero point
+    refitted: bool = False  # those were estimated from the values
 
 
 def views(dump: Dump, output: Expected, *, may_be_short: bool) -> Iterator[View]:
@@ -60,7 +61,7 @@ def _as_written(reading: np.ndarray, output: Expected, is_raw: bool) -> Iterator
         return
     for encoding in output.encodings:
         if not is_raw or reading.dtype == encoding.dtype:
-            yield View(encoding.dequantize(reading), levels=reading)
+            yield View(encoding.dequantize(reading), quantized=True)
 
 
 def _still_quantized(reading: np.ndarray, output: Expected) -> Iterator[View]:
@@ -83,7 +84,7 @@ def _still_quantized(reading: np.ndarray, output: Expected) -> Iterator[View]:
         for finding, levels in candidates.items():
             in_range = bounds.min - 0.5 < levels.min() and levels.max() < bounds.max + 0.5
             if in_range and np.abs(levels - np.rint(levels)).max() < 0.1:
-                yield View(encoding.dequantize(levels), "not-dequantized", finding, fix, levels)
+                yield View(encoding.dequantize(levels), "not-dequantized", finding, fix, quantized=True)
 
 
 def _other_sign(levels: np.ndarray, encoding: Encoding) -> np.ndarray:

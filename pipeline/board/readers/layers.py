@@ -1,6 +1,7 @@
 """The shape of each layer of Acuity's JSON, which holds only input shapes and parameters."""
 
 import graphlib
+import itertools
 import math
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -89,10 +90,55 @@ def _pad(p: Parameters, shapes: list[Shape]) -> list[Shape]:
     return [tuple(length + sum(pads) for length, pads in zip(shapes[0], p["padding_value"], strict=True))]
 
 
+def _strided_slice(p: Parameters, shapes: list[Shape]) -> list[Shape]:
+    if p["slice_ellipsis_mask"] or p["slice_new_axis_mask"] or p["slice_shrink_axis_mask"]:
+        return []
+
+    def bound(which: str, axis: int) -> int | None:
+        return None if p[f"slice_{which}_mask"] >> axis & 1 else p[f"slice_{which}"][axis]
+
+    cuts = [
+        slice(bound("begin", axis), bound("end", axis), step) for axis, step in enumerate(p["slice_strides"])
+    ]
+    return [tuple(len(range(length)[cut]) for length, cut in zip(shapes[0], cuts, strict=True))]
+
+
+def _split(p: Parameters, shapes: list[Shape]) -> list[Shape]:
+    edges = [0, *p["slices"], shapes[0][p["dim"]]]
+    return [_with(shapes[0], p["dim"], end - start) for start, end in itertools.pairwise(edges)]
+
+
+def _reduce(p: Parameters, shapes: list[Shape]) -> list[Shape]:
+    axes = {axis % len(shapes[0]) for axis in p["axis_list"]}
+    kept = [(axis, length) for axis, length in enumerate(shapes[0]) if p["keep_dims"] or axis not in axes]
+    return [tuple(1 if axis in axes else length for axis, length in kept)]
+
+
+def _gather(p: Parameters, shapes: list[Shape]) -> list[Shape]:
+    (shape, indices), axis = shapes, p["axis"] % len(shapes[0])
+    return [] if p.get("batch_dims") else [shape[:axis] + indices + shape[axis + 1 :]]
+
+
+def _matmul(p: Parameters, shapes: list[Shape]) -> list[Shape]:
+    a, b = shapes
+    rows, columns = a[-1 if p["transpose_a"] else -2], b[-2 if p["transpose_b"] else -1]
+    return [(*np.broadcast_shapes(a[:-2], b[:-2]), rows, columns)]
+
+
+def _space_to_depth(p: Parameters, shapes: list[Shape]) -> list[Shape]:
+    (batch, height, width, channels), (down, across) = shapes[0], p["block_size"]
+    return [(batch, height // down, width // across, channels * down * across)]
+
+
+def _depth_to_space(p: Parameters, shapes: list[Shape]) -> list[Shape]:
+    (batch, height, width, channels), block = shapes[0], int(p["block_size"])
+    return [(batch, height * block, width * block, channels // block**2)]
+
+
 _UNARY = """output relu relun leakyrelu prelu elu sigmoid hard_sigmoid swish hard_swish mish gelu tanh
     softrelu softmax log_softmax exp log sqrt rsqrt abs neg erf floor clipbyvalue cast dtype_converter dropout
     noop batchnormalize instancenormalize layernormalize l2normalize localresponsenormalization"""
-_BROADCAST = "add subtract multiply divide real_div pow minimum maximum"
+_BROADCAST = "add subtract multiply divide real_div pow minimum maximum eltwise"
 
 _RULES: dict[str, Rule] = {
     **dict.fromkeys(_UNARY.split(), lambda _, shapes: [shapes[0]]),
@@ -107,4 +153,17 @@ _RULES: dict[str, Rule] = {
     "reshape": _reshape,
     "slice": _slice,
     "pad": _pad,
+    "stridedslice": _strided_slice,
+    "split": _split,
+    "gather": _gather,
+    "matmul": _matmul,
+    "space2depth": _space_to_depth,
+    "depth2space": _depth_to_space,
+    "squeeze": lambda p, shapes: _reduce(p | {"keep_dims": False}, shapes),
+    "argmax": lambda p, shapes: _reduce({"axis_list": [p["axis"]], "keep_dims": False}, shapes),
+    "tile": lambda p, shapes: [tuple(a * int(b) for a, b in zip(shapes[0], p["multiples"], strict=True))],
+    "expand_broadcast": lambda p, shapes: [np.broadcast_shapes(shapes[0], tuple(p["shape"]))],
+    "image_resize": lambda p, shapes: [(shapes[0][0], *p["new_size"], shapes[0][3])],
+    "fullconnect": lambda p, shapes: [(*shapes[0][: p.get("axis", 1)], p["weights"])],
+    **dict.fromkeys(("reducemean", "reducesum", "reducemax", "reducemin"), _reduce),
 }
