@@ -1,6 +1,7 @@
 import sys
 from dataclasses import dataclass
 
+import onnx
 import pytest
 
 from pipeline.cli import main
@@ -42,5 +43,17 @@ def prep(monkeypatch, capsys):
         with pytest.raises(SystemExit) as stop:
             main()
         return Finished(stop.value.code or 0, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def run_config(prep, tmp_path):
+    """Runs `prep run` on a model and the rest of a config, into tmp_path/out."""
+
+    def run(model, sections="", *arguments):
+        onnx.save(model, tmp_path / "net.onnx")
+        (tmp_path / "net.toml").write_text(f'[model]\npath = "net.onnx"\n{sections}', encoding="utf-8")
+        return prep("run", tmp_path / "net.toml", "--out", tmp_path / "out", *arguments)
 
     return run

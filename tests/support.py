@@ -5,9 +5,12 @@ from pathlib import Path
 import numpy as np
 import onnx
 
+from pipeline.fit import Size
 from pipeline.graph.infer import with_shapes
 from pipeline.graph.ports import dtype_of, shape_of
+from pipeline.images import encode
 from pipeline.runtime import Session
+from pipeline.verify.samples import noise_picture
 
 ROOT = Path(__file__).resolve().parent.parent
 SHARED = ROOT.parent / "shared"
@@ -34,3 +37,27 @@ def noise_for(model, seed=0):
 
 def outputs_of(model, feeds):
     return list(Session(model)(feeds).values())
+
+
+def small_net(height=8, width=12, channels=3, layout="nchw", opset=11, batch=1):
+    """A zero-padded Conv and a Relu, from input "x" to output "y"."""
+    shape = [batch, channels, height, width] if layout == "nchw" else [batch, height, width, channels]
+    planar = "p = Identity(x)" if layout == "nchw" else "p = Transpose<perm=[0,3,1,2]>(x)"
+    return build(
+        f"""net (float[{",".join(map(str, shape))}] x) => (float[?,?,?,?] y) {{
+            {planar}
+            c = Conv<pads=[1,1,1,1]>(p, w)
+            y = Relu(c)
+        }}""",
+        opset,
+        w=random(4, channels, 3, 3),
+    )
+
+
+def write_pictures(folder, count=4, seed=0):
+    """PNG files of different sizes and colours."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for number in range(count):
+        picture = noise_picture(Size(40 + 7 * (number % 5), 70 - 9 * (number % 4)), seed + number)
+        (folder / f"{number:03}.png").write_bytes(encode(picture))
+    return folder

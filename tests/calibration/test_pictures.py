@@ -1,0 +1,102 @@
+import cv2
+import numpy as np
+import pytest
+from PIL import Image
+
+from pipeline import limits
+from pipeline.calibration.choose import choose
+from pipeline.calibration.find import find_pictures
+from pipeline.errors import Refused
+from pipeline.fit import Size
+from pipeline.images import encode, read_picture
+from pipeline.verify.samples import noise_picture
+from tests.support import write_pictures
+
+PICTURE = noise_picture(Size(12, 20), 0)
+
+
+def test_pictures_as_people_save_them_read_like_clean_ones(tmp_path):
+    clean = Image.fromarray(PICTURE)
+    upright = Image.Exif()
+    upright[0x0112] = 6
+    clean.convert("RGBA").save(tmp_path / "alpha, with spaces.png")
+    clean.save(tmp_path / "照片.webp", lossless=True)
+    clean.transpose(Image.Transpose.ROTATE_90).save(tmp_path / "turned.PNG", exif=upright)
+    cv2.imwrite(str(tmp_path / "deep.png"), PICTURE[..., ::-1].astype(np.uint16) * 257)
+    assert len(find_pictures(tmp_path)) == 4
+    for path in find_pictures(tmp_path):
+        np.testing.assert_array_equal(read_picture(path), PICTURE, path.name)
+    for mode in ("L", "P"):
+        clean.convert(mode).save(tmp_path / "other.png")
+        np.testing.assert_array_equal(
+            read_picture(tmp_path / "other.png"), clean.convert(mode).convert("RGB")
+        )
+
+
+@pytest.mark.parametrize("suffix", [".jpg", ".png", ".webp", ".bmp"])
+@pytest.mark.parametrize("share", [0, 0.01, 0.5, 0.9])
+def test_a_cut_off_picture_is_named(tmp_path, suffix, share):
+    data = encode(noise_picture(Size(64, 64), 0), suffix)
+    (tmp_path / f"half{suffix}").write_bytes(data[: int(len(data) * share)])
+    with pytest.raises(Refused, match=f"half{suffix}. is cut off"):
+        read_picture(tmp_path / f"half{suffix}")
+
+
+def test_a_huge_picture_is_refused_from_its_header(tmp_path):
+    (tmp_path / "huge.ppm").write_bytes(b"P6 30000 30000 255 ")
+    with pytest.raises(Refused, match=f"900000000 pixels is over the limit of {limits.PICTURE_PIXELS}"):
+        read_picture(tmp_path / "huge.ppm")
+
+
+def test_a_folder_gives_its_pictures_and_nothing_else(tmp_path):
+    wanted = find_pictures(write_pictures(tmp_path / "a", 2))
+    write_pictures(tmp_path / ".thumbnails", 1)
+    for junk in ("Thumbs.db", "._000.png", "labels.txt"):
+        (tmp_path / junk).write_text("junk")
+    assert find_pictures(tmp_path) == wanted
+
+
+def test_a_list_as_people_save_it(tmp_path):
+    wanted = find_pictures(write_pictures(tmp_path / "my, pictures", 3))
+    lines = [
+        "\ufeffmy, pictures/000.png ",
+        "",
+        "# more",
+        '"my, pictures\\001.png"',
+        "./my, pictures/002.png, 813",
+    ]
+    (tmp_path / "list.txt").write_bytes("\r\n".join(lines).encode())
+    assert find_pictures(tmp_path / "list.txt") == wanted
+
+
+@pytest.mark.parametrize(
+    ("line", "message"), [("000.PNG", 'nearest is "000.png"'), (r"D:\a.png", "Windows drive")]
+)
+def test_a_wrong_line_is_named(tmp_path, line, message):
+    (write_pictures(tmp_path, 1) / "list.txt").write_text(f"000.png\n{line}\n")
+    with pytest.raises(Refused, match=f"line 2 .*{message}"):
+        find_pictures(tmp_path / "list.txt")
+
+
+def test_too_many_pictures_are_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "PICTURES_LISTED", 3)
+    with pytest.raises(Refused, match="over the limit of 3"):
+        find_pictures(write_pictures(tmp_path, 5))
+
+
+def test_duplicates_are_dropped_and_never_measured_on(tmp_path):
+    for number in range(8):
+        picture = noise_picture(Size(480, 640), number)
+        (tmp_path / f"{number}.png").write_bytes(encode(picture))
+        (tmp_path / f"{number} copy.jpg").write_bytes(encode(picture, ".jpg"))
+    choice = choose(find_pictures(tmp_path), 100, hold_back=True)
+    assert sorted(path.name[0] for path in choice.calibration + choice.unseen) == list("01234567")
+    assert len(choice.unseen) == 2
+
+
+def test_the_rare_kind_of_picture_is_taken(tmp_path):
+    for number in range(40):
+        picture = noise_picture(Size(32, 32), number)
+        (tmp_path / f"{number:02}.png").write_bytes(encode(picture // 8 if number == 17 else picture))
+    choice = choose(find_pictures(tmp_path), 4, hold_back=False)
+    assert len(choice.calibration) == 4 and tmp_path / "17.png" in choice.calibration
