@@ -86,9 +86,16 @@ def _with_preparations(wiring: Wiring, forced: set[int], body: set[int]) -> set[
     for at in reversed(range(len(wiring.nodes))):
         if at in body or not outputs.isdisjoint(wiring.nodes[at].output):
             continue
-        if tail.issuperset(wiring.after(at)) and not (wiring.is_live(at) and roles.is_finish(wiring, at)):
+        if tail.issuperset(wiring.after(at)) and not _is_worth_keeping(wiring, at, tail):
             tail.add(at)
     return tail
+
+
+def _is_worth_keeping(wiring: Wiring, at: int, tail: set[int]) -> bool:
+    """A layer's finish is, unless the tail reads its input too, as when a MaxPool finds peaks."""
+    if not wiring.is_live(at) or not roles.is_finish(wiring, at):
+        return False
+    return any(tail.isdisjoint(wiring.readers[name]) for name in wiring.live_reads(at))
 
 
 def _sigmoids_to_keep(
@@ -115,6 +122,7 @@ def _sigmoids_to_keep(
         notes.append(
             f"{'after' if keep else 'before'} the Sigmoid of {', '.join(map(quoted, paths))}: "
             f"in uint8 the scores' RMS error is {before:.2g} before it and {after:.2g} after"
+            + (", too small a gain to count on" if after < before and not keep else "")
         )
     return kept, notes
 

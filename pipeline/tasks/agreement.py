@@ -17,7 +17,7 @@ METRICS: dict[TaskName, str] = {
     "segment": "mean IoU",
 }
 
-SLACK = 0.45  # a box that lacks this much IoU earns 1/e of its credit
+SLACK = 0.5  # a box that lacks this much IoU earns 1/e of its credit
 RARE = 0.005  # a class on a smaller share of the cells counts in proportion
 FEW_OBJECTS = 5
 

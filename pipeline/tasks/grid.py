@@ -5,8 +5,9 @@ import numpy as np
 from pipeline.fit import Size
 
 _STRIDES = (4, 8, 16, 32, 64, 128)
-# Every run of neighbouring strides, the usual ones first.
-_PYRAMIDS = [(8, 16, 32), (8, 16, 32, 64)] + [
+USUAL = [(8, 16, 32), (8, 16, 32, 64), (4, 8, 16, 32), (16, 32)]
+# Then every run of neighbouring strides.
+_PYRAMIDS = USUAL + [
     _STRIDES[first:last] for first in range(4) for last in range(first + 1, len(_STRIDES) + 1)
 ]
 

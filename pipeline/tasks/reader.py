@@ -93,11 +93,11 @@ def _by_shape(outputs: list[np.ndarray], network: Size) -> TaskName | None:
     """Only each task's usual form counts here, though its decoder takes others."""
     first = outputs[0]
     if first.ndim == 3 and first.dtype.kind == "f":
-        if grid.strides_for(first.shape[1], network, anchors=3):
+        if grid.strides_for(first.shape[1], network, anchors=3) in grid.USUAL:
             return "yolov5"
-        if first.shape[2] > first.shape[1] and grid.strides_for(first.shape[2], network):
+        if first.shape[2] > first.shape[1] and grid.strides_for(first.shape[2], network) in grid.USUAL:
             return "yolov8"
-        if len(outputs) == 1 and grid.strides_for(first.shape[1], network):
+        if len(outputs) == 1 and grid.strides_for(first.shape[1], network) in grid.USUAL:
             return "yolox"
     if (scores := dense.channels_first(first, network)) is not None:
         # One or three float channels may be a picture or a depth map, and a small map may be a heat map.

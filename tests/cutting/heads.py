@@ -77,7 +77,8 @@ def decoded_yolox(in_place=False):
     return build(
         f"""g (float[1,3,4,6] x) => (float y) {{
             box = Conv(x, w4)  obj = Conv(x, w1)  cls = Conv(x, w3)  p = Sigmoid(obj)  q = Sigmoid(cls)
-            level = Concat<axis=1>(box, p, q)  flat = Reshape(level, shape)  rows = Transpose<perm=[0,2,1]>(flat)
+            level = Concat<axis=1>(box, p, q)  flat = Reshape(level, shape)
+            rows = Transpose<perm=[0,2,1]>(flat)
             xy, wh, rest = Split<axis=2, split=[2,2,4]>(rows)
             moved = Add(xy, grid)  centres = Mul(moved, stride)  grown = Exp(wh)  sides = Mul(grown, stride)
             {join}
@@ -106,7 +107,8 @@ def yolov8(projection="Conv"):
             level0 = Concat<axis=1>(box0, cls0)  level1 = Concat<axis=1>(box1, cls1)
             flat0 = Reshape(level0, rows)  flat1 = Reshape(level1, rows)  all = Concat<axis=2>(flat0, flat1)
             box, cls = Split<axis=1>(all, parts)
-            four = Reshape(box, by_side)  {dfl}  means = {projection}(shares, ramp)  sides = Reshape(means, plain)
+            four = Reshape(box, by_side)  {dfl}
+            means = {projection}(shares, ramp)  sides = Reshape(means, plain)
             near, far = Split<axis=1>(sides)  low = Sub(points, near)  high = Add(points, far)
             corners = Concat<axis=1>(low, high)  boxes = Mul(corners, strides)
             scores = Sigmoid(cls)  y = Concat<axis=1>(boxes, scores)

@@ -85,6 +85,16 @@ def test_a_layer_keeps_its_activation(finish):
     assert ends(verified_cut(model)) == ["h"]
 
 
+def test_peak_finding_leaves_with_its_pool():
+    model = build(
+        """g (float[1,3,4,6] x) => (float y) {
+            c = Conv(x, w)  heat = Sigmoid(c)  most = MaxPool<kernel_shape=[3,3], pads=[1,1,1,1]>(heat)
+            peak = Equal(heat, most)  mask = Cast<to=1>(peak)  y = Mul(heat, mask) }""",
+        w=filters(2),
+    )
+    assert ends(verified_cut(model)) == ["c"]
+
+
 def test_an_output_that_needs_no_tail_passes_through():
     model = build(
         """g (float[1,3,4,6] x) => (float scores, float boxes, float c) {
@@ -117,7 +127,8 @@ def test_the_side_of_a_sigmoid_is_simulated(bulk, end):
 def measuring(size, measured):
     return build(
         f"""g (float[1,3,{size}] x) => (float y) {{
-            c = Conv(x, w)  shape = Shape({measured})  lengths = Cast<to=1>(shape)  height = Gather(lengths, two)
+            c = Conv(x, w)  shape = Shape({measured})  lengths = Cast<to=1>(shape)
+            height = Gather(lengths, two)
             flat = Reshape(c, rows)  grown = Exp(flat)  y = Mul(grown, height) }}""",
         w=filters(2),
         two=np.int64(2),

@@ -75,7 +75,8 @@ def test_a_free_size_is_not_frozen_at_the_sample():
 def test_refusals(cut, message):
     model = build(
         """g (float[1,3,4,6] x) => (float y) {
-            [Conv_7] head0 = Conv(x, w)  sum = Add(head0, x)  shape = Shape(sum)  y = Reshape(sum, shape) }""",
+            [Conv_7] head0 = Conv(x, w)  sum = Add(head0, x)
+            shape = Shape(sum)  y = Reshape(sum, shape) }""",
         w=filters(3),
     )
     with pytest.raises(Refused, match=f"^outputs.cut: .*{message}"):

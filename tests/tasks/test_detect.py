@@ -92,9 +92,10 @@ def test_nms_is_by_class_and_the_threshold_is_the_callers():
     rows = np.array(
         [[[0, 0, 9, 9, 0.9, 0], [0, 0, 9, 10, 0.8, 0], [0, 0, 9, 9, 0.7, 1], [9, 9, 12, 12, 0.02, 0]]]
     )
-    assert read("yolov8", rows).scores.tolist() == [0.9, 0.7]
-    assert read("yolov8", rows, score=0.01).scores.tolist() == [0.9, 0.7, 0.02]
-    assert read("yolov8", rows).above(0.8).scores.tolist() == [0.9]
+    rows = np.pad(rows, [(0, 0), (0, 296), (0, 0)])  # as many as there are cells at stride 32
+    assert read("yolov8", rows, network=Size(480, 640)).scores.tolist() == [0.9, 0.7]
+    assert read("yolov8", rows, network=Size(480, 640), score=0.01).scores.tolist() == [0.9, 0.7, 0.02]
+    assert read("yolov8", rows, network=Size(480, 640)).above(0.8).scores.tolist() == [0.9]
 
 
 @pytest.mark.parametrize("value", [0, np.nan])
