@@ -1,0 +1,78 @@
+"""The host code of folders that `prep run` wrote."""
+
+import json
+
+import numpy as np
+import onnx
+import pytest
+
+from pipeline.fit import Size
+from pipeline.images import read_picture
+from pipeline.manifest import read_manifest
+from pipeline.runtime import Session
+from pipeline.stages import cut
+from pipeline.tasks import Reader
+from tests.cutting import heads
+from tests.host.bench import PIXELS, prepare, preprocessing, write_picture
+from tests.host.test_tail import in_c, in_python
+from tests.support import ROOT, noise_for, outputs_of
+
+DETECTORS = {
+    "yolox": ("yolox_nano", 416, 'color = "bgr"\nfit = "letterbox"'),
+    "yolov5": ("yolov5n", 640, 'color = "rgb"\ndivide_by = 255\nfit = "letterbox-center"'),
+}
+
+
+@pytest.mark.parametrize("task", ["yolox", pytest.param("yolov5", marks=pytest.mark.slow)])
+def test_the_same_boxes_as_the_float_model_on_a_real_photo(task, shared, prep, bench, tmp_path):
+    name, side, keys = DETECTORS[task]
+    source, out = shared / f"models/{name}.onnx", tmp_path / "out"
+    (tmp_path / "job.toml").write_text(
+        f'[model]\npath = "{source}"\n[preprocess]\n{keys}\npad = 114\n'
+        f'[outputs]\ntask = "{task}"\ncut = "auto"\n[target]\nboard = "vim3"\n'
+    )
+    assert prep("run", tmp_path / "job.toml", "--out", out).status == 0
+    given = read_manifest(out).preprocessing
+    picture = read_picture(sorted((shared / "coco/val/images").iterdir())[0])
+
+    original = Session(onnx.load(source))
+    tensor = given.as_trained(given.to_frame(picture), "nchw")
+    if onnx.load(source).graph.input[0].type.tensor_type.elem_type == onnx.TensorProto.FLOAT16:
+        tensor = tensor.astype(np.float16)
+    wanted = Reader(task, Size(side, side)).read(original({original.inputs[0]: tensor})).above(0.3)
+
+    printed = bench(PIXELS, folder=out).run(write_picture(tmp_path / "photo.ppm", picture)).numbers()
+    slack = 0.06 if task == "yolox" else 1  # the original YOLOv5n computes in float16
+    assert len(printed) >= 3
+    np.testing.assert_array_equal(printed[:, 0], wanted.classes)
+    np.testing.assert_allclose(printed[:, 1], wanted.scores, atol=slack / 100)
+    np.testing.assert_allclose(
+        printed[:, 2:], given.boxes_back(wanted.boxes, Size(*picture.shape[:2])), atol=slack
+    )
+
+
+@pytest.mark.slow
+def test_the_samples_dumps_are_a_match_for_prep_board_compare(prep, bench, tmp_path):
+    out = tmp_path / "out"
+    assert prep("run", ROOT / "configs/yolox_vim3.toml", "--out", out).status == 0
+    manifest = read_manifest(out)
+    board = bench(
+        manifest.inputs[0].encoding, [port.encoding or "float16" for port in manifest.outputs], folder=out
+    )
+    board.model = onnx.load(out / "model.sim.onnx")
+    assert len(board.run(out / "board/input0.bin", "--dump", tmp_path / "dumps").numbers())
+    assert board.fed.tobytes() == (out / "board/input0.bin").read_bytes()
+    compared = prep("board", "compare", out, *sorted((tmp_path / "dumps").iterdir()), "--json")
+    assert json.loads(compared.out)["cause"] == "match"
+
+
+@pytest.mark.parametrize("run", [in_c, in_python])
+@pytest.mark.parametrize(
+    "model", [heads.decoded_yolox(in_place=True), heads.yolov8(), heads.yolov8("MatMul")], ids=range(3)
+)
+def test_what_the_cut_stage_takes_off_is_put_back(model, run, tmp_path):
+    feeds = noise_for(model)
+    outcome = cut.apply(model, "auto", [feeds])
+    assert prepare(tmp_path, outcome.model, preprocessing(4, 6), tail=outcome.claim.tail) == []
+    (got,) = run(tmp_path, outputs_of(outcome.model, feeds))
+    np.testing.assert_allclose(got.ravel(), outputs_of(model, feeds)[0].ravel(), 1e-4, 1e-4)
