@@ -1,0 +1,135 @@
+"""One pass over the graph, which follows the input's axes through every node."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import onnx_ir as ir
+
+from pipeline.graph.edit import attribute, constant_of
+from pipeline.graph.ports import ImageInput
+from pipeline.resize import values
+from pipeline.resize.axes import Axis, Shape, Source, fixed, follows, moves
+from pipeline.resize.rules import RULES
+from pipeline.resize.rules.arrange import reduced_axes
+from pipeline.resize.walk import Tensor, Unexplained, Walk
+
+_PICKS = frozenset(
+    "Compress Gather GatherElements GatherND NonMaxSuppression NonZero RoiAlign Unique".split()
+)
+_ARITHMETIC = frozenset({"Mul", "Div", "Mod", "Clip", "Min", "Max", "Sub"})
+
+
+def follow(model: ir.Model, image: ImageInput, walk: Walk, *, lenient: bool = False) -> Walk:
+    """Fills in `walk`. `lenient` passes over nodes that no rule explains, and over all that follows them."""
+    _enter(model.graph, image, walk)
+    for node in model.graph:
+        inputs = [walk.tensors[value] for value in node.inputs if value is not None]
+        try:
+            outputs = _outputs(walk, node, inputs, model.opset_imports.get("", 0))
+        except Unexplained as stop:
+            if not lenient or stop.ratio is not None:
+                raise
+            outputs = [Tensor(None)] * len(node.outputs)
+        for value, tensor in zip(node.outputs, outputs, strict=True):
+            walk.tensors[value] = _registered(walk, value, tensor)
+    return walk
+
+
+def _enter(graph: ir.Graph, image: ImageInput, walk: Walk) -> None:
+    for value in graph.initializers.values():
+        array = constant_of(value)
+        walk.tensors[value] = Tensor(None) if array is None else values.known(array, array)
+    picture = next(value for value in graph.inputs if value.name == image.name)
+    assert picture.shape is not None
+    sides = {letter: (part,) for letter, part in walk.sides.items()}
+    shape = tuple(
+        sides.get(letter) or fixed(dim if isinstance(dim, int) else 3)
+        for letter, dim in zip(image.layout, picture.shape, strict=True)
+    )
+    named = {str(dim): axis for dim, axis in zip(picture.shape, shape, strict=True) if _is_named(dim)}
+    for value in graph.inputs:
+        walk.tensors[value] = _registered(
+            walk, value, Tensor(shape if value is picture else _declared(value, named))
+        )
+
+
+def _is_named(dim: int | ir.SymbolicDim) -> bool:
+    return isinstance(dim, ir.SymbolicDim) and dim.value is not None
+
+
+def _declared(value: ir.Value, named: Mapping[str, Axis]) -> Shape | None:
+    if value.shape is None or not all(isinstance(dim, int) or str(dim) in named for dim in value.shape):
+        return None
+    return tuple(fixed(dim) if isinstance(dim, int) else named[str(dim)] for dim in value.shape)
+
+
+def _outputs(walk: Walk, node: ir.Node, inputs: list[Tensor], opset: int) -> list[Tensor]:
+    count = len(node.outputs)
+    if node.op_type == "Constant" and (array := constant_of(node.outputs[0])) is not None:
+        return [values.known(array, array)]
+    rule = RULES.get(node.op_type) if node.domain in ("", "ai.onnx") else None
+    inner = [walk.tensors[value] for value in _read_inside(node) if value in walk.tensors]
+    if node.op_type in ("Shape", "Size"):
+        return [Tensor(None) if inputs[0].shape is None else values.measure(walk, node)]
+    if inputs and not inner and not node.domain and all(tensor.old is not None for tensor in inputs):
+        return values.evaluate(walk, node, opset)
+    moving = any(tensor.computed or follows(*tensor.shape or ()) for tensor in inputs + inner)
+    lost = any(tensor.shape is None for tensor in inputs + inner)
+    shapes: Shape | list[Shape | None] | None
+    if rule and (not lost or node.op_type in _PICKS):
+        shapes = rule(walk, node)
+    elif any(follows(*tensor.shape or ()) for tensor in inputs + inner) or (moving and not lost):
+        reason = "meets a tensor whose shape depends on the picture" if rule else "has no rule for a new size"
+        raise Unexplained(node, reason)
+    else:
+        shapes = [None if lost else _declared(value, {}) for value in node.outputs]
+    if node.op_type in _ARITHMETIC:
+        for slot in range(len(node.inputs)):
+            tensor = walk.tensor(node, slot)
+            if tensor and tensor.old is not None and 0 < tensor.old.size <= 8 and not tensor.computed:
+                walk.scalars.append((node, slot))
+    shapes = shapes if isinstance(shapes, list) else [shapes] * count
+    sums: Axis = ()
+    if node.op_type == "ReduceSum" and not lost:
+        sums = inputs[0].sums + sum((walk.shape(node)[index] for index in reduced_axes(walk, node)), ())
+    return [
+        Tensor(shape, indexes=_indexes(walk, node, inputs, output), sums=sums if moves(sums) else ())
+        for output, shape in enumerate(shapes)
+    ]
+
+
+def _read_inside(node: ir.Node) -> list[ir.Value]:
+    """What the branches of an If or the body of a Loop read and give."""
+    if node.op_type not in ("If", "Loop", "Scan"):
+        return []
+    graphs = [item.as_graph() for item in node.attributes.values() if item.type == ir.AttributeType.GRAPH]
+    reads = [value for graph in graphs for inner in graph.all_nodes() for value in inner.inputs if value]
+    return reads + [value for graph in graphs for value in graph.outputs]
+
+
+def _indexes(walk: Walk, node: ir.Node, inputs: list[Tensor], output: int) -> Axis:
+    """The moving axis whose positions an output holds."""
+    shape, op = inputs[0].shape if inputs else None, node.op_type
+    if shape and (op in ("ArgMax", "ArgMin") or (op == "TopK" and output == 1)):
+        axis = shape[attribute(node, "axis", -1 if op == "TopK" else 0)]
+    elif shape and op in ("NonMaxSuppression", "NonZero"):
+        axis = next((axis for axis in reversed(shape) if moves(axis)), ())
+    else:
+        carriers = inputs[:1] if op in _PICKS else inputs
+        return next((tensor.indexes for tensor in carriers if tensor.indexes), ())
+    return axis if moves(axis) else ()
+
+
+def _registered(walk: Walk, value: ir.Value, tensor: Tensor) -> Tensor:
+    """Notes the tensor's maps, and makes it the place to read the lengths that it is the first to have."""
+    if tensor.shape is None or tensor.old is not None:
+        return tensor
+    shape = list(tensor.shape)
+    for index, axis in enumerate(tensor.shape):
+        part = axis[0]
+        if part.role and len(axis) == 1:
+            if part.source is None:
+                shape[index] = (replace(part, source=Source(value, index)),)
+            if part not in (maps := walk.maps[part.role, part.old]):
+                maps.append(shape[index][0])
+    return replace(tensor, shape=tuple(shape))

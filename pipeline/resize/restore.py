@@ -1,0 +1,56 @@
+"""Changes a resized model back, which is how a change of size is tested."""
+
+import onnx
+import onnx_ir as ir
+
+from pipeline.graph.edit import Draft
+from pipeline.graph.ports import ImageInput
+from pipeline.resize.axes import SIDES
+from pipeline.resize.change import Result, Size
+from pipeline.resize.plan import Lengths, Planner
+from pipeline.resize.walk import Site, Slot, Stop
+from pipeline.resize.write import set_input, set_values
+
+
+def change_back(
+    original: onnx.ModelProto, result: Result, image: ImageInput, old: Lengths, after: Size
+) -> onnx.ModelProto:
+    """The new model at the old size, by the same rules.
+
+    The new model may hide what the old one showed: at an even size SAME padding looks like none, and on a map
+    of one cell a grid has no step. Where it reads otherwise, the first reading is worked out for the old size.
+    """
+    draft = Draft(result.model)
+    set_input(draft, image, old)
+    new = {role: length if isinstance(length, int) else old[role] for role, length in after.items()}
+    if new == old:  # axes were only freed, so it must hold as it is
+        return draft.finish()
+    moving = frozenset(role for role in SIDES if after[role] != old[role])
+    edits = _by_place(result.edits)
+    try:
+        found = _by_place(
+            [site for site in Planner(draft.model, image, moving).walk(new, old).sites if site.changed]
+        )
+    except Stop:
+        found = {}
+    if {place: site.rule for place, site in found.items()} != {
+        place: site.rule for place, site in edits.items()
+    }:
+        found = _by_place(Planner(Draft(original).model, image, moving).walk(old, old, lenient=True).sites)
+    nodes = {node.name: node for node in draft.graph}
+    back = []
+    for (name, slot), site in edits.items():
+        value = found[name, slot].after if (name, slot) in found else site.before
+        if site.node.op_type == "Output":
+            output = next(port for port in draft.graph.outputs if port.name == name)
+            back.append((ir.node("Output", [output]), slot, value))
+        elif name in nodes and not (
+            isinstance(slot, str) and any(isinstance(after[r], str) for r in site.follows)
+        ):
+            back.append((nodes[name], slot, value))
+    set_values(draft, back)
+    return draft.finish()
+
+
+def _by_place(sites: list[Site]) -> dict[tuple[str | None, Slot], Site]:
+    return {(site.node.name, site.slot): site for site in sites}

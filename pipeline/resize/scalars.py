@@ -1,0 +1,98 @@
+"""Small constants in a head's arithmetic that stand for a length.
+
+No axis leads to these, so their values are looked at, but only where the arithmetic says what they could mean:
+dividing a position in a flattened map, or a sum over a map; and scaling or clipping boxes behind a grid.
+"""
+
+from math import prod
+
+import numpy as np
+import onnx_ir as ir
+
+from pipeline.resize.axes import Axis, follows, leaves, moves
+from pipeline.resize.walk import Tensor, Unexplained, Walk
+
+_SMALLEST_SIDE = 32  # below it, a number equal to the input's length is more likely something else
+_LAYERS = frozenset({"Conv", "ConvTranspose", "Gemm"})
+
+
+def rebuild(graph: ir.Graph, walk: Walk, order: str) -> None:
+    """`order` has the sides that the first two components of a box lie along."""
+    has_boxes = any(follows(*span.shape) - {"n"} for span in walk.spans) or any(
+        tensor.indexes for tensor in walk.tensors.values()
+    )
+    body = _before_layers(graph) if has_boxes else set()
+    for node, slot in walk.scalars:
+        values = walk.tensors[node.inputs[slot]].old  # type: ignore[index]
+        inputs = [walk.tensors[value] for value in node.inputs if value is not None]
+        data = next(tensor for tensor in inputs if tensor.old is None)
+        assert values is not None
+        if node.op_type in ("Mul", "Div", "Mod") and _counts(walk, node, slot, values, data):
+            continue
+        if has_boxes and node not in body and walk.traced:
+            _input_lengths(walk, node, slot, values, order)
+            _require_no_map_length(node, slot, values, data)
+
+
+def _before_layers(graph: ir.Graph) -> set[ir.Node]:
+    body: set[ir.Node] = set()
+    for node in reversed(graph):
+        if node.op_type in _LAYERS or any(reader in body for reader in node.successors()):
+            body.add(node)
+    return body
+
+
+def _stand_in(node: ir.Node, value: float, before: int, after: int) -> float | None:
+    """The new value, if the old one is that length, or the form of it that the operator would use."""
+    forms = [(before, after)]
+    if node.op_type == "Mul":
+        forms.append((1 / before, 1 / after))  # type: ignore[arg-type]
+    if node.op_type in ("Clip", "Min", "Max"):
+        forms.append((before - 1, after - 1))
+    close = 6e-4 if value < 1 and value == np.float16(value) else 1e-6
+    return next((new for old, new in forms if abs(value - old) <= close * old), None)
+
+
+def _counts(walk: Walk, node: ir.Node, slot: int, values: np.ndarray, data: Tensor) -> bool:
+    tails: list[Axis] = [data.indexes[at:] for at in range(len(data.indexes))] + [data.sums]
+    for tail in filter(moves, tails) if values.size == 1 else ():
+        before, after = prod(part.old for part in tail), prod(part.new for part in tail)
+        if before > 1 and (value := _stand_in(node, values.item(), before, after)) is not None:
+            walk.note(
+                node, slot, "constant", "a count of cells", (values, np.full_like(values, value)), [tail]
+            )
+            return True
+    return False
+
+
+def _input_lengths(walk: Walk, node: ir.Node, slot: int, values: np.ndarray, order: str) -> None:
+    sides = [
+        walk.sides[role] for role in order if role in walk.sides and walk.sides[role].old >= _SMALLEST_SIDE
+    ]
+    strides = {part.stride for parts in walk.maps.values() for part in parts}
+    result = []
+    for at, value in enumerate(values.ravel().tolist()):
+        found = [new for side in sides if (new := _stand_in(node, value, side.old, side.new)) is not None]
+        if value != 1 and (not found or (node.op_type == "Mul" and value in strides)):
+            return
+        if len(set(found)) > 1 and values.size == 1:
+            raise Unexplained(
+                node, f"has the constant {value:g}, which may stand for the height or the width"
+            )
+        result.append(found[at % len(found)] if found else value)
+    if (values != 1).any():
+        after = np.array(result, values.dtype).reshape(values.shape)
+        walk.note(node, slot, "constant", "the input's length", (values, after), [tuple(sides)])
+
+
+def _require_no_map_length(node: ir.Node, slot: int, values: np.ndarray, data: Tensor) -> None:
+    lengths = {
+        part.old for axis in data.shape or () for part in leaves(axis) if part.spatial and part.follows
+    }
+    if (
+        node.op_type == "Div"
+        and slot == 1
+        and values.min() > 2
+        and lengths.issuperset(values.ravel().tolist())
+    ):
+        raise Unexplained(node, "divides boxes by the length of their map, so their sizes depend on it too")
