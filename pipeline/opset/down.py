@@ -4,23 +4,22 @@ import numpy as np
 import onnx
 
 from pipeline.graph.edit import constant_of
-from pipeline.opset import resize, windows
+from pipeline.opset import pads, pools, resize
 from pipeline.opset.rule import NoForm, Replacement, Rule, Site, newer
 from pipeline.target import OPSET
 
 REDUCTIONS = (
     "ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd ReduceSumSquare"
 )
-_EVALUATION = "export the model in evaluation mode"
-# They steer training, or types that opset 11 lacks.
+# They steer types that opset 11 lacks.
 _IDLE = {("Cast", "saturate"), ("Cast", "round_mode"), ("Range", "stash_type")}
 
 
-def drop_idle_attributes(site: Site) -> bool:
+def drop_idle_attributes(site: Site) -> None:
     """Removes, in place, the attributes that opset 11 lacks and that ask for what it does anyway."""
     op = site.node.op_type
     if not (onnx.defs.has(op, OPSET) and onnx.defs.has(op, site.opset)):
-        return False
+        return
     known = onnx.defs.get_schema(op, OPSET).attributes
     own = onnx.defs.get_schema(op, site.opset).attributes
     idle = []
@@ -34,7 +33,6 @@ def drop_idle_attributes(site: Site) -> bool:
             idle.append(name)
     for name in idle:
         del site.node.attributes[name]
-    return bool(idle)
 
 
 def _axes_input(site: Site) -> Replacement:
@@ -74,36 +72,22 @@ def _allow_zero(site: Site) -> Replacement:
     return site.again(*site.node.inputs, allowzero=None)
 
 
-def _shape_part(site: Site) -> Replacement:
-    if not site.node.attributes:
-        return None
-    return site.slice(
-        site.op("Shape", site.x), 0, site.attribute("start", 0), site.attribute("end", site.rank())
-    )
-
-
 def _pad_axes(site: Site) -> Replacement:
-    if site.input(3) is None and site.attribute("mode") != "wrap":
-        return site.again(*site.node.inputs[:3]) if len(site.node.inputs) > 3 else None
+    if len(site.node.inputs) < 4 and site.attribute("mode") != "wrap":
+        return None
     given, axes, rank = site.setting(1, "widths"), site.setting(3, "axes"), site.rank()
     widths = np.zeros((2, rank), np.int64)
     if given is not None:
         widths[:, slice(None) if axes is None else axes] = given.reshape(2, -1)
     if site.attribute("mode") == "wrap":
-        return windows.pad_by_copies(site, widths)
+        return pads.gathered(site, widths, "wrap")
     return site.again(site.x, widths.ravel(), site.input(2))
 
 
 def _dropout_inputs(site: Site) -> Replacement:
     if site.setting(2, "training mode"):
-        raise NoForm("is in training mode", _EVALUATION)
+        raise NoForm("is in training mode", "export the model in evaluation mode")
     return site.op("Identity", site.x)
-
-
-def _training_mode(site: Site) -> Replacement:
-    if site.attribute("training_mode"):
-        raise NoForm("is in training mode", _EVALUATION)
-    return None
 
 
 def _exponent_type(site: Site) -> Replacement:
@@ -132,13 +116,6 @@ def _channels_first_blocks(site: Site) -> Replacement:
     return site.op("Gather", site.again(site.x, mode=None)[0], order, axis=1)
 
 
-def _half_pixel_regions(site: Site) -> Replacement:
-    """The attribute's default is not what opset 11 does, so it is not idle when left out."""
-    if site.attribute("coordinate_transformation_mode") != "output_half_pixel":
-        raise NoForm("uses half-pixel coordinates, which opset 11 does not have")
-    return site.again(*site.node.inputs, coordinate_transformation_mode=None)
-
-
 RULES: tuple[Rule, ...] = (
     newer(13, "Squeeze Unsqueeze ReduceSum", _axes_input, "takes its axes as an attribute"),
     newer(18, REDUCTIONS, _axes_input, "takes its axes as an attribute"),
@@ -151,14 +128,11 @@ RULES: tuple[Rule, ...] = (
         opsets=range(13, 1000),
     ),
     newer(14, "Reshape", _allow_zero, "loses the attribute allowzero"),
-    newer(15, "Shape", _shape_part, "with start or end becomes Shape and Slice"),
-    newer(18, "Pad", _pad_axes, "gives widths for every axis; wrapping becomes Slice and Concat"),
+    newer(18, "Pad", _pad_axes, "gives widths for every axis; wrapping becomes Gather"),
     newer(12, "Dropout", _dropout_inputs, "becomes Identity"),
-    newer(14, "BatchNormalization", _training_mode, "is refused in training mode"),
     newer(12, "Pow", _exponent_type, "gets an exponent of its base's type"),
     newer(12, "ArgMax ArgMin", _last_index, "with select_last_index searches the reversed axis"),
     newer(28, "SpaceToDepth", _channels_first_blocks, "in CRD order is followed by a Gather"),
-    newer(16, "RoiAlign", _half_pixel_regions, "loses its coordinate mode"),
-    newer(19, "AveragePool", windows.dilated_average, "with dilations becomes a depthwise Conv"),
+    newer(19, "AveragePool", pools.dilated_average, "with dilations becomes a depthwise Conv"),
     newer(13, "Resize", resize.newer_resize, "is spelled with all its inputs, and for every axis"),
 )

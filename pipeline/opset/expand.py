@@ -62,14 +62,15 @@ def _rms_norm(site: Site) -> Replacement:
 
 def _group_norm(site: Site) -> Replacement:
     shape, groups = site.shape(), site.attribute("num_groups")
-    grouped = site.reshape(site.x, (shape[0], groups, math.prod(shape[1:-1]) // groups or 1, -1))
+    width = shape[-1] if len(shape) > 2 else 1
+    grouped = site.reshape(site.x, (shape[0], groups, math.prod(shape[1:]) // groups // width, width))
     ones, zeros = np.ones(groups, np.float32), np.zeros(groups, np.float32)
     normal = site.op("InstanceNormalization", grouped, ones, zeros, epsilon=site.attribute("epsilon", 1e-5))
     result = site.reshape(normal, shape)
     for op, index, what in (("Mul", 1, "scale"), ("Add", 2, "bias")):
-        if (values := site.setting(index, what)) is not None:  # one a group in opset 18, then one a channel
-            by_channel = np.repeat(values, shape[1] // values.size)
-            result = site.op(op, result, by_channel.reshape(1, -1, *[1] * (len(shape) - 2)))
+        values = site.fixed(index, what)  # one a group in opset 18, and one a channel from 21 on
+        by_channel = np.repeat(values, shape[1] // values.size)
+        result = site.op(op, result, by_channel.reshape(1, -1, *[1] * (len(shape) - 2)))
     return result
 
 
@@ -88,22 +89,16 @@ def _triangle(site: Site) -> Replacement:
     offset = site.setting(1, "diagonal")
     half = np.triu if site.attribute("upper", 1) else np.tril
     kept = half(np.ones(site.shape()[-2:], bool), 0 if offset is None else offset.item())
-    return site.op("Where", kept, site.x, np.zeros((), site.x.dtype.numpy() if site.x.dtype else np.float32))
+    return site.op("Where", kept, site.x, site.scalar(0))
 
 
 def _centre_crop_pad(site: Site) -> Replacement:
-    shape, lengths = site.shape(), site.setting(1, "shape")
+    shape, lengths = site.shape(), site.fixed(1, "shape")
     widths = np.zeros((2, len(shape)), np.int64)
-    for axis, length in zip(site.attribute("axes", range(len(shape))), np.ravel(lengths), strict=True):
+    for axis, length in zip(site.attribute("axes", range(len(shape))), lengths, strict=True):
         before = math.trunc((length - shape[axis]) / 2)
         widths[:, axis] = before, length - shape[axis] - before
     return site.op("Pad", site.x, widths.ravel())
-
-
-def _near_one(site: Site) -> Replacement:
-    if site.node.op_type == "Expm1":
-        return site.op("Sub", site.op("Exp", site.x), 1.0)
-    return site.op("Log", site.op("Add", site.x, 1.0))
 
 
 def constants_to_weights(site: Site) -> bool:
@@ -111,9 +106,7 @@ def constants_to_weights(site: Site) -> bool:
     output = site.node.outputs[0]
     if output.is_graph_output() or (value := constant_of(output)) is None:
         return False
-    site.draft.replace(output, weight := site.draft.constant(site.stem, value))
-    assert weight.const_value is not None
-    weight.const_value.name = weight.name
+    site.draft.replace(output, site.draft.constant(site.stem, value))
     return True
 
 
@@ -130,7 +123,6 @@ RULES = (
     newer(15, "CastLike", _cast_like, "becomes Cast"),
     newer(14, "Trilu", _triangle, "becomes Where with a constant mask"),
     newer(18, "CenterCropPad", _centre_crop_pad, "becomes Slice and Pad"),
-    newer(29, "Expm1 Log1p", _near_one, "is written out with Exp or Log"),
     newer(12, "Einsum", products.einsum, "becomes Transpose, Reshape and MatMul"),
     newer(23, "Attention", products.attention, "is written out with MatMul and Softmax"),
 )

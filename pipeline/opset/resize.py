@@ -131,7 +131,8 @@ def _view(site: Site, x: ir.Value, axis: Axis) -> ir.Value:
 
 def _is_plain(site: Site, axes: list[Axis]) -> bool:
     """Whether it is spelled as in opset 11, and resizes the height and width of NCHW to whole sizes."""
-    return site.opset == OPSET and site.rank() == 4 and all(a.index >= 2 and a.whole for a in axes)
+    exact = all(axis.scale is None or axis.scale * axis.before == axis.after for axis in axes)
+    return site.opset == OPSET and site.rank() == 4 and exact and all(axis.index >= 2 for axis in axes)
 
 
 def _nearest(site: Site, axes: list[Axis]) -> Replacement:

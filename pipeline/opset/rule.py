@@ -64,10 +64,19 @@ class Site:
             raise NotFixed(f"computes its {what} while the model runs")
         return constant if constant.size else None
 
+    def fixed(self, index: int, what: str) -> np.ndarray:
+        if (constant := self.setting(index, what)) is None:
+            raise NoForm(f"lacks its {what}", "export the model again")
+        return constant
+
+    def scalar(self, number: float) -> np.ndarray:
+        """A number in the type of the first input."""
+        return np.array(number, self.x.dtype.numpy() if self.x.dtype else np.float32)
+
     def shape(self, value: ir.Value | None = None) -> tuple[int, ...]:
         """The lengths of a tensor; of the first input unless one is given."""
         shape = (value or self.x).shape
-        if shape is None or not shape.is_static():
+        if shape is None or not shape.is_static() or min(shape.numpy(), default=0) < 0:
             raise NotFixed("works on a tensor whose size is not fixed")
         return shape.numpy()
 

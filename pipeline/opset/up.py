@@ -32,18 +32,14 @@ def _old_slice(site: Site) -> Replacement:
     return site.op("Slice", site.x, starts, site.attribute("ends"), axes, [1] * len(starts))
 
 
-def _scalar(site: Site, value: float) -> np.ndarray:
-    return np.array(value, site.x.dtype.numpy() if site.x.dtype else np.float32)
-
-
 def _old_clip(site: Site) -> Replacement:
     largest = float(np.finfo(np.float32).max)
     low, high = site.attribute("min", -largest), site.attribute("max", largest)
-    return site.op("Clip", site.x, _scalar(site, low), _scalar(site, high))
+    return site.op("Clip", site.x, site.scalar(low), site.scalar(high))
 
 
 def _old_pad(site: Site) -> Replacement:
-    value = _scalar(site, site.attribute("value", 0))
+    value = site.scalar(site.attribute("value", 0))
     return site.again(site.x, site.attribute("pads"), value, pads=None, value=None)
 
 

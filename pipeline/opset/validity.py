@@ -25,6 +25,8 @@ def require_valid(node: ir.Node) -> None:
     ):
         raise NoForm("has no equal form in opset 11")
     for name, given in node.attributes.items():
+        if name == "training_mode":
+            raise NoForm("is in training mode", "export the model in evaluation mode")
         if name not in schema.attributes or int(schema.attributes[name].type) != int(given.type):
             raise NoForm(f"has the attribute {quoted(name)}, which opset 11 does not define so")
     for name, defined in schema.attributes.items():

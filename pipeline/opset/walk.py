@@ -9,16 +9,16 @@ import onnx
 import onnx.inliner
 import onnx_ir as ir
 
-from pipeline.graph.edit import Draft, label
+from pipeline.graph.edit import Draft
 from pipeline.graph.ports import opset_of
-from pipeline.opset import down, expand, resize, safe, up, windows
+from pipeline.opset import convs, down, expand, lookalikes, pads, pools, resize, safe, up
 from pipeline.opset.rule import Evidence, NoForm, NotFixed, Rule, Site, infer
 from pipeline.opset.support import require_supported
 from pipeline.opset.validity import require_valid
 from pipeline.target import OPSET
 
 VERSION_RULES = (*up.RULES, *down.RULES, *expand.RULES)
-SAFE_RULES = (*windows.RULES, *resize.RULES, *safe.RULES)
+SAFE_RULES = (*convs.RULES, *pools.RULES, *pads.RULES, *resize.RULES, *safe.RULES, *lookalikes.RULES)
 
 Action = Literal["rewrite", "refuse", "undecided"]
 
@@ -79,13 +79,17 @@ class Walk:
         except NoForm as error:
             action: Action = "undecided" if isinstance(error, NotFixed) else "refuse"
             self._found[action, "", op, f"{op} {error}", error.way_out, error.evidence][name] = None
+        except (ValueError, TypeError, IndexError, KeyError, ZeroDivisionError) as error:
+            what = f"{op} has attributes or shapes that do not fit together ({error})"
+            self._found["refuse", "", op, what, "export the model again", "observed"][name] = None
 
     def _settle(self, node: ir.Node, stem: str, origin: str) -> None:
         """Brings a node that should now be of opset 11 into a safe form, or refuses it."""
         if self._for_toolkit:
             require_valid(node)
-            if not self._rewrite(Site(self.draft, node, OPSET, stem), _SAFE, origin):
-                require_supported(node)
+            site = Site(self.draft, node, OPSET, stem)
+            if not self._rewrite(site, _SAFE, origin):
+                require_supported(site)
 
     def _rewrite(self, site: Site, table: dict[str, list[Rule]], origin: str) -> bool:
         node = site.node
@@ -112,5 +116,5 @@ class Walk:
             if old.name:
                 self.draft.replace(old, new)
         site.made[-1].name = node.name
-        assert node.graph is not None, label(node)
+        assert node.graph is not None
         node.graph.remove(node, safe=True)
