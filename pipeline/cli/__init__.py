@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from pipeline import __version__
-from pipeline.cli import board, probe, run
+from pipeline.cli import board, convert, probe, run
 from pipeline.errors import CheckFailed, Refused, quoted
 
 app = typer.Typer(
@@ -15,6 +15,7 @@ app = typer.Typer(
 )
 app.command()(run.run)
 app.command()(probe.probe)
+app.command()(convert.convert)
 app.add_typer(board.app, name="board")
 
 

@@ -27,7 +27,9 @@ def test_where_the_graph_does_not_say_it_asks():
 
 def test_two_images_need_a_name():
     model = build(
-        "net (float[1,3,4,5] left, float[1,3,4,5] right) => (float[?,?,?,?] y) { s = Add(left, right)  y = Conv(s, w) }",
+        """net (float[1,3,4,5] left, float[1,3,4,5] right) => (float[?,?,?,?] y) {
+            s = Add(left, right)  y = Conv(s, w)
+        }""",
         w=random(2, 3, 1, 1),
     )
     with pytest.raises(Refused, match="several image inputs"):
