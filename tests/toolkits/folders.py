@@ -55,6 +55,7 @@ def write_folder(folder, target=None, count=3, tuned=None, **changes):
         calibration=CalibrationRecord(dict.fromkeys(names, "picture")),
         accuracy=Accuracy(None, 1, score, score if tuned else None),
     )
+    (folder / "manifest.json").write_text(manifest.to_json())
     return preprocessing, write_scripts(folder, manifest)
 
 

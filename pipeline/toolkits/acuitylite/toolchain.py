@@ -1,6 +1,7 @@
 """acuitylite at work on one prepared folder: its steps, with NumPy arrays in and out."""
 
 import json
+import re
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
 
 from pipeline import progress
 from pipeline.errors import CheckFailed, Refused, quoted
@@ -60,7 +62,10 @@ class Toolchain:
 
     def import_model(self) -> None:
         conversion = self.prepared.conversion
-        self._step(f"importing {conversion.model}", "import_onnx", model=f"../{conversion.model}")
+        try:
+            self._step(f"importing {conversion.model}", "import_onnx", model=f"../{conversion.model}")
+        except CheckFailed as error:
+            raise CheckFailed(f"{error}{_alike_names(self.model)}") from None
         inputs = [lid for lid, layer in self.layers().items() if layer["op"] == "input"]
         if len(inputs) != 1:
             raise CheckFailed(f"acuitylite {self.version} imported {len(inputs)} inputs, and there is one")
@@ -115,6 +120,16 @@ class Toolchain:
         chip = self.prepared.conversion.optimize
         self._step("running model.nb on the simulator", "simulate", chip=chip, file="input0.bin")
         return dumps
+
+
+def _alike_names(model: onnx.ModelProto) -> str:
+    """The importer replaces characters in names, and stops without a reason if two become equal."""
+    seen: dict[str, str] = {}
+    for name in (name for node in node_list(model) for name in node["outputs"]):
+        first = seen.setdefault(re.sub(r"[^\w./-]", "_", name, flags=re.ASCII).lstrip("/"), name)
+        if first != name:
+            return f". It cannot tell the names {quoted(first)} and {quoted(name)} apart; [rename] one"
+    return ""
 
 
 def _taken(file: str) -> np.ndarray:

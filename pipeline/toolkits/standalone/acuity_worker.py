@@ -21,6 +21,9 @@ import traceback
 from pathlib import Path
 from typing import Any
 
+# Taken before the exporter sets variables of its own, under which the simulator computes nothing.
+ENVIRONMENT = dict(os.environ)
+
 
 def _saved(values: Any) -> str:
     import numpy as np
@@ -69,7 +72,7 @@ class Acuity:
         with tempfile.TemporaryDirectory() as folder:
             self._nn.inference(self._net(quantized), output_path=folder, iterations=batches)
             for path in Path(folder).iterdir():
-                if name := re.fullmatch(r"(?s)iter_(\d+)_.*_(\d+)_out0((?:_\d+)*)\.tensor", path.name):
+                if name := re.fullmatch(r"(?s)iter_(\d+)_(?:.*_)?(\d+)_out0((?:_\d+)*)\.tensor", path.name):
                     shape = [int(length) for length in name[3].split("_")[1:]]
                     place = (int(name[1]), layers[int(name[2])][1] != "input", int(name[2]))
                     found[place] = _saved(np.fromfile(path, np.float32, sep=" ").reshape(shape))
@@ -81,7 +84,7 @@ class Acuity:
         self._nn.dump(self._net(quantized), output_path=folder, save_file_type="npy")
         ports = {}
         for path in Path(folder).iterdir():
-            name = re.fullmatch(r"(?s).*_(\d+)_(out\d+)_nchw[\d_]*\.npy", path.name)
+            name = re.fullmatch(r"(?s)(?:.*_)?(\d+)_(out\d+)_nchw[\d_]*\.npy", path.name)
             if name and int(name[1]) in layers:
                 ports[f"@{layers[int(name[1])][0]}:{name[2]}"] = str(path)
         return ports
@@ -124,7 +127,7 @@ class Acuity:
 
     def simulate(self, chip: str, file: str) -> None:
         """Builds the exported program against the simulator, and runs it in simulator/."""
-        environment = dict(os.environ, VIVANTE_SDK_DIR=str(self._sdk))
+        environment = dict(ENVIRONMENT, VIVANTE_SDK_DIR=str(self._sdk))
         make = ["make", "-f", "makefile.linux", "USE_IDE_LIB=1"]
         subprocess.run(make, cwd=self._case, env=environment, check=True)
         environment.update(LD_LIBRARY_PATH=str(self._sdk / "lib"), VSIMULATOR_CONFIG=chip)

@@ -148,14 +148,14 @@ class Match:
     def _by_name(self) -> Dict[str, List[str]]:
         named: Dict[str, List[str]] = defaultdict(list)
         for lid, layer in self.layers.items():
-            stem = re.sub(r"_\d+$", "", lid)
+            stem = re.sub(r"_?\d+$", "", lid)
             if layer["op"] in ("input", "output", "variable", "dtype_converter") or stem.endswith(
                 "_acuity_mark_perm"
             ):
                 continue
-            stems = [re.sub(r"_\d+_" + re.escape(layer["op"]) + "$", "", stem)]  # as a Clip becomes relun
+            stems = [re.sub(r"_?\d+_" + re.escape(layer["op"]) + "$", "", stem)]  # as a Clip becomes relun
             if layer["name"] != stem:  # a fusion joins the ids of its layers, and the last one counts
-                stems += [stem[number.end() :] for number in re.finditer(r"_\d+(?=_)", stem)]
+                stems += [stem[number.end() :] for number in re.finditer(r"(^|_)\d+(?=_)", stem)]
             for name in set(map(_loose, stems)):
                 named[name].append(lid)
         return named
