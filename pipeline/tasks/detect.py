@@ -47,16 +47,26 @@ def _cover_the_picture(boxes: np.ndarray, network: Size) -> bool:
 
 
 def _tables(outputs: Sequence[np.ndarray], network: Size) -> list[np.ndarray]:
-    """The outputs that have two axes beside the batch and any of length 1, and may hold a row a cell."""
+    """What may hold all cells: an output with two axes beside the batch, or one a stride, joined."""
     found = [output[0].squeeze() if output.ndim > 2 and len(output) else output for output in outputs]
-    return [table for table in found if table.ndim == 2 and not _is_from_nms(table, network)]
+    tables = sorted((table for table in found if table.ndim == 2), key=lambda table: -table.size)
+    if len(tables) < 2:
+        return [table for table in tables if not _is_from_nms(table, network)]
+    for axis in (0, 1):
+        if len({table.shape[1 - axis] for table in tables}) == 1 < len({table.shape for table in tables}):
+            return [np.concatenate(tables, axis)]
+    return [table for table in tables if _levels(max(table.shape), network) > 1]
 
 
 def _is_from_nms(table: np.ndarray, network: Size) -> bool:
     """Six columns, the last a class number. 300 such rows are also the cells of 480x640 at stride 32."""
     if table.shape[1] != 6 or (table[:, 5] != np.rint(table[:, 5])).any():
         return False
-    return all(len(grid.strides_for(len(table), network, count) or ()) < 3 for count in (1, 3))
+    return _levels(len(table), network) < 3
+
+
+def _levels(rows: int, network: Size) -> int:
+    return max(len(grid.strides_for(rows, network, anchors) or ()) for anchors in (1, 3))
 
 
 def _maps_by_stride(outputs: Sequence[np.ndarray], network: Size) -> dict[int, np.ndarray]:

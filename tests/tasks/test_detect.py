@@ -59,6 +59,8 @@ FORMS = {
     "yolox batch": ("yolox", [np.concatenate([rows_of(raw_maps()), np.zeros((1, 42, 8))])]),
     "yolox maps, coarsest first": ("yolox", list(raw_maps().values())[::-1]),
     "yolox maps in NHWC": ("yolox", [level.transpose(0, 2, 3, 1) for level in raw_maps().values()]),
+    "yolox with an output a stride": ("yolox", np.split(rows_of(raw_maps()), [32, 40], axis=1)),
+    "yolov8 with an output a stride": ("yolov8", np.split(V8.transpose(0, 2, 1), [32, 40], axis=2)),
     "yolov5": ("yolov5", [decoded_rows().repeat(3, axis=1)]),
     "yolov5 beside raw heads": ("yolov5", [np.zeros((1, 3, 4, 8, 8)), decoded_rows().repeat(3, axis=1)]),
     "yolov5 padded with zeros": ("yolov5", [decoded_rows() * (decoded_rows()[..., 4:5] > 0)]),
@@ -126,6 +128,12 @@ def test_the_tail_runs_first():
 def test_outputs_that_do_not_fit_are_refused(task, output, message):
     with pytest.raises(Refused, match=f"^outputs.task: .*{message}"):
         read(task, output)
+
+
+def test_one_stride_among_other_outputs_is_not_taken_for_the_whole():
+    scores_and_distances = [np.zeros((1, cells, columns)) for columns in (80, 32) for cells in (32, 8, 2)]
+    with pytest.raises(Refused, match="choose another task"):
+        read("yolox", *scores_and_distances)
 
 
 @pytest.mark.parametrize("frame", [Size(96, 160), Size(120, 120)])
