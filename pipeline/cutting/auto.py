@@ -32,8 +32,10 @@ class Choice:
 
 def choose(wiring: Wiring, samples: Sequence[Tensors]) -> Choice:
     samples = samples[:MOST_SAMPLES]
-    body = _body(wiring)
-    behind = [at for at in range(len(wiring.nodes)) if at not in body and wiring.is_live(at)]
+    used = wiring.upstream(wiring.writer[name] for name in wiring.outputs if name in wiring.writer)
+    live = [at for at in sorted(used) if wiring.is_live(at)]
+    body = _body(wiring, live)
+    behind = [at for at in live if at not in body]
     reasons = {at: reason for at in behind if (reason := roles.trouble(wiring, at))}
     joins = [at for at in behind if wiring.nodes[at].op_type == "Concat"]
     reasons |= dict.fromkeys(_unlike_joins(wiring, joins, samples), JOIN)
@@ -48,9 +50,8 @@ def choose(wiring: Wiring, samples: Sequence[Tensors]) -> Choice:
     return Choice(wiring.border(tail - kept), removed, notes)
 
 
-def _body(wiring: Wiring) -> set[int]:
+def _body(wiring: Wiring, live: list[int]) -> set[int]:
     """A second stage that works on the boxes from NMS is no part of it."""
-    live = [at for at in range(len(wiring.nodes)) if wiring.is_live(at)]
     late = wiring.downstream(at for at in live if roles.trouble(wiring, at) == roles.NMS)
     layers = [at for at in live if at not in late and roles.is_layer(wiring, at)]
     first = [at for name in wiring.inputs for at in wiring.readers[name] if at not in late]

@@ -86,7 +86,9 @@ def _parts_of_outputs(wiring: Wiring, samples: Sequence[Tensors]) -> dict[str, d
             if groups := joins.groups(output, shapes):
                 for number, name in enumerate(groups.names):
                     part = value[groups.index == number]
-                    scores = holds_scores(wiring, name) and part.max(initial=0) <= 1
+                    scores = (
+                        any(holds_scores(wiring, at) for at in (name, output)) and part.max(initial=0) <= 1
+                    )
                     span = parts[output].get(quoted(name), SCORES if scores else Span())
                     parts[output][quoted(name)] = span.holding(part)
             elif "ScatterND" in ops[output] and value.ndim > 1:

@@ -37,14 +37,16 @@ def split(wiring: Wiring, tensors: Sequence[str], sample: Tensors) -> tuple[onnx
 
 def _tail_nodes(wiring: Wiring, tensors: set[str], head: set[int]) -> tuple[set[int], list[str]]:
     """The nodes between the tensors and the outputs, and the measurements that they need of the head."""
-    behind = wiring.downstream(at for name in tensors for at in wiring.readers[name]) - head
-    hidden = wiring.live - tensors
+    hidden = wiring.live - tensors  # what the tail is not given and cannot compute
+    for at, node in enumerate(wiring.nodes):
+        if at not in head and hidden.isdisjoint(wiring.reads[at]):
+            hidden.difference_update(node.output)
     nodes, measured, needed = set(), [], set(wiring.outputs) - tensors
     for at in reversed(range(len(wiring.nodes))):
         node = wiring.nodes[at]
         if needed.isdisjoint(node.output):
             continue
-        if node.op_type in MEASURES and at not in behind and node.input[0] in hidden:
+        if node.op_type in MEASURES and node.input[0] in hidden:
             measured.append(node.output[0])
         else:
             nodes.add(at)

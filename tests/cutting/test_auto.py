@@ -53,6 +53,7 @@ def test_layers_behind_nms_leave_with_a_warning():
         "d = Conv(x, v)  p = Sigmoid(c)  q = Sigmoid(d)  y = Concat<axis=1>(p, q)",
         "e = Exp(c)  placed = Add(e, grid)  y = Conv(placed, again)",
         "y = Add(c, x)",
+        "unused = Exp(c)  y = Relu(c)",
     ],
 )
 def test_nothing_to_cut(ending):

@@ -39,5 +39,15 @@ def test_like_ranges_and_parts_that_are_all_zero_pass(scale):
     assert not warnings_of(model)
 
 
+def test_scores_are_alike_though_one_stride_found_nothing():
+    model = build(
+        """g (float[1,3,4,6] x) => (float y) {
+            a = Conv(x, w)  b = Sub(a, far)  logits = Concat<axis=2>(a, b)  y = Sigmoid(logits) }""",
+        w=filters(4),
+        far=heads.floats(15),
+    )
+    assert not warnings_of(model)
+
+
 def test_an_output_of_free_length_is_no_obstacle():
     assert not warnings_of(heads.with_nms())
