@@ -15,6 +15,8 @@ from pipeline.board.reference import Case, read_case
 from pipeline.errors import Refused, quoted
 from pipeline.manifest import read_manifest
 
+_RUINED = 0.3  # an output's error against the float model, as a share of its values
+
 
 @dataclass(frozen=True)
 class Row:
@@ -51,6 +53,12 @@ def compare_dumps(folder: Path, paths: Sequence[Path], compiled: Path | None = N
         raise Refused(
             f"the dumps match as far as they go, but there is none for {', '.join(map(quoted, missing))}; "
             f"give one for each of the {len(names)} outputs"
+        )
+    errors = manifest.accuracy.delivered.errors.values() if manifest.accuracy else ()
+    if worst.cause == "unknown" and (error := max(errors, default=0)) > _RUINED:
+        notes.append(
+            f"Quantization puts an error of {error:.0%} into this model's outputs, so two correct NPUs may "
+            "differ widely. Mend that first: see the advice of `prep run`."
         )
     if missing:
         notes.append(f"There is no dump for {', '.join(map(quoted, missing))}.")

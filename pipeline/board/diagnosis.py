@@ -3,7 +3,7 @@
 import math
 import statistics
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Literal
 
@@ -78,7 +78,7 @@ def diagnose(bench: Bench, case: Case, dumps: Sequence[Dump], labels: Sequence[i
     outputs, right = bench.outputs, [output.values for output in bench.outputs]
     question = Question(dumps, labels, outputs, [output.level for output in outputs])
     story = _Story(None, right, best_fits(question, [right])[0])
-    if all(story.held(outputs, [Allowance(0, 0)] * len(outputs))):
+    if all(story.held(outputs, [Allowance()] * len(outputs))):
         return _tell(question, story, "within 2 levels")
 
     wrong = mistakes(case)
@@ -102,24 +102,40 @@ def diagnose(bench: Bench, case: Case, dumps: Sequence[Dump], labels: Sequence[i
         if leeway and not any(dump.may_hold_levels for dump in dumps):
             break
         told = stories(leeway) if leeway else first
-        at = _winner(question, told)
+        at = _winner(question, told, allowances(0))
         if at is None or not all(told[at].held(outputs, allowances(at))):
             continue
         story = told[at]
         far_off = leeway == _LEEWAYS[-1] and not any(fit.view and fit.view.cause for fit in story.fits)
         if not far_off and not (constant and story.mistake is None):
-            return _tell(question, story, "within this network's drift")
-    return _untold(question, first, allowances(0), constant)
+            found = _tell(question, story, "within this network's drift")
+            return replace(found, notes=_blind_spots(told)) if found.cause == "match" else found
+    found = _untold(question, first[0], allowances(0), constant)
+    nearest = min(range(len(first)), key=lambda at: first[at].distance)
+    if (near := first[nearest].mistake) and all(first[nearest].held(outputs, allowances(nearest))):
+        return replace(found, notes=(f"This would fit too, but not clearly: {near.cause}. {near.finding}",))
+    return found
 
 
-def _winner(question: Question, stories: Sequence[_Story]) -> int | None:
+def _blind_spots(stories: Sequence[_Story]) -> tuple[str, ...]:
+    """The mistakes that fit about as well as the right input does."""
+    close = [story.mistake for story in stories if story.distance * _NOTICEABLY < stories[0].distance]
+    causes = dict.fromkeys(mistake.cause for mistake in close if mistake)
+    return tuple(f"On this picture, {cause} could hide in the drift; check that by eye." for cause in causes)
+
+
+def _winner(question: Question, stories: Sequence[_Story], allowances: Sequence[Allowance]) -> int | None:
     """The story that is clearly the best. The right input needs only to have no noticeably better rival."""
     distances = [story.distance for story in stories]
     best = min(range(len(stories)), key=distances.__getitem__)
-    few = sum(question.outputs[fit.output].size for fit in stories[0].fits) < _FEW
+    places = [fit.output for fit in stories[best].fits]
+    few = sum(question.outputs[at].size for at in places) < _FEW
+    # No story can do better than the drift, so one that reaches it needs less of a lead.
+    drift = rms(np.array([allowances[at].drift / question.units[at] for at in places]))
+    lead = _NOTICEABLY if distances[best] * _NOTICEABLY <= drift else CLEARLY
     if distances[best] >= distances[0] * (CLEARLY**2 if few else _NOTICEABLY):
         best = 0
-    elif distances[best] >= distances[0] * CLEARLY:
+    elif distances[best] >= distances[0] * lead:
         return None
     winner = stories[best]
     if winner.mistake:
@@ -176,10 +192,10 @@ def _tell(question: Question, story: _Story, closeness: str) -> Diagnosis:
 
 
 def _untold(
-    question: Question, stories: Sequence[_Story], allowances: Sequence[Allowance], constant: Sequence[int]
+    question: Question, story: _Story, allowances: Sequence[Allowance], constant: Sequence[int]
 ) -> Diagnosis:
     """No story holds for all the dumps. What is plain to see in some is still said."""
-    story, verdicts = stories[0], []
+    verdicts = []
     held = story.held(question.outputs, allowances)
     for fit in story.fits:
         dump, size = question.dumps[fit.dump], question.outputs[fit.output].size
@@ -194,11 +210,5 @@ def _untold(
         names = ", ".join(quoted(question.dumps[at].path.name) for at in constant)
         summary = f"{names}: one value throughout, where the simulation has a pattern."
         return Diagnosis("constant-output", summary, _CONSTANT_FIX, story.fits, story.outputs, verdicts)
-    nearest = min(stories, key=lambda story: story.distance)
-    notes = []
-    if nearest.mistake and nearest.distance < _NOTICEABLY * story.distance:
-        notes.append(
-            f"Nearest, but not near enough to name: {nearest.mistake.cause}. {nearest.mistake.finding}"
-        )
     summary = "The dumps differ from the simulation, and none of the usual mistakes reproduces them."
-    return Diagnosis("unknown", summary, _UNKNOWN_FIX, story.fits, story.outputs, verdicts, tuple(notes))
+    return Diagnosis("unknown", summary, _UNKNOWN_FIX, story.fits, story.outputs, verdicts)

@@ -103,6 +103,7 @@ def check_dims(out: Path, listing: Listing) -> Dims:
             f"layer {quoted(lost.lid)}: prep cannot work out the size of this {quoted(lost.op)}, and all is "
             "right up to it; give nbg_meta.json or the .nb, which hold the outputs' sizes"
         )
+    cause: Cause
     cause, summary, fix = _FAULTS[fault] if fault else ("match", _all_is_well(listing.kind), None)
     if fault == "size":
         if any(row.verdict == "size" for row in inputs):

@@ -1,17 +1,20 @@
 """What each output should be, and how far a correct NPU may stray from that.
 
 Two correct 8-bit implementations round a few values differently, and a deep network spreads that into far
-more than one level. So the allowance is measured: the simulation runs again on inputs that differ by one
-level here and there, and the float model shows what other ranges could do.
+more than one level. So the allowance is measured: twins of the simulation have every scale a
+little off, and the float model shows what quite other ranges could do.
 """
 
 import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+import onnx
+from onnx import numpy_helper
 
 from pipeline.board import readers
 from pipeline.board.names import attached_output
@@ -20,12 +23,14 @@ from pipeline.board.reference import SIMULATION, Case, Network, lengths
 from pipeline.encoding import Encoding
 from pipeline.errors import Refused, quoted
 from pipeline.manifest import Manifest
+from pipeline.model_file import read_model
 
 ROUNDING = 2.01  # levels: two, and a little for printing
 
 _FLOAT_LEVELS = 255  # an output that stays float is as coarse as the 8-bit tensor before it
 _FINEST_LEVELS = 2048  # float16 and six printed decimals are no finer, whatever int16 could hold
-_NUDGES = 3
+_TWINS = 3
+_SCALES_OFF = 0.02
 
 
 @dataclass(frozen=True)
@@ -43,10 +48,11 @@ class Expected:
 
 @dataclass(frozen=True)
 class Allowance:
-    """For one output: the RMS and the largest of the errors that are left after rounding."""
+    """For one output: the RMS and the largest of the errors that may be left after rounding."""
 
-    typical: float
-    largest: float
+    typical: float = 0
+    largest: float = 0
+    drift: float = 0  # the RMS error that rounding differently gives, with no margin
 
     def covers(self, error: np.ndarray, level: float) -> bool:
         excess = np.maximum(np.abs(error) - ROUNDING * level, 0)
@@ -62,7 +68,8 @@ class Bench:
 
     def __init__(self, folder: Path, manifest: Manifest, case: Case, compiled: Path | None) -> None:
         self._folder, self._manifest, self._encoding = folder, manifest, case.encoding
-        self._simulation = Network(folder / SIMULATION)
+        self._model = read_model(folder / SIMULATION)
+        self._simulation = Network(self._model)
         toolkit = _toolkit_encodings(folder, manifest, compiled)
         self.outputs: list[Expected] = []
         for place, (port, values) in enumerate(zip(manifest.outputs, self.run(case.stored), strict=True)):
@@ -76,27 +83,41 @@ class Bench:
     def run(self, stored: np.ndarray) -> list[np.ndarray]:
         return self._simulation(self._encoding.dequantize(stored))
 
+    @cached_property
+    def _others(self) -> list[Network]:
+        twins = [_twin(self._model, seed) for seed in range(_TWINS)]
+        return [Network(model) for model in (read_model(self._folder / "model.onnx"), *twins)]
+
     def allowances(self, stored: np.ndarray, outputs: Sequence[np.ndarray]) -> list[Allowance]:
         """Around `outputs`, which the simulation gives for `stored`."""
-        bounds, generator = np.iinfo(stored.dtype), np.random.default_rng(0)
-        nudged = []
-        for _ in range(_NUDGES):
-            nudge = generator.choice([-1, 0, 1], stored.shape, p=[0.125, 0.75, 0.125])
-            nudged.append(self.run((stored + nudge).clip(bounds.min, bounds.max)))
-        floats = Network(self._folder / "model.onnx")(self._encoding.dequantize(stored))
+        floats, *twins = (network(self._encoding.dequantize(stored)) for network in self._others)
         accuracy = self._manifest.accuracy
         untuned = accuracy.tuned_without_ranges.errors if accuracy and accuracy.tuned_without_ranges else {}
         found = []
         for place, (output, values) in enumerate(zip(self.outputs, outputs, strict=True)):
-            errors = [run[place] - values for run in nudged]
+            errors = [run[place] - values for run in twins]
             # Few values give a poor measure of their own drift.
             margin = 1.5 + 6 / math.sqrt(values.size)
             other_ranges = max(rms(floats[place] - values), untuned.get(output.name, 0) * rms(floats[place]))
+            drift = max(map(rms, errors))
             # Where 8 bits ruin a network, that is no licence for anything at all.
-            typical = max(margin * max(map(rms, errors)), min(margin * other_ranges, float(values.std()) / 2))
+            typical = max(margin * drift, min(margin * other_ranges, float(values.std()) / 2))
             largest = max(float(np.abs(error).max()) for error in (*errors, floats[place] - values))
-            found.append(Allowance(typical, max(2 * margin * largest, 8 * typical)))
+            found.append(Allowance(typical, max(2 * margin * largest, 8 * typical), drift))
         return found
+
+
+def _twin(simulation: onnx.ModelProto, seed: int) -> onnx.ModelProto:
+    """The simulation as if it had been calibrated on slightly other pictures."""
+    twin, generator = onnx.ModelProto(), np.random.default_rng(seed)
+    twin.CopyFrom(simulation)
+    rounders = [node for node in twin.graph.node if node.op_type == "QuantizeLinear"]
+    scales = {node.input[1] for node in rounders if node.input[0] != twin.graph.input[0].name}
+    for weight in twin.graph.initializer:
+        if weight.name in scales:
+            scale = numpy_helper.to_array(weight) * np.float32(1 + generator.uniform(0, _SCALES_OFF))
+            weight.CopyFrom(numpy_helper.from_array(np.asarray(scale), weight.name))
+    return twin
 
 
 def _toolkit_encodings(folder: Path, manifest: Manifest, compiled: Path | None) -> dict[int, Encoding]:

@@ -87,7 +87,8 @@ def _best_views(
                 plain[at] = best if best.error < plain[at].error else plain[at]
             elif best.error < wrong[at].error:
                 has_the_pattern = got.size > 1 and best.error < CLEARLY * spreads[at]  # not just the mean
-                wrong[at] = best if has_the_pattern or plain[at].view is None else wrong[at]
+                if has_the_pattern or view.cause == "not-dequantized" or plain[at].view is None:
+                    wrong[at] = best
 
     def is_rounding(right: _Best, values: np.ndarray) -> bool:
         return bool(

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import onnx
 
 from pipeline import images
 from pipeline.encoding import Encoding
@@ -31,11 +32,11 @@ class Case:
 class Network:
     """One of the folder's models, from the input's values to each output's, flat."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, model: onnx.ModelProto) -> None:
         try:
-            self._session = Session(read_model(path))
+            self._session = Session(model)
         except DoesNotRun as error:
-            raise Refused(f"{quoted(path)} does not run ({error}); {_AGAIN}") from None
+            raise Refused(f"a model in the folder does not run ({error}); {_AGAIN}") from None
 
     def __call__(self, values: np.ndarray) -> list[np.ndarray]:
         outputs = self._session({self._session.inputs[0]: values})
@@ -53,7 +54,7 @@ def write_reference(folder: Path, manifest: Manifest, frame: np.ndarray) -> None
     (folder / INPUT).parent.mkdir(exist_ok=True)
     (folder / INPUT).write_bytes(stored.tobytes())
     (folder / PICTURE).write_bytes(images.encode(frame))
-    outputs = Network(folder / SIMULATION)(encoding.dequantize(stored))
+    outputs = Network(read_model(folder / SIMULATION))(encoding.dequantize(stored))
     for index, (port, values) in enumerate(zip(manifest.outputs, outputs, strict=True)):
         np.save(folder / "board" / f"expected{index}.npy", values.reshape(lengths(port)))
 

@@ -69,7 +69,8 @@ def first_difference(model: onnx.ModelProto, layers: Sequence[Layer]) -> Differe
     tensors = {plain(f"{node.op_type}_{node.name}"): node.output[0] for node in model.graph.node}
     tensors |= {plain(node.output[0]): node.output[0] for node in model.graph.node}
     tensors |= {plain(info.name): info.name for info in model.graph.input}
-    for layer in layers:
+    last = {layer.name: layer for layer in layers}  # a node may become several layers of one name
+    for layer in (layer for layer in layers if last[layer.name] is layer and layer.op != "variable"):
         tensor = tensors.get(plain(layer.name), "")
         shape = static(known.get(tensor))
         if layer.shape and shape and math.prod(layer.shape) != math.prod(shape):
