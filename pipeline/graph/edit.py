@@ -1,5 +1,6 @@
 """A private, editable copy of a model."""
 
+import copy
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,7 +19,7 @@ class Draft:
     """Edit `graph` with onnx_ir and the methods here, in any order; `finish` gives the new model."""
 
     def __init__(self, model: onnx.ModelProto) -> None:
-        self.model = ir.serde.deserialize_model(model)
+        self.model = ir.serde.deserialize_model(copy.deepcopy(model))  # onnx_ir writes names through to it
         self.graph = self.model.graph
         self._taken: set[str] = set()
         for graph in graphs(model.graph):

@@ -44,8 +44,8 @@ def apply(model: onnx.ModelProto, keep: Collection[str] = ()) -> Outcome:
         if folded or again:
             model = draft.finish()
     gone = before - Counter(node.op_type for node in model.graph.node)
-    kinds = ", ".join(f"{count} {op}" for op, count in gone.most_common())
-    return Outcome(model, notes=(f"{gone.total()} nodes folded", kinds) if gone else ())
+    kinds = ", ".join(op for op, _ in gone.most_common(3)) + (", ..." if len(gone) > 3 else "")
+    return Outcome(model, notes=(f"{gone.total()} nodes: {kinds}",) if gone else ())
 
 
 def _lengths(value: ir.Value | None) -> tuple[int, ...] | None:

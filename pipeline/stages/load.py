@@ -16,7 +16,7 @@ from onnx import TensorProto, numpy_helper
 from pipeline.errors import Refused
 from pipeline.graph.edit import Draft, label
 from pipeline.graph.infer import with_shapes
-from pipeline.graph.ports import dtype_of, graphs
+from pipeline.graph.ports import dtype_of, graphs, opset_of
 from pipeline.model_file import stored_tensors
 from pipeline.runtime import NEWEST_IR, Tensors
 from pipeline.verify.claims import FLOAT16, Outcome, Same
@@ -50,6 +50,7 @@ def apply(original: onnx.ModelProto) -> Outcome:
         model = with_shapes(model) if _in_running_order(model.graph) else Draft(model).finish()
     except (ValueError, TypeError, KeyError, RuntimeError) as error:
         raise Refused(f"model.path: the model is damaged ({error}); export it again") from None
+    notes = ["; ".join([f"opset {opset_of(model)}, {len(model.graph.node)} nodes", *notes])]
     if not halves:
         return Outcome(model, notes=tuple(notes))
 
