@@ -1,0 +1,135 @@
+import json
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+
+import onnx
+import pytest
+import typer
+
+from pipeline import __version__
+from pipeline.cli import app
+from pipeline.graph.ports import shapes
+from pipeline.manifest import read_manifest
+from tests.support import ROOT, build, random, write_pictures
+
+README = (ROOT / "README.md").read_text()
+
+
+def test_version(prep):
+    assert prep("--version").out == f"prep {__version__}\n"
+
+
+def test_probe_writes_one_conv_and_overwrites_nothing_else(prep, tmp_path):
+    path = tmp_path / "new/probe.onnx"
+    result = json.loads(prep("probe", "-o", path, "--height", 6, "--width", 10, "--json").out)
+    assert [port["sizes_of_dim"] for port in result["inputs"] + result["outputs"]] == [
+        [10, 6, 3, 1],
+        [5, 3, 12, 1],
+    ]
+    onnx.checker.check_model(path, full_check=True)
+    assert shapes(onnx.load(path))["weights"] == (12, 3, 2, 2)
+    assert prep("probe", "-o", path).status == 2 and shapes(onnx.load(path))["images"] == (1, 3, 6, 10)
+    assert prep("probe", "-o", tmp_path / "other.onnx", "--height", 320000).status == 2
+
+
+@pytest.mark.parametrize(("key", "status"), [("", 0), ("min_agreement = 0.9", 1)])
+def test_lost_accuracy_is_a_warning_unless_a_floor_is_set(run_config, tmp_path, key, status):
+    weights = random(8, 3, 1, 1)
+    weights[0] *= 10_000  # a channel that nothing reads takes all the levels
+    reader = random(5, 8, 1, 1, seed=1)
+    reader[:, 0] = 0
+    model = build(
+        "net (float[1,3,16,16] x) => (float[?,?,?,?] y) { a = Conv(x, v)  y = Conv(a, w) }",
+        v=weights,
+        w=reader,
+    )
+    write_pictures(tmp_path / "pictures", 8)
+    sections = '[preprocess]\ncolor = "rgb"\nmean = 128\n[outputs]\ntask = "segment"\n[calibration]\nimages = "pictures"'
+    result = run_config(model, f'{sections}\n[target]\nboard = "vim3"\ntune = false\n{key}')
+    assert result.status == status
+    if key:
+        assert "target.min_agreement" in result.err and not (tmp_path / "out").exists()
+        assert "A check failed" in (tmp_path / "out.failed/report.html").read_text()
+    else:
+        assert "ACCURACY IS LOST" in result.out
+        assert "accuracy is lost" in (tmp_path / "out/report.html").read_text()
+
+
+def test_the_readmes_commands_run(prep, tmp_path, monkeypatch):
+    for folder in ("configs", "calibration"):
+        shutil.copytree(ROOT / folder, tmp_path / folder)
+    shutil.copy(ROOT / "configs/sample/yolox_shapes.onnx", tmp_path / "yolox_nano.onnx")
+    shutil.copy(ROOT / "configs/sample/yolox_shapes.onnx", tmp_path / "my_model.onnx")
+    shutil.copytree(ROOT / "calibration/images", tmp_path / "photos")
+    monkeypatch.chdir(tmp_path)
+    blocks = "".join(re.findall(r"```sh\n(.*?)```", README, re.DOTALL))
+    commands = re.findall(r"(?:^|&& )prep (.*)", blocks, re.MULTILINE)
+    results = [prep(*shlex.split(command, comments=True)) for command in commands]
+    assert len(results) >= 4 and [result.status for result in results] == [0] * len(results)
+
+    shown = re.search(r"```text\n(.*?)```", README, re.DOTALL)[1]
+    printed = re.sub(r"[\d.e+-]+", "0", " ".join(results[0].out.split()))
+    for line in shown.splitlines():
+        if line.strip("─. "):
+            assert re.sub(r"[\d.e+-]+", "0", " ".join(line.split())) in printed
+    record = read_manifest(tmp_path / "build/yolox_vim3")
+    assert record.inputs[0].sizes_of_dim == (960, 540, 3, 1)
+    assert record.accuracy.delivered.agreement > 0.9
+
+
+def test_the_manual_names_every_command_and_flag():
+    manual = "".join(path.read_text() for path in (ROOT / "docs").glob("*.md"))
+    waiting = [("prep", typer.main.get_command(app))]
+    for name, command in waiting:
+        waiting += [(f"{name} {word}", inner) for word, inner in getattr(command, "commands", {}).items()]
+        assert name in manual
+        for option in command.params:
+            assert option.param_type_name != "option" or any(flag in manual for flag in option.opts), (
+                option.opts
+            )
+    assert len(waiting) > 7
+
+
+def test_links_in_the_manual_lead_somewhere():
+    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
+        for link in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):
+            assert (page.parent / link).exists(), f"{page.name}: {link}"
+
+
+def test_a_folder_of_format_1_opens_whole():
+    folder = ROOT / "tests/run/format1"
+    stored, opened = (
+        json.loads((folder / "manifest.json").read_text()),
+        json.loads(read_manifest(folder).to_json()),
+    )
+
+    def holds(new, old):
+        if isinstance(old, dict):
+            return all(key in new and holds(new[key], value) for key, value in old.items())
+        return len(new) == len(old) and all(map(holds, new, old)) if isinstance(old, list) else new == old
+
+    assert holds(opened, stored)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_it_runs_when_installed_outside_the_checkout(tmp_path, source):
+    pip = [sys.executable, "-m", "pip", "--quiet"]
+    package = f"git+{ROOT.as_uri()}"
+    if source == "wheel":
+        subprocess.run([*pip, "wheel", "--no-deps", "--wheel-dir", tmp_path, ROOT], check=True)
+        (package,) = tmp_path.glob("*.whl")
+    subprocess.run([*pip, "install", "--no-deps", "--target", tmp_path / "site", package], check=True)
+    outside = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(tmp_path / "site")}, "check": True}
+    code = "import pipeline; print(pipeline.__file__)"
+    assert (
+        str(tmp_path)
+        in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, **outside).stdout
+    )
+    subprocess.run([tmp_path / "site/bin/prep", "run", ROOT / "configs/yolox_vim3.toml"], **outside)
+    for name in ("report.html", "pegasus/convert.sh", "board/c/Makefile"):
+        assert (tmp_path / "build/yolox_vim3" / name).is_file()
