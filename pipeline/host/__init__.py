@@ -28,7 +28,7 @@ from pipeline.tasks.results import CONFIDENT
 
 _HERE = Path(__file__).parent
 _COPIED = ("c/*.[ch]", "c/Makefile", "python/*.py")
-_MOST_AXES = 8  # as in model.h
+_NNSDK_OUTPUTS = 32  # the length of the array in which it returns them
 _PURPOSES = {
     "tail": "From the NPU's dequantized outputs to the model's outputs as they were before any cut.",
     "task": "From the tail's results to what the decoder reads.",
@@ -48,13 +48,14 @@ def write_host_code(folder: Path, manifest: Manifest) -> list[str]:
     given = manifest.preprocessing
     assert given is not None and manifest.target is not None
     known = {port.name: static(port.shape) for port in manifest.outputs}
-    outputs = {name: shape for name, shape in known.items() if shape is not None and len(shape) <= _MOST_AXES}
+    outputs = {name: shape for name, shape in known.items() if shape is not None}
     if len(outputs) < len(known):
         return ['no host code was written, as an output has no fixed shape; set outputs.cut = "auto"']
 
     board, cut = folder / "board", folder / "tail.onnx"
     for source in (path for pattern in _COPIED for path in _HERE.glob(pattern)):
         _write(board / source.relative_to(_HERE), source.read_text(encoding="utf-8"))
+    _write(board / "README.md", _templates.get_template("README.md").render())
 
     inputs = tuple(Value("input", shape, detail=position) for position, shape in enumerate(outputs.values()))
     tail, task = Program(inputs, dict(zip(outputs, inputs, strict=True)), {}), Program((), {}, {})
@@ -89,6 +90,11 @@ def write_host_code(folder: Path, manifest: Manifest) -> list[str]:
     }
     _write(board / "c/model.c", _templates.get_template("model.c.j2").render(facts))
     _write(board / "python/model.py", _templates.get_template("model.py.j2").render(facts))
+    if len(outputs) > _NNSDK_OUTPUTS:
+        left_out["nnsdk"] = (
+            f"nnsdk returns at most {_NNSDK_OUTPUTS} outputs and the model has {len(outputs)}, so the C host code "
+            "cannot run it; name fewer tensors in outputs.cut"
+        )
     return list(left_out.values())
 
 

@@ -37,7 +37,7 @@ Parts = dict[str, Value]
 def decoding(task: TaskName, network: Size, sample: Tensors) -> tuple[Decoding, Program]:
     """`sample` holds the tail's results for any one frame."""
     wanted = Reader(task, network, score=0).read(sample)
-    arrays = [array.astype(np.float32) for array in sample.values()]
+    arrays = list(sample.values())
     inputs = tuple(Value("input", array.shape, detail=position) for position, array in enumerate(arrays))
     kind: Decoding
     if isinstance(wanted, Detections):
@@ -45,7 +45,7 @@ def decoding(task: TaskName, network: Size, sample: Tensors) -> tuple[Decoding, 
     elif isinstance(wanted, Classes):
         kind, forms = "classes", _score_forms(inputs)
     else:
-        kind, forms = "labels", _map_forms(inputs, list(sample.values()), wanted.labels.shape)
+        kind, forms = "labels", _map_forms(inputs, arrays, wanted.labels.shape)
     for parts in forms:
         program = Program(inputs, parts, {value: name for name, value in parts.items()})
         if _agrees(evaluate(program, arrays), wanted):
@@ -123,8 +123,8 @@ def _tables(inputs: Sequence[Value], network: Size) -> Iterator[tuple[Value, tup
                 table = transpose(reshape(first, shape), order)
                 if table.shape[1] > 4:
                     yield table, grid.strides_for(table.shape[0], network)
-    for order in ((1, 2, 0), (0, 1, 2)) if all(x.rank == 4 for x in inputs) else ():
-        maps = [transpose(_first(x), order) for x in inputs]
+    for axes in ((1, 2, 0), (0, 1, 2)) if all(x.rank == 4 for x in inputs) else ():
+        maps = [transpose(_first(x), axes) for x in inputs]
         strides = tuple(grid.stride_of(Size(*level.shape[:2]), network) or 0 for level in maps)
         if all(strides) and all(level.shape[2] == maps[0].shape[2] > 4 for level in maps):
             yield concat([reshape(x, (x.shape[0] * x.shape[1], x.shape[2])) for x in maps], 0), strides

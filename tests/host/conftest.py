@@ -23,4 +23,4 @@ def objects(tmp_path_factory):
 def bench(request, tmp_path):
     """Sets up the host code in `tmp_path`, once in each language."""
     objects = request.getfixturevalue("objects") if request.param == "c" else []
-    return lambda *stored, folder=tmp_path: Bench(folder, request.param, objects, *stored)
+    return lambda *stored: Bench(tmp_path, request.param, objects, *stored)

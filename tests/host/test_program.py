@@ -98,6 +98,18 @@ def test_an_old_ksnn_is_refused(picture, tmp_path, monkeypatch):
     assert "install 1.4" in Bench(tmp_path, "python", []).start(picture).err
 
 
+def test_more_outputs_than_nnsdk_returns_get_a_note(tmp_path):
+    ports, nodes = (" ".join(text.format(i) for i in range(33)) for text in ("float y{},", "y{} = Neg(x)"))
+    model = build(f"g (float[1, 3, 5, 7] x) => ({ports[:-1]}) {{ {nodes} }}")
+    assert "at most 32 outputs and the model has 33" in prepare(tmp_path, model, preprocessing(5, 7))[0]
+
+
+def test_an_output_of_no_fixed_shape_gets_a_note_and_no_code(tmp_path):
+    model = build("g (float[1, 3, 5, 7] x) => (int64 y) { y = NonZero(x) }")
+    assert "outputs.cut" in prepare(tmp_path, model, preprocessing(5, 7))[0]
+    assert not (tmp_path / "board").exists()
+
+
 def test_names_stay_text(bench, picture, tmp_path):
     model = build("g (float[1, 3, 5, 7] x) => (float a) { a = Neg(x) }")
     tail = build("g (float[1, 3, 5, 7] a) => (float y) { y = Softmax(a) }")
@@ -126,6 +138,7 @@ def test_the_same_model_gives_the_same_bytes_in_python_3_6_syntax(tmp_path):
         ast.parse(path.read_text(), feature_version=(3, 6))
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("make") or not shutil.which("gcc"), reason="needs make and gcc")
 def test_the_makefile_builds_without_a_warning(tmp_path):
     prepare(tmp_path, MODEL, preprocessing(5, 7))

@@ -93,12 +93,12 @@ def test_a_long_tail_neither_recurses_nor_grows_out_of_proportion(tmp_path):
     assert (tmp_path / "board/c/tail.c").stat().st_size < 1200 * 200
 
 
-def test_a_constant_is_stored_once_along_an_axis_where_it_repeats(tmp_path):
-    grid = np.broadcast_to(np.arange(500, dtype=np.float32), (4, 6, 5, 500))
-    text = "t (float[1, 4, 6, 5] a) => (float y) { u = Unsqueeze <axes = [4]> (a)  y = Add(u, grid) }"
-    prepare(tmp_path, HEAD, preprocessing(6, 5), tail=build(text, grid=grid))
+def test_a_grid_is_stored_as_its_rows_and_columns(tmp_path):
+    grid = np.broadcast_to(np.stack(np.indices((30, 50), np.float32), -1), (3, 30, 50, 2))
+    text = "t (float[1, 4, 6, 5] a) => (float y) { top = ReduceMax(a)  y = Add(top, grid) }"
+    assert_equals_onnxruntime(build(text, grid=grid), in_c, tmp_path)
     assert (tmp_path / "board/c/tail.c").stat().st_size < 4000
-    assert [array.size for array in np.load(tmp_path / "board/python/tail.npz").values()] == [500]
+    assert [array.size for array in np.load(tmp_path / "board/python/tail.npz").values()] == [30, 50]
 
 
 @pytest.mark.parametrize(

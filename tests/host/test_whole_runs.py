@@ -13,7 +13,7 @@ from pipeline.runtime import Session
 from pipeline.stages import cut
 from pipeline.tasks import Reader
 from tests.cutting import heads
-from tests.host.bench import PIXELS, prepare, preprocessing, write_picture
+from tests.host.bench import PIXELS, Bench, prepare, preprocessing, write_picture
 from tests.host.test_tail import in_c, in_python
 from tests.support import ROOT, noise_for, outputs_of
 
@@ -24,7 +24,7 @@ DETECTORS = {
 
 
 @pytest.mark.parametrize("task", ["yolox", pytest.param("yolov5", marks=pytest.mark.slow)])
-def test_the_same_boxes_as_the_float_model_on_a_real_photo(task, shared, prep, bench, tmp_path):
+def test_the_same_boxes_as_the_float_model_on_a_real_photo(task, shared, prep, objects, tmp_path):
     name, side, keys = DETECTORS[task]
     source, out = shared / f"models/{name}.onnx", tmp_path / "out"
     (tmp_path / "job.toml").write_text(
@@ -40,30 +40,34 @@ def test_the_same_boxes_as_the_float_model_on_a_real_photo(task, shared, prep, b
     if onnx.load(source).graph.input[0].type.tensor_type.elem_type == onnx.TensorProto.FLOAT16:
         tensor = tensor.astype(np.float16)
     wanted = Reader(task, Size(side, side)).read(original({original.inputs[0]: tensor})).above(0.3)
+    boxes = given.boxes_back(wanted.boxes, Size(*picture.shape[:2]))
+    assert len(boxes) >= 3
 
-    printed = bench(PIXELS, folder=out).run(write_picture(tmp_path / "photo.ppm", picture)).numbers()
     slack = 0.06 if task == "yolox" else 1  # the original YOLOv5n computes in float16
-    assert len(printed) >= 3
-    np.testing.assert_array_equal(printed[:, 0], wanted.classes)
-    np.testing.assert_allclose(printed[:, 1], wanted.scores, atol=slack / 100)
-    np.testing.assert_allclose(
-        printed[:, 2:], given.boxes_back(wanted.boxes, Size(*picture.shape[:2])), atol=slack
-    )
+    for language in ("c", "python"):
+        printed = (
+            Bench(out, language, objects, PIXELS)
+            .run(write_picture(tmp_path / "photo.ppm", picture))
+            .numbers()
+        )
+        np.testing.assert_array_equal(printed[:, 0], wanted.classes)
+        np.testing.assert_allclose(printed[:, 1], wanted.scores, atol=slack / 100)
+        np.testing.assert_allclose(printed[:, 2:], boxes, atol=slack)
 
 
 @pytest.mark.slow
-def test_the_samples_dumps_are_a_match_for_prep_board_compare(prep, bench, tmp_path):
+def test_the_samples_dumps_are_a_match_for_prep_board_compare(prep, objects, tmp_path):
     out = tmp_path / "out"
     assert prep("run", ROOT / "configs/yolox_vim3.toml", "--out", out).status == 0
     manifest = read_manifest(out)
-    board = bench(
-        manifest.inputs[0].encoding, [port.encoding or "float16" for port in manifest.outputs], folder=out
-    )
-    board.model = onnx.load(out / "model.sim.onnx")
-    assert len(board.run(out / "board/input0.bin", "--dump", tmp_path / "dumps").numbers())
-    assert board.fed.tobytes() == (out / "board/input0.bin").read_bytes()
-    compared = prep("board", "compare", out, *sorted((tmp_path / "dumps").iterdir()), "--json")
-    assert json.loads(compared.out)["cause"] == "match"
+    stored = [port.encoding or "float16" for port in manifest.outputs]
+    for language in ("c", "python"):
+        board = Bench(out, language, objects, manifest.inputs[0].encoding, stored)
+        board.model = onnx.load(out / "model.sim.onnx")
+        assert len(board.run(out / "board/input0.bin", "--dump", tmp_path / language).numbers())
+        assert board.fed.tobytes() == (out / "board/input0.bin").read_bytes()
+        compared = prep("board", "compare", out, tmp_path / language, "--json")
+        assert json.loads(compared.out)["cause"] == "match"
 
 
 @pytest.mark.parametrize("run", [in_c, in_python])

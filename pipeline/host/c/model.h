@@ -4,7 +4,7 @@
 
 #include <stddef.h>
 
-#define MOST_AXES 8
+#define MOST_AXES 16
 
 typedef struct {
     int height, width;

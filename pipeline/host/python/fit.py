@@ -35,12 +35,13 @@ def to_frame(picture: np.ndarray, color: str = "bgr") -> np.ndarray:
 
 def to_input(frame: np.ndarray) -> np.ndarray:
     """The float32 input tensor for a frame, repeated over the batch."""
-    # A pixel has 256 values, so each channel's arithmetic is a table.
-    table = ((np.arange(256.0)[:, None] / model.DIVIDE_BY - model.MEAN) / model.STD).astype(np.float32)
-    values = cv2.LUT(frame, table[None]).reshape(frame.shape)
-    if model.LAYOUT == "nchw":
-        values = values.transpose(2, 0, 1)
-    return np.ascontiguousarray(np.broadcast_to(values, model.INPUT[1]))
+    tensor = np.empty(model.INPUT[1], np.float32)
+    planes = tensor if model.LAYOUT == "nchw" else tensor.transpose(0, 3, 1, 2)
+    for channel, (pixels, mean, std) in enumerate(zip(cv2.split(frame), model.MEAN, model.STD)):
+        if (model.DIVIDE_BY, mean, std) != (1, 0, 1):  # a pixel has 256 values, so the arithmetic is a table
+            pixels = cv2.LUT(pixels, ((np.arange(256.0) / model.DIVIDE_BY - mean) / std).astype(np.float32))
+        planes[:, channel] = pixels
+    return tensor
 
 
 def mapping_back(picture_size: tuple) -> tuple:

@@ -9,7 +9,7 @@ import onnx
 
 from pipeline.errors import quoted
 from pipeline.graph.edit import label
-from pipeline.graph.ports import opset_of, reads
+from pipeline.graph.ports import dtype_of, opset_of, reads
 from pipeline.host.tail import arithmetic, movement, windows
 from pipeline.host.tail.as_python import python_source
 from pipeline.host.tail.call import Call
@@ -18,6 +18,9 @@ from pipeline.runtime import DoesNotRun, Session, Tensors
 from pipeline.verify.claims import FLOAT32
 
 RULES = arithmetic.RULES | movement.RULES | windows.RULES
+
+# The rules take these operators' shapes from the sample run, so the input that sets them must not vary.
+_SHAPE_INPUTS = {"Expand": 1, "Reshape": 1, "Resize": 3, "Split": 1}
 
 # Rounding can tip a near tie, and after these operators the two results then differ by a whole step.
 _STEPWISE = frozenset({"ArgMax", "ArgMin", "Cast", "Ceil", "Floor", "Greater", "Less", "Round", "TopK"})
@@ -31,7 +34,10 @@ def translate(tail: onnx.ModelProto, shapes: Mapping[str, tuple[int, ...]]) -> P
         if node.op_type not in RULES or node.domain not in ("", "ai.onnx"):
             raise Unwritable(f"{label(node)} has no rule")
     random = np.random.default_rng(0)
-    feeds = {name: random.standard_normal(shape, np.float32) for name, shape in shapes.items()}
+    types = {port.name: dtype_of(port) for port in tail.graph.input}
+    feeds = {
+        name: random.standard_normal(shape).astype(types.get(name, "f")) for name, shape in shapes.items()
+    }
     sample = {weight.name: onnx.numpy_helper.to_array(weight) for weight in tail.graph.initializer} | feeds
     inputs = tuple(Value("input", shape, detail=position) for position, shape in enumerate(shapes.values()))
     computed = dict(zip(shapes, inputs, strict=True))
@@ -62,8 +68,8 @@ def _varying_nodes(tail: onnx.ModelProto) -> list[onnx.NodeProto]:
 
 def _outputs_of(call: Call) -> dict[str, Value]:
     try:
-        if call.node.op_type in ("Reshape", "Expand"):
-            call.fixed(1)  # the rules take the shape from the sample run, so it must not vary
+        if (position := _SHAPE_INPUTS.get(call.node.op_type)) and call.has(position):
+            call.fixed(position)
         made = RULES[call.node.op_type](call)
         values = made if isinstance(made, list) else [made]
         if any(call.node.output[len(values) :]):
@@ -84,7 +90,7 @@ def evaluate(program: Program, inputs: list[np.ndarray]) -> list[np.ndarray]:
     module: dict[str, Any] = {"np": np}
     exec(source, module)
     with np.errstate(all="ignore"):
-        return module["compute"](inputs, constants)
+        return module["compute"]([array.astype(np.float32) for array in inputs], constants)
 
 
 def _check(program: Program, feeds: list[np.ndarray], expected: Tensors, allowed: float) -> None:

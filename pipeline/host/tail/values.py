@@ -62,11 +62,20 @@ def constant(numbers: np.ndarray | float) -> Value:
     array = np.asarray(numbers)
     if array.dtype.kind not in "fiub" or (array.dtype.kind in "iu" and (abs(array) > 2**24).any()):
         raise Unwritable("it holds a constant that float32 cannot")
-    stored = array.astype(np.float32)
-    for axis in range(stored.ndim):
-        if stored.shape[axis] > 1 and (stored == (first := stored.take([0], axis))).all():
-            stored = first
+    stored = _without_repeats(array.astype(np.float32))
+    for axis, length in enumerate(stored.shape):
+        # In a grid of (x, y) pairs nothing repeats until the pairs are taken apart.
+        parts = np.split(stored, length, axis) if 1 < length <= 4 and stored.size > 256 else [stored]
+        if sum(_without_repeats(part).size for part in parts) < stored.size / 4:
+            return broadcast(concat([constant(part) for part in parts], axis), array.shape)
     return broadcast(Value("constant", stored.shape, detail=stored), array.shape)
+
+
+def _without_repeats(array: np.ndarray) -> np.ndarray:
+    for axis in range(array.ndim):
+        if array.shape[axis] > 1 and (array == (first := array.take([0], axis))).all():
+            array = first
+    return array
 
 
 def reshape(x: Value, shape: Sequence[int]) -> Value:

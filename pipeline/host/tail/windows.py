@@ -45,7 +45,7 @@ def _conv(call: Call) -> Value:
     batch, channels, *lengths = call.result().shape
     products = [
         matmul(
-            constant(weights[:, :, *position].reshape(groups, channels // groups, -1)),
+            constant(weights[(..., *position)].reshape(groups, channels // groups, -1)),
             reshape(pixels, (batch, groups, weights.shape[1], math.prod(lengths))),
         )
         for position, pixels in _taps(call, weights.shape[2:], 0).items()
