@@ -1,6 +1,10 @@
+import shutil
+
 import pytest
 
+from pipeline.toolkits.acuitylite.worker import NEW
 from tests.toolkits.folders import install_stand_ins
+from tests.toolkits.runs import needs, prepare_small
 
 
 @pytest.fixture
@@ -12,3 +16,19 @@ def toolkit(tmp_path):
 @pytest.fixture
 def out(tmp_path):
     return tmp_path / "it's $(out) 模型"
+
+
+@pytest.fixture(scope="session")
+def small(tmp_path_factory):
+    """The folder that `prep run` writes for a model of two Convs. Copy it before changing it."""
+    return prepare_small(tmp_path_factory.mktemp("small"))
+
+
+@pytest.fixture
+def folder(small, out):
+    return shutil.copytree(small, out)
+
+
+@pytest.fixture
+def acuity():
+    return needs(NEW)

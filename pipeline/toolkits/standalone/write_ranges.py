@@ -57,9 +57,10 @@ class Entries:
         return any(self.encoding(key)[1:])
 
     def set_range(self, key: str, limits: Sequence[float]) -> None:
-        low, high = min(float(limits[0]), 0.0), max(float(limits[1]), 0.0)
+        low, high = map(float, limits)
         qtype = self.get(key, "qtype")
         if qtype == "u8" and self.get(key, "scale"):
+            low, high = min(low, 0.0), max(high, 0.0)
             scale = _float32((high - low) / 255) or 1.0
             self._set(key, scale=scale, zero_point=round(-low / scale))
         elif qtype in ("i8", "i16") and self.get(key, "fl"):

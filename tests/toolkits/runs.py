@@ -1,0 +1,42 @@
+"""Real runs of `prep run`, as the input of `prep convert`."""
+
+import os
+
+import onnx
+import pytest
+
+from pipeline.cli.run import run
+from tests.support import ROOT, build, random
+
+PICTURES = ROOT / "calibration/images"
+
+
+def needs(variable):
+    if not os.environ.get(variable):
+        pytest.skip(f"needs {variable}; scripts/make_acuity_env.sh builds the environment")
+    return os.environ[variable]
+
+
+def prepare(place, model, sections, images=PICTURES, count=4, target="tune = false"):
+    config = place / "config.toml"
+    config.write_text(
+        f'{sections}\n[calibration]\ncount = {count}\nimages = "."\n[target]\nboard = "vim3"\n{target}'
+    )
+    config.write_text(f'[model]\npath = "{model}"\n{config.read_text()}')
+    run(config, images=images, out=place / "out")
+    return place / "out"
+
+
+def prepare_small(place, sections='[preprocess]\ncolor = "bgr"\ndivide_by = 255', **settings):
+    model = build(
+        """small (float[1,3,16,24] x) => (float[1,5,8,12] y, float[1,4,16,24] inner) {
+            first = Conv<pads=[1,1,1,1]>(x, w1, b1)
+            inner = Relu(first)
+            y = Conv<strides=[2,2]>(inner, w2)
+        }""",
+        w1=random(4, 3, 3, 3, seed=1),
+        b1=random(4),
+        w2=random(5, 4, 2, 2),
+    )
+    onnx.save(model, place / "small.onnx")
+    return prepare(place, place / "small.onnx", sections, **settings)
