@@ -20,21 +20,21 @@ def needs(variable):
 def prepare(place, model, sections, images=PICTURES, count=4, target="tune = false"):
     config = place / "config.toml"
     config.write_text(
-        f'{sections}\n[calibration]\ncount = {count}\nimages = "."\n[target]\nboard = "vim3"\n{target}'
+        f'[model]\npath = "{model}"\n{sections}\n[calibration]\nimages = "{images}"\ncount = {count}\n'
+        f'[target]\nboard = "vim3"\n{target}'
     )
-    config.write_text(f'[model]\npath = "{model}"\n{config.read_text()}')
-    run(config, images=images, out=place / "out")
+    run(config, out=place / "out")
     return place / "out"
 
 
-def prepare_small(place, sections='[preprocess]\ncolor = "bgr"\ndivide_by = 255', **settings):
+def prepare_small(place, sections='[preprocess]\ncolor = "bgr"\ndivide_by = 255', channels=3, **settings):
     model = build(
-        """small (float[1,3,16,24] x) => (float[1,5,8,12] y, float[1,4,16,24] inner) {
+        f"""small (float[1,{channels},16,24] x) => (float[1,5,8,12] y, float[1,4,16,24] inner) {{
             first = Conv<pads=[1,1,1,1]>(x, w1, b1)
             inner = Relu(first)
             y = Conv<strides=[2,2]>(inner, w2)
-        }""",
-        w1=random(4, 3, 3, 3, seed=1),
+        }}""",
+        w1=random(4, channels, 3, 3, seed=1),
         b1=random(4),
         w2=random(5, 4, 2, 2),
     )

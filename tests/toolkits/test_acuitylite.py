@@ -1,0 +1,127 @@
+"""`prep convert` in the real acuitylite. Starting it takes ten seconds, so each test asks much of one run."""
+
+import json
+import shutil
+
+import numpy as np
+import onnx
+import pytest
+import yaml
+
+from pipeline.cli.probe import probe
+from pipeline.cli.run import run
+from pipeline.encoding import Encoding
+from pipeline.runtime import Session
+from pipeline.toolkits.acuitylite.prepared import read_prepared
+from pipeline.toolkits.acuitylite.toolchain import quantized_outputs
+from pipeline.toolkits.acuitylite.worker import OLD
+from tests.support import ROOT
+from tests.toolkits.runs import needs, prepare, prepare_small
+
+pytestmark = [pytest.mark.acuity, pytest.mark.usefixtures("acuity")]
+
+
+def converted(prep, folder, *flags):
+    done = prep("convert", folder, "--json", *flags)
+    assert done.status == 0, done.err
+    return json.loads(done.out)
+
+
+def runs_on_the_simulator(prep, folder):
+    result = converted(prep, folder, "--simulate")
+    assert (folder / "acuitylite/model.nb").read_bytes()[8:12] == b"\x88\0\0\0"
+    assert (result["inputs"][0]["scale"], result["inputs"][0]["zero_point"]) == (1, 0)
+    assert result["warnings"] == []
+    assert "newer format" in result["note"]
+    assert json.loads(prep("board", "compare", folder, result["dumps"], "--json").out)["cause"] == "match"
+    return result
+
+
+def test_the_probe_compiles_and_runs_on_the_simulator(prep, tmp_path, out):
+    probe(tmp_path / "probe.onnx", 48, 80)
+    prepare(tmp_path, tmp_path / "probe.onnx", '[preprocess]\ncolor = "rgb"\ndivide_by = 255').rename(out)
+    (out / "acuitylite").mkdir()
+    (out / "acuitylite/notes.txt").write_text("mine")
+    result = runs_on_the_simulator(prep, out)
+    assert result["simulator_levels"] <= 2
+    assert result["inputs"][0]["sizes_of_dim"] == [80, 48, 3, 1]
+    written = {path.name for path in (out / "acuitylite").iterdir()}
+    assert written >= {"model.json", "model.data", "model_inputmeta.yml", "model.quantize", "convert.log"}
+    assert (out / "acuitylite.1/notes.txt").read_text() == "mine"
+
+
+def test_the_sample_compiles_and_runs_on_the_simulator(prep, out):
+    run(ROOT / "configs/yolox_vim3.toml", out=out)
+    result = runs_on_the_simulator(prep, out)
+    assert result["simulator_levels"] <= 2
+    assert result["accuracy"]["acuitylite"]["agreement"] > 0.9
+
+
+def test_yolox_nano_compiles_with_its_tuned_ranges(prep, shared, out):
+    pictures = out.with_name("pictures")
+    pictures.mkdir()
+    for picture in sorted((shared / "coco/train/images").iterdir())[:12]:
+        shutil.copy(picture, pictures)
+    run(ROOT / "configs/yolox_vim3.toml", shared / "models/yolox_nano.onnx", pictures, out)
+    result = converted(prep, out)
+    assert (result["model"], result["chip"], result["warnings"]) == ("model.tuned.onnx", 0x88, [])
+    assert result["accuracy"]["acuitylite"]["agreement"] > 0.6  # untuned, it finds next to nothing
+
+
+def test_int16_with_flags_a_batch_and_a_list_saved_on_windows(prep, tmp_path):
+    sections = (
+        '[input]\nbatch = 2\n[preprocess]\ncolor = "bgr"\nmean = [10, 50, 90]\nstd = 40\napply = "toolkit"'
+    )
+    folder = prepare_small(tmp_path, sections, count=3, target='quantization = "int16"\ntune = false')
+    listing = folder / "calibration/dataset.txt"
+    listing.write_text(listing.read_text() + "\n", encoding="utf-8-sig", newline="\r\n")
+    done = prep("convert", folder)
+    assert done.status == 0, done.err
+    assert "24,16,3,2" in done.out
+    assert "int16" in done.out
+    assert "newer format than a stock VIM3 driver" in done.out
+
+
+def test_acuity_computes_with_the_ranges_that_it_is_given(tmp_path):
+    folder = prepare_small(tmp_path)
+    manifest = json.loads((folder / "manifest.json").read_text())
+    manifest["accuracy"]["tuned"] = manifest["accuracy"]["plain"]
+    (folder / "manifest.json").write_text(json.dumps(manifest))
+    shutil.copyfile(folder / "model.onnx", folder / "model.tuned.onnx")
+    (folder / "ranges.json").write_text(json.dumps({"format": 1, "tensors": {"y": [-1, 2]}, "weights": {}}))
+    values = read_prepared(folder).input(0)
+    (got,) = quantized_outputs(folder, [values])
+    encoding = Encoding.for_range(-1, 2, "uint8")
+    np.testing.assert_allclose(got["y"], encoding.dequantize(encoding.quantize(got["y"])), atol=1e-6)
+    assert np.abs(Session(onnx.load(folder / "model.onnx"))({"x": values})["y"]).max() > 3
+
+
+def test_a_form_that_the_importer_gets_wrong_is_caught_and_its_layer_named(prep, folder):
+    model = onnx.load(folder / "model.onnx")
+    (conv,) = [node for node in model.graph.node if node.output == ["first"]]
+    weight = next(item for item in model.graph.initializer if item.name == conv.input[1])
+    weight.CopyFrom(
+        onnx.numpy_helper.from_array(onnx.numpy_helper.to_array(weight)[..., :2, :2], weight.name)
+    )
+    del conv.attribute[:]
+    conv.attribute.append(onnx.helper.make_attribute("auto_pad", "SAME_LOWER"))
+    onnx.save(model, folder / "model.onnx")
+    done = prep("convert", folder)
+    assert done.status == 1
+    assert 'from Conv "first"' in done.err
+    assert not (folder / "acuitylite").exists()
+
+
+def test_a_vim3l_gets_every_check_but_compiling_in_both_versions(prep, tmp_path):
+    needs(OLD)
+    folder = prepare_small(tmp_path, '[camera]\ncolor = "gray"\n[preprocess]\ncolor = "gray"', channels=1)
+    manifest = folder / "manifest.json"
+    manifest.write_text(manifest.read_text().replace('"vim3"', '"vim3l"'))
+    result = converted(prep, folder, "--no-compile", "--also-old")
+    assert [(step["name"], step["acuitylite"]) for step in result["steps"]] == [
+        ("import", "6.57.1"),
+        ("quantize", "6.57.1"),
+        ("import", "6.6.0"),
+    ]
+    assert result["nb"] is None
+    assert yaml.safe_load((folder / "acuitylite/model.quantize").read_text())["quantize_parameters"]
