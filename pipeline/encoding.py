@@ -39,3 +39,14 @@ class Encoding:
 
     def dequantize(self, stored: np.ndarray) -> np.ndarray:
         return (stored.astype(np.float32) - self.zero_point) * np.float32(self.scale)
+
+    def rounded(self, values: np.ndarray) -> np.ndarray:
+        """The values as they come back from storage."""
+        steps = np.rint(values / np.float32(self.scale))
+        return np.clip(steps, *self.steps) * np.float32(self.scale)
+
+    @property
+    def steps(self) -> tuple[int, int]:
+        """The least and the greatest value that it can store, in units of its scale."""
+        bounds = np.iinfo(self.dtype)
+        return bounds.min - self.zero_point, bounds.max - self.zero_point

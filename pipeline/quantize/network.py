@@ -1,55 +1,23 @@
-"""A model as the toolkit sees it: fused layers, the tensors that the NPU stores, and shared ranges."""
+"""A model as the toolkit sees it: its layers, the tensors that the NPU stores, and which share a range."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 import onnx
 from scipy.cluster.hierarchy import DisjointSet
 
-from pipeline.graph.ports import reads, shapes, static
+from pipeline.graph.ports import dtype_of, reads, shapes, static
+from pipeline.quantize.layers import SHARING, WEIGHTED, Layer, layers_of, scalars
 from pipeline.runtime import Session, Tensors
-from pipeline.target import IR_VERSION
 
-WEIGHTED = frozenset({"Conv", "ConvTranspose", "Gemm", "MatMul"})
-# These only move values about.
-MOVES = frozenset(
-    {
-        *("Concat", "DepthToSpace", "Dropout", "Expand", "Flatten", "Gather", "Identity", "Pad", "Reshape"),
-        *("Slice", "SpaceToDepth", "Split", "Squeeze", "Tile", "Transpose", "Unsqueeze"),
-    }
-)
-SHARING = MOVES | {"MaxPool", "Resize"}  # input and output have one range
-# Where their other inputs are constants, those are stored in the tensors' format too.
-STORE_CONSTANTS = frozenset({"Add", "Sub", "Mul", "Div", "Max", "Min", "Concat"})
+FLOAT_AT_THE_END = frozenset({"Clip", "ReduceMean", "Softmax", "Tanh"})  # with no stored tensor after them
 
-
-@dataclass(frozen=True)
-class Layer:
-    """One node, or the nodes that the toolkit fuses into one."""
-
-    op: str
-    nodes: tuple[onnx.NodeProto, ...]
-    inputs: tuple[str, ...]  # the float tensors that it reads; no constants
-    outputs: tuple[str, ...]
-
-    @property
-    def name(self) -> str:
-        return self.outputs[0]
-
-    @property
-    def node(self) -> onnx.NodeProto:
-        return self.nodes[-1]
-
-    def attribute(self, name: str, default: Any = None) -> Any:
-        found = (onnx.helper.get_attribute_value(item) for item in self.node.attribute if item.name == name)
-        return next(found, default)
+Group = tuple[str, ...]
 
 
 class Network:
-    """Reads a sorted model that has one input and fixed shapes."""
+    """Reads a sorted model whose shapes are fixed and filled in."""
 
     def __init__(self, model: onnx.ModelProto) -> None:
         graph = model.graph
@@ -63,19 +31,20 @@ class Network:
             info.name: info.type.tensor_type.elem_type
             for info in (*graph.input, *graph.value_info, *graph.output)
         }
-        self.constants, nodes = _constants(model)
-        self.layers = self._fuse(nodes)
+        self.floats = {name for name, kind in self.types.items() if kind == onnx.TensorProto.FLOAT}
+        self.constants, nodes = self._constants()
+        self.layers = layers_of(nodes, self.outputs, self.constants, self.floats)
         self.producer = {name: layer for layer in self.layers for name in layer.outputs}
         self.readers: dict[str, list[Layer]] = defaultdict(list)
         for layer in self.layers:
             for name in layer.inputs:
                 self.readers[name].append(layer)
-        self.stored = tuple(name for name in (self.input, *self.producer) if self._is_stored(name))
-        self.groups = self._share()
-        self.group = {name: group for group in self.groups for name in group}
+        self.stored = self._stored()
 
-    def is_float(self, name: str) -> bool:
-        return self.types.get(name) == onnx.TensorProto.FLOAT
+    @property
+    def fixed(self) -> bool:
+        """Whether every shape is known; one that depends on values, as after NMS, is not."""
+        return all(name in self.shapes for name in self.producer)
 
     def only_reader(self, name: str) -> Layer | None:
         readers = self.readers[name]
@@ -83,103 +52,109 @@ class Network:
 
     def weight(self, layer: Layer) -> np.ndarray | None:
         """None for a layer without weights."""
-        if layer.op not in WEIGHTED or layer.node.input[0] in self.constants:
+        if layer.op not in WEIGHTED or layer.inputs != (layer.node.input[0],):
             return None
         return self.constants.get(layer.node.input[1])
 
     def bias(self, layer: Layer) -> np.ndarray | None:
         return self.constants.get(layer.node.input[2]) if len(layer.node.input) > 2 else None
 
+    def ceiling(self, layer: Layer | None) -> float | None:
+        """Infinity for a Relu, 6 for a Relu6, and None for any other layer."""
+        if layer and layer.op == "Clip" and scalars(layer.node, self.constants) == [0, 6]:
+            return 6
+        return np.inf if layer and layer.op == "Relu" else None
+
     def clamped(self, name: str) -> bool:
         """Whether the tensor takes the range of the Relu or Relu6 that is its only reader."""
-        layer, reader = self.producer.get(name), self.only_reader(name)
-        if layer is None or reader is None or self.weight(layer) is None:
+        layer = self.producer.get(name)
+        return (
+            layer is not None and layer.op not in SHARING and self.ceiling(self.only_reader(name)) is not None
+        )
+
+    def passes_on(self, layer: Layer) -> bool:
+        """Whether the layer's output can have its inputs' range."""
+        return layer.op in SHARING or any(map(self.clamped, layer.inputs))
+
+    def copies(self, layer: Layer) -> bool:
+        """Whether the layer is a Conv that only reorders channels."""
+        weight, bias = self.weight(layer), self.bias(layer)
+        if weight is None or layer.op != "Conv" or (bias is not None and bias.any()):
             return False
-        bounds = [self.constants[bound].item() for bound in reader.node.input[1:] if bound in self.constants]
-        return reader.op == "Relu" or (reader.op == "Clip" and bounds == [0, 6])
+        rows = weight.reshape(len(weight), -1)
+        return bool((rows.max(axis=1) == 1).all() and np.count_nonzero(rows) == len(rows))
 
-    def rounds(self, name: str) -> bool:
-        """Whether storing the tensor rounds it. One that only repeats stored values loses nothing."""
-        layer = self.producer.get(name)
-        if layer is None or not layer.inputs:
-            return True
-        if layer.op == "Resize" and layer.attribute("mode", b"nearest") != b"nearest":
-            return True
-        return any(self.group.get(source) is not self.group[name] for source in layer.inputs)
-
-    def part(
-        self, layers: Iterable[Layer], constants: Mapping[str, np.ndarray] | None = None
-    ) -> onnx.ModelProto:
-        """A model of these layers alone, with `constants` in place of those of the same name."""
-        nodes = [node for layer in layers for node in layer.nodes]
-        made = {name for node in nodes for name in node.output}
-        needed = dict.fromkeys(name for node in nodes for name in reads(node) if name not in made)
-        values = {**self.constants, **constants} if constants else self.constants
-        inputs = [
-            onnx.helper.make_tensor_value_info(name, self.types[name], self.shapes.get(name))
-            for name in needed
-            if name not in values and name in self.types
-        ]
-        weights = [onnx.numpy_helper.from_array(values[name], name) for name in needed if name in values]
-        graph = onnx.helper.make_graph(nodes, "part", inputs, [], weights)
-        return onnx.helper.make_model(graph, opset_imports=self.model.opset_import, ir_version=IR_VERSION)
-
-    def _fuse(self, nodes: Sequence[onnx.NodeProto]) -> tuple[Layer, ...]:
-        readers = defaultdict(list)
-        for node in nodes:
-            for name in reads(node):
-                readers[name].append(node)
-        gates = {}  # by the output of each Mul that completes a swish
-        for node in nodes:
-            gate = node.output[0]
-            if node.op_type == "Sigmoid" and len(readers[gate]) == 1 and gate not in self.outputs:
-                product = readers[gate][0]
-                if product.op_type == "Mul" and set(product.input) == {gate, node.input[0]}:
-                    gates[product.output[0]] = node
-        fused = {gate.output[0] for gate in gates.values()}
-        layers = []
-        for node in nodes:
-            outputs = tuple(name for name in node.output if name)
-            if outputs[0] in gates:
-                layers.append(
-                    Layer("Swish", (gates[outputs[0]], node), (gates[outputs[0]].input[0],), outputs)
-                )
-            elif outputs[0] not in fused:
-                inputs = (name for name in reads(node) if name not in self.constants and self.is_float(name))
-                layers.append(Layer(node.op_type, (node,), tuple(dict.fromkeys(inputs)), outputs))
-        return tuple(layers)
-
-    def _is_stored(self, name: str) -> bool:
-        layer = self.producer.get(name)
-        return self.is_float(name) and not (layer and layer.op == "Softmax" and not self.readers[name])
-
-    def _share(self) -> tuple[tuple[str, ...], ...]:
+    def groups(self, shares: Callable[[str, Layer], bool]) -> list[Group]:
+        """The stored tensors, in sets that have one range. `shares` says so of an input and its reader."""
         sets = DisjointSet(self.stored)
-        for layer in self.layers:
-            if layer.op in SHARING or (layer.inputs and self.clamped(layer.inputs[0])):
-                members = [name for name in (*layer.inputs, *layer.outputs) if name in sets]
-                for name in members:
-                    sets.merge(members[0], name)
+        for name in self.stored:
+            for layer in self.readers[name]:
+                for output in layer.outputs:
+                    if output in sets and shares(name, layer):
+                        sets.merge(name, output)
         groups = defaultdict(list)
         for name in self.stored:
             groups[sets[name]].append(name)
-        return tuple(tuple(group) for group in groups.values())
+        return [tuple(group) for group in groups.values()]
 
+    def sources(self, *layers: Layer) -> list[str]:
+        """What the layers read and do not make, of any type, constants too."""
+        nodes = [node for layer in layers for node in layer.nodes]
+        made = {name for node in nodes for name in node.output}
+        return list(dict.fromkeys(name for node in nodes for name in reads(node) if name not in made))
 
-def _constants(model: onnx.ModelProto) -> tuple[Tensors, list[onnx.NodeProto]]:
-    """The value of everything that does not depend on the input, and the nodes that do."""
-    constants = {weight.name: onnx.numpy_helper.to_array(weight) for weight in model.graph.initializer}
-    computed: list[str] = []
-    known, nodes = set(constants), []
-    for node in model.graph.node:
-        if node.op_type == "Shape" or known.issuperset(reads(node)):
-            computed += filter(None, node.output)
-            known.update(node.output)
-        else:
-            nodes.append(node)
-    if computed:
-        port = model.graph.input[0]
-        size = [dim.dim_value for dim in port.type.tensor_type.shape.dim]
-        values = Session(model, computed)({port.name: np.zeros(size, np.float32)})
-        constants |= {name: values[name] for name in computed}
-    return constants, nodes
+    def part(self, layers: Sequence[Layer]) -> onnx.ModelProto:
+        """A model of these layers alone. It has no outputs: name them to `Session`."""
+        sources = self.sources(*layers)
+        constants = {name: self.constants[name] for name in sources if name in self.constants}
+        return self.model_of((node for layer in layers for node in layer.nodes), sources, constants)
+
+    def model_of(
+        self, nodes: Iterable[onnx.NodeProto], inputs: Iterable[str], constants: Tensors
+    ) -> onnx.ModelProto:
+        ports = [
+            onnx.helper.make_tensor_value_info(name, self.types[name], self.shapes.get(name))
+            for name in inputs
+            if name in self.types and name not in constants
+        ]
+        weights = [onnx.numpy_helper.from_array(value, name) for name, value in constants.items()]
+        graph = onnx.helper.make_graph(list(nodes), self.model.graph.name, ports, [], weights)
+        return onnx.helper.make_model(
+            graph, opset_imports=self.model.opset_import, ir_version=self.model.ir_version
+        )
+
+    def save_constants(self) -> None:
+        """Makes `model` a copy that holds `constants` as they are now."""
+        model = onnx.ModelProto()
+        model.CopyFrom(self.model)
+        for weight in model.graph.initializer:
+            weight.CopyFrom(onnx.numpy_helper.from_array(self.constants[weight.name], weight.name))
+        self.model = model
+
+    def _constants(self) -> tuple[Tensors, list[onnx.NodeProto]]:
+        """The value of everything that does not depend on the input, and the nodes that do."""
+        graph = self.model.graph
+        constants = {weight.name: onnx.numpy_helper.to_array(weight) for weight in graph.initializer}
+        computed: list[str] = []
+        known, nodes = set(constants), []
+        for node in graph.node:
+            if known.issuperset(reads(node)) or (node.op_type == "Shape" and node.input[0] in self.shapes):
+                computed += filter(None, node.output)
+                known.update(node.output)
+            else:
+                nodes.append(node)
+        if computed:
+            blank = {port.name: np.zeros(self.shapes[port.name], dtype_of(port)) for port in graph.input}
+            values = Session(self.model, computed)(blank)
+            constants |= {name: values[name] for name in computed}
+        return constants, nodes
+
+    def _stored(self) -> tuple[str, ...]:
+        left_float: set[str] = set()
+        for layer in reversed(self.layers):
+            last = all(reader.name in left_float for reader in self.readers[layer.name])
+            if last and layer.op in FLOAT_AT_THE_END and self.ceiling(layer) is None:
+                left_float.add(layer.name)
+        return tuple(
+            name for name in (self.input, *self.producer) if name in self.floats and name not in left_float
+        )

@@ -6,9 +6,13 @@ import numpy as np
 import onnx
 
 from pipeline.encoding import Encoding
-from pipeline.quantize.network import STORE_CONSTANTS, Layer, Network
+from pipeline.quantize.layers import Layer
+from pipeline.quantize.network import Network
 from pipeline.quantize.observe import Ranges
 from pipeline.target import Quantization
+
+# Where their other inputs are constants, those are stored in the tensors' format too.
+STORE_CONSTANTS = frozenset({"Add", "Sub", "Mul", "Div", "Max", "Min", "Concat"})
 
 
 def encoding_of(values: np.ndarray, quantization: Quantization) -> Encoding:
@@ -25,31 +29,40 @@ def simulation(
     network: Network, ranges: Ranges, quantization: Quantization, int16: Collection[str] = ()
 ) -> onnx.ModelProto:
     """A QDQ model with the same float inputs and outputs. Layers named in `int16` run as in hybrid mode."""
-    writer = _Writer(network, ranges)
+    writer = _Writer(network, ranges, packed=True)
     writer.store(network.input, network.input, writer.fresh(f"{network.input}_stored"), quantization)
     for layer in network.layers:
         writer.add(layer, "int16" if layer.name in int16 else quantization)
     for name in network.outputs:
         if name in network.constants:
             writer.weights[name] = network.constants[name]
-    original = network.model
-    weights = [onnx.numpy_helper.from_array(value, name) for name, value in writer.weights.items()]
-    graph = onnx.helper.make_graph(
-        writer.nodes, original.graph.name, original.graph.input, original.graph.output, weights
-    )
-    return onnx.helper.make_model(graph, opset_imports=original.opset_import, ir_version=original.ir_version)
+    model = network.model_of(writer.nodes, (), writer.weights)
+    model.graph.input.extend(network.model.graph.input)
+    model.graph.output.extend(network.model.graph.output)
+    return model
+
+
+def layer_simulation(
+    network: Network, layer: Layer, ranges: Ranges, quantization: Quantization
+) -> onnx.ModelProto:
+    """One layer of the simulation, for inputs that are rounded already."""
+    writer = _Writer(network, ranges, packed=False)
+    writer.stored = {name: {quantization: name} for name in layer.inputs if name in ranges.tensors}
+    writer.add(layer, quantization)
+    return network.model_of(writer.nodes, network.sources(layer), writer.weights)
 
 
 class _Writer:
-    def __init__(self, network: Network, ranges: Ranges) -> None:
-        self.network, self.ranges = network, ranges
+    def __init__(self, network: Network, ranges: Ranges, *, packed: bool) -> None:
+        """`packed` keeps weights as their integers."""
+        self.network, self.ranges, self.packed = network, ranges, packed
         self.nodes: list[onnx.NodeProto] = []
         self.weights: dict[str, np.ndarray] = {}
-        self.taken = {*network.constants, *network.types}
+        self.taken: set[str] = set()
         self.stored: dict[str, dict[Quantization, str]] = {}  # each tensor's name in each format that it has
 
     def fresh(self, stem: str) -> str:
-        while stem in self.taken:
+        while stem in self.taken or stem in self.network.constants or stem in self.network.types:
             stem += "_"
         self.taken.add(stem)
         return stem
@@ -88,7 +101,7 @@ class _Writer:
 
     def stored_constant(self, stem: str, values: np.ndarray, encoding: Encoding) -> str:
         codes = encoding.quantize(values)
-        if encoding.dtype == "int16":
+        if encoding.dtype == "int16" or not self.packed:
             return self.constant(stem, encoding.dequantize(codes))
         inputs = [self.constant(f"{stem}_codes", codes), *self.parameters(stem, encoding)]
         return self.op("DequantizeLinear", inputs, self.fresh(stem))
@@ -116,7 +129,7 @@ class _Writer:
             if (bias := network.bias(layer)) is not None:
                 step = encoding.scale * self.encoding(layer.inputs[0], quantization).scale
                 found[2] = self.constant(f"{layer.name}_bias", rounded_bias(bias, step, quantization))
-        elif layer.op in STORE_CONSTANTS and layer.name in network.group:
+        elif layer.op in STORE_CONSTANTS and layer.name in self.ranges.tensors:
             for position, name in enumerate(layer.node.input):
                 if (value := network.constants.get(name)) is not None:
                     joined = layer.op == "Concat"
@@ -131,7 +144,7 @@ class _Writer:
     def add(self, layer: Layer, quantization: Quantization) -> None:
         constants = self.constants_of(layer, quantization)
         unrounded = {
-            name: self.fresh(f"{name}_unrounded") for name in layer.outputs if name in self.network.group
+            name: self.fresh(f"{name}_unrounded") for name in layer.outputs if name in self.ranges.tensors
         }
         for node in layer.nodes:
             copy = onnx.NodeProto()

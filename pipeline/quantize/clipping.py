@@ -1,0 +1,139 @@
+"""Chooses ranges. A narrower one has finer steps, and clips more; the best does the least harm in sum."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from pipeline.encoding import Encoding
+from pipeline.quantize.focus import BINS
+from pipeline.quantize.layers import ELEMENTWISE, Layer, scalars
+from pipeline.quantize.network import Group, Network
+from pipeline.quantize.observe import PIXELS, Extremes, Range, span
+from pipeline.runtime import Session, Tensors
+from pipeline.target import Quantization
+
+SHRINK = np.geomspace(1, 1 / 64, 120)  # the candidates for each end, as shares of its extreme
+TOGETHER = 2  # clipped values all move one way, so their errors add up faster than roundings do
+
+Curve = Callable[[np.ndarray], np.ndarray]
+
+
+def best_range(extent: Range, noise: float, clipping: Curve, quantization: Quantization) -> Range:
+    """`noise` is the harm of rounding errors with variance 1, and `clipping` that of each end it is given."""
+    if extent[0] == extent[1] or quantization == "int16":
+        return extent
+    if quantization == "int8":
+        ends = 127 * Encoding.for_range(*extent, quantization).scale / 2.0 ** np.arange(7)
+        end = float(
+            ends[np.argmin(noise * (ends / 127) ** 2 / 12 + clipping(ends) + clipping(-ends * 128 / 127))]
+        )
+        return -end, end
+    lows, highs = extent[0] * SHRINK, extent[1] * SHRINK
+    harm = noise * ((highs - lows[:, None]) / 255) ** 2 / 12 + clipping(lows)[:, None] + clipping(highs)
+    low, high = np.unravel_index(harm.argmin(), harm.shape)
+    grid = Encoding.for_range(lows[low], highs[high], quantization)
+    return grid.steps[0] * grid.scale, grid.steps[1] * grid.scale
+
+
+def beyond(values: np.ndarray, weights: np.ndarray, curve: Curve = np.asarray) -> Curve:
+    """The harm of clipping the values at each end, as it shows after `curve`."""
+    order = np.argsort(values, kind="stable")
+    values, results = values[order], curve(values[order])
+    moments = weights[order] * results ** np.arange(3)[:, None]
+    below = np.pad(np.cumsum(moments, axis=1), ((0, 0), (1, 0)))
+    above = np.pad(np.cumsum(moments[:, ::-1], axis=1), ((0, 0), (1, 0)))[:, ::-1]
+
+    def harm(ends: np.ndarray) -> np.ndarray:
+        at, clipped = np.searchsorted(values, ends), curve(ends)
+        count, total, squares = np.where(ends > 0, above[:, at], below[:, at])
+        return squares - 2 * clipped * total + clipped**2 * count
+
+    return harm
+
+
+def tuned_groups(network: Network) -> list[Group]:
+    """Every layer that can pass a range on does, so that no value is rounded twice for nothing."""
+    return network.groups(lambda _, reader: network.passes_on(reader) or network.copies(reader))
+
+
+def _activation(network: Network, name: str) -> Layer | None:
+    """The tensor's only reader, if that puts each value through one and the same curve."""
+    reader = network.only_reader(name)
+    if reader is None or reader.op not in ELEMENTWISE or reader.inputs != (name,) or network.clamped(name):
+        return None
+    return reader if None not in scalars(reader.node, network.constants) else None
+
+
+def _rounds(network: Network, name: str) -> bool:
+    layer = network.producer.get(name)
+    if layer is None or layer.interpolates:
+        return True
+    return not (network.passes_on(layer) or network.copies(layer))
+
+
+def histograms_needed(network: Network) -> dict[str, str]:
+    """An activation's input and output are both judged from the input's values and the output's gradient."""
+    needed = {}
+    for name in network.stored:
+        if layer := _activation(network, name):
+            needed[layer.name] = name
+        elif _rounds(network, name):
+            needed.setdefault(name, name)
+    return needed
+
+
+def _curve(network: Network, layer: Layer) -> Curve:
+    model = network.part([layer])
+    model.graph.input[0].type.tensor_type.ClearField("shape")
+    session = Session(model, layer.outputs)
+    return lambda values: np.nan_to_num(
+        session({layer.inputs[0]: values.astype(np.float32)})[layer.name].ravel().astype(np.float64),
+        posinf=0,
+        neginf=0,
+    )
+
+
+def choose_ranges(
+    network: Network,
+    extremes: Extremes,
+    histograms: Tensors,
+    quantization: Quantization,
+    *,
+    pixel_input: bool,
+) -> dict[str, Range]:
+    counted = histograms_needed(network)
+
+    def term(name: str) -> tuple[float, Curve] | None:
+        layer = _activation(network, name)
+        key = layer.name if layer else name
+        if key not in histograms or not _rounds(network, name):
+            return None
+        used = np.flatnonzero((histograms[key] > 1e-12 * histograms[key].max()) & np.isfinite(BINS))
+        values, weights = BINS[used].astype(np.float64), histograms[key][used]
+        if layer:
+            curve, nudge = _curve(network, layer), 1e-2 * np.abs(values) + 1e-3
+            slopes = (curve(values + nudge) - curve(values - nudge)) / (2 * nudge)
+            return float(weights @ slopes**2), beyond(values, weights, curve)
+        if counted[name] != name:
+            values = _curve(network, network.producer[name])(values)
+        if network.clamped(name):
+            weights = weights * (values > 0)
+        return float(weights.sum()), beyond(values, weights)
+
+    def choose(group: Group) -> Range:
+        extent, terms = span(group, extremes), list(filter(None, map(term, group)))
+        if pixel_input and network.input in group and extent[0] == 0 and extent[1] < 256:
+            return PIXELS
+        if not (noise := sum(noise for noise, _ in terms)):
+            return extent
+        return best_range(
+            extent,
+            noise,
+            lambda ends: TOGETHER * np.sum([harm(ends) for _, harm in terms], axis=0),
+            quantization,
+        )
+
+    ranges: dict[str, Range] = {}
+    for group in tuned_groups(network):
+        ranges |= dict.fromkeys(group, choose(group))
+    return {name: ranges[name] for name in network.stored}

@@ -1,0 +1,253 @@
+"""A backward pass in NumPy: how much each value of each tensor moves the outputs.
+
+Gradients only weigh errors here, so a layer without a rule of its own spreads its gradient evenly.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import numpy as np
+import onnx
+from scipy import sparse
+
+from pipeline.graph.ports import opset_of
+from pipeline.quantize.layers import ELEMENTWISE, MOVES, RESHAPES, Layer
+from pipeline.quantize.network import Network
+from pipeline.quantize.window import Window
+from pipeline.runtime import Session, Tensors
+
+# From the forward pass's values and the gradients of a layer's outputs, those of its inputs.
+Step = Callable[..., list[np.ndarray]]
+
+
+class Backward:
+    def __init__(self, network: Network) -> None:
+        self.network = network
+        self._steps = [(layer, _step(network, layer)) for layer in reversed(network.layers) if layer.inputs]
+
+    def __call__(self, values: Tensors, seeds: Tensors) -> Iterator[tuple[str, np.ndarray]]:
+        """Each tensor's gradient, last to first, given all of a forward pass and the outputs' gradients."""
+        pending = dict(seeds)
+        for layer, step in self._steps:
+            if not any(name in pending for name in layer.outputs):
+                continue
+            given = [
+                pending.pop(name) if name in pending else np.zeros_like(values[name])
+                for name in layer.outputs
+            ]
+            yield from zip(layer.outputs, given, strict=True)
+            for name, gradient in zip(layer.inputs, step(values, *given), strict=True):
+                pending[name] = pending[name] + gradient if name in pending else gradient
+        yield from pending.items()
+
+
+def _step(network: Network, layer: Layer) -> Step:
+    weighted = network.weight(layer) is not None
+    if layer.op in ELEMENTWISE:
+        return _elementwise(network, layer)
+    if layer.op in RESHAPES:
+        return lambda values, gradient, *_: [gradient.reshape(values[layer.inputs[0]].shape)]
+    if layer.op == "Conv" and weighted:
+        return _conv(network, layer)
+    if layer.op == "MaxPool" and len(layer.outputs) == 1:
+        return _max_pool(network, layer)
+    if layer.op in _RULES and (weighted or layer.op != "ConvTranspose"):
+        return partial(_RULES[layer.op], network, layer)
+    if layer.op in MOVES and len(network.part([layer]).graph.input) == 1:
+        return _moved(network, layer)
+    return lambda values, gradient, *_: [_spread(gradient, values[name].shape) for name in layer.inputs]
+
+
+def _summed_to(gradient: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """Undoes a broadcast."""
+    if gradient.shape == shape:
+        return gradient
+    padded = (1,) * (gradient.ndim - len(shape)) + shape
+    return gradient.sum(tuple(axis for axis, length in enumerate(padded) if length == 1)).reshape(shape)
+
+
+def _elementwise(network: Network, layer: Layer) -> Step:
+    """The common layers' slopes are written out, and the others' measured by running the layer."""
+
+    def written(values: Tensors, name: str) -> np.ndarray | float:
+        x, y = values[name], values[layer.name]
+        match layer.op:
+            case "Add" | "Sum":
+                return float(list(layer.node.input).count(name))
+            case "Relu":
+                return y > 0
+            case "Clip":
+                return x == y
+            case "LeakyRelu":
+                return np.float32(1) - (x < 0) * np.float32(1 - layer.attribute("alpha", 0.01))
+            case "Sigmoid":
+                return y * (1 - y)
+            case "Swish":
+                slope = 1 - y
+                slope *= values[layer.nodes[0].output[0]]
+                slope += y
+                return slope
+        others = [other for other in layer.node.input if other != name]
+        return 2 * x if not others else network.constants.get(others[0], values.get(others[0], 0))
+
+    def measured(values: Tensors, name: str) -> np.ndarray:
+        nudge = 1e-3 * np.abs(values[name]) + np.float32(1e-4)
+        moved = session(values | {name: np.asarray(values[name] + nudge)})[layer.name]
+        return np.nan_to_num((moved - values[layer.name]) / nudge, posinf=0, neginf=0)
+
+    slope_of: Callable[[Tensors, str], np.ndarray | float] = written
+    if layer.op not in ("Add", "Sum", "Relu", "Clip", "LeakyRelu", "Sigmoid", "Swish", "Mul"):
+        session, slope_of = Session(network.part([layer]), layer.outputs), measured
+    return lambda values, gradient, *_: [
+        _summed_to(gradient * slope_of(values, name), values[name].shape) for name in layer.inputs
+    ]
+
+
+def _moved(network: Network, layer: Layer) -> Step:
+    """Runs the layer once on the values' own numbers, to see where each one goes."""
+    (source,) = layer.inputs
+    shape, count = network.shapes[source], math.prod(network.shapes[source])
+    session = Session(network.part([layer]), layer.outputs)
+    # float32 can't count a large tensor's values, so each number goes through in two halves.
+    high, low, blank = (
+        np.concatenate(
+            [out.ravel() for out in session({source: half.astype(np.float32).reshape(shape)}).values()]
+        )
+        for half in (*np.divmod(np.arange(count), 4096), np.full(count, np.nan))
+    )
+    places = np.flatnonzero(np.isnan(blank))  # the rest is padding
+    origins = high[places].astype(np.int64) * 4096 + low[places].astype(np.int64)
+    back = sparse.csc_array((np.ones(len(places), np.float32), (origins, places)), shape=(count, len(blank)))
+    return lambda _, *gradients: [
+        (back @ np.concatenate([part.ravel() for part in gradients])).reshape(shape)
+    ]
+
+
+def _spread(gradient: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """As if each output were the mean of the inputs at its place: true of global pools, near it for Resize."""
+    if gradient.ndim != len(shape):
+        lengths, kept = list(gradient.shape), []
+        for length in shape:  # put back the axes that a reduction dropped
+            kept.append(lengths.pop(0) if lengths and lengths[0] == length else 1)
+        gradient = gradient.reshape(kept) if not lengths else gradient.sum().reshape([1] * len(shape))
+    for axis, (have, want) in enumerate(zip(gradient.shape, shape, strict=True)):
+        if have > want > 0:
+            gradient = np.add.reduceat(gradient, -(-np.arange(want) * have // want), axis)
+        elif 0 < have < want:
+            gradient = gradient.take(np.arange(want) * have // want, axis) * np.float32(have / want)
+    return gradient.astype(np.float32) if gradient.shape == shape else np.zeros(shape, np.float32)
+
+
+def _conv(network: Network, layer: Layer) -> Step:
+    weight, window = network.constants[layer.node.input[1]], Window.of(network, layer)
+    groups, shape = layer.attribute("group", 1), network.shapes[layer.inputs[0]]
+    # kernel place x group x input x output
+    matrices = weight.reshape(groups, len(weight) // groups, weight.shape[1], -1).transpose(3, 0, 2, 1).copy()
+    product = np.multiply if len(weight) == groups else np.matmul
+    grouped = (shape[0], groups, len(weight) // groups, -1)
+    if window.pointwise:
+        return lambda _, gradient: [product(matrices[0], gradient.reshape(grouped)).reshape(shape)]
+    if set(window.strides) == {1}:  # a Conv with the mirrored kernel, which onnxruntime runs far faster
+        kernel = np.flip(np.moveaxis(matrices, 0, -1), -1).reshape(shape[1], -1, *window.kernel)
+        before = (np.array(window.kernel) - 1) * window.dilations - window.before
+        after = np.subtract(window.large, window.small) + window.before
+        if min(*before, *after) >= 0:
+            pads = [*before.tolist(), *after.tolist()]
+            node = onnx.helper.make_node(
+                "Conv",
+                [layer.name, ":kernel"],
+                [":back"],
+                pads=pads,
+                dilations=window.dilations,
+                group=groups,
+            )
+            session = Session(
+                network.model_of([node], [layer.name], {":kernel": kernel}), [":back"], optimise=True
+            )
+            return lambda _, gradient: [session({layer.name: gradient})[":back"]]
+
+    def scatter(_: Tensors, gradient: np.ndarray) -> list[np.ndarray]:
+        canvas, rows = window.canvas(shape[:2]), gradient.reshape(grouped)
+        for matrix, tap in zip(matrices, window.taps(canvas), strict=True):
+            tap += product(matrix, rows).reshape(tap.shape)
+        return [window.inside(canvas)]
+
+    return scatter
+
+
+def _conv_transpose(network: Network, layer: Layer, _: Tensors, gradient: np.ndarray) -> list[np.ndarray]:
+    weight, window = network.constants[layer.node.input[1]], Window.of(network, layer)
+    groups, shape = layer.attribute("group", 1), network.shapes[layer.inputs[0]]
+    matrices = weight.reshape(groups, len(weight) // groups, weight.shape[1], -1).transpose(3, 0, 1, 2).copy()
+    taps = (
+        tap.reshape(shape[0], groups, weight.shape[1], -1) for tap in window.taps(window.padded(gradient))
+    )
+    return [np.reshape(sum(matrix @ tap for matrix, tap in zip(matrices, taps, strict=True)), shape)]
+
+
+def _product(network: Network, layer: Layer, values: Tensors, gradient: np.ndarray) -> list[np.ndarray]:
+    """Gemm and MatMul."""
+    names = layer.node.input[:2]
+    a, b = (network.constants[name] if name in network.constants else values[name] for name in names)
+    if min(a.ndim, b.ndim) < 2:
+        return [_spread(gradient, values[name].shape) for name in layer.inputs]
+    turn_a, turn_b = (
+        (lambda x: x.mT) if layer.attribute(key, 0) else (lambda x: x) for key in ("transA", "transB")
+    )
+    found = {}
+    if names[0] in layer.inputs:
+        found[names[0]] = turn_a(gradient @ turn_b(b).mT)
+    if names[1] in layer.inputs:
+        found[names[1]] = found.get(names[1], 0) + turn_b(turn_a(a).mT @ gradient)
+    alpha = layer.attribute("alpha", 1.0)
+    return [_summed_to(alpha * found.get(name, gradient), values[name].shape) for name in layer.inputs]
+
+
+def _max_pool(network: Network, layer: Layer) -> Step:
+    (source,) = layer.inputs
+    model = network.part([layer])
+    model.graph.node[0].output[1:] = [":where"]
+    session = Session(model, [":where"])
+
+    def step(values: Tensors, gradient: np.ndarray) -> list[np.ndarray]:
+        back = np.bincount(session(values)[":where"].ravel(), gradient.ravel(), values[source].size)
+        return [back.astype(np.float32).reshape(values[source].shape)]
+
+    return step
+
+
+def _concat(network: Network, layer: Layer, _: Tensors, gradient: np.ndarray) -> list[np.ndarray]:
+    names, axis = layer.node.input, layer.attribute("axis")
+    shapes = [
+        network.constants[name].shape if name in network.constants else network.shapes[name] for name in names
+    ]
+    parts = np.split(gradient, np.cumsum([shape[axis] for shape in shapes[:-1]]), axis)
+    found: Tensors = {}
+    for name, part in zip(names, parts, strict=True):
+        found[name] = found[name] + part if name in found else part
+    return [found[name] for name in layer.inputs]
+
+
+def _transpose(network: Network, layer: Layer, _: Tensors, gradient: np.ndarray) -> list[np.ndarray]:
+    order = layer.attribute("perm")
+    return [gradient.transpose(np.argsort(order) if order else None)]
+
+
+def _softmax(network: Network, layer: Layer, values: Tensors, gradient: np.ndarray) -> list[np.ndarray]:
+    if opset_of(network.model) >= 13:  # a tail keeps its model's opset
+        axes: tuple[int, ...] = (layer.attribute("axis", -1),)
+    else:
+        axes = tuple(range(layer.attribute("axis", 1) % gradient.ndim, gradient.ndim))
+    y = values[layer.name]
+    return [y * (gradient - (gradient * y).sum(axes, keepdims=True))]
+
+
+_RULES: dict[str, Callable[..., list[np.ndarray]]] = {
+    "ConvTranspose": _conv_transpose,
+    "Gemm": _product,
+    "MatMul": _product,
+    "Concat": _concat,
+    "Transpose": _transpose,
+    "Softmax": _softmax,
+}
