@@ -52,10 +52,10 @@ def _tables(outputs: Sequence[np.ndarray], network: Size) -> list[np.ndarray]:
     tables = sorted((table for table in found if table.ndim == 2), key=lambda table: -table.size)
     if len(tables) < 2:
         return [table for table in tables if not _is_from_nms(table, network)]
-    for axis in (0, 1):
-        if len({table.shape[1 - axis] for table in tables}) == 1 < len({table.shape for table in tables}):
-            return [np.concatenate(tables, axis)]
-    return [table for table in tables if _levels(max(table.shape), network) > 1]
+    if whole := [table for table in tables if _levels(max(table.shape), network) > 1]:
+        return whole if len(whole) == 1 else []  # two are boxes and scores apart, and neither is the whole
+    axes = [axis for axis in (0, 1) if len({table.shape[1 - axis] for table in tables}) == 1]
+    return [np.concatenate(tables, axis) for axis in axes]
 
 
 def _is_from_nms(table: np.ndarray, network: Size) -> bool:

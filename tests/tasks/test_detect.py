@@ -130,8 +130,9 @@ def test_outputs_that_do_not_fit_are_refused(task, output, message):
         read(task, output)
 
 
-def test_one_stride_among_other_outputs_is_not_taken_for_the_whole():
-    scores_and_distances = [np.zeros((1, cells, columns)) for columns in (80, 32) for cells in (32, 8, 2)]
+@pytest.mark.parametrize("counts", [(32, 8, 2), (42,)])
+def test_a_part_among_other_outputs_is_not_taken_for_the_whole(counts):
+    scores_and_distances = [np.zeros((1, cells, columns)) for columns in (7, 6) for cells in counts]
     with pytest.raises(Refused, match="choose another task"):
         read("yolox", *scores_and_distances)
 
