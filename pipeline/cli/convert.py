@@ -16,6 +16,9 @@ def convert(
     no_compile: Annotated[
         bool, typer.Option("--no-compile", help="Stop after quantizing; for a VIM3L, this is all there is.")
     ] = False,
+    hybrid: Annotated[
+        bool, typer.Option("--hybrid", help="Run the manifest's int16_layers in int16, which is slower.")
+    ] = False,
     also_old: Annotated[
         bool,
         typer.Option("--also-old", help="Also check the import in the acuitylite of PREP_ACUITY_OLD_PYTHON."),
@@ -34,7 +37,8 @@ def convert(
     from pipeline.report.convert import show
     from pipeline.toolkits.acuitylite import convert as acuitylite
 
-    result = acuitylite.convert(out, acuitylite.Options(not no_compile, simulate, also_old, time_limit))
+    options = acuitylite.Options(not no_compile, simulate, hybrid, also_old, time_limit)
+    result = acuitylite.convert(out, options)
     if as_json:
         console.print_json(result)
     else:

@@ -21,6 +21,7 @@ class Conversion:
     """The toolkit decodes a picture as RGB, reverses it or not, subtracts `mean` and divides by `divisor`."""
 
     tuned: bool
+    hybrid: bool  # whether the manifest names layers that would help in int16
     target: Target
     shape: tuple[int, ...]
     layout: Layout
@@ -101,6 +102,7 @@ def describe(manifest: Manifest) -> Conversion:
         divisor = preprocessing.std[0] * preprocessing.divide_by
     return Conversion(
         tuned=manifest.accuracy is not None and manifest.accuracy.tuned is not None,
+        hybrid=manifest.accuracy is not None and bool(manifest.accuracy.int16_layers),
         target=target,
         shape=tuple(lengths[axis] for axis in preprocessing.layout),
         layout=preprocessing.layout,

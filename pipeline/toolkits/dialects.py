@@ -55,10 +55,14 @@ def legacy(conversion: Conversion, dataset: str) -> dict[str, str]:
 
 
 def pegasus(conversion: Conversion, dataset: str) -> dict[str, str]:
-    network: Flags = {
+    data: Flags = {"--model-data": "model.data", "--with-input-meta": "model_inputmeta.yml"}
+    quantizing: Flags = {
         "--model": "model.json",
-        "--model-data": "model.data",
-        "--with-input-meta": "model_inputmeta.yml",
+        **data,
+        "--quantizer": conversion.quantizer,
+        "--qtype": conversion.target.quantization,
+        "--batch-size": conversion.batch,
+        "--iterations": conversion.batches,
     }
     script = _script(
         "pegasus",
@@ -76,16 +80,10 @@ def pegasus(conversion: Conversion, dataset: str) -> dict[str, str]:
             "--channel-mean-value": conversion.mean_string(1 / conversion.divisor),
             "--source-file": f"../{dataset}",
         },
-        quantizing={
-            **network,
-            "--quantizer": conversion.quantizer,
-            "--qtype": conversion.target.quantization,
-            "--rebuild": None,
-            "--batch-size": conversion.batch,
-            "--iterations": conversion.batches,
-        },
+        quantizing={**quantizing, "--rebuild": None},
+        widening={**quantizing, "--model-quantize": "model.quantize", "--hybrid": None},
         exporting={
-            **network,
+            **data,
             "--model-quantize": "model.quantize",
             "--dtype": "quantized",
             **_export_batch(conversion),

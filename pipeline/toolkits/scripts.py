@@ -26,7 +26,7 @@ def write_scripts(folder: Path, manifest: Manifest) -> list[str]:
     dataset = DATASET
     if len(conversion.files) % conversion.batch:
         dataset = _write_list(folder, "calibration/whole_batches.txt", conversion)
-    if conversion.tuned:
+    if conversion.tuned or conversion.hybrid:
         _write_range_tool(folder, conversion)
     warnings = []
     folders = {"pegasus": dialects.pegasus(conversion, dataset)}

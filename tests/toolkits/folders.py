@@ -32,7 +32,7 @@ def frames_for(preprocessing, count):
     return [preprocessing.to_frame(picture) for picture in pictures]
 
 
-def write_folder(folder, target=None, count=3, tuned=None, **changes):
+def write_folder(folder, target=None, count=3, tuned=None, int16=(), **changes):
     """What `prep run` holds when it writes the scripts, with a placeholder for the model."""
     preprocessing = replace(PLAIN, **changes)
     (folder / "calibration").mkdir(parents=True)
@@ -53,7 +53,7 @@ def write_folder(folder, target=None, count=3, tuned=None, **changes):
         preprocessing=preprocessing,
         target=target or Target("vim3"),
         calibration=CalibrationRecord(dict.fromkeys(names, "picture")),
-        accuracy=Accuracy(None, 1, score, score if tuned else None),
+        accuracy=Accuracy(None, 1, score, score if tuned else None, int16_layers=int16),
     )
     (folder / "manifest.json").write_text(manifest.to_json())
     return preprocessing, write_scripts(folder, manifest)

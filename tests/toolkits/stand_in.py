@@ -42,6 +42,8 @@ elif step in ("convertonnx", "import"):
     write(given("--data-output" if step == "convertonnx" else "--output-data"))
 elif step == "generate":
     write(given("--input-meta-output"), data=b"    ports:\n    - lid: 'a&b $(c): 1_7'\n      layout: nchw\n")
+elif "--hybrid" in arguments:
+    shutil.copyfile("model.json", "model.quantize.json")
 elif step in ("tensorzonex", "quantize"):
     if not Path("model.quantize").exists():
         write(Path("model.quantize"), ".quantize")

@@ -82,13 +82,27 @@ def test_int16_with_flags_a_batch_and_a_list_saved_on_windows(prep, tmp_path):
     assert "newer format than a stock VIM3 driver" in done.out
 
 
-def test_acuity_computes_with_the_ranges_that_it_is_given(tmp_path):
-    folder = prepare_small(tmp_path)
+def as_if_tuned(folder, tensors, int16=()):
     manifest = json.loads((folder / "manifest.json").read_text())
-    manifest["accuracy"]["tuned"] = manifest["accuracy"]["plain"]
+    manifest["accuracy"] |= {"tuned": manifest["accuracy"]["plain"], "int16_layers": int16}
     (folder / "manifest.json").write_text(json.dumps(manifest))
     shutil.copyfile(folder / "model.onnx", folder / "model.tuned.onnx")
-    (folder / "ranges.json").write_text(json.dumps({"format": 1, "tensors": {"y": [-1, 2]}, "weights": {}}))
+    (folder / "ranges.json").write_text(json.dumps({"format": 1, "tensors": tensors, "weights": {}}))
+
+
+def test_hybrid_mode_keeps_the_ranges_and_the_ports(prep, folder):
+    as_if_tuned(folder, {"x": [0, 255], "first": [0, 20], "inner": [0, 20]}, ["y"])
+    result = converted(prep, folder, "--hybrid")
+    assert {tensor["dtype"] for tensor in result["inputs"] + result["outputs"]} == {"uint8"}
+    entries = yaml.safe_load((folder / "acuitylite/model.quantize").read_text())["quantize_parameters"]
+    (converter,) = [entry for key, entry in entries.items() if "_pre_" in key]
+    assert (converter["qtype"], converter["max_value"], converter["fl"]) == ("i16", 20, 10)
+    wide = {key.rpartition(":")[2]: entry["fl"] for key, entry in entries.items() if "fl" in entry}
+    assert wide["bias"] == 10 + wide["weight"]
+
+
+def test_acuity_computes_with_the_ranges_that_it_is_given(folder):
+    as_if_tuned(folder, {"y": [-1, 2]})
     values = read_prepared(folder).input(0)
     (got,) = quantized_outputs(folder, [values])
     encoding = Encoding.for_range(-1, 2, "uint8")

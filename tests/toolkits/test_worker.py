@@ -73,6 +73,7 @@ def _edit_manifest(folder, **changes):
         (lambda at: (at / "calibration/dataset.txt").write_text("a.png"), [], '"a.png", which is missing'),
         (lambda at: (at / "board/input0.bin").write_text("?"), ["--simulate"], "input0.bin"),
         (lambda at: None, ["--simulate", "--no-compile"], "leave out --no-compile"),
+        (lambda at: None, ["--hybrid"], "no layers that int16 would help"),
         (lambda at: None, ["--also-old"], f"{OLD} is not set"),
     ],
 )

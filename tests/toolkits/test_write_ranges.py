@@ -161,7 +161,7 @@ def test_keys_that_yaml_folds_over_lines_are_read():
 @pytest.fixture
 def tuned(out, tmp_path):
     """A tuned folder, and the stand-ins' setting that makes them write 6.6.0's real files."""
-    write_folder(out, tuned=zoo())
+    write_folder(out, tuned=zoo(), int16=("relu", "padded", SWISH))
     (out / "ranges.json").write_text(json.dumps(ranges({"relu": [0, 510]})))
     (tmp_path / "real.json").write_bytes((RECORDED / "6.6.0.json").read_bytes())
     (tmp_path / "real.quantize").write_text(recorded("6.6.0"))
@@ -179,6 +179,16 @@ def test_the_scripts_compile_the_tuned_model_with_its_ranges_or_not_at_all(out, 
     ran = run_script(out, dialect, toolkit, **tuned)
     assert (ran.status, (out / dialect / "model.nb").exists()) == (1, False)
     assert 'found no layer: "nowhere"' in ran.err
+
+
+def test_hybrid_lists_the_int16_layers_by_their_ids(out, toolkit, tuned):
+    ran = run_script(out, "pegasus", toolkit, **tuned, HYBRID="1")
+    assert "--hybrid" in ran.calls["quantize"].arguments
+    assert ran.calls["export"]["--model"] == "model.quantize.json"
+    compiled = yaml.safe_load((out / "pegasus/nbg_unify/as_compiled.quantize").read_text())
+    lids = [lid for lid, layer in layers("6.6.0").items() if layer["op"] in ("relu", "swish")]
+    assert compiled["customized_quantize_layers"] == dict.fromkeys(lids, "dynamic_fixed_point-i16")
+    assert compiled["quantize_parameters"]["@Relu_relu_10:out0"]["scale"] == 2
 
 
 def test_ksnn_says_that_it_takes_no_ranges(out, toolkit, tuned):

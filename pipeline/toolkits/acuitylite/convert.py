@@ -53,6 +53,7 @@ class Converted:
 class Options:
     compile: bool
     simulate: bool
+    hybrid: bool
     also_old: bool
     time_limit: float
 
@@ -86,6 +87,8 @@ def convert(out: Path, options: Options) -> Converted:
 def _require_possible(prepared: Prepared, options: Options) -> None:
     if not (prepared.folder / SIMULATION).is_file():
         raise Refused(f"{quoted(prepared.folder / SIMULATION)} is missing; {AGAIN}")
+    if options.hybrid and not prepared.conversion.hybrid:
+        raise Refused("--hybrid: `prep run` found no layers that int16 would help; leave it out")
     if options.simulate:
         if not options.compile:
             raise Refused("--simulate runs the compiled network; leave out --no-compile")
@@ -121,7 +124,7 @@ def _convert(toolchain: Toolchain, options: Options, result: Converted) -> None:
             f" {worker.how_to_get(worker.NEW)}"
         )
     _import(toolchain, result)
-    toolchain.quantize()
+    toolchain.quantize(hybrid=options.hybrid)
     toolchain.load_quantized()
     check, result.accuracy = check_quantized(toolchain)
     passed("quantize", check)

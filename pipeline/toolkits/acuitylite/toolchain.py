@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import onnx
 
-from pipeline import progress
+from pipeline import manifest, progress
 from pipeline.errors import CheckFailed, Refused, quoted
 from pipeline.model_file import read_model
 from pipeline.runtime import Tensors
@@ -20,7 +20,7 @@ from pipeline.toolkits.acuitylite.prepared import Prepared, read_prepared
 from pipeline.toolkits.conversion import DATASET, RANGES
 from pipeline.toolkits.inputmeta import LID, inputmeta
 from pipeline.toolkits.nodes import node_list
-from pipeline.toolkits.standalone.write_ranges import Match, Mismatch, write_ranges
+from pipeline.toolkits.standalone.write_ranges import Match, Mismatch, rewrite
 
 
 class Toolchain:
@@ -82,23 +82,28 @@ class Toolchain:
         ports = self._step("dumping every layer", "dump", quantized=quantized)
         return {port: Path(file) for port, file in ports.items()}
 
-    def quantize(self) -> None:
+    def quantize(self, *, hybrid: bool = False) -> None:
         """Leaves model.quantize with the tuned ranges in it, if there are any."""
         conversion = self.prepared.conversion
-        self._step(
-            f"calibrating on {len(conversion.files)} pictures",
-            "quantize",
-            quantizer=conversion.quantizer,
-            qtype=conversion.target.quantization,
-            batches=conversion.batches,
-        )
+        settings = {
+            "quantizer": conversion.quantizer,
+            "qtype": conversion.target.quantization,
+            "batches": conversion.batches,
+        }
+        self._step(f"calibrating on {len(conversion.files)} pictures", "quantize", **settings, hybrid=False)
+        if hybrid:
+            self._write(manifest.NAME, int16=True)
+            self._step("calibrating again with int16 layers", "quantize", **settings, hybrid=True)
         if conversion.tuned:
-            try:
-                write_ranges(
-                    str(self.prepared.folder / RANGES), self.match(), str(self.folder / "model.quantize")
-                )
-            except Mismatch as error:
-                raise CheckFailed(f"{RANGES}: {error}") from None
+            self._write(RANGES, int16=False)
+
+    def _write(self, source: str, *, int16: bool) -> None:
+        try:
+            rewrite(
+                str(self.folder / "model.quantize"), self.match(), str(self.prepared.folder / source), int16
+            )
+        except Mismatch as error:
+            raise CheckFailed(f"{source}: {error}") from None
 
     def load_quantized(self) -> None:
         self._step("loading the quantized network", "load_quantized")

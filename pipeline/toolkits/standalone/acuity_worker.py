@@ -89,9 +89,10 @@ class Acuity:
                 ports[f"@{layers[int(name[1])][0]}:{name[2]}"] = str(path)
         return ports
 
-    def quantize(self, quantizer: str, qtype: str, batches: int) -> None:
+    def quantize(self, quantizer: str, qtype: str, batches: int, hybrid: bool) -> None:
+        """`hybrid` is a second pass, for the layers that model.quantize lists."""
         net = self._nn.quantize(
-            self._net(False), quantizer=quantizer, qtype=qtype, rebuild=True, iterations=batches
+            self._net(hybrid), quantizer, qtype, hybrid=hybrid, rebuild=not hybrid, iterations=batches
         )
         self._nn.save_model_quantize(net, "model.quantize")
         self._nn.save_model(net, "model.json")  # quantizing can add converter layers

@@ -2,9 +2,11 @@
 """Writes prep's tuned ranges into the .quantize file of an Acuity toolkit.
 
     python3 write_ranges.py ranges.json nodes.json model.json model.quantize
+    python3 write_ranges.py manifest.json nodes.json model.json model.quantize --int16
 
 nodes.json lists the ONNX model's nodes, and model.json is the toolkit's import of that model. If a range
-finds no layer, model.quantize stays as it was and the exit status is 1.
+finds no layer, model.quantize stays as it was and the exit status is 1. With --int16 it writes the
+manifest's int16_layers instead, as the list that the toolkit's hybrid mode takes.
 
 This file runs on the toolkit's machine: it keeps to Python 3.6 and the standard library.
 """
@@ -224,11 +226,14 @@ def _followers(match: Match, entries: Entries) -> Dict[str, List[str]]:
     for lid, layer in match.layers.items():
         port = f"@{lid}:out0"
         for source in layer.get("inputs", []):
-            if entries.encoding(source) != entries.encoding(port) and layer["op"] != "output":
-                continue
-            if lid not in match.claimed and layer["op"] != "dtype_converter":
+            alike = entries.encoding(source) == entries.encoding(port)
+            if layer["op"] == "dtype_converter":  # to another type it keeps the range; for a Concat, the type
+                follows = entries.get(source, "qtype") != entries.get(port, "qtype")
+            else:
+                follows = layer["op"] == "output" or (alike and lid not in match.claimed)
+            if follows:
                 followers[source].append(port)
-            if layer_of(source) not in match.claimed and layer["op"] in INSERTED | {"concat"}:
+            if alike and layer_of(source) not in match.claimed and layer["op"] in INSERTED | {"concat"}:
                 followers[port] += [source, f"@{layer_of(source)}:data"]
     return followers
 
@@ -239,12 +244,7 @@ def with_ranges(text: str, ranges: Dict[str, Any], match: Match) -> str:
         raise Mismatch("ranges.json has another format; use the write_ranges.py that was written with it")
     tensors, weights, entries = ranges["tensors"], ranges["weights"], Entries(text)
     lost = [name for name in tensors if name not in match.port and not match.is_fused(name)]
-    lost += [name for name in weights if name not in match.weights]
-    if lost:
-        names = ", ".join(json.dumps(name) for name in lost[:5]) + (", ..." if len(lost) > 5 else "")
-        raise Mismatch(
-            f"{len(lost)} range(s) found no layer: {names}; import the tuned model of the same run"
-        )
+    _require_found(lost + [name for name in weights if name not in match.weights], "range")
 
     wanted = {match.port[name]: limits for name, limits in tensors.items() if name in match.port}
     wanted.update(
@@ -271,6 +271,24 @@ def with_ranges(text: str, ranges: Dict[str, Any], match: Match) -> str:
     return "".join(entries.parts)
 
 
+def with_int16(text: str, manifest: Dict[str, Any], match: Match) -> str:
+    """The text of a .quantize file that asks for the manifest's int16 layers."""
+    names = manifest["accuracy"]["int16_layers"]
+    _require_found(
+        [name for name in names if name not in match.port and not match.is_fused(name)], "int16 tensor"
+    )
+    lids = sorted({layer_of(match.port[name]) for name in names if name in match.port})
+    listing = "".join(f"    {json.dumps(lid, ensure_ascii=False)}: dynamic_fixed_point-i16\n" for lid in lids)
+    others = re.sub(r"(?m)^customized_quantize_layers:.*\n?(?: .*\n?)*", "", text)
+    return others.rstrip("\n") + "\ncustomized_quantize_layers:\n" + listing
+
+
+def _require_found(lost: List[str], kind: str) -> None:
+    if lost:
+        names = ", ".join(json.dumps(name) for name in lost[:5]) + (", ..." if len(lost) > 5 else "")
+        raise Mismatch(f"{len(lost)} {kind}(s) found no layer: {names}; import the model of the same run")
+
+
 def _read(path: str) -> str:
     with open(path, encoding="utf-8-sig") as file:
         return file.read()
@@ -284,27 +302,27 @@ def _damage_reported() -> Iterator[None]:
         raise Mismatch(f"a file is damaged, or is not the kind that belongs here ({error!r})") from None
 
 
-def write_ranges(ranges: str, match: Match, quantize: str) -> None:
-    """`ranges` and `quantize` are paths."""
+def rewrite(quantize: str, match: Match, source: str, int16: bool) -> None:
+    """`quantize` is a path, and `source` that of ranges.json or, with `int16`, of the manifest."""
     with _damage_reported():
-        text = with_ranges(_read(quantize), json.loads(_read(ranges)), match)
+        text = (with_int16 if int16 else with_ranges)(_read(quantize), json.loads(_read(source)), match)
     with open(quantize + ".new", "w", encoding="utf-8") as file:
         file.write(text)
     os.replace(quantize + ".new", quantize)
 
 
-def main(ranges: str, nodes: str, network: str, quantize: str) -> None:
+def main(source: str, nodes: str, network: str, quantize: str, switch: str = "") -> None:
     try:
         with _damage_reported():
             match = Match(json.loads(_read(nodes)), json.loads(_read(network))["Layers"])
-        write_ranges(ranges, match, quantize)
+        rewrite(quantize, match, source, int16=bool(switch))
     except (Mismatch, OSError) as error:
         sys.exit(f"write_ranges.py: {error}")
-    print("write_ranges.py: the tuned ranges are in place")
+    print(f"write_ranges.py: wrote {source} into {quantize}")
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 5:
+    if len(sys.argv) < 5 or sys.argv[5:] not in ([], ["--int16"]):
         print(__doc__, file=sys.stderr)
         sys.exit(2)
     main(*sys.argv[1:])

@@ -4,6 +4,7 @@
 #     ACUITY_PATH=/path/to/aml_npu_sdk/acuity-toolkit/bin bash convert.sh
 #
 # The result is model.nb, beside this script.
+{% block usage %}{% endblock %}
 set -euo pipefail
 
 fail() {

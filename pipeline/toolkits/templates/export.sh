@@ -1,7 +1,7 @@
-{% macro ranges(conversion) %}
+{% macro ranges(conversion, network="model.json") %}
 {% if conversion.tuned %}
 # The tuned model was fitted to these ranges.
-"${PYTHON:-python3}" ../write_ranges.py ../ranges.json ../nodes.json model.json model.quantize
+"${PYTHON:-python3}" ../write_ranges.py ../ranges.json ../nodes.json {{ network }} model.quantize
 
 {% endif %}
 {% endmacro %}

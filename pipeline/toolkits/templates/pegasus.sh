@@ -1,5 +1,10 @@
 {% extends "common.sh" %}
 {% from "export.sh" import export, ranges %}
+{% block usage %}
+{% if conversion.hybrid %}
+# With HYBRID=1, the manifest's int16_layers run in int16: more accurate, and slower.
+{% endif %}
+{% endblock %}
 {% block programs %}
 pegasus=$(program pegasus)
 {% endblock %}
@@ -16,6 +21,17 @@ printf '%s\n' "${template%%{{ lid }}*}$lid${template#*{{ lid }}}" >model_inputme
 
 step model.quantize -- "$pegasus" quantize {{ quantizing | flags }}
 
-{{ ranges(conversion) -}}
-{{ export('"$pegasus" export ovxlib ' ~ exporting | flags ~ ' \\\n    --viv-sdk "${pegasus%/*}/vcmdtools"') -}}
+network=model.json
+if [[ ${HYBRID:-0} != 0 ]]; then
+{% if conversion.hybrid %}
+    "${PYTHON:-python3}" ../write_ranges.py ../manifest.json ../nodes.json model.json model.quantize --int16
+    network=model.quantize.json
+    step "$network" -- "$pegasus" quantize {{ widening | flags | indent(4) }}
+{% else %}
+    fail "HYBRID: prep found no layers that int16 would help; leave it unset" 2
+{% endif %}
+fi
+
+{{ ranges(conversion, '"$network"') -}}
+{{ export('"$pegasus" export ovxlib --model "$network" ' ~ exporting | flags ~ ' \\\n    --viv-sdk "${pegasus%/*}/vcmdtools"') -}}
 {% endblock %}
