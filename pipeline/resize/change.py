@@ -17,6 +17,8 @@ from pipeline.verify.claims import Change
 
 Size = Mapping[str, Dim]  # by role: a length, or the name of a free axis, or None for a nameless one
 
+# A free axis is tried at a multiple of its length, which shows what does not follow it.
+_TRIAL = {"n": 5, "h": 2, "w": 3}
 _NOMINAL = 256  # stands in for a side that is free before and after
 
 
@@ -34,8 +36,7 @@ def change_size(model: onnx.ModelProto, image: ImageInput, before: Size, after: 
     planner = Planner(draft.model, image, was_free | free | {r for r in SIDES if before[r] != after[r]})
     old = {role: _number(before[role]) or _number(after[role]) or _NOMINAL for role in SIDES}
     old["n"] = _number(before["n"]) or 1
-    # A free axis is tried at twice its length, which shows what does not follow it.
-    new = {role: _number(after[role]) or 2 * old[role] for role in SIDES}
+    new = {role: _number(after[role]) or _TRIAL[role] * old[role] for role in SIDES}
     try:
         if was_free - {"n"}:
             walk = _from_free_sides(planner, old, new, was_free - {"n"})
@@ -65,9 +66,9 @@ def _to_fixed_sides(planner: Planner, old: Lengths, new: Lengths) -> Walk:
 
 def _from_free_sides(planner: Planner, old: Lengths, new: Lengths, sides: frozenset[str]) -> Walk:
     """A model that declares free sides may hold at any size, or have been noted down at one after all."""
-    doubled = {role: length * (2 if role in sides else 1) for role, length in old.items()}
+    trial = {role: length * (_TRIAL[role] if role in sides else 1) for role, length in old.items()}
     try:
-        walk = planner.walk(old, doubled, traced=False, lenient=True)
+        walk = planner.walk(old, trial, traced=False, lenient=True)
         finding = next(
             (f"{label(site.node)} has a baked {site.what}" for site in walk.sites if site.changed), ""
         )
@@ -76,7 +77,7 @@ def _from_free_sides(planner: Planner, old: Lengths, new: Lengths, sides: frozen
     if any(old[role] != new[role] for role in "hw" if role not in sides) and not finding:
         return _to_fixed_sides(planner, old, new)
     if not finding:
-        return walk if new == doubled else planner.walk(old, new, traced=False, lenient=True)
+        return walk if new == trial else planner.walk(old, new, traced=False, lenient=True)
     if baked := planner.baked_size(old, sides):
         walk = _to_fixed_sides(planner, baked, new)
         if baked != old:

@@ -11,7 +11,7 @@ from math import prod
 import numpy as np
 
 from pipeline.resize.axes import Axis, Part, follows, moves, new, old
-from pipeline.resize.laws import CENTRED, LAWS, OF_THE_INPUT, Law, Side
+from pipeline.resize.laws import CENTRED, IN_CELLS, LAWS, OF_THE_INPUT, Law, Side
 from pipeline.resize.walk import Misfit, Span, Unexplained, Walk
 
 _NO_SIZES = (0, 0.1, 0.2, 1)  # fillers, and the variances that SSD keeps beside its priors
@@ -88,6 +88,8 @@ def _blocks(
 def _columns(span: Span) -> Iterator[Column]:
     flat = span.values.astype(np.float64).ravel()
     boxes = [index for index, axis in enumerate(span.shape) if old(axis) in (2, 4) and not moves(axis)]
+    if span.node.op_type == "ScatterND" and span.slot == 1:
+        boxes = [len(span.shape) - 1]
     positions = np.arange(flat.size), np.arange(prod(map(new, span.shape)))
     for before, after, parts in _blocks(*positions, sum(span.shape, ())):
         cells = [index for index, part in enumerate(parts) if part.role]
@@ -155,6 +157,13 @@ def _laws(walk: Walk, constant: Constant, column: Column) -> list[Law]:
 def _borrow_law(span: Span, column: Column, running: list[Column]) -> None:
     """A side of one cell shows no step. The same component on another level does."""
     for at, part in enumerate(column.parts):
+        if span.node.op_type == "ScatterND" and (span.slot, column.component, part.role, part.old) == (
+            1,
+            0,
+            "n",
+            1,
+        ):
+            column.along, column.laws = at, [IN_CELLS]  # the index of the picture
         if column.along is not None or not (part.spatial and part.old == 1 < part.new):
             continue
         alike = [other for other in running if other.component == column.component]

@@ -72,13 +72,14 @@ def _in_steps_of(step: float) -> Law:
 OF_THE_MAP = _shares("a grid in shares of the map", lambda side: 1 / side.cells)
 OF_THE_INPUT = _shares("a grid in shares of the input", lambda side: side.stride / side.pixels)
 
+IN_CELLS = Law("a grid in cells", lambda _: 1)
 CENTRED = Law("a grid in cells from the middle", lambda _: 1, lambda side: (1 - side.cells) / 2)
 
 # Where several fit, as on a map of two cells, the first counts.
 LAWS = [
     _from_end_to_end(-1, 1),
     CENTRED,
-    Law("a grid in cells", lambda _: 1),
+    IN_CELLS,
     Law("a grid in pixels", lambda side: side.stride),
     _from_end_to_end(0, 1),
     _from_end_to_end(1, -1),

@@ -11,7 +11,7 @@ from pipeline.graph.ports import ImageInput
 from pipeline.resize import grids, scalars
 from pipeline.resize.axes import Part, follows, moves, old
 from pipeline.resize.follow import follow
-from pipeline.resize.walk import Misfit, Span, Stop, Walk
+from pipeline.resize.walk import OUTPUT, Misfit, Span, Stop, Walk
 
 Lengths = Mapping[str, int]  # by role: "n", "h" and "w"
 
@@ -122,7 +122,7 @@ def _constant_outputs(graph: ir.Graph, walk: Walk) -> None:
             continue
         shape = tuple(rows.get(old(axis), axis) for axis in tensor.shape)
         if any(map(moves, shape)):
-            walk.spans.append(Span(ir.node("Output", [value], name=value.name), 0, tensor.old, shape, False))
+            walk.spans.append(Span(ir.node(OUTPUT, [], name=value.name), 0, tensor.old, shape, False))
         elif rows and tensor.old.size > 16:
             walk.doubts.append(
                 f'the output "{value.name}" is a constant and was kept; it may depend on the size'

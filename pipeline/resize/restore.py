@@ -1,14 +1,13 @@
 """Changes a resized model back, which is how a change of size is tested."""
 
 import onnx
-import onnx_ir as ir
 
 from pipeline.graph.edit import Draft
 from pipeline.graph.ports import ImageInput
 from pipeline.resize.axes import SIDES
 from pipeline.resize.change import Result, Size
 from pipeline.resize.plan import Lengths, Planner
-from pipeline.resize.walk import Site, Slot, Stop
+from pipeline.resize.walk import OUTPUT, Site, Slot, Stop
 from pipeline.resize.write import set_input, set_values
 
 
@@ -41,9 +40,8 @@ def change_back(
     back = []
     for (name, slot), site in edits.items():
         value = found[name, slot].after if (name, slot) in found else site.before
-        if site.node.op_type == "Output":
-            output = next(port for port in draft.graph.outputs if port.name == name)
-            back.append((ir.node("Output", [output]), slot, value))
+        if site.node.op_type == OUTPUT:
+            back.append((site.node, slot, value))
         elif name in nodes and not (
             isinstance(slot, str) and any(isinstance(after[r], str) for r in site.follows)
         ):

@@ -15,6 +15,9 @@ from pipeline.resize.axes import Axis, Part, Shape, follows
 Slot = int | str  # one of a node's inputs, or an attribute
 
 
+OUTPUT = "Output"  # the operator of a node that stands for the graph's output of its name
+
+
 class Stop(Exception):
     """`ratio` is between the cells that the node was made for and those it got, where that is known."""
 

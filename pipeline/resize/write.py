@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from pipeline.graph.edit import Draft
+from pipeline.graph.edit import Draft, constant_of
 from pipeline.graph.ports import Dim, ImageInput
 from pipeline.resize.axes import Axis, Part, follows, new, side_names
-from pipeline.resize.walk import Site, Slot, Span, Unexplained, Walk
+from pipeline.resize.walk import OUTPUT, Site, Slot, Span, Unexplained, Walk
 
 # Lifts a quotient of two lengths over float32's rounding, so that the Resize does not round a cell away.
 _NUDGE = 1 + 2.0**-22
@@ -35,8 +35,10 @@ def set_input(draft: Draft, image: ImageInput, lengths: Mapping[str, Dim]) -> No
 def set_values(draft: Draft, edits: Iterable[tuple[ir.Node, Slot, Any]]) -> None:
     """A constant keeps its name if all its readers want the same new value."""
     wanted: dict[ir.Value, list[tuple[ir.Node, int, np.ndarray]]] = {}
-    for node, slot, value in edits:
-        if isinstance(slot, str):
+    for node, slot, value in sorted(edits, key=lambda edit: edit[0].op_type != OUTPUT):
+        if node.op_type == OUTPUT:
+            _set_output(draft, next(port for port in draft.graph.outputs if port.name == node.name), value)
+        elif isinstance(slot, str):
             single = slot in node.attributes and node.attributes[slot].type == ir.AttributeType.INT
             node.attributes[slot] = ir.convenience.convert_attribute(slot, value[0] if single else value)
         elif (constant := node.inputs[slot]) is not None:
@@ -48,11 +50,26 @@ def set_values(draft: Draft, edits: Iterable[tuple[ir.Node, Slot, Any]]) -> None
         ):
             for node, slot, value in readers:
                 node.replace_input_with(slot, draft.constant(f"{constant.name}_resized", value))
-        elif constant.is_initializer():
-            constant.const_value = ir.Tensor(np.array(first, order="C"), name=constant.name)
-            constant.shape = constant.const_value.shape
         else:
-            draft.replace(constant, draft.constant("resized", first))
+            _overwrite(draft, constant, first)
+
+
+def _overwrite(draft: Draft, constant: ir.Value, value: np.ndarray) -> None:
+    if constant.is_initializer():
+        constant.const_value = ir.Tensor(np.array(value, order="C"), name=constant.name)
+        constant.shape = constant.const_value.shape
+    else:
+        draft.replace(constant, draft.constant("resized", value))
+
+
+def _set_output(draft: Draft, output: ir.Value, value: np.ndarray) -> None:
+    """Nodes that read the output go on reading its old value."""
+    readers, before = list(output.uses()), constant_of(output)
+    _overwrite(draft, output, value)
+    for reader, slot in readers:
+        reader.replace_input_with(
+            slot, output if before is None else draft.constant(f"{output.name}_read", before)
+        )
 
 
 class Freer:
@@ -117,7 +134,7 @@ class Freer:
 
     def _spread(self, site: Site, span: Span) -> str:
         kept = site.after[tuple(slice(1 if self._is_free(axis) else None) for axis in span.shape)]
-        if not (site.after == kept).all():
+        if site.node.op_type == OUTPUT or not (site.after == kept).all():
             raise self._baked(site)
         value = self.draft.constant(f"{site.node.name}_constant", kept)
         if not span.broadcast:

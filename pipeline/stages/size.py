@@ -9,6 +9,7 @@ import onnx
 from pipeline import limits
 from pipeline.graph.ports import Dim, ImageInput, shape_of, shape_text, static
 from pipeline.resize.axes import SIDES
+from pipeline.resize.batch import require_same_pictures
 from pipeline.resize.change import change_size
 from pipeline.resize.restore import change_back
 from pipeline.verify.claims import Outcome, Resized
@@ -39,6 +40,10 @@ def apply(
     limits.require_within("input", count, limits.INPUT_VALUES, "values", "choose a smaller size or batch")
 
     result = change_size(model, image, before, after)
+    if after["n"] != before["n"] and (isinstance(before["n"], int) or after["n"] != 1):
+        same_batch = {**after, "n": before["n"]}
+        reference = model if same_batch == before else change_size(model, image, before, same_batch).model
+        require_same_pictures(reference, result.model, image)
     old = {role: length for role, length in before.items() if isinstance(length, int)}
     restore = partial(change_back, model, result, image, old, after) if old == before else None
     rebuilt = [change for change in result.changes if change.before != change.after]

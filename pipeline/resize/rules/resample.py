@@ -43,7 +43,9 @@ def _by_sizes(walk: Walk, node: ir.Node, shape: Shape, where: list[int]) -> Shap
     result, rules = list(shape), []
     for index, before, after in zip(where, written, rewritten, strict=True):
         if before != after:
-            result[index] = _as_computed(walk, shape[index], before, after)
+            result[index] = _as_computed(
+                walk, shape[index], before, after, last=_is_last(shape, target, index)
+            )
         elif before != old(shape[index]) and not walk.traced:
             result[index] = fixed(before)
         else:
@@ -59,18 +61,25 @@ def _by_sizes(walk: Walk, node: ir.Node, shape: Shape, where: list[int]) -> Shap
     return tuple(result)
 
 
-def _as_computed(walk: Walk, axis: Axis, before: int, after: int) -> Axis:
-    """The axis whose lengths the graph works out itself."""
+def _as_computed(walk: Walk, axis: Axis, before: int, after: int, *, last: bool) -> Axis:
+    """The axis whose lengths the graph works out itself. `last`: no later axis is stretched, so it is a width."""
     if (old(axis), new(axis)) == (before, after):
         return axis
     part = merged(axis)
-    for role in [part.role] if part.role else "hw":
+    for role in [part.role] if part.role else "whn" if last else "hwn":
         for other in walk.maps_of(role, before):
             if other.new == after:
                 return (other,)
     if part.follows:
         return lengthened(part, before, after, Fraction(part.old, before))
     return (Part(before, after, "?", follows(tuple(walk.sides.values()))),)
+
+
+def _is_last(shape: Shape, target: list[int], index: int) -> bool:
+    stretched = [
+        at for at, (axis, length) in enumerate(zip(shape, target, strict=True)) if old(axis) != length
+    ]
+    return index == len(shape) - 1 or (len(stretched) > 1 and index == stretched[-1])
 
 
 def _stretched(walk: Walk, node: ir.Node, shape: Shape, target: list[int], index: int) -> tuple[Axis, str]:
@@ -134,7 +143,7 @@ def _by_scales(walk: Walk, node: ir.Node, shape: Shape, where: list[int]) -> Sha
         part = merged(shape[index])
         lengths = target[index], _scaled_length(part.new, rewritten[at])
         if scale != rewritten[at]:
-            result[index] = _as_computed(walk, shape[index], *lengths)
+            result[index] = _as_computed(walk, shape[index], *lengths, last=_is_last(shape, target, index))
         elif scale != 1 and walk.traced and (not part.role or not _is_round(scale)):
             result[index], rule = _stretched(walk, node, shape, target, index)
             if moves(result[index]) or part.follows:
@@ -191,7 +200,7 @@ def _spread(
 ) -> Axis:
     """What an axis of length 1 is repeated to."""
     if computed is not None:
-        return _as_computed(walk, shape[index], target[index], computed)
+        return _as_computed(walk, shape[index], target[index], computed, last=_is_last(shape, target, index))
     return _stretched(walk, node, shape, target, index)[0] if walk.traced else fixed(target[index])
 
 
@@ -202,7 +211,7 @@ def tile(walk: Walk, node: ir.Node) -> Shape:
     repeats = [
         _spread(walk, node, shape, target, index, after if after != before else None)
         if old(axis) == 1 and not moves(axis)
-        else _as_computed(walk, fixed(before), before, after)
+        else _as_computed(walk, fixed(before), before, after, last=False)
         for index, (axis, before, after) in enumerate(zip(shape, written, rewritten, strict=True))
     ]
     if rewritten != list(map(new, repeats)):

@@ -95,6 +95,8 @@ class _Dealer:
         outer = part.old // inner
         if part.plain:
             return list(fixed(outer)), *fixed(inner)
+        if part.levels and merged((part,)).spatial:  # one side, rolled or padded
+            part = merged((part,))
         if part.levels:
             levels = [
                 [piece for piece in _fused(list(level)) if not (piece.plain and piece.old == 1)]

@@ -151,6 +151,8 @@ def _bins(walk: Walk, node: ir.Node, sides: list[Axis]) -> list[int] | None:
     if all(w.reach == length or w.reach == w.stride == 1 for w, length in pairs):
         if not averages and all(w.reach <= 3 and w.stride == 2 for w in windows):
             return None  # an ordinary halving that happened to get a tiny map
+        if all(w.reach == w.stride == 2 for w in windows):
+            walk.doubt(node, "taken for a pool over the whole 2x2 map; it may be a plain halving")
         if any(w.reach == length for w, length in pairs):
             return [int(w.reach == length) for w, length in pairs]
     if any(w.reach != w.stride or length % w.reach or length > _MOST_BINS * w.reach for w, length in pairs):
@@ -158,11 +160,14 @@ def _bins(walk: Walk, node: ir.Node, sides: list[Axis]) -> list[int] | None:
     bins = [length // w.reach for w, length in pairs]
     readers = [use.node for use in node.inputs[0].uses()]  # type: ignore[union-attr]
     beside_global = any(
-        other.op_type == f"Global{node.op_type}"
+        other.op_type in (f"Global{node.op_type}", "ReduceMean")
         or (other.op_type == node.op_type and list(attribute(other, "kernel_shape")) == list(map(old, sides)))
         for other in readers
     )
-    pyramid = beside_global and sum(node.op_type in other.op_type for other in readers) > 2
+    pyramid = (
+        beside_global
+        and sum(node.op_type in other.op_type or other.op_type == "ReduceMean" for other in readers) > 2
+    )
     uneven = len({w.reach for w in windows}) > 1 and len(set(bins)) == 1
     if averages and (pyramid or uneven or all(w.reach == 1 for w in windows)):
         return bins
