@@ -1,0 +1,95 @@
+"""What `prep inspect` prints."""
+
+from pathlib import Path
+
+from pipeline.board.readers import Listing, Tensor
+from pipeline.errors import quoted
+from pipeline.graph.ports import shape_text
+from pipeline.inspection.model import Inspection
+from pipeline.inspection.risks import Risk
+from pipeline.report import console, wording
+from pipeline.target import CHIPS
+
+_HEADINGS = {
+    "blocks": ("In the way of a VIM3 (a cut may remove an operator)", "red"),
+    "config": ("Needs a decision", "yellow"),
+    "mended": ("prep run sees to these", ""),
+}
+_KINDS = {
+    "log": "a board log",
+    "nb": "a compiled network",
+    "nbg_meta": "the description of a compiled network",
+    "acuity_json": "a network as Acuity imported it, which is NHWC inside",
+    "quantize": "Acuity's quantization of each tensor",
+    "inputmeta": "Acuity's description of the inputs",
+}
+
+
+def print_model(path: Path, found: Inspection) -> None:
+    source = f", from {found.producer}" if found.producer else ""
+    console.say(f"{path.name}: opset {found.opset}, IR {found.ir_version}{source}", "bold")
+    cost = (
+        "multiply-adds depend on the size"
+        if found.multiply_adds is None
+        else f"{_count(found.multiply_adds)} multiply-adds"
+    )
+    console.say(f"{sum(found.operators.values())} nodes, {_count(found.weights)} weights, {cost}\n")
+    console.table(wording.PORT_HEADERS, wording.port_rows(found.inputs, found.outputs))
+    console.say(wording.REVERSED + "\n", "dim")
+    for port in found.inputs:
+        if why := found.layout_evidence.get(port.name):
+            console.say(f"Layout of {quoted(port.name)}: {(port.layout or 'unknown').upper()}, since {why}.")
+    console.say("Operators: " + ", ".join(f"{op} {count}" for op, count in found.operators.items()))
+    for level, (heading, style) in _HEADINGS.items():
+        if risks := [risk for risk in found.risks if risk.level == level]:
+            console.say(f"\n{heading}:", f"bold {style}")
+            for risk in risks:
+                console.say(f"  - {_risk(risk)}", style)
+    if not found.risks:
+        console.say("\nNo risks found.")
+    console.say(f"\nNext:\n  {wording.command('prep init', path)}")
+
+
+def _count(number: int) -> str:
+    for unit, size in (("G", 10**9), ("M", 10**6), ("k", 10**3)):
+        if number >= size:
+            return f"{number / size:.2f} {unit}"
+    return str(number)
+
+
+def _risk(risk: Risk) -> str:
+    notes = [risk.evidence] if risk.evidence else []
+    if risk.nodes:
+        notes.append(
+            f"node {quoted(risk.nodes[0])}" + (f" and {len(risk.nodes) - 1} more" if risk.nodes[1:] else "")
+        )
+    return risk.says + (f" [{'; '.join(notes)}]" if notes else "")
+
+
+def print_listing(path: Path, listing: Listing) -> None:
+    facts = [_KINDS[listing.kind]]
+    if listing.version:
+        facts.append(f"format {listing.version}")
+    if listing.chip is not None:
+        boards = [
+            f"{board.upper()}'s {chip.name}" for board, chip in CHIPS.items() if chip.pid == listing.chip
+        ]
+        facts.append(f"for chip {listing.chip:#x} ({boards[0] if boards else 'neither a VIM3 nor a VIM3L'})")
+    if listing.layers:
+        facts.append(f"{len(listing.layers)} layers")
+    console.say(f"{path.name}: {', '.join(facts)}\n", "bold")
+    console.table(("", "Name", "Shape", "sizes_of_dim", "Stored as"), map(_tensor_row, listing.tensors))
+    console.say(f"\nTo hold it against a model:\n  {wording.command('prep board dims OUT', path)}")
+
+
+def _tensor_row(tensor: Tensor) -> tuple[str, ...]:
+    stored = [tensor.dtype] if tensor.dtype else []
+    if tensor.scale is not None:
+        stored.append(f"scale {tensor.scale:.6g}")
+    if tensor.zero_point is not None:
+        stored.append(f"zero {tensor.zero_point}")
+    shape, sizes = (
+        shape_text(tensor.shape) if tensor.shape else "",
+        ",".join(map(str, tensor.sizes_of_dim or ())),
+    )
+    return tensor.direction or "", tensor.name, shape, sizes, ", ".join(stored)
