@@ -29,16 +29,19 @@ class Session:
     """A loaded model. Calling it gives its outputs in order, and then the inner tensors named in `also`.
 
     Graph optimisation is off, so that onnxruntime neither mends a fault nor fuses away a rounding.
-    `optimise` turns it on, for float models that run on many pictures.
+    `optimise` turns it on, for float models that run on many pictures. `threads` 0 is one a core.
     """
 
-    def __init__(self, model: onnx.ModelProto, also: Iterable[str] = (), *, optimise: bool = False) -> None:
+    def __init__(
+        self, model: onnx.ModelProto, also: Iterable[str] = (), *, optimise: bool = False, threads: int = 0
+    ) -> None:
         outputs = {output.name for output in model.graph.output}
         extra = onnx.ModelProto(ir_version=min(model.ir_version, NEWEST_IR))
         extra.graph.output.extend(
             onnx.ValueInfoProto(name=name) for name in dict.fromkeys(also) if name not in outputs
         )
         options = ort.SessionOptions()
+        options.intra_op_num_threads = threads
         options.log_severity_level = 4
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         if not optimise:

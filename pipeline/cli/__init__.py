@@ -1,5 +1,6 @@
 """The commands. Each imports what it needs when it runs, so that `prep --help` loads no heavy library."""
 
+import os
 import signal
 import sys
 from typing import Annotated
@@ -48,6 +49,16 @@ def main() -> None:
     except OSError as error:
         where = f"{quoted(error.filename)}: " if error.filename else ""
         _leave(f"error: {where}{error.strerror or error}", 2)
+    except MemoryError:
+        _leave("error: out of memory; use a smaller input size", 2)
+    except Exception as error:  # Python's own status, 1, would say that a check had failed
+        if os.environ.get("PREP_TRACEBACK"):
+            raise
+        _leave(
+            f"error: prep cannot handle this input, and changed nothing ({type(error).__name__}: {error}). "
+            "That is a fault in prep: please report it, with what PREP_TRACEBACK=1 prints",
+            2,
+        )
 
 
 def _leave(message: str, status: int) -> None:

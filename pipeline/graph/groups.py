@@ -20,7 +20,13 @@ class Groups:
 class Joins:
     def __init__(self, model: onnx.ModelProto) -> None:
         passes = _RESHAPES | _ELEMENTWISE | {"Concat", "Transpose"}
-        self._writers = {node.output[0]: node for node in model.graph.node if node.op_type in passes}
+        self._writers = {
+            name: node for node in model.graph.node if node.op_type in passes for name in node.output
+        }
+        self._data = {info.name for info in model.graph.input}  # what depends on the picture, unlike a grid
+        for node in model.graph.node:
+            if node.op_type != "Shape" and self._data.intersection(node.input):
+                self._data.update(node.output)
 
     def shapes_needed(self, name: str) -> set[str]:
         """The tensors whose shapes `groups` may look at."""
@@ -65,4 +71,6 @@ class Joins:
 
     def _sources(self, name: str) -> list[str]:
         node = self._writers[name]
-        return list(node.input if node.op_type in ("Concat", "Add", "Sub", "Mul", "Div") else node.input[:1])
+        if node.op_type in ("Add", "Sub", "Mul", "Div"):
+            return [source for source in node.input if source in self._data]
+        return list(node.input if node.op_type == "Concat" else node.input[:1])

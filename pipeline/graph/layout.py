@@ -7,7 +7,7 @@ import onnx
 
 from pipeline.errors import Refused, nearest, quoted
 from pipeline.graph.edit import label
-from pipeline.graph.ports import shape_of, shape_text, shapes
+from pipeline.graph.ports import Shape, shape_of, shape_text, shapes
 from pipeline.preprocessing import Layout
 
 # ONNX defines these on batch x channels x height x width.
@@ -17,11 +17,13 @@ _CHANNELS_FIRST = frozenset(
 )
 # Also channels first, but exporters put them on other axes too; they decide only where nothing else does.
 _NORMALISERS = frozenset({"BatchNormalization", "InstanceNormalization"})
-# Between 4-D tensors, every operator but these and Transpose leaves each axis where it was.
-_MOVES_AXES = frozenset(
-    "Reshape Einsum MatMul GatherND Squeeze Unsqueeze Flatten ConstantOfShape If Loop Scan".split()
-)
+# Any other operator that keeps the rank, save Transpose, leaves each axis where it was.
+_MIXES_AXES = frozenset("Einsum MatMul GatherND Flatten ConstantOfShape Shape If Loop Scan".split())
+_REGROUPS = frozenset({"Reshape", "Squeeze", "Unsqueeze"})
 _BY_CHANNEL_AXIS: dict[int, Layout] = {1: "nchw", 3: "nhwc"}
+
+# For each axis of a tensor, the axis of the starting tensor that it is; None for one that was added.
+Axes = tuple[int | None, ...]
 
 
 @dataclass(frozen=True)
@@ -51,10 +53,10 @@ def image_input(model: onnx.ModelProto, name: str | None = None) -> onnx.ValueIn
 
 
 class Layouts:
-    """Follows a 4-D tensor's axes, through Transposes, to an operator that fixes their meaning."""
+    """Follows a 4-D tensor's axes to an operator that fixes their meaning."""
 
     def __init__(self, model: onnx.ModelProto) -> None:
-        self._ranks = {name: len(shape) for name, shape in shapes(model).items()}
+        self._shapes = shapes(model)
         self._readers: dict[str, list[onnx.NodeProto]] = defaultdict(list)
         self._writers = {name: node for node in model.graph.node for name in node.output}
         for node in model.graph.node:
@@ -68,47 +70,77 @@ class Layouts:
         return self._search(name, forward=False)
 
     def _search(self, start: str, *, forward: bool) -> Evidence:
-        if self._ranks.get(start) != 4:
+        if len(self._shapes.get(start, ())) != 4:
             return Evidence(None, "it does not have four axes")
-        firm: dict[tuple[int, ...], str] = {}
-        weak: dict[tuple[int, ...], str] = {}
-        # A tensor, and for each of its axes the axis of `start` that it is.
-        queue: deque[tuple[str, tuple[int, ...], str]] = deque([(start, (0, 1, 2, 3), "")])
+        firm: dict[int, str] = {}
+        weak: dict[int, str] = {}
+        queue: deque[tuple[str, Axes, str]] = deque([(start, (0, 1, 2, 3), "")])
         seen = {start}
         while queue:
             name, axes, via = queue.popleft()
             writer = [self._writers[name]] if name in self._writers else []
             for node in self._readers[name] if forward else writer:
-                why = f"{label(node)} {'reads' if forward else 'writes'} axis {axes[1]} as channels{via}"
-                if node.op_type in _CHANNELS_FIRST:
-                    if not forward or node.input[0] == name:
-                        firm.setdefault(axes, why)
+                decides = node.op_type in _CHANNELS_FIRST
+                as_data = not forward or node.input[0] == name
+                if (
+                    (decides or node.op_type in _NORMALISERS)
+                    and as_data
+                    and (axis := _channel_axis(axes)) is not None
+                ):
+                    why = f"{label(node)} {'reads' if forward else 'writes'} axis {axis} as channels{via}"
+                    (firm if decides else weak).setdefault(axis, why)
+                if decides or node.op_type in _MIXES_AXES:
                     continue
-                if node.op_type in _NORMALISERS:
-                    weak.setdefault(axes, why)
-                if node.op_type in _MOVES_AXES:
-                    continue
-                step = (axes, via)
-                if node.op_type == "Transpose":
-                    step = (_transposed(axes, node, forward), f", through {label(node)}")
+                through = f", through {label(node)}" if node.op_type == "Transpose" else via
                 for other in node.output if forward else node.input:
-                    if other not in seen and self._ranks.get(other, 4) == 4:
+                    if other not in seen and (moved := self._moved(axes, node, name, other)):
                         seen.add(other)
-                        queue.append((other, *step))
+                        queue.append((other, moved, through))
         return _verdict(firm or weak)
 
+    def _moved(self, axes: Axes, node: onnx.NodeProto, name: str, other: str) -> Axes | None:
+        """The axes of `other`, which lies across the node from `name`; None where they cannot be followed."""
+        settings = {
+            a.name: onnx.helper.get_attribute_value(a) for a in node.attribute if a.name in ("perm", "axis")
+        }
+        forward, shape = other in node.output, self._shapes.get(other)
+        if node.op_type == "Transpose":
+            perm = list(settings.get("perm", reversed(range(len(axes)))))
+            if sorted(perm) != list(range(len(axes))):
+                return None
+            return tuple(axes[perm[at] if forward else perm.index(at)] for at in range(len(axes)))
+        if node.op_type in _REGROUPS:
+            return _past_ones(axes, self._shapes.get(name), shape) if node.input[0] in (name, other) else None
+        if shape is None or len(shape) == len(axes):
+            return axes
+        if forward and node.op_type == "Gather" and len(shape) == len(axes) - 1:
+            picked = settings.get("axis", 0) % len(axes)
+            return axes[:picked] + axes[picked + 1 :]
+        return None
 
-def _transposed(axes: tuple[int, ...], node: onnx.NodeProto, forward: bool) -> tuple[int, ...]:
-    perm = next((list(a.ints) for a in node.attribute if a.name == "perm"), [3, 2, 1, 0])
-    if sorted(perm) != [0, 1, 2, 3]:
-        return axes
-    return tuple(axes[perm[index] if forward else perm.index(index)] for index in range(4))
+
+def _past_ones(axes: Axes, before: Shape | None, after: Shape | None) -> Axes | None:
+    """The axes after a change of shape that only adds or drops axes of length 1."""
+    if before is None or after is None or [d for d in before if d != 1] != [d for d in after if d != 1]:
+        return None
+    long = (axis for axis, dim in zip(axes, before, strict=False) if dim != 1)
+    return tuple(None if dim == 1 else next(long, None) for dim in after)
 
 
-def _verdict(uses: dict[tuple[int, ...], str]) -> Evidence:
+def _channel_axis(axes: Axes) -> int | None:
+    """Of a tensor that an operator takes as NCHW. Channels that were picked apart are what the sides leave."""
+    if len(axes) != 4:
+        return None
+    if axes[1] is not None:
+        return axes[1]
+    left = {1, 2, 3}.difference(axes[2:])
+    return left.pop() if len(left) == 1 else None
+
+
+def _verdict(uses: dict[int, str]) -> Evidence:
     if not uses:
         return Evidence(None, "no convolution or pool meets its axes as they are")
-    layouts = {_BY_CHANNEL_AXIS.get(axes[1]) if axes[0] == 0 else None for axes in uses}
-    if len(layouts) > 1:
+    if len(uses) > 1:
         return Evidence(None, "the graph uses it in more than one way: " + "; ".join(uses.values()))
-    return Evidence(layouts.pop(), next(iter(uses.values())))
+    ((axis, why),) = uses.items()
+    return Evidence(_BY_CHANNEL_AXIS.get(axis), why)

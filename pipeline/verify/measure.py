@@ -40,6 +40,7 @@ class Meter:
         self._gaps: dict[tuple[int, str], tuple[float, int]] = {}
         self._magnitudes: dict[tuple[int, str], float] = defaultdict(float)
         self._has_numbers = False
+        self.always_empty = list(self._outputs)
 
     def add(self, old_inputs: Tensors, got: Sequence[np.ndarray]) -> None:
         values = self._session(old_inputs)
@@ -47,6 +48,8 @@ class Meter:
         for position, (name, new) in enumerate(zip(self._outputs, got, strict=True)):
             old, new, where = np.asarray(values[name]), np.asarray(new), f"output {quoted(name)}"
             self._has_numbers |= old.dtype.kind != "f" or old.size == 0 or bool(np.isfinite(old).any())
+            if old.size and name in self.always_empty:
+                self.always_empty.remove(name)
             if old.shape != new.shape:
                 finding = f"is {shape_text(new.shape)} and should be {shape_text(old.shape)}"
                 self._exact.append(Worst(math.inf, where, position, self._samples, finding))

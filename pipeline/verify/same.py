@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import numpy as np
 import onnx
 
-from pipeline.errors import CheckFailed
+from pipeline.errors import CheckFailed, quoted
 from pipeline.manifest import Check
 from pipeline.runtime import DoesNotRun, Session, Tensors
 from pipeline.verify.claims import Same
@@ -33,7 +33,9 @@ def check_pairs(
         meter.add(old_inputs, got)
     worst = meter.worst()
     if worst.difference <= claim.tolerance:
-        return (Check(claim.says, True, worst.difference, claim.tolerance),)
+        empty = ", ".join(map(quoted, meter.always_empty))
+        says = f"{claim.says}, but {empty} stayed empty on every sample" if empty else claim.says
+        return (Check(says, True, worst.difference, claim.tolerance),)
     finding = (
         worst.finding or f"differs by {worst.difference:.3g} of its magnitude; {claim.tolerance:g} would pass"
     )

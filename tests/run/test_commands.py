@@ -14,7 +14,7 @@ from pipeline import __version__
 from pipeline.cli import app
 from pipeline.graph.ports import shapes
 from pipeline.manifest import read_manifest
-from tests.support import ROOT, build, random, write_pictures
+from tests.support import ROOT, build, random, small_net, write_pictures
 
 README = (ROOT / "README.md").read_text()
 
@@ -48,8 +48,10 @@ def test_lost_accuracy_is_a_warning_unless_a_floor_is_set(run_config, tmp_path, 
         w=reader,
     )
     write_pictures(tmp_path / "pictures", 8)
-    sections = '[preprocess]\ncolor = "rgb"\nmean = 128\n[outputs]\ntask = "segment"\n[calibration]\nimages = "pictures"'
-    result = run_config(model, f'{sections}\n[target]\nboard = "vim3"\ntune = false\n{key}')
+    sections = '[preprocess]\ncolor = "rgb"\nmean = 128\n[outputs]\ntask = "segment"'
+    result = run_config(
+        model, f'{sections}\n[target]\nboard = "vim3"\ntune = false\n{key}', "--images", tmp_path / "pictures"
+    )
     assert result.status == status
     if key:
         assert "target.min_agreement" in result.err and not (tmp_path / "out").exists()
@@ -133,3 +135,10 @@ def test_it_runs_when_installed_outside_the_checkout(tmp_path, source):
     subprocess.run([tmp_path / "site/bin/prep", "run", ROOT / "configs/yolox_vim3.toml"], **outside)
     for name in ("report.html", "pegasus/convert.sh", "board/c/Makefile"):
         assert (tmp_path / "build/yolox_vim3" / name).is_file()
+
+
+def test_a_fault_in_prep_is_called_one(run_config, monkeypatch):
+    monkeypatch.setattr("pipeline.stages.fold.apply", lambda *_: 1 / 0)
+    monkeypatch.delenv("PREP_TRACEBACK")
+    result = run_config(small_net())
+    assert result.status == 2 and "ZeroDivisionError" in result.err and "fault in prep" in result.err

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from pipeline.errors import Refused
@@ -46,3 +47,22 @@ def test_an_outputs_layout_is_followed_backwards():
     )
     (output,) = describe(model)[1]
     assert (output.layout, output.sizes_of_dim) == ("nhwc", (2, 5, 4, 1))
+
+
+@pytest.mark.parametrize(
+    ("body", "layout"),
+    [
+        ("one = Squeeze<axes=[0]>(x)  less = Neg(one)  p = Unsqueeze<axes=[0]>(less)", "nchw"),
+        ("c = Gather<axis=1>(x, zero)  u = Unsqueeze<axes=[1]>(c)  p = Concat<axis=1>(u, u, u)", "nchw"),
+        ("c = Gather<axis=3>(x, zero)  u = Unsqueeze<axes=[1]>(c)  p = Concat<axis=1>(u, u, u)", "nhwc"),
+        ("p = Reshape(x, scrambled)", None),
+    ],
+)
+def test_axes_are_followed_where_the_batch_or_the_channels_are_picked_apart(body, layout):
+    model = build(
+        f"net (float[1,3,4,3] x) => (float[?,?,?,?] y) {{ {body}  y = Conv(p, w) }}",
+        w=random(2, 3, 1, 1),
+        zero=np.array(0),
+        scrambled=np.array([1, 3, 2, 6]),
+    )
+    assert describe(model)[0][0].layout == layout

@@ -115,3 +115,9 @@ def test_a_wrong_new_size_fails():
     new.graph.value_info[-1].type.tensor_type.shape.dim[2].dim_value = 8
     with pytest.raises(CheckFailed, match="declared as 1x4x8x14 and comes out as 1x4x10x14"):
         check(new, old)
+
+
+def test_a_check_that_compared_nothing_says_so():
+    model = build("net (float[4] x) => (int64[1,?] y) { z = Sub(x, x)  y = NonZero(z) }")
+    (check,) = check_same(model, model, Same(), [noise_for(model)])
+    assert '"y" stayed empty' in check.says
