@@ -13,7 +13,6 @@ from pipeline.encoding import Encoding
 from pipeline.errors import Refused, quoted
 from pipeline.preprocessing import Layout, Preprocessing
 from pipeline.target import Target
-from pipeline.verify.claims import Change
 
 FORMAT = 1
 NAME = "manifest.json"
@@ -42,6 +41,17 @@ class Check:
     passed: bool
     difference: float | None = None  # the largest, as a share of the values' magnitude
     tolerance: float | None = None
+
+
+@dataclass(frozen=True)
+class Change:
+    """A constant or attribute that meets an axis whose length changed."""
+
+    node: str
+    what: str
+    rule: str  # what rebuilt it, or shows it harmless
+    before: str
+    after: str  # equal to `before` where it is harmless
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,7 @@ from pathlib import Path
 from pipeline.accuracy import Accuracy, Score
 from pipeline.errors import printable
 from pipeline.graph.ports import shape_text
-from pipeline.manifest import Check, Manifest, Port, StageRecord
-from pipeline.verify.claims import Change
+from pipeline.manifest import Change, Check, Manifest, Port, StageRecord
 
 PORT_HEADERS = ("", "Name", "ONNX shape", "Layout", "Board prints sizes_of_dim", "Stored as")
 REVERSED = "The board lists axes in reverse. The bytes keep the ONNX order, so transpose nothing."

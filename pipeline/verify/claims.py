@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import onnx
 
+from pipeline.manifest import Change
 from pipeline.runtime import Tensors
 
 # The largest difference that passes, as a share of the largest magnitude in an output or in one of the
@@ -25,17 +26,6 @@ class Same:
     tail: onnx.ModelProto | None = None
     tolerance: float = FLOAT32
     says: str = "same outputs"
-
-
-@dataclass(frozen=True)
-class Change:
-    """A constant or attribute that meets an axis whose length changed."""
-
-    node: str
-    what: str
-    rule: str  # what rebuilt it, or shows it harmless
-    before: str
-    after: str  # equal to `before` where it is harmless
 
 
 @dataclass(frozen=True)
