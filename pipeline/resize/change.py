@@ -69,9 +69,8 @@ def _from_free_sides(planner: Planner, old: Lengths, new: Lengths, sides: frozen
     trial = {role: length * (_TRIAL[role] if role in sides else 1) for role, length in old.items()}
     try:
         walk = planner.walk(old, trial, traced=False, lenient=True)
-        finding = next(
-            (f"{label(site.node)} has a baked {site.what}" for site in walk.sites if site.changed), ""
-        )
+        baked_in = [f"{label(site.node)} has a baked {site.what}" for site in walk.sites if site.changed]
+        finding = next(iter(baked_in + walk.passed_over), "")
     except Stop as stop:
         finding = str(stop)
     if any(old[role] != new[role] for role in "hw" if role not in sides) and not finding:

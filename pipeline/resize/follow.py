@@ -29,6 +29,8 @@ def follow(model: ir.Model, image: ImageInput, walk: Walk, *, lenient: bool = Fa
         except Unexplained as stop:
             if not lenient or stop.ratio is not None:
                 raise
+            if node.op_type in RULES and all(tensor.shape is not None for tensor in inputs):
+                walk.passed_over.append(str(stop))
             outputs = [Tensor(None)] * len(node.outputs)
         for value, tensor in zip(node.outputs, outputs, strict=True):
             walk.tensors[value] = _registered(walk, value, tensor)

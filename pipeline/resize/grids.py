@@ -202,7 +202,7 @@ def _sizes(walk: Walk, constant: Constant, shares: list[list[Law]], order: str) 
         c for c in constant.columns if not np.ptp(c.values) and not c.laws and c.side("h") and c.side("w")
     ]
     values = np.array([column.values.flat[0] for column in even])
-    if not even or not follows(*span.shape) - {"n"} or not np.all((values > 0) & (values < 4)):
+    if not even or not follows(*span.shape) - {"n"} or not 0 < values.min() <= 1:
         return {}
     strides = all(
         any(

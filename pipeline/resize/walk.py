@@ -93,6 +93,7 @@ class Walk:
     assume_same: bool = False
     traced: bool = True  # False for a model with free axes, whose constants were not noted down at one size
     doubts: list[str] = field(default_factory=list)
+    passed_over: list[str] = field(default_factory=list)  # what a lenient walk found unexplained
 
     def tensor(self, node: ir.Node, index: int) -> Tensor | None:
         value = node.inputs[index] if index < len(node.inputs) else None

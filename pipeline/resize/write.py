@@ -58,6 +58,8 @@ def _overwrite(draft: Draft, constant: ir.Value, value: np.ndarray) -> None:
     if constant.is_initializer():
         constant.const_value = ir.Tensor(np.array(value, order="C"), name=constant.name)
         constant.shape = constant.const_value.shape
+    elif constant.is_graph_output():
+        draft.replace(constant, draft.op("Identity", [draft.constant("resized", value)], "resized"))
     else:
         draft.replace(constant, draft.constant("resized", value))
 

@@ -154,10 +154,12 @@ def _by_scales(walk: Walk, node: ir.Node, shape: Shape, where: list[int]) -> Sha
         if new(result[index]) < 1:
             raise Misfit(node, f"leaves nothing of a map of {part.new}")
     if rules:
-        exact = attribute(node, "mode", "nearest") != "nearest" or not follows(*shape)
+        stretched = [index for index, scale in zip(where, written, strict=True) if scale != 1]
+        given, made = [shape[index] for index in stretched], [result[index] for index in stretched]
+        exact = attribute(node, "mode", "nearest") != "nearest" or not follows(*given)
         freed = [result[index] for index in where] if exact and len(where) == len(shape) else None
         after = np.where(np.isclose(scales, written, rtol=3e-7, atol=0), written, scales).tolist()
-        walk.note(node, slot, "scales", rules[0], (written, after), [*shape, *result], freed)
+        walk.note(node, slot, "scales", rules[0], (written, after), given + made, freed)
     elif follows(*shape):
         walk.keep(node, slot, "scales", "the same at every size", rewritten, shape)
     return tuple(result)
