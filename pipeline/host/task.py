@@ -116,13 +116,14 @@ def _box_forms(inputs: Sequence[Value], network: Size) -> Iterator[Parts]:
 
 def _tables(inputs: Sequence[Value], network: Size) -> Iterator[tuple[Value, tuple[int, ...] | None]]:
     """Each way to see a row a candidate, with the strides of the rows where they are a grid's cells."""
-    for x in inputs:
-        first = _first(x) if x.rank > 2 else x
-        if len(shape := [length for length in first.shape if length > 1]) == 2:
-            for order in ((0, 1), (1, 0)) if shape[0] > shape[1] else ((1, 0), (0, 1)):
-                table = transpose(reshape(first, shape), order)
-                if table.shape[1] > 4:
-                    yield table, grid.strides_for(table.shape[0], network)
+    firsts = [_first(x) if x.rank > 2 else x for x in inputs]
+    squeezed = [reshape(x, [length for length in x.shape if length > 1]) for x in firsts]
+    tables = sorted((x for x in squeezed if x.rank == 2), key=lambda x: -x.size)
+    joinable = [axis for axis in (0, 1) if len(tables) > 1 and len({x.shape[1 - axis] for x in tables}) == 1]
+    for stored in (*(concat(tables, axis) for axis in joinable), *tables):
+        for table in sorted((stored, transpose(stored, (1, 0))), key=lambda x: x.shape[1]):
+            if table.shape[1] > 4:
+                yield table, grid.strides_for(table.shape[0], network)
     for axes in ((1, 2, 0), (0, 1, 2)) if all(x.rank == 4 for x in inputs) else ():
         maps = [transpose(_first(x), axes) for x in inputs]
         strides = tuple(grid.stride_of(Size(*level.shape[:2]), network) or 0 for level in maps)

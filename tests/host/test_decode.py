@@ -49,6 +49,7 @@ DETECTORS = {
     "yolox decoded": ("yolox", [rows(4)]),
     "yolov5, one class, batch of two": ("yolov5", [np.concatenate([rows(2, 3), rows(2, 3)[:, ::-1] / 2])]),
     "yolov5 in fractions": ("yolov5", [rows(4, 3) / [96, 64, 96, 64, 1, 1, 1, 1]]),
+    "yolov5, an output a stride": ("yolov5", np.split(rows(3, 3), [288, 360], 1)[::-1]),
     "yolov8": ("yolov8", [rows(2).swapaxes(1, 2)]),
     "yolov8 with masks": (
         "yolov8",
@@ -112,7 +113,8 @@ MAPS = [
 ]
 
 
-@pytest.mark.parametrize(("scores", "changes"), zip(MAPS, FITS, strict=True))
+@pytest.mark.slow
+@pytest.mark.parametrize(("scores", "changes"), list(zip(MAPS, FITS, strict=True)))
 def test_labels(scores, changes, bench, tmp_path):
     given, file, wanted = set_up(tmp_path, "segment", [scores], changes)
     printed = bench().run(file, "--labels", tmp_path / "labels.pgm").numbers()

@@ -117,6 +117,7 @@ def test_the_c_resize_is_opencvs(interpolation, levels, resize):
         assert difference.max() <= levels, (old, height, width)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("interpolation", ["cubic", "area"])
 def test_the_other_interpolations_reach_the_program(interpolation, bench, tmp_path):
     given = preprocessing(22, 36, fit=Fit(interpolation=interpolation))

@@ -1,5 +1,6 @@
 """The tail in C and in NumPy against onnxruntime."""
 
+import re
 import runpy
 import shutil
 import subprocess
@@ -11,7 +12,7 @@ from pipeline.host import tail as translation
 from pipeline.host.tail.values import Unwritable
 from tests.host.bench import GCC, STAND_INS, noise, prepare, preprocessing, write_picture
 from tests.host.tails import SHAPES, TAILS, tail
-from tests.support import build, noise_for, outputs_of, random
+from tests.support import ROOT, build, noise_for, outputs_of, random
 
 HEAD = build(
     """head (float[1, 3, 6, 5] x) => (float a, float b) { a = Conv(x, w)  b = ReduceMax <axes = [2]> (a) }""",
@@ -55,6 +56,12 @@ def test_the_tails_use_every_rule():
     assert set(translation.RULES) <= used
 
 
+def test_the_manual_lists_the_operators_that_have_a_rule():
+    table = (ROOT / "docs/host-code.md").read_text().split("| Kind | Operators |")[1].split("\n\n")[0]
+    listed = {word for row in table.splitlines()[2:] for word in re.findall(r"\b[A-Z]\w+", row.split("|")[2])}
+    assert listed - {"Windows"} == set(translation.RULES)
+
+
 def random_chains(seed, count=12, steps=7):
     """Chains of moves and arithmetic, which the C writer folds into strides and single loops."""
     rng, lines = np.random.default_rng(seed), []
@@ -80,11 +87,13 @@ def random_chains(seed, count=12, steps=7):
     return tail("\n".join(lines), 13)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(2))
 def test_random_chains_in_c(seed, tmp_path):
     assert_equals_onnxruntime(random_chains(seed), in_c, tmp_path)
 
 
+@pytest.mark.slow
 def test_a_long_tail_neither_recurses_nor_grows_out_of_proportion(tmp_path):
     body = (
         "t0 = Neg (a)\n" + "".join(f"t{i + 1} = Max (t{i}, t{i})\n" for i in range(1200)) + "y = Neg (t1200)"
@@ -95,7 +104,7 @@ def test_a_long_tail_neither_recurses_nor_grows_out_of_proportion(tmp_path):
 
 def test_a_grid_is_stored_as_its_rows_and_columns(tmp_path):
     grid = np.broadcast_to(np.stack(np.indices((30, 50), np.float32), -1), (3, 30, 50, 2))
-    text = "t (float[1, 4, 6, 5] a) => (float y) { top = ReduceMax(a)  y = Add(top, grid) }"
+    text = "t (float[1,4,6,5] a, float[1,4,1,5] b) => (float y) { top = ReduceMax(a)  y = Add(top, grid) }"
     assert_equals_onnxruntime(build(text, grid=grid), in_c, tmp_path)
     assert (tmp_path / "board/c/tail.c").stat().st_size < 4000
     assert [array.size for array in np.load(tmp_path / "board/python/tail.npz").values()] == [30, 50]

@@ -70,6 +70,7 @@ def test_the_samples_dumps_are_a_match_for_prep_board_compare(prep, objects, tmp
         assert json.loads(compared.out)["cause"] == "match"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("run", [in_c, in_python])
 @pytest.mark.parametrize(
     "model", [heads.decoded_yolox(in_place=True), heads.yolov8(), heads.yolov8("MatMul")], ids=range(3)

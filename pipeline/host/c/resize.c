@@ -76,14 +76,15 @@ static filter make_filter(int old, int length, resize_mode mode, int averages)
     return made;
 }
 
-static void filter_row(const uint8_t *from, const filter *across, int width, int channels, float *to)
+static inline void filter_row(const uint8_t *from, const filter *across, int count, int width, int channels,
+                              float *to)
 {
     for (int x = 0; x < width; x++) {
-        const int *sources = across->sources + x * across->count;
-        const float *weights = across->weights + x * across->count;
+        const int *sources = across->sources + x * count;
+        const float *weights = across->weights + x * count;
         for (int channel = 0; channel < channels; channel++) {
             float sum = 0;
-            for (int k = 0; k < across->count; k++)
+            for (int k = 0; k < count; k++)
                 sum += from[sources[k] * channels + channel] * weights[k];
             *to++ = sum;
         }
@@ -117,7 +118,11 @@ int resize_pixels(const uint8_t *from, extent old, size_t from_stride, uint8_t *
                 continue;
             if (filtered != down.sources[k]) {
                 filtered = down.sources[k];
-                filter_row(from + filtered * from_stride, &across, size.width, channels, row);
+                const uint8_t *source = from + filtered * from_stride;
+                if (across.count == 2 && channels == 3) /* the usual case, whose loops can then be unrolled */
+                    filter_row(source, &across, 2, size.width, 3, row);
+                else
+                    filter_row(source, &across, across.count, size.width, channels, row);
             }
             if (truncates) /* OpenCV keeps 7 bits of each row's fraction, and 2 of each product's */
                 for (int i = 0; i < values; i++)

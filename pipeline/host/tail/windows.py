@@ -43,9 +43,10 @@ def _taps(call: Call, kernel: Sequence[int], fill: float) -> dict[tuple[int, ...
 def _conv(call: Call) -> Value:
     weights, groups = call.fixed(1), call.attribute("group", 1)
     batch, channels, *lengths = call.result().shape
+    by_position = np.moveaxis(weights, (0, 1), (-2, -1))
     products = [
         matmul(
-            constant(weights[(..., *position)].reshape(groups, channels // groups, -1)),
+            constant(by_position[position].reshape(groups, channels // groups, -1)),
             reshape(pixels, (batch, groups, weights.shape[1], math.prod(lengths))),
         )
         for position, pixels in _taps(call, weights.shape[2:], 0).items()
