@@ -22,7 +22,8 @@ Cause = Literal["match", "outputs-swapped", "constant-output", "unknown"] | Inpu
 
 _NOTICEABLY = 0.85  # a rival that leaves less than this share of the error puts a verdict in doubt
 _FEW = 100  # among fewer values, chance alone can halve an error
-_LEEWAYS = (None, 1.25, 4.0)  # how far off the board's own scales may be, tried in turn
+# How many times off the board's own scales may be: for a match, and for a mistake that shows all the same.
+_NEAR, _FAR = 1.25, 4.0
 _FAINT = 8  # levels: a pattern no higher than this may drift away altogether
 
 _UNKNOWN_FIX = (
@@ -92,29 +93,39 @@ def diagnose(bench: Bench, case: Case, dumps: Sequence[Dump], labels: Sequence[i
     ]
     question = Question(dumps, labels, outputs, units)
 
+    @cache
     def stories(leeway: float | None) -> list[_Story]:
         fits = best_fits(question, candidates, leeway)
         return [_Story(*parts) for parts in zip([None, *wrong], candidates, fits, strict=True)]
 
-    first = stories(None)
-    constant = _constant(question, first[0], allowances(0))
-    for leeway in _LEEWAYS if len(constant) < len(dumps) else ():
-        if leeway and not any(dump.may_hold_levels for dump in dumps):
-            break
-        told = stories(leeway) if leeway else first
-        at = _winner(question, told, allowances(0))
-        if at is None or not all(told[at].held(outputs, allowances(at))):
+    def holds(at: int, leeway: float | None) -> bool:
+        return all(stories(leeway)[at].held(outputs, allowances(at)))
+
+    constant = _constant(question, stories(None)[0], allowances(0))
+    scales_in_doubt = not bench.knows_scales and any(dump.may_hold_levels for dump in dumps)
+    for leeway in (None, _NEAR, _FAR) if scales_in_doubt else (None,):
+        at = _winner(question, stories(leeway), allowances(0))
+        if at is None or len(constant) == len(dumps) or (constant and at == 0) or not holds(at, leeway):
             continue
-        story = told[at]
-        far_off = leeway == _LEEWAYS[-1] and not any(fit.view and fit.view.cause for fit in story.fits)
-        if not far_off and not (constant and story.mistake is None):
-            found = _tell(question, story, "within this network's drift")
-            return replace(found, notes=_blind_spots(told)) if found.cause == "match" else found
-    found = _untold(question, first[0], allowances(0), constant)
-    nearest = min(range(len(first)), key=lambda at: first[at].distance)
-    if (near := first[nearest].mistake) and all(first[nearest].held(outputs, allowances(nearest))):
-        return replace(found, notes=(f"This would fit too, but not clearly: {near.cause}. {near.finding}",))
-    return found
+        story = stories(leeway)[at]
+        if at and scales_in_doubt and story.distance >= CLEARLY * stories(_FAR)[0].distance:
+            continue  # other scales do as well as this mistake
+        found = _tell(question, story, "within this network's drift")
+        if found.cause != "match":
+            return found
+        if leeway != _FAR:
+            return replace(found, notes=_blind_spots(stories(leeway)))
+
+    found = _untold(question, stories(None)[0], allowances(0), constant)
+    nearest = min(range(len(candidates)), key=lambda at: stories(None)[at].distance)
+    notes = []
+    if nearest and not constant and holds(nearest, None):
+        notes.append(f"This would fit, but not clearly: {wrong[nearest - 1].finding}")
+    if scales_in_doubt and not constant and holds(0, _FAR):
+        notes.append(
+            "The dumps would fit if the board's scales were far from the simulation's: try --compiled."
+        )
+    return replace(found, notes=tuple(notes))
 
 
 def _blind_spots(stories: Sequence[_Story]) -> tuple[str, ...]:

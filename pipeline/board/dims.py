@@ -36,11 +36,6 @@ _FAULTS: dict[Verdict, tuple[Cause, str, str]] = {
         "misread, and convert its model.onnx; `prep board dims` on the imported JSON names the first wrong "
         "layer.",
     ),
-    "missing": (
-        "count",
-        "Some of the model's tensors are missing.",
-        f"Print every output and their number. If they are still missing, {_STALE}, naming no --outputs.",
-    ),
     "layout": (
         "layout",
         "The axes really are in another order; this is more than the board's reversed listing.",
@@ -53,6 +48,11 @@ _FAULTS: dict[Verdict, tuple[Cause, str, str]] = {
         "listing.",
         "Check input.height and input.width, and give the converter no --input-size-list; then convert "
         "again.",
+    ),
+    "missing": (
+        "count",
+        "Some of the model's tensors are missing.",
+        f"Print every output and their number. If they are still missing, {_STALE}, naming no --outputs.",
     ),
     "reordered": (
         "count",
@@ -168,7 +168,9 @@ def _rows(
         else:
             verdict, why = judge(shape, port.layout, tensor, nhwc_inside=listing.kind == "acuity_json")
             if verdict != "match" and tensor.unfinished and _starts(shape, tensor):
-                raise Refused(f"the log stops in the middle of the sizes of {tensor.name}; capture it again")
+                raise Refused(
+                    f"the log breaks off in the middle of the sizes of {tensor.name}; capture it again"
+                )
             if verdict == "match" and complete and tensor.index not in (None, place):
                 verdict, why = "reordered", f"it is {side} {tensor.index} there and {place} in the model"
         yield Row(port.name, shape, port.sizes_of_dim, tensor, verdict, why)

@@ -3,6 +3,7 @@
 import io
 import math
 import re
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -116,13 +117,13 @@ def _numbers(path: Path, data: bytes) -> np.ndarray:
     text = data.decode("utf-8-sig", errors="replace").translate(_SEPARATORS)
     whole = text.rstrip("+-.eE")  # the file may stop inside its last number
     try:
-        values = np.fromstring(whole, np.float64, sep=" ") if whole.strip() else np.empty(0)
+        with warnings.catch_warnings(action="error"):  # NumPy before 2.3 only warns, and stops there
+            return np.fromstring(whole, np.float64, sep=" ") if whole.strip() else np.empty(0)
     except (ValueError, DeprecationWarning):
         raise Refused(
             f"{quoted(path)} holds something other than numbers; write one value a line, as UTF-8 text, "
             "or name a raw dump .bin"
         ) from None
-    return values
 
 
 def _array(path: Path, data: bytes) -> np.ndarray:

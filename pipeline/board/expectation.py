@@ -70,6 +70,7 @@ class Bench:
         self._folder, self._manifest, self._encoding = folder, manifest, case.encoding
         self._model = read_model(folder / SIMULATION)
         self._simulation = Network(self._model)
+        self.knows_scales = compiled is not None
         toolkit = _toolkit_encodings(folder, manifest, compiled)
         self.outputs: list[Expected] = []
         for place, (port, values) in enumerate(zip(manifest.outputs, self.run(case.stored), strict=True)):

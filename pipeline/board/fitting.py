@@ -26,11 +26,13 @@ class Fit:
     output: int
     view: View | None  # None if its length rules that out
     distance: float  # the error's RMS, in the output's unit
+    is_rounding: bool  # as it stands, it is no more than two levels off
 
 
 class _Best(NamedTuple):
     view: View | None
     error: float
+    is_rounding: bool = False
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,9 @@ def best_fits(
             is_whole = not dump.is_raw and dump.length in sizes
             options = views(dump, output, may_be_short=label == place or (label is None and not is_whole))
             for table, best in zip(tables, _best_views(options, output, sample, wanted, leeway), strict=True):
-                table[at, place] = Fit(at, place, best.view, best.error / question.units[place])
+                table[at, place] = Fit(
+                    at, place, best.view, best.error / question.units[place], best.is_rounding
+                )
     return [_assign(question, table) for table in tables]
 
 
@@ -89,16 +93,13 @@ def _best_views(
                 has_the_pattern = got.size > 1 and best.error < CLEARLY * spreads[at]  # not just the mean
                 if has_the_pattern or view.cause == "not-dequantized" or plain[at].view is None:
                     wrong[at] = best
-
-    def is_rounding(right: _Best, values: np.ndarray) -> bool:
-        return bool(
-            right.view and np.abs(right.view.values[sample] - values).max() <= ROUNDING * output.level
-        )
-
-    return [
-        mistaken if mistaken.error < CLEARLY * right.error and not is_rounding(right, values) else right
-        for right, mistaken, values in zip(plain, wrong, wanted, strict=True)
-    ]
+    chosen = []
+    for right, mistaken, values in zip(plain, wrong, wanted, strict=True):
+        if right.view and np.abs(right.view.values[sample] - values).max() <= ROUNDING * output.level:
+            chosen.append(right._replace(is_rounding=True))
+        else:
+            chosen.append(mistaken if mistaken.error < CLEARLY * right.error else right)
+    return chosen
 
 
 def _refitted(view: View, got: np.ndarray, values: np.ndarray, level: float, leeway: float) -> _Best | None:
@@ -124,6 +125,7 @@ def _assign(question: Question, table: dict[tuple[int, int], Fit]) -> list[Fit]:
         for matrix in (np.where(claimed, costs, 1e6), costs + 0.02 * ~claimed)
     )
     moved = [at for at in dumps if as_named[at].output != free[at].output]
-    if moved and distance([free[at] for at in moved]) < CLEARLY * distance([as_named[at] for at in moved]):
-        return free
-    return as_named
+    if all(as_named[at].is_rounding for at in moved):
+        return as_named
+    better = distance([free[at] for at in moved]) < CLEARLY * distance([as_named[at] for at in moved])
+    return free if better else as_named

@@ -4,6 +4,7 @@ import shutil
 from dataclasses import replace
 
 import numpy as np
+import onnx
 import pytest
 
 from pipeline.board.compare import compare_dumps
@@ -241,7 +242,8 @@ def test_raw_dumps_with_scales_a_little_unlike_the_simulations(plain, tmp_path):
 def test_raw_dumps_with_far_other_scales_need_the_compiled_network(plain, tmp_path):
     encodings, stored = with_other_scales(plain, 2)
     files = dump(tmp_path, stored, ".dat")
-    assert compare_dumps(plain.path, files).cause == "unknown"
+    result = compare_dumps(plain.path, files)
+    assert (result.cause, "--compiled" in result.notes[-1]) == ("unknown", True)
 
     def entry(port, encoding: Encoding):
         numbers = {"qtype": "u8", "scale": encoding.scale, "zero_point": encoding.zero_point}
@@ -262,6 +264,26 @@ def test_raw_dumps_with_far_other_scales_need_the_compiled_network(plain, tmp_pa
     document = f"quantize_parameters: {json.dumps(entries)}\ncustomized_quantize_layers: {{}}\n"
     (converted / "acuitylite/model.quantize").write_text(document)
     assert compare_dumps(converted, files).cause == "match"
+
+
+def test_another_fraction_length_is_not_blamed_on_the_input(folders, tmp_path):
+    folder = folders("host-nhwc-int8")
+    assert cause(folder, tmp_path, with_other_scales(folder, 2)[1], ".dat") == "unknown"
+    assert cause(folder, tmp_path, folder.stored(folder.run(folder.input / 2)), ".dat") == "input-scale"
+
+
+def test_scales_a_little_off_in_every_layer_are_drift_and_hide_no_mistake(plain, tmp_path):
+    model = onnx.load(plain.path / "model.sim.onnx")
+    inner = {n.input[1] for n in model.graph.node if n.op_type == "QuantizeLinear" and n.input[0] != "x"}
+    for weight in model.graph.initializer:
+        if weight.name in inner:
+            scale = np.asarray(onnx.numpy_helper.to_array(weight) * np.float32(1.1))
+            weight.CopyFrom(onnx.numpy_helper.from_array(scale, weight.name))
+    onnx.save(model, tmp_path / "other.onnx")
+    result = compare_dumps(plain.path, dump(tmp_path, plain.run(model=tmp_path / "other.onnx")))
+    assert (result.cause, "drift" in result.summary) == ("match", True)
+    swapped = plain.run(plain.input[:, ::-1], tmp_path / "other.onnx")
+    assert cause(plain, tmp_path, swapped) == "channels-swapped"
 
 
 def test_a_folder_as_the_vendors_programs_leave_it(plain, tmp_path):

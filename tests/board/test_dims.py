@@ -136,6 +136,15 @@ def test_a_print_line_of_the_users_own_may_be_in_either_order(centernet):
     assert "height 111 for 112" in check(centernet, "output[0] dims: 1x10x111x199\n").outputs[0].explanation
 
 
+def test_the_host_codes_complaint_counts_by_what_the_nb_has(centernet):
+    line = '"y" should have sizes_of_dim:200,112,10,1 and the .nb has 199,111,10,1; run `prep board dims` on it\n'
+    assert check(centernet, line).cause == "size"
+    assert (
+        check(centernet, "expected output[0] sizes_of_dim:200,112,10,1\n" + log("3,800,448,1")).cause
+        == "layout"
+    )
+
+
 def test_a_log_cut_anywhere_never_gives_a_fault(centernet):
     text = log("800,448,3,1", "200,112,10,1")
     for end in range(20, len(text)):
@@ -143,6 +152,8 @@ def test_a_log_cut_anywhere_never_gives_a_fault(centernet):
             assert check(centernet, text[:end]).cause == "match"
         except Refused:
             assert end < len(text) - 1
+    with pytest.raises(Refused, match="breaks off"):
+        check(centernet, log("800,448,3,1", "200,11[   31.000412] wlan0: associated"))
 
 
 @pytest.mark.parametrize(

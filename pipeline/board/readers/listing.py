@@ -34,7 +34,7 @@ class Tensor:
     scale: float | None = None
     zero_point: int | None = None
     either_order: bool = False  # a print line of the user's own, which may have turned the axes round
-    unfinished: bool = False  # the log stops straight after these sizes, so more may have followed
+    unfinished: bool = False  # the line stops straight after these sizes, so more may have followed
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "sizes_of_dim", self.shape and self.shape[::-1])

@@ -29,8 +29,11 @@ _HEADING = re.compile(r"(?<![a-z])(in|out)(?:puts?|ptr)(?![a-z])")
 _COUNT = re.compile(
     _SIDE + r"(?:[ _]tensors?|ptr)?(?:[ _.]|->)(?:num|number|count)(?: is)?[ :=]+(\d{1,4})(?![\d,.x])"
 )
-_NUMBERS = r"[ \t:=\[({]*(\d{1,10}(?:(?:[ \t]*[,x*][ \t]*|[ \t]+)\d{1,10}){0,7})(?![\d.])"
+_NUMBERS = r"[ \t:=\[({]*(\d{1,10}(?:(?: *[,x*] *\d{1,10}){1,7}|(?:[ \t]+\d{1,10}){0,7}))(?!\.?\d)"
 _SIZES_OF_DIM = re.compile(r"sizes?[ _]of[ _]dims?(?:\[(?:4|)\](?= ?[:=]))?(?: is)?" + _NUMBERS)
+# prep's host code gives the wanted sizes first, and those are not what the board said.
+_COMPLAINT = re.compile(r"^.* should have sizes_of_dim:[\d,]+ and the \.nb has ")
+_WISH = re.compile(r"\b(?:should|expect|want).*sizes_of_dim")
 _ONE_SIZE = re.compile(r"sizes_of_dim\[([0-3])\] ?[:=] ?(\d{1,10})\b(?! ?, ?\d)")
 _SHAPE = re.compile(r"(?<![a-z_])(?:shape|dims?|sizes?|dimensions)(?: is)?" + _NUMBERS)
 _AXIS = re.compile(r"\b([nchw]) ?[:=] ?(\d{1,10})\b")
@@ -100,6 +103,10 @@ def _printed(lines: list[str]) -> list[Tensor]:
     key: Key = (None, None)
     said = _Said()
     for number, line in enumerate(lines, 1):
+        if complaint := _COMPLAINT.match(line):
+            line, key, said = "sizes_of_dim:" + line[complaint.end() :], (None, None), _Said()
+        elif _WISH.search(line):
+            continue
         if "sizes_of_dim" not in line and (_COUNT.search(line) or ovxlib.MARK.search(line)):
             heading = _HEADING.search(line)
             key, said = (heading and _side(heading[1]), None), _Said()
@@ -120,7 +127,8 @@ def _printed(lines: list[str]) -> list[Tensor]:
                 unnumbered.append((key, said))
             if number == len(lines) and rest.strip() == ",":
                 raise Unreadable(f"it stops in the middle of line {number}; capture the log again")
-            _record(said, sizes, either_order, number, unfinished=number == len(lines) and not rest)
+            interrupted = rest.lstrip(",").startswith("[")  # by a message of the kernel's
+            _record(said, sizes, either_order, number, interrupted or (number == len(lines) and not rest))
         for name, value in _FIELD.findall(line):
             name = name.removeprefix("tf_")
             said.numbers[_ALIASES.get(name, name)] = float(value)
