@@ -1,12 +1,12 @@
 """Whole models: lowering one, raising one, and saying what lowering would do."""
 
 import onnx
-import onnx_ir as ir
 
 from pipeline.errors import Refused, quoted
-from pipeline.graph.edit import constant_of
 from pipeline.graph.infer import with_shapes
 from pipeline.graph.ports import opset_of
+from pipeline.opset.names import keep_apart
+from pipeline.opset.rule import FOLDS
 from pipeline.opset.walk import Finding, Walk
 from pipeline.target import IR_VERSION, OPSET
 
@@ -19,13 +19,14 @@ def lower(model: onnx.ModelProto) -> tuple[onnx.ModelProto, tuple[Finding, ...]]
     for node in list(walk.draft.graph):
         walk.visit(node)
     _refuse_if_stuck(walk)
-    for node in walk.draft.graph:
-        node.name = next(output.name for output in node.outputs if output.name)
     walk.draft.model.opset_imports.clear()
     walk.draft.model.opset_imports[""] = OPSET
     lowered = walk.draft.finish()
     _keep_to_ir_6(lowered)
-    return lowered, walk.findings
+    renamed = _name_findings(keep_apart(lowered.graph))
+    for node in lowered.graph.node:
+        node.name = next(filter(None, node.output))
+    return lowered, walk.findings + renamed
 
 
 def raise_to_11(model: onnx.ModelProto) -> onnx.ModelProto:
@@ -44,16 +45,30 @@ def raise_to_11(model: onnx.ModelProto) -> onnx.ModelProto:
 
 def findings(model: onnx.ModelProto) -> tuple[Finding, ...]:
     """What lowering would rewrite or refuse, in any model. Arithmetic that folds away first is left out."""
-    walk = Walk(with_shapes(model), for_toolkit=True)
-    folds: set[ir.Value] = set()
+    try:
+        walk = Walk(with_shapes(model), for_toolkit=True)
+    except (ValueError, RuntimeError, onnx.checker.ValidationError) as error:
+        what = f"the graph is damaged ({error})"
+        return (Finding("refuse", "", "", (), what, "export the model again", "observed"),)
     for node in list(walk.draft.graph):
         inputs = [value for value in node.inputs if value is not None]
-        fixed = all(value in folds or constant_of(value) is not None for value in inputs)
-        if node.op_type in ("Shape", "Size") or (fixed and inputs):
-            folds.update(node.outputs)
+        fixed = all(value.meta.get(FOLDS) or value.const_value is not None for value in inputs)
+        if node.op_type == "If" and fixed:
+            continue  # it gives way to one of its branches
+        if node.op_type in ("Constant", "Shape", "Size") or (fixed and node.op_type not in ("Loop", "Scan")):
+            for output in node.outputs:
+                output.meta[FOLDS] = True
+                if node.op_type == "Identity" and inputs:  # how PyTorch shares equal weights
+                    output.const_value = inputs[0].const_value
         else:
             walk.visit(node)
     return walk.findings
+
+
+def _name_findings(renamed: dict[str, str]) -> tuple[Finding, ...]:
+    what = "a tensor gets a number after its name, which differs from another only in special characters"
+    why = "acuitylite 6.57.1 makes the two equal, and fails"
+    return (Finding("rewrite", "alike-names", "", tuple(renamed), what, why, "observed"),) if renamed else ()
 
 
 def _refuse_if_stuck(walk: Walk) -> None:

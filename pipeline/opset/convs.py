@@ -5,14 +5,17 @@ import math
 import numpy as np
 
 from pipeline.graph.edit import constant_of
+from pipeline.opset.pads import with_blocks
 from pipeline.opset.rule import NoForm, Replacement, Rule, Site
-from pipeline.opset.sweep import declared, halves, pads_of, sweeps
+from pipeline.opset.sweep import declared, halves, sweeps
 
 
 def _auto_pad(site: Site) -> Replacement:
     if site.attribute("auto_pad", "NOTSET") == "NOTSET":
         return None
-    return site.again(*site.node.inputs, auto_pad=None, pads=pads_of(sweeps(site)))
+    axes = sweeps(site)
+    pads = [sweep.before for sweep in axes] + [sweep.after for sweep in axes]
+    return site.again(*site.node.inputs, auto_pad=None, pads=pads)
 
 
 def _transposed_pads(site: Site) -> Replacement:
@@ -75,6 +78,18 @@ def _kernel_shape(site: Site) -> Replacement:
     return site.again(*site.node.inputs, kernel_shape=site.shape(site.required(1))[2:])
 
 
+def _after_batch_norm(site: Site) -> Replacement:
+    source, weights = site.x.producer(), site.required(1)
+    if source is None or source.op_type != "BatchNormalization" or site.shape(weights)[2:] != (1, 1):
+        return None
+    pads = site.attribute("pads", [0] * 4)
+    if site.input(2) and not any(pads):
+        return None
+    widths = np.array([[0, 0, *pads[:2]], [0, 0, *pads[2:]]])
+    x = with_blocks(site, widths, site.scalar(0)) if any(pads) else site.x
+    return site.again(x, weights, site.input(2) or np.zeros(site.shape(weights)[0], np.float32), pads=None)
+
+
 def _plain_gemm(site: Site) -> Replacement:
     alpha, beta = site.attribute("alpha", 1.0), site.attribute("beta", 1.0)
     right, addend = site.required(1), site.input(2)
@@ -127,6 +142,12 @@ RULES = (
         "the importers fail on 1-D groups and padding, or average wrongly",
     ),
     Rule("ConvTranspose", _kernel_shape, "gets a kernel_shape", "acuitylite 6.57.1 fails without one"),
+    Rule(
+        "Conv",
+        _after_batch_norm,
+        "of 1x1 after a BatchNormalization gets a bias, and its padding from a Concat",
+        "acuitylite 6.57.1 merges the two wrongly otherwise",
+    ),
     Rule(
         "Gemm",
         _plain_gemm,

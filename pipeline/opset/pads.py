@@ -22,10 +22,10 @@ def _cropped(site: Site, widths: np.ndarray) -> ir.Value:
 
 
 def _only_feeds_convs(site: Site) -> bool:
-    """Whether it pads just the spatial axes of what Convs alone read: the one merge that is right."""
+    """Whether it pads just the height and width of what Convs alone read: the one merge that is right."""
     output = site.node.outputs[0]
     convs = all(use.node.op_type == "Conv" and use.idx == 0 for use in output.uses())
-    return convs and not output.is_graph_output() and not _widths(site)[:, :2].any()
+    return convs and site.rank() == 4 and not output.is_graph_output() and not _widths(site)[:, :2].any()
 
 
 def _negative_pad(site: Site) -> Replacement:
@@ -58,8 +58,13 @@ def _pad_by_blocks(site: Site) -> Replacement:
     value = site.scalar(0 if given is None else given.item())
     if value == 0 and _only_feeds_convs(site):
         return None
+    return with_blocks(site, _widths(site), value)
+
+
+def with_blocks(site: Site, widths: np.ndarray, value: np.ndarray) -> ir.Value:
+    """The first input, joined to blocks of a constant value."""
     x = site.x
-    for axis, sides in enumerate(_widths(site).T.tolist()):
+    for axis, sides in enumerate(widths.T.tolist()):
         if any(sides):
             shape = site.shape(x)
             head, tail = (

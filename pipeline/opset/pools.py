@@ -20,19 +20,19 @@ def _as_declared(site: Site, mean: ir.Value, axes: list[Sweep]) -> ir.Value:
     return mean if np.all(factors == 1) else site.op("Mul", mean, factors.astype(np.float32))
 
 
-def _average_divisor(site: Site) -> Replacement:
-    leaves_out = any(site.attribute("pads", ())) and not site.attribute("count_include_pad")
-    if not (leaves_out or site.attribute("ceil_mode")):
+def _padded_average(site: Site) -> Replacement:
+    if not (any(site.attribute("pads", ())) or site.attribute("ceil_mode")):
         return None
-    axes = sweeps(site)
-    return _as_declared(
-        site, site.again(site.x, ceil_mode=None, count_include_pad=1, pads=pads_of(axes))[0], axes
-    )
+    if any(pads_of(sweeps(site))):
+        return _average_by_conv(site)
+    return site.again(site.x, ceil_mode=None)
 
 
 def dilated_average(site: Site) -> Replacement:
-    if site.attribute("dilations") is None:
-        return None
+    return _average_by_conv(site) if site.attribute("dilations") else None
+
+
+def _average_by_conv(site: Site) -> ir.Value:
     axes, channels = sweeps(site), site.shape()[1]
     kernel = [sweep.kernel for sweep in axes]
     mean = site.op(
@@ -73,9 +73,9 @@ def _ceil_mode(site: Site) -> Replacement:
 RULES = (
     Rule(
         "AveragePool",
-        _average_divisor,
-        "with ceil_mode or uncounted padding counts explicit pads, and a Mul mends the border",
-        "acuitylite 6.6.0 always counts the padding, and 6.57.1 counts what ceil_mode hangs over it",
+        _padded_average,
+        "with padding or ceil_mode becomes a depthwise Conv, and a Mul where the border counts fewer values",
+        "both importers get the border wrong, in different cases",
     ),
     Rule(
         "MaxPool", _dilated_max, "with dilations becomes Gather and MaxPool", "acuitylite 6.6.0 ignores them"

@@ -18,6 +18,7 @@ Operand = ir.Value | np.ndarray | np.generic | float | Sequence[float] | None
 # The values that take the place of a node's outputs; None where the rule does not apply.
 Replacement = ir.Value | Sequence[ir.Value] | None
 
+FOLDS = "folds"  # marks, in its `meta`, a tensor that becomes a constant before lowering
 CUT = "name its input in outputs.cut, so that it runs on the CPU in tail.onnx, or export the model without it"
 
 
@@ -61,7 +62,9 @@ class Site:
         if (value := self.input(index)) is None:
             return None
         if (constant := constant_of(value)) is None:
-            raise NotFixed(f"computes its {what} while the model runs")
+            if value.meta.get(FOLDS):
+                raise NotFixed(f"computes its {what} from sizes or constants, which a run folds first")
+            raise NoForm(f"computes its {what} while the model runs")
         return constant if constant.size else None
 
     def fixed(self, index: int, what: str) -> np.ndarray:
@@ -124,6 +127,8 @@ class Site:
         if operand is None or isinstance(operand, ir.Value):
             return operand
         array = np.asarray(operand)
+        if array.dtype == object:
+            raise NoForm("lacks an attribute", "export the model again")
         if array.dtype == np.float64 and not isinstance(operand, np.ndarray | np.generic):
             array = array.astype(np.float32)
         return self.draft.constant(f"{self.stem}_constant", array)
@@ -136,9 +141,9 @@ def infer(node: ir.Node, opset: int) -> None:
         return
     types = {name: ir.serde.serialize_value(value).type for name, value in inputs.items()}
     data = {
-        name: onnx.numpy_helper.from_array(constant)
+        name: ir.serde.serialize_tensor(tensor)
         for name, value in inputs.items()
-        if value.shape is not None and value.shape.rank() < 2 and (constant := constant_of(value)) is not None
+        if value.shape is not None and value.shape.rank() < 2 and (tensor := value.const_value) is not None
     }
     try:
         schema = onnx.defs.get_schema(node.op_type, opset, node.domain)

@@ -35,12 +35,12 @@ def _own_inputs(site: Site) -> Replacement:
     return site.again(*inputs) if repeats else None
 
 
-def _unread_parts(site: Site) -> Replacement:
-    read = [bool(output.uses()) or output.is_graph_output() for output in site.node.outputs]
-    if all(read):
+def _loose_parts(site: Site) -> Replacement:
+    parts = site.node.outputs
+    if all(part.uses() and not part.is_graph_output() for part in parts):
         return None
     axis = site.attribute("axis", 0) % site.rank()
-    lengths = site.attribute("split") or [site.shape()[axis] // len(read)] * len(read)
+    lengths = site.attribute("split") or [site.shape()[axis] // len(parts)] * len(parts)
     ends = np.cumsum(lengths).tolist()
     return [site.slice(site.x, axis, end - length, end) for length, end in zip(lengths, ends, strict=True)]
 
@@ -139,9 +139,9 @@ RULES = (
     Rule(_TWO_INPUTS, _own_inputs, "gets a copy of a tensor that it reads twice", "the importers fail on it"),
     Rule(
         "Split",
-        _unread_parts,
-        "with a part that nothing reads becomes Slices",
-        "acuitylite 6.57.1 hands on the wrong part",
+        _loose_parts,
+        "with a part that is an output, or that nothing reads, becomes Slices",
+        "acuitylite 6.57.1 hands on the wrong part, and 6.6.0 fails",
     ),
     Rule(
         f"{REDUCTIONS} ReduceSum",

@@ -1,6 +1,6 @@
 """Which operators of opset 11 the toolkit can import."""
 
-from pipeline.opset.rule import NoForm, Site
+from pipeline.opset.rule import FOLDS, NoForm, Site
 
 # Those that both importers have a rule for, less those that the rules here always rewrite.
 SUPPORTED = frozenset(
@@ -12,7 +12,7 @@ SUPPORTED = frozenset(
     ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum ReduceSumSquare
     Relu Reshape Resize ReverseSequence MaxRoiPool ScatterND Shape Sigmoid Sign Sin Size Slice Softmax Softplus Softsign
     SpaceToDepth Split Sqrt Squeeze Sub Tanh Tile TopK Transpose Unsqueeze Where Xor
-    """.split()  # noqa: SIM905
+    """.split()
 )
 _ONLY_NEW = frozenset(
     {"Acosh", "Atan", "Atanh", "ConstantOfShape", "OneHot", "Range", "RoiAlign", "Round", "Tan"}
@@ -47,5 +47,6 @@ def require_supported(site: Site) -> None:
     if op not in SUPPORTED:
         raise NoForm("has no rule in the toolkit's importer")
     if op in _WITH_SETTINGS:
-        for index in range(1, len(site.node.inputs)):
-            site.setting(index, _WITH_SETTINGS[op])
+        for index, value in enumerate(site.node.inputs[1:], 1):
+            if value is not None and not value.meta.get(FOLDS):
+                site.setting(index, _WITH_SETTINGS[op])

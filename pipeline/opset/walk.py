@@ -11,14 +11,22 @@ import onnx_ir as ir
 
 from pipeline.graph.edit import Draft
 from pipeline.graph.ports import opset_of
-from pipeline.opset import convs, down, expand, lookalikes, pads, pools, resize, safe, up
+from pipeline.opset import convs, down, entry, expand, lookalikes, pads, pools, resize, safe, up
 from pipeline.opset.rule import Evidence, NoForm, NotFixed, Rule, Site, infer
 from pipeline.opset.support import require_supported
 from pipeline.opset.validity import require_valid
 from pipeline.target import OPSET
 
 VERSION_RULES = (*up.RULES, *down.RULES, *expand.RULES)
-SAFE_RULES = (*convs.RULES, *pools.RULES, *pads.RULES, *resize.RULES, *safe.RULES, *lookalikes.RULES)
+SAFE_RULES = (
+    *convs.RULES,
+    *pools.RULES,
+    *pads.RULES,
+    *resize.RULES,
+    *safe.RULES,
+    *lookalikes.RULES,
+    *entry.RULES,
+)
 
 Action = Literal["rewrite", "refuse", "undecided"]
 
@@ -79,7 +87,7 @@ class Walk:
         except NoForm as error:
             action: Action = "undecided" if isinstance(error, NotFixed) else "refuse"
             self._found[action, "", op, f"{op} {error}", error.way_out, error.evidence][name] = None
-        except (ValueError, TypeError, IndexError, KeyError, ZeroDivisionError) as error:
+        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
             what = f"{op} has attributes or shapes that do not fit together ({error})"
             self._found["refuse", "", op, what, "export the model again", "observed"][name] = None
 

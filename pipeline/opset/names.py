@@ -1,0 +1,33 @@
+"""Keeps tensors apart whose names the importer would make equal, on which acuitylite 6.57.1 fails."""
+
+import re
+from collections import Counter
+
+import onnx
+
+
+def as_imported(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_./-]", "_", name).removeprefix("/")
+
+
+def keep_apart(graph: onnx.GraphProto) -> dict[str, str]:
+    """Numbers, in place, each inner tensor that is like an earlier one. Gives the new names by the old."""
+    ports = dict.fromkeys(info.name for info in (*graph.input, *graph.output))
+    inner = [weight.name for weight in graph.initializer]
+    inner += [name for node in graph.node for name in node.output if name]
+    taken = {as_imported(name) for name in (*ports, *inner)}
+    seen = Counter(as_imported(name) for name in ports)
+    names = {}
+    for name in (name for name in inner if name not in ports):
+        seen[key := as_imported(name)] += 1
+        if seen[key] > 1:
+            while f"{key}_{seen[key]}" in taken:
+                seen[key] += 1
+            names[name] = f"{name}_{seen[key]}"
+            taken.add(as_imported(names[name]))
+    for node in graph.node:
+        node.input[:] = [names.get(name, name) for name in node.input]
+        node.output[:] = [names.get(name, name) for name in node.output]
+    for item in (*graph.initializer, *graph.value_info):
+        item.name = names.get(item.name, item.name)
+    return names
