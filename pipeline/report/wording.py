@@ -26,6 +26,7 @@ def next_steps(record: Manifest, out: Path) -> list[tuple[str, str]]:
                 "Convert it with Khadas's toolkit (or with legacy/ or ksnn/)",
                 command("ACUITY_PATH=/path/to/acuity-toolkit/bin bash", out / "pegasus/convert.sh"),
             ),
+            ("Read how to run it on the board, from C or Python", command("cat", out / "board/README.md")),
             ("Explain what the board prints", command("prep board dims", out, "board.log")),
         ]
     absent = {
