@@ -16,6 +16,7 @@ from pipeline.inspection.risks import Risk
 from pipeline.manifest import Port
 from pipeline.ports import describe
 from pipeline.stages import load
+from pipeline.verify.claims import FLOAT16, Same
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,9 @@ def inspect_model(original: onnx.ModelProto) -> Inspection:
         )
     else:
         model = loaded.model
-        found = [*(Risk("model", "mended", note) for note in loaded.notes), *risks.of_model(model)]
+        found = list(risks.of_model(model))
+        if isinstance(loaded.claim, Same) and loaded.claim.tolerance == FLOAT16:
+            found.append(Risk("model", "mended", "it holds float16, which is made float32"))
     layouts = Layouts(model)
     evidence = {
         info.name: layouts.of_input(info.name) for info in model.graph.input if len(shape_of(info) or ()) == 4

@@ -14,6 +14,7 @@ from pipeline.graph.ports import ImageInput
 from pipeline.resize.axes import SIDES
 from pipeline.resize.survey import survey
 from pipeline.runtime import DoesNotRun, Session
+from pipeline.stages import fold
 from pipeline.verify.samples import lengths_for, noise
 
 Kind = Literal["model", "input", "free-axis", "baked-size", "operator", "range"]
@@ -34,17 +35,18 @@ def of_model(model: onnx.ModelProto) -> Iterator[Risk]:
     if len(model.graph.input) > 1:
         says = f"it has {len(model.graph.input)} inputs, and [target] takes a model whose only input is the image"
         yield Risk("input", "blocks", says)
+    try:
+        samples = [noise(model, lengths_for(model), 0)]
+        Session(model)(samples[0])
+        model = fold.apply(model).model
+        yield from (Risk("range", "config", warning) for warning in range_warnings(model, samples))
+    except (DoesNotRun, Refused) as reason:
+        yield Risk("model", "blocks", f"it does not run in onnxruntime: {reason}")
     levels: dict[str, Level] = {"rewrite": "mended", "undecided": "config", "refuse": "blocks"}
     for found in opset.findings(model):
         yield Risk(
             "operator", levels[found.action], f"{found.what}; {found.why}", found.nodes, found.evidence
         )
-    try:
-        samples = [noise(model, lengths_for(model), 0)]
-        Session(model)(samples[0])
-        yield from (Risk("range", "config", warning) for warning in range_warnings(model, samples))
-    except (DoesNotRun, Refused) as reason:
-        yield Risk("model", "blocks", f"it does not run in onnxruntime: {reason}")
 
 
 def of_size(model: onnx.ModelProto, image: ImageInput) -> Iterator[Risk]:

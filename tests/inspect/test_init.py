@@ -1,0 +1,134 @@
+import json
+import os
+import tomllib
+
+import onnx
+import pytest
+
+from pipeline.config.read import read_config
+from tests.inspect.models import classifier, small, without_tuning
+from tests.resize.nets import Net, declared_free, export
+from tests.support import ROOT, build
+
+
+@pytest.fixture
+def init(prep, tmp_path, monkeypatch):
+    """Writes a config for a model, runs it, and gives its path."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(model, *options):
+        onnx.save(model, "model.onnx")
+        assert (finished := prep("init", "model.onnx", *options)).status == 0, finished.err
+        assert (finished := prep("run", "model.toml")).status == 0, finished.err
+        return tmp_path / "model.toml"
+
+    return run
+
+
+def guesses(config):
+    return {line.split()[0] for line in config.read_text().splitlines() if "# guess: " in line}
+
+
+@pytest.mark.parametrize(
+    ("kind", "task", "fit"),
+    [
+        ("yolov5", "yolov5", "letterbox-center"),
+        ("yolov8", "yolov8", "letterbox-center"),
+        ("classify", "classify", "stretch"),
+        ("imagenet", "classify", "crop"),
+        ("segment", "segment", "stretch"),
+    ],
+)
+def test_a_model_is_recognised_and_its_config_runs(init, kind, task, fit):
+    config = read_config(path := init(small(kind)))
+    assert (config.outputs.task, config.preprocess.fit, config.target.board) == (task, fit, "vim3")
+    assert guesses(path) == {"task", *tomllib.loads(path.read_text())["preprocess"]}
+
+
+def test_a_named_preset_is_no_guess_at_the_task(init):
+    path = init(onnx.load(ROOT / "configs/sample/yolox_shapes.onnx"), "--preset", "YOLOX")
+    assert read_config(path).preprocess.color == "bgr"
+    assert "task" not in guesses(path)
+
+
+def test_free_axes_get_numbers_that_are_marked(init):
+    path = init(declared_free(export(classifier, 32, 32), 0, 2, 3))
+    asked = read_config(path).input
+    assert (asked.batch, asked.height, asked.width) == (1, 224, 224)
+    assert {"height", "width"} <= guesses(path)
+
+
+def test_a_grey_model_with_a_batch(init):
+    net = Net([4, 1, 32, 32])
+    config = read_config(init(net.model(classifier(net)), "--preset", "imagenet"))
+    assert (config.preprocess.color, config.preprocess.mean, config.input.batch) == ("gray", [0.449], 1)
+
+
+def test_a_model_that_scales_its_own_input(init):
+    net = Net([1, 3, 16, 16])
+    assert read_config(init(net.model(net.conv(net("Div", "x", 255.0), 2)))).preprocess.divide_by == 1
+
+
+def test_two_images_of_no_clear_layout(init):
+    path = init(build("g (float[1,8,8,3] a, float[1,8,8,3] b) => (float[1,8,8,3] y) { y = Add(a, b) }"))
+    config = read_config(path)
+    assert (config.input.name, config.input.layout, config.target) == ("a", "nhwc", None)
+    assert {"name", "layout"} <= guesses(path)
+
+
+def test_every_commented_key_can_be_switched_on(init):
+    path = init(small("classify"))
+    lines = path.read_text().splitlines()
+    path.write_text("\n".join(lines[:3] + [line.removeprefix("# ") for line in lines[3:]]))
+    assert read_config(path).camera.height == 540
+
+
+def test_odd_paths_stay_paths(prep, tmp_path, pictures):
+    model = tmp_path / '模型 "a" $(b) #c' / "it's.onnx"
+    model.parent.mkdir()
+    onnx.save(small("classify"), model)
+    config = tmp_path / "new" / "folder" / "my.toml"
+    assert prep("init", model, "--images", pictures, "-o", config).status == 0
+    assert not os.path.isabs(tomllib.loads(config.read_text())["model"]["path"])
+    assert read_config(config).model.path.samefile(model)
+    assert read_config(config).calibration.images.samefile(pictures)
+
+
+def test_refusals_write_nothing(prep, tmp_path):
+    onnx.save(small("classify"), model := tmp_path / "model.onnx")
+    (taken := tmp_path / "taken.toml").write_text("mine")
+    new = ("-o", tmp_path / "new.toml")
+    for options, finding in (
+        (("-o", taken), "exists already"),
+        (("--preset", "yolo8", *new), 'the nearest is "yolov8"'),
+        (("--preset", "yolox", *new), "does not fit this model"),
+        (("--images", tmp_path / "absent", *new), "no folder or file"),
+    ):
+        finished = prep("init", model, *options)
+        assert (finished.status, finding in finished.err) == (2, True), finished.err
+    assert (taken.read_text(), sorted(os.listdir(tmp_path))) == ("mine", ["model.onnx", "taken.toml"])
+
+
+REAL = {
+    "yolox_nano": "yolox",
+    "yolov5n": "yolov5",
+    "resnet18": "imagenet",
+    "deeplabv3": "segment",
+    "nanodet_320": None,
+    "ultraface_rfb_320": None,
+    "yunet_n_320_320": None,
+    "yunet_n_dynamic": None,
+    "tbefn_180x320": None,
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("with_pictures", [False, True])
+@pytest.mark.parametrize("name", REAL)
+def test_real_models_go_from_init_through_run(prep, shared, tmp_path, pictures, name, with_pictures):
+    config, options = tmp_path / "config.toml", ("--images", pictures) * with_pictures
+    written = prep("init", shared / "models" / f"{name}.onnx", "-o", config, "--json", *options)
+    assert json.loads(written.out)["preset"] == REAL[name]
+    finished = prep("run", without_tuning(config), "--out", tmp_path / "out")
+    assert finished.status == 0, finished.err
+    assert (tmp_path / "out/pegasus/convert.sh").exists() == with_pictures
