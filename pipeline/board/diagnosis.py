@@ -144,7 +144,9 @@ def _winner(question: Question, stories: Sequence[_Story], allowances: Sequence[
     # No story can do better than the drift, so one that reaches it needs less of a lead.
     drift = rms(np.array([allowances[at].drift / question.units[at] for at in places]))
     lead = _NOTICEABLY if distances[best] * _NOTICEABLY <= drift else CLEARLY
-    if distances[best] >= distances[0] * (CLEARLY**2 if few else _NOTICEABLY):
+    # A mistake that moves the outputs no further than drift does may come out ahead by chance.
+    faint = _apart(question, stories[best], stories[0]) * _NOTICEABLY <= drift
+    if distances[best] >= distances[0] * (CLEARLY**2 if few or faint else _NOTICEABLY):
         best = 0
     elif distances[best] >= distances[0] * lead:
         return None

@@ -226,6 +226,8 @@ def _notes(
 ) -> Iterator[str]:
     if listing.chip is not None and manifest.target is None:
         yield f"It is for chip {_chip_name(listing.chip)}; check that this is your board."
+    if unlisted := sum(row.verdict == "unlisted" for row in (*inputs, *outputs)):
+        yield f"{unlisted} of the model's tensors could not be checked from this file; the .nb lists them all."
     listed = [row.shape for row in outputs if row.verdict == "match"]
     if len(set(listed)) < len(listed) and listing.kind in ("log", "nb"):
         yield "Some outputs have the same shape, so sizes cannot show their order; `prep board compare` can."

@@ -201,8 +201,8 @@ def test_the_chip(shared, tmp_path, heads):
 
 def test_an_input_scale_unlike_the_simulations_is_noted(heads):
     line = "input[0] sizes_of_dim:40,24,3,1 data_format:2 zp=0 scale={}\n"
-    assert not check(heads, line.format("1.000000")).notes
-    assert "scale 0.95" in check(heads, line.format("0.950000")).notes[0]
+    assert "scale" not in check(heads, line.format("1.000000")).notes[-1]
+    assert "scale 0.95" in check(heads, line.format("0.950000")).notes[-1]
 
 
 @pytest.fixture
