@@ -1,8 +1,8 @@
 """Brings a model to opset 11 and IR 6, in forms that the toolkit's importer gets right.
 
-The rules are tables of small functions: `up` and `down` for other opsets' spellings, `expand` for newer
-operators, and `convs`, `pools`, `pads`, `resize`, `lookalikes`, `entry` and `safe` for the importer's
-faults. `walk` applies them, and holds what is left against `validity` and `support`.
+The rules are tables of small functions. `up` and `down` hold other opsets' spellings, `expand` newer operators,
+and the files in `walk.SAFE_RULES` the importer's faults. `walk` applies them, and holds what is left against
+`validity` and `support`.
 """
 
 from pipeline.opset.convert import findings, lower, raise_to_11

@@ -5,7 +5,6 @@ import math
 import numpy as np
 
 from pipeline.graph.edit import constant_of
-from pipeline.opset.pads import with_blocks
 from pipeline.opset.rule import NoForm, Replacement, Rule, Site
 from pipeline.opset.sweep import declared, halves, sweeps
 
@@ -49,7 +48,7 @@ def _spread_kernel(site: Site) -> Replacement:
     steps = [max(1, dilation // common) for dilation in dilations]
     wider = [(length - 1) * step + 1 for length, step in zip(kernel, steps, strict=True)]
     spread = np.zeros((*weights.shape[:2], *wider), weights.dtype)
-    spread[(..., *(slice(None, None, step) for step in steps))] = weights
+    spread[tuple(slice(None, None, step) for step in (1, 1, *steps))] = weights
     return site.again(site.x, spread, site.input(2), dilations=[common] * len(wider), kernel_shape=wider)
 
 
@@ -76,18 +75,6 @@ def _kernel_shape(site: Site) -> Replacement:
     if site.attribute("kernel_shape"):
         return None
     return site.again(*site.node.inputs, kernel_shape=site.shape(site.required(1))[2:])
-
-
-def _after_batch_norm(site: Site) -> Replacement:
-    source, weights = site.x.producer(), site.required(1)
-    if source is None or source.op_type != "BatchNormalization" or site.shape(weights)[2:] != (1, 1):
-        return None
-    pads = site.attribute("pads", [0] * 4)
-    if site.input(2) and not any(pads):
-        return None
-    widths = np.array([[0, 0, *pads[:2]], [0, 0, *pads[2:]]])
-    x = with_blocks(site, widths, site.scalar(0)) if any(pads) else site.x
-    return site.again(x, weights, site.input(2) or np.zeros(site.shape(weights)[0], np.float32), pads=None)
 
 
 def _plain_gemm(site: Site) -> Replacement:
@@ -142,12 +129,6 @@ RULES = (
         "the importers fail on 1-D groups and padding, or average wrongly",
     ),
     Rule("ConvTranspose", _kernel_shape, "gets a kernel_shape", "acuitylite 6.57.1 fails without one"),
-    Rule(
-        "Conv",
-        _after_batch_norm,
-        "of 1x1 after a BatchNormalization gets a bias, and its padding from a Concat",
-        "acuitylite 6.57.1 merges the two wrongly otherwise",
-    ),
     Rule(
         "Gemm",
         _plain_gemm,

@@ -10,6 +10,7 @@ import numpy as np
 import onnx_ir as ir
 
 from pipeline.graph.edit import attribute, constant_of
+from pipeline.opset.batch_norm import merges_wrongly
 from pipeline.opset.rule import Replacement, Rule, Site
 
 
@@ -57,7 +58,13 @@ def _false_bias(site: Site) -> bool:
     for op in ("Conv", "ConvTranspose"):
         if (chain := _behind(site.node, op)) and len([v for v in chain[0].inputs if v]) == 2:
             return not by_channel(_constants(site.node)[0], site.rank(chain[0].outputs[0]))
+    if (chain := _behind(site.node, "MatMul")) and site.rank(chain[0].outputs[0]) == 2:
+        return _constants(site.node)[0].shape[:-1] not in ((), (1,))
     return False
+
+
+def _lost_shift(add: ir.Node) -> bool:
+    return bool(_behind(add, "Mul")) and any(map(merges_wrongly, add.outputs[0].consumers()))
 
 
 def _false_hard_swish(add: ir.Node) -> bool:
@@ -128,6 +135,7 @@ def _add_as_sub(site: Site) -> Replacement:
         or _false_hard_swish(add)
         or _false_gelu(add)
         or _false_mish(add)
+        or _lost_shift(add)
         or _false_layer_norm(site)
         or _false_rms_norm(site)
     ):

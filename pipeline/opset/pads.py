@@ -25,6 +25,8 @@ def _only_feeds_convs(site: Site) -> bool:
     """Whether it pads just the height and width of what Convs alone read: the one merge that is right."""
     output = site.node.outputs[0]
     convs = all(use.node.op_type == "Conv" and use.idx == 0 for use in output.uses())
+    # A padded 1x1 Conv may be merged wrongly with what is in front of it.
+    convs = convs and all(site.shape(conv.inputs[1])[2:] != (1, 1) for conv in output.consumers())
     return convs and site.rank() == 4 and not output.is_graph_output() and not _widths(site)[:, :2].any()
 
 

@@ -45,6 +45,10 @@ class Site:
     def x(self) -> ir.Value:
         return self.required(0)
 
+    def at(self, node: ir.Node) -> "Site":
+        """A neighbour, to read its inputs and attributes."""
+        return Site(self.draft, node, self.opset, self.stem)
+
     def input(self, index: int) -> ir.Value | None:
         value = self.node.inputs[index] if index < len(self.node.inputs) else None
         return value if value is not None and value.name else None

@@ -11,7 +11,7 @@ import onnx_ir as ir
 
 from pipeline.graph.edit import Draft
 from pipeline.graph.ports import opset_of
-from pipeline.opset import convs, down, entry, expand, lookalikes, pads, pools, resize, safe, up
+from pipeline.opset import batch_norm, convs, down, entry, expand, lookalikes, pads, pools, resize, safe, up
 from pipeline.opset.rule import Evidence, NoForm, NotFixed, Rule, Site, infer
 from pipeline.opset.support import require_supported
 from pipeline.opset.validity import require_valid
@@ -20,6 +20,7 @@ from pipeline.target import OPSET
 VERSION_RULES = (*up.RULES, *down.RULES, *expand.RULES)
 SAFE_RULES = (
     *convs.RULES,
+    *batch_norm.RULES,
     *pools.RULES,
     *pads.RULES,
     *resize.RULES,

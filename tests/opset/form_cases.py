@@ -63,7 +63,12 @@ CASES = [
         b=(8,),
     ),
     case(
-        "gemm-bias-map", "plain-gemm", "f = Flatten<axis=2>(x); y = Gemm(f, w, b)", TOKENS, w=(8, 5), b=(6, 5)
+        "gemm-bias-map",
+        "plain-gemm add-as-sub",
+        "f = Flatten<axis=2>(x); y = Gemm(f, w, b)",
+        TOKENS,
+        w=(8, 5),
+        b=(6, 5),
     ),
     case("matmul-tokens", "", "m = MatMul(x, w); y = Add(m, b)", TOKENS, w=(8, 5), b=(5,)),
     case("matmul-4d", "", "m = MatMul(x, w); y = Add(m, b)", w=(10, 5), b=(5,)),
