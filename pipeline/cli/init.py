@@ -39,7 +39,9 @@ def init(
     output = output or Path(f"{model.stem}.toml")
     if images:
         find_pictures(images)
-    proposal = propose(loaded, path_from(output, model), images and path_from(output, images), preset)
+    proposal = propose(
+        loaded, path_from(output, model), path_from(output, images) if images else None, preset
+    )
     heading = [
         f"Prepares {quoted(model.name)} for a VIM3. Paths are relative to this file.",
         "A model's file does not say how it was trained, and no check can see a wrong guess at that:",

@@ -18,11 +18,14 @@ _WAY_OUT = "keep the batch, or export the model again with the new one"
 
 def require_same_pictures(old: onnx.ModelProto, new: onnx.ModelProto, image: ImageInput) -> None:
     """The models differ in their batch alone."""
-    feeds, others = noise(new, lengths_for(new, batches=(2,)), 0), noise(old, lengths_for(old), 0)
-    pictures, count = feeds[image.name], len(others[image.name])
+    others = noise(old, lengths_for(old), 0)
+    count = len(others[image.name])
+    lengths = lengths_for(new, batches=(count + 1,))
+    pictures = noise(new, lengths, 0)[image.name]
+    repeated = {name: np.resize(value, lengths[name]) for name, value in others.items()}
     pictures[2:] = pictures[-1]  # two unlike pictures show as much as many
     try:
-        got, session = Session(new)(others | {image.name: pictures}), Session(old)
+        got, session = Session(new)(repeated | {image.name: pictures}), Session(old)
         singles = [
             session(others | {image.name: np.stack([picture] * count)})
             for picture in pictures[[0, 1 % len(pictures), -1]]

@@ -28,6 +28,7 @@ class Result:
     changes: tuple[Change, ...]
     doubts: tuple[str, ...]
     edits: list[Site]
+    readable: bool  # whether the new model can be expected to show what the old one did
 
 
 def change_size(model: onnx.ModelProto, image: ImageInput, before: Size, after: Size) -> Result:
@@ -49,7 +50,10 @@ def change_size(model: onnx.ModelProto, image: ImageInput, before: Size, after: 
         raise _refusal(stop, before, after) from None
     set_input(draft, image, {role: after[role] for role in SIDES if after[role] != before[role]})
     edits = [site for site in walk.sites if site.changed]
-    return Result(draft.finish(), changes, tuple(dict.fromkeys(walk.doubts)), edits)
+    shrunk = any(part.new == 1 < part.old for parts in walk.maps.values() for part in parts)
+    return Result(
+        draft.finish(), changes, tuple(dict.fromkeys(walk.doubts)), edits, not (walk.doubts or shrunk)
+    )
 
 
 def _number(dim: Dim) -> int | None:

@@ -22,10 +22,22 @@ _ARITHMETIC = frozenset({"Mul", "Div", "Mod", "Clip", "Min", "Max", "Sub"})
 def follow(model: ir.Model, image: ImageInput, walk: Walk, *, lenient: bool = False) -> Walk:
     """Fills in `walk`. `lenient` passes over nodes that no rule explains, and over all that follows them."""
     _enter(model.graph, image, walk)
-    for node in model.graph:
+    _visit(walk, model.graph, model.opset_imports.get("", 0), lenient)
+    return walk
+
+
+def _visit(walk: Walk, graph: ir.Graph, opset: int, lenient: bool) -> None:
+    for value in graph.initializers.values():
+        array = constant_of(value)
+        walk.tensors[value] = Tensor(None) if array is None else values.known(array, array)
+    for node in graph:
         inputs = [walk.tensors[value] for value in node.inputs if value is not None]
         try:
-            outputs = _outputs(walk, node, inputs, model.opset_imports.get("", 0))
+            if (branch := _taken_branch(node, inputs)) is not None:
+                _visit(walk, branch, opset, lenient)
+                outputs = [walk.tensors[value] for value in branch.outputs]
+            else:
+                outputs = _outputs(walk, node, inputs, opset)
         except Unexplained as stop:
             if not lenient or stop.ratio is not None:
                 raise
@@ -34,13 +46,16 @@ def follow(model: ir.Model, image: ImageInput, walk: Walk, *, lenient: bool = Fa
             outputs = [Tensor(None)] * len(node.outputs)
         for value, tensor in zip(node.outputs, outputs, strict=True):
             walk.tensors[value] = _registered(walk, value, tensor)
-    return walk
+
+
+def _taken_branch(node: ir.Node, inputs: list[Tensor]) -> ir.Graph | None:
+    """Of an If whose condition is known, and the same at both sizes."""
+    if node.op_type != "If" or inputs[0].old is None or inputs[0].old != inputs[0].new:
+        return None
+    return node.attributes["then_branch" if inputs[0].old else "else_branch"].as_graph()
 
 
 def _enter(graph: ir.Graph, image: ImageInput, walk: Walk) -> None:
-    for value in graph.initializers.values():
-        array = constant_of(value)
-        walk.tensors[value] = Tensor(None) if array is None else values.known(array, array)
     picture = next(value for value in graph.inputs if value.name == image.name)
     assert picture.shape is not None
     sides = {letter: (part,) for letter, part in walk.sides.items()}
@@ -69,21 +84,20 @@ def _outputs(walk: Walk, node: ir.Node, inputs: list[Tensor], opset: int) -> lis
     count = len(node.outputs)
     if node.op_type == "Constant" and (array := constant_of(node.outputs[0])) is not None:
         return [values.known(array, array)]
-    rule = RULES.get(node.op_type) if node.domain in ("", "ai.onnx") else None
     inner = [walk.tensors[value] for value in _read_inside(node) if value in walk.tensors]
     if node.op_type in ("Shape", "Size"):
         return [Tensor(None) if inputs[0].shape is None else values.measure(walk, node)]
     if inputs and not inner and not node.domain and all(tensor.old is not None for tensor in inputs):
         return values.evaluate(walk, node, opset)
-    moving = any(tensor.computed or follows(*tensor.shape or ()) for tensor in inputs + inner)
     lost = any(tensor.shape is None for tensor in inputs + inner)
-    shapes: Shape | list[Shape | None] | None
-    if rule and (not lost or node.op_type in _PICKS):
-        shapes = rule(walk, node)
-    elif any(follows(*tensor.shape or ()) for tensor in inputs + inner) or (moving and not lost):
-        reason = "meets a tensor whose shape depends on the picture" if rule else "has no rule for a new size"
-        raise Unexplained(node, reason)
-    else:
+    try:
+        shapes = _by_rule(walk, node, lost)
+    except Unexplained:
+        moving = any(
+            follows(*tensor.shape or ()) or (tensor.computed and not lost) for tensor in inputs + inner
+        )
+        if moving:
+            raise
         shapes = [None if lost else _declared(value, {}) for value in node.outputs]
     if node.op_type in _ARITHMETIC:
         for slot in range(len(node.inputs)):
@@ -98,6 +112,17 @@ def _outputs(walk: Walk, node: ir.Node, inputs: list[Tensor], opset: int) -> lis
         Tensor(shape, indexes=_indexes(walk, node, inputs, output), sums=sums if moves(sums) else ())
         for output, shape in enumerate(shapes)
     ]
+
+
+def _by_rule(walk: Walk, node: ir.Node, lost: bool) -> Shape | list[Shape | None] | None:
+    if node.domain or node.op_type not in RULES:
+        raise Unexplained(node, "has no rule for a new size")
+    if lost and node.op_type not in _PICKS:
+        raise Unexplained(node, "meets a tensor whose shape depends on the picture's content")
+    try:
+        return RULES[node.op_type](walk, node)
+    except (ValueError, IndexError, KeyError, ZeroDivisionError) as error:
+        raise Unexplained(node, f"has a form that no rule for a new size covers ({error})") from None
 
 
 def _read_inside(node: ir.Node) -> list[ir.Value]:

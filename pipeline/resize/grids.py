@@ -224,6 +224,10 @@ def _sizes(walk: Walk, constant: Constant, shares: list[list[Law]], order: str) 
     cut = [at for at, value in enumerate(values) if value == 1]
     for at in cut:
         pixels[at] = max(pixels[at], pixels[at ^ 1] if len(even) % 2 == 0 else 0)
+    if any(pixels[at] <= walk.sides[roles[at]].old for at in cut):
+        walk.doubt(
+            span.node, "priors that were cut off at the input's edge keep the size that they were cut to"
+        )
     result = pixels / [walk.sides[role].new for role in roles]
     # Of the two common prior generators, the one that divides by the map's length cuts boxes off.
     clipped = values.max() <= 1 and (bool(cut) or any(set(laws).isdisjoint(OF_THE_INPUT) for laws in shares))

@@ -1,5 +1,7 @@
 """Changes a resized model back, which is how a change of size is tested."""
 
+from contextlib import suppress
+
 import onnx
 
 from pipeline.graph.edit import Draft
@@ -26,17 +28,16 @@ def change_back(
         return draft.finish()
     moving = frozenset(role for role in SIDES if after[role] != old[role])
     edits = _by_place(result.edits)
-    try:
-        found = _by_place(
-            [site for site in Planner(draft.model, image, moving).walk(new, old).sites if site.changed]
-        )
-    except Stop:
-        found = {}
+    found: dict[tuple[str | None, Slot], Site] = {}
+    if result.readable:
+        with suppress(Stop):
+            sites = Planner(draft.model, image, moving).walk(new, old).sites
+            found = _by_place([site for site in sites if site.changed])
     if {place: site.rule for place, site in found.items()} != {
         place: site.rule for place, site in edits.items()
     }:
         found = _by_place(Planner(Draft(original).model, image, moving).walk(old, old, lenient=True).sites)
-    nodes = {node.name: node for node in draft.graph}
+    nodes = {node.name: node for node in draft.graph.all_nodes()}
     back = []
     for (name, slot), site in edits.items():
         value = found[name, slot].after if (name, slot) in found else site.before

@@ -19,13 +19,13 @@ def set_input(draft: Draft, image: ImageInput, lengths: Mapping[str, Dim]) -> No
     """Sets the image's axes, and those of other inputs that went by the same name."""
     picture = next(value for value in draft.graph.inputs if value.name == image.name)
     assert picture.shape is not None
-    dims = list(picture.shape)
+    dims: list[Dim | ir.SymbolicDim] = list(picture.shape)
     named = {}
     for role, length in lengths.items():
         was = dims[image.axis(role)]
         if isinstance(was, ir.SymbolicDim) and was.value:
             named[was.value] = length
-        dims[image.axis(role)] = length  # type: ignore[call-overload]
+        dims[image.axis(role)] = length
     for value in draft.graph.inputs:
         if value is not picture and value.shape is not None:
             value.shape = ir.Shape([named.get(getattr(dim, "value", ""), dim) for dim in value.shape])

@@ -225,6 +225,13 @@ def attention(net):
     return net("Reshape", net("MatMul", y, net("Softmax", weights, axis=3)), [n, c, h, w])
 
 
+def text_line(net):
+    y = net("Transpose", net("ReduceMean", net.conv("x", 4, stride=2), axes=[2], keepdims=0), perm=[2, 0, 1])
+    steps, n, _ = net.shape(y)
+    y = net("LSTM", y, net.learned(1, 8, 4), net.learned(1, 8, 2), "", "", np.zeros((1, n, 2)), hidden_size=2)
+    return net("Reshape", y, [steps, n, 2])
+
+
 # Those whose height and width can be freed, and those that hold a grid or a count made for one size.
 FREEABLE = [
     open_channels,
@@ -237,6 +244,7 @@ FREEABLE = [
     focus,
     levels_parted_again,
     attention,
+    text_line,
 ]
 BOUND = [
     flat_grid,

@@ -78,7 +78,9 @@ def network_of(seed):
     return network
 
 
-@pytest.mark.parametrize("first", range(0, COUNT, 20))
+@pytest.mark.parametrize(
+    "first", [0, *(pytest.param(first, marks=pytest.mark.slow) for first in range(20, COUNT, 20))]
+)
 def test_the_twin_or_a_refusal(first):
     refused = []
     for seed in range(first, first + 20):

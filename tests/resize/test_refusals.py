@@ -1,12 +1,12 @@
 """What no rule explains is refused by name, and a doubtful reading is a warning."""
 
 import numpy as np
-import onnx
 import pytest
 
 from pipeline.errors import Refused
 from tests.resize import networks
-from tests.resize.nets import cells, declared_free, export, resized
+from tests.resize.nets import assert_becomes, cells, declared_free, export, resized
+from tests.support import build, outputs_of, random
 
 
 def dense(net):
@@ -44,6 +44,18 @@ def boxes_in_shares_of_the_map(net):
     return net("Div", net("Add", y, cells(8, 8)), 8.0)
 
 
+def shifted_by_a_row(net):
+    return net("Slice", net("Reshape", "x", [1, 3, -1]), [64], [4096], [2])
+
+
+@networks.at_opset(16)
+def warped(net):
+    flow = net("Transpose", net.conv("x", 2), perm=[0, 2, 3, 1])
+    return net.conv(
+        net("GridSample", "x", net("Sub", net("Div", net("Add", flow, cells(64, 64)), 31.5), 1.0)), 2
+    )
+
+
 def unknown_operator(net):
     return net("Det", "x")
 
@@ -59,6 +71,8 @@ def unknown_operator(net):
         (two_halves_or_blocks, r"nothing shows which of the two grows"),
         (clipped_to_a_square, r"Clip .* the height or the width"),
         (boxes_in_shares_of_the_map, r"Div .* by the length of their map"),
+        (shifted_by_a_row, r"Slice .* between its rows"),
+        (warped, r"GridSample .* for the old size"),
         (unknown_operator, r'Det "det0" has no rule'),
     ],
 )
@@ -99,16 +113,28 @@ def test_a_baked_offset_for_each_picture_is_caught_by_running():
         resized(export(network, 8, 8), batch=2)
 
 
-def test_a_branch_that_reads_a_map():
-    model = export(lambda net: net.conv("x", 2), 8, 8)
-    branch = onnx.parser.parse_graph("branch () => (float[1, 2, 8, 8] inner) { inner = Relu(conv0) }")
-    model.graph.initializer.append(onnx.numpy_helper.from_array(np.array(True), "yes"))
-    model.graph.node.append(
-        onnx.helper.make_node("If", ["yes"], ["y"], "if", then_branch=branch, else_branch=branch)
+@pytest.mark.parametrize("known", [True, False])
+def test_a_branch_is_followed_where_its_condition_is_known(known):
+    condition = (
+        "c = Constant<value = bool {1}>()" if known else "m = ReduceMax<keepdims = 0>(x) c = Cast<to = 9>(m)"
     )
-    model.graph.output[0].name = "y"
-    with pytest.raises(Refused, match='If "if" has no rule'):
-        resized(model, 16, 16)
+    text = f"""g (float[1,3,8,8] x) => (float[1,192] y) {{ {condition}
+        y = If(c) <then_branch = a () => (float[1,192] p) {{ [flat] p = Reshape(x, to) }},
+                   else_branch = b () => (float[1,192] q) {{ q = Flatten(x) }}> }}"""
+    model = build(text, to=[1, 192])
+    if known:
+        assert outputs_of(resized(model, 4, 6).model, {"x": random(1, 3, 4, 6)})[0].shape == (1, 72)
+    else:
+        with pytest.raises(Refused, match='If "y" has no rule'):
+            resized(model, 4, 6)
+
+
+def test_a_number_that_equals_a_length_stays_where_nothing_shows_its_meaning():
+    def network(net):
+        return net("Mul", net("GlobalAveragePool", net.conv("x", 2)), 64.0)
+
+    outcome = assert_becomes(export(network, 64, 64), export(network, 96, 96))
+    assert "may stand for the old length 64" in outcome.warnings[0]
 
 
 def test_a_size_over_the_limit_is_refused_before_any_grid_is_built():

@@ -24,6 +24,7 @@ _GROUPS: dict[str, Rule] = {
     "Gemm": meet.gemm,
     "Einsum": meet.einsum,
     "ScatterND": meet.scatter,
+    "GRU LSTM RNN": meet.recurrent,
     "Conv": windows.conv,
     "ConvTranspose": windows.conv_transpose,
     "AveragePool LpPool MaxPool": windows.pool,

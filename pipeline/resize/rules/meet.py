@@ -65,6 +65,17 @@ def einsum(walk: Walk, node: ir.Node) -> Shape:
     return tuple(shared[letter] for letter in result)
 
 
+def recurrent(walk: Walk, node: ir.Node) -> list[Shape | None]:
+    if attribute(node, "layout") or walk.tensor(node, 4):
+        raise Unexplained(node, "has its batch first, or stated sequence lengths")
+    require_fixed(node, walk.shape(node)[2])
+    shared = agree(walk, node, {0: "sbi", 5: "dbh", 6: "dbh"}, broadcast=False)
+    directions, hidden = walk.shape(node, 2)[0], walk.shape(node, 2)[2]
+    state = (directions, shared["b"], hidden)
+    shapes: list[Shape | None] = [(shared["s"], *state), state, state]
+    return shapes[: len(node.outputs)]
+
+
 def scatter(walk: Walk, node: ir.Node) -> Shape:
     """Assignment to a slice, as exporters write it: the indices are a grid over the assigned values."""
     data, indices, updates = (len(walk.shape(node, slot)) for slot in range(3))

@@ -50,6 +50,8 @@ def _position(walk: Walk, node: ir.Node, axis: Axis, at: int) -> int:
     """Where a position that was noted down at the old size lies at the new."""
     part = merged(axis)
     margin = min(at, part.old - at)
+    if margin and len(axis) > 1 and axis[-1].spatial and margin % axis[-1].old == 0 and axis[-1].old > 1:
+        raise Unexplained(node, f"cuts a flattened map between its rows, at {at}")
     if margin == 0 or (part.role != "n" and (4 * margin < part.old or margin == 1 < part.old - 1)):
         return at if at == margin else part.new - margin
     if part.spatial and 2 * at == part.old:
@@ -70,7 +72,7 @@ def slice_(walk: Walk, node: ir.Node) -> Shape:
     starts, ends = (list(rewritten) for _, _, rewritten in bounds)
     moving, rule = [shape[index] for index in where if moves(shape[index])], "the same margins"
     for at, (index, step) in enumerate(zip(where, steps, strict=True)):
-        axis, written = shape[index], (bounds[0][1][at], bounds[1][1][at])
+        axis, written = shape[index], [bounds[0][1][at], bounds[1][1][at]]
         span = range(old(axis))[written[0] : written[1] : step]
         whole = _between_pieces(axis, span.start, span.stop) if step == 1 and not plain(axis) else None
         if whole and not any(computed):

@@ -90,8 +90,10 @@ def _stretched(walk: Walk, node: ir.Node, shape: Shape, target: list[int], index
     if (joins := partner(walk, node, target)) and not merged(joins[index]).plain:
         return joins[index], _ANOTHER_MAP
     if not part.role:
-        other = _map_by_place(walk, target, index)
-        return ((other,), _ANOTHER_MAP) if other else (fixed(length), "")
+        other = _map_by_place(walk, target, index) if part.old == 1 else None
+        if other and all(merged(axis).role != other.role for axis in shape):
+            return (other,), _ANOTHER_MAP
+        return fixed(length), ""
     ratio = Fraction(length, part.old)
     whole = 1 in (ratio.numerator, ratio.denominator)
     others = walk.maps_of(part.role, length)
@@ -228,5 +230,11 @@ def grid_sample(walk: Walk, node: ir.Node) -> Shape:
     grid = walk.tensor(node, 1)
     if grid and grid.old is not None and not grid.computed and follows(*walk.shape(node)[2:]):
         raise Unexplained(node, "samples at positions that were noted down at the old size")
+    if (
+        walk.traced
+        and follows(*walk.shape(node)[2:])
+        and any(follows(*span.shape) - {"n"} for span in walk.spans)
+    ):
+        raise Unexplained(node, "samples at positions that were scaled to -1..1 for the old size")
     shared = agree(walk, node, {0: "ncab", 1: "nhwp"}, broadcast=False)
     return tuple(shared[key] for key in "nchw")

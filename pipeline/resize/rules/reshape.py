@@ -94,7 +94,7 @@ class _Dealer:
     def _split(self, part: Part, index: int, inner: int) -> tuple[list[Part], Part]:
         outer = part.old // inner
         if part.plain:
-            return list(fixed(outer)), *fixed(inner)
+            return list(fixed(outer)), Part(inner, inner)
         if part.levels and merged((part,)).spatial:  # one side, rolled or padded
             part = merged((part,))
         if part.levels:
@@ -106,7 +106,7 @@ class _Dealer:
                 if not (level and level[-1].plain and level[-1].old % inner == 0):
                     raise Unexplained(self.node, f"cuts across joined maps to make {self.lengths}")
                 level[-1:] = fixed(level[-1].old // inner)
-            return list(joined([tuple(level) for level in levels])), *fixed(inner)
+            return list(joined([tuple(level) for level in levels])), Part(inner, inner)
         inner_grows = bool(part.follows) and self._inner_grows(part, index, inner)
         block = outer if inner_grows else inner
         if part.new % block:

@@ -169,7 +169,8 @@ def _bins(walk: Walk, node: ir.Node, sides: list[Axis]) -> list[int] | None:
         and sum(node.op_type in other.op_type or other.op_type == "ReduceMean" for other in readers) > 2
     )
     uneven = len({w.reach for w in windows}) > 1 and len(set(bins)) == 1
-    if averages and (pyramid or uneven or all(w.reach == 1 for w in windows)):
+    flattened = any(reader.op_type in ("Flatten", "Reshape") for reader in node.outputs[0].consumers())
+    if averages and (pyramid or uneven or (flattened and all(w.reach == 1 for w in windows))):
         return bins
     if averages and min(w.reach for w in windows) > 2:
         walk.doubt(
