@@ -17,10 +17,8 @@ from pipeline.config.rules import doubts
 from pipeline.config.schema import Config, TargetSection
 from pipeline.errors import CheckFailed, printable, quoted
 from pipeline.folder import deliver, deliver_evidence, hashes, require_replaceable, sha256
-from pipeline.host import write_host_code
 from pipeline.manifest import Manifest
 from pipeline.model_file import read_model
-from pipeline.npu import simulate_npu
 from pipeline.ports import describe
 from pipeline.progress import working
 from pipeline.runner import Prepared, run_stages
@@ -46,25 +44,9 @@ def run(config: Config, config_path: Path, out: Path, write_report: Reporter) ->
     require_replaceable(place, [config_path, *_named_files(config), *pictures])
     with workspace(place) as folder:
         try:
-            choice = None
-            if config.calibration:
-                choice = choose(pictures, config.calibration.count, hold_back=config.target is not None)
-            with working("Running and checking the stages"):
-                prepared = run_stages(config, original, list(choice.calibration if choice else ()), folder)
-            record = _write_models(config, prepared, folder)
-            if choice and config.calibration and (statement := prepared.statement):
-                full_range = config.target is not None and statement.apply == "graph"
-                written = write_calibration(
-                    folder, choice, statement, config.calibration.count, full_range=full_range
-                )
-                record = replace(record, calibration=written)
-                if config.target:
-                    record = simulate_npu(folder, record, prepared, choice, config.target.tune)
-                    record = record.warned(write_scripts(folder, record))
-            if record.target and record.preprocessing:
-                record = record.warned(write_host_code(folder, record))
+            record, unseen = _build(config, original, pictures, folder)
             shortfall = _shortfall(config.target, record)
-            write_report(folder, record, out, choice.unseen if choice else (), shortfall)
+            write_report(folder, record, out, unseen, shortfall)
             if shortfall:
                 raise CheckFailed(shortfall)
         except CheckFailed as failure:
@@ -74,6 +56,34 @@ def run(config: Config, config_path: Path, out: Path, write_report: Reporter) ->
         record = replace(record, files=hashes(folder))
         (folder / manifest.NAME).write_text(record.to_json(), encoding="utf-8")
         return Finished(record, out, deliver(folder, place))
+
+
+def _build(
+    config: Config, original: onnx.ModelProto, pictures: list[Path], folder: Path
+) -> tuple[Manifest, Sequence[Path]]:
+    """Fills the folder. Gives its record, and the pictures that were held back."""
+    target, calibration = config.target, config.calibration
+    choice = choose(pictures, calibration.count, hold_back=target is not None) if calibration else None
+    with working("Running and checking the stages"):
+        prepared = run_stages(config, original, list(choice.calibration if choice else ()), folder)
+    record = _write_models(config, prepared, folder)
+    if not (statement := prepared.statement):
+        return record, ()
+    if calibration and choice:
+        full_range = target is not None and statement.apply == "graph"
+        written = write_calibration(folder, choice, statement, calibration.count, full_range=full_range)
+        record = replace(record, calibration=written)
+    if not target:
+        return record, ()
+
+    # These load SciPy and much else, which would take a plain change of size longer than its work does.
+    from pipeline.host import write_host_code
+    from pipeline.npu import simulate_npu
+
+    if choice:
+        record = simulate_npu(folder, record, prepared, choice, target.tune)
+        record = record.warned(write_scripts(folder, record))
+    return record.warned(write_host_code(folder, record)), choice.unseen if choice else ()
 
 
 def _named_files(config: Config) -> list[Path]:

@@ -17,7 +17,8 @@ from pipeline.manifest import Manifest
 from pipeline.quantize import quantize
 from pipeline.runner import Prepared
 from pipeline.runtime import Session
-from pipeline.tasks import Reader, Result, doubt
+from pipeline.tasks import Detections, Reader, Result, doubt
+from pipeline.tasks.results import CONFIDENT
 
 
 def simulate_npu(
@@ -55,9 +56,19 @@ def simulate_npu(
         outputs=tuple(replace(port, encoding=result.encodings.get(port.name)) for port in record.outputs),
         accuracy=result.accuracy,
     )
-    write_reference(folder, record, frame(unseen[0]))
-    little_found = doubt(_float_results(prepared, inputs, reader)) if reader else None
-    return record.warned(_warnings(record, choice.unseen, little_found))
+    found = _float_results(prepared, inputs, reader) if reader else []
+    telling = [path for path, one in zip(unseen, found, strict=False) if _shows_something(one)] or unseen
+    write_reference(folder, record, max(map(frame, telling), key=_colourfulness))
+    return record.warned(_warnings(record, choice.unseen, doubt(found) if found else None))
+
+
+def _shows_something(result: Result) -> bool:
+    return not isinstance(result, Detections) or len(result.above(CONFIDENT).scores) > 0
+
+
+def _colourfulness(frame: np.ndarray) -> float:
+    """The board's test picture should be one that swapped channels change."""
+    return float(np.abs(frame[..., 0].astype(np.int16) - frame[..., -1]).mean())
 
 
 def _float_results(prepared: Prepared, inputs: Sequence[np.ndarray], reader: Reader) -> list[Result]:
