@@ -34,7 +34,7 @@ def next_steps(record: Manifest, out: Path) -> list[tuple[str, str]]:
         "[calibration]": record.calibration,
         "[target]": record.target,
     }
-    missing = " and ".join(name for name, part in absent.items() if not part)
+    missing = ", ".join(name for name, part in absent.items() if not part)
     purpose = f"Look at the result (for the toolkit's inputs, add {missing} to the config)"
     return [(purpose, command("prep inspect", out / "model.onnx"))]
 
