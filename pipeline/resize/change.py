@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import onnx
+import onnx_ir as ir
 
 from pipeline.errors import Refused
 from pipeline.graph.edit import Draft, label
@@ -12,7 +13,7 @@ from pipeline.graph.ports import Dim, ImageInput, shape_text
 from pipeline.resize.axes import SIDES
 from pipeline.resize.plan import Lengths, Planner
 from pipeline.resize.walk import Misfit, Site, Stop, Walk
-from pipeline.resize.write import Freer, set_input, set_values
+from pipeline.resize.write import Freer, set_input, set_values, with_inputs
 from pipeline.verify.claims import Change
 
 Size = Mapping[str, Dim]  # by role: a length, or the name of a free axis, or None for a nameless one
@@ -51,9 +52,11 @@ def change_size(model: onnx.ModelProto, image: ImageInput, before: Size, after: 
     set_input(draft, image, {role: after[role] for role in SIDES if after[role] != before[role]})
     edits = [site for site in walk.sites if site.changed]
     shrunk = any(part.new == 1 < part.old for parts in walk.maps.values() for part in parts)
-    return Result(
-        draft.finish(), changes, tuple(dict.fromkeys(walk.doubts)), edits, not (walk.doubts or shrunk)
-    )
+    if any(change.before != change.after for change in changes):
+        model = draft.finish()
+    else:
+        model = with_inputs(model, map(ir.serde.serialize_value, draft.graph.inputs))
+    return Result(model, changes, tuple(dict.fromkeys(walk.doubts)), edits, not (walk.doubts or shrunk))
 
 
 def _number(dim: Dim) -> int | None:

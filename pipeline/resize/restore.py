@@ -10,7 +10,7 @@ from pipeline.resize.axes import SIDES
 from pipeline.resize.change import Result, Size
 from pipeline.resize.plan import Lengths, Planner
 from pipeline.resize.walk import OUTPUT, Site, Slot, Stop
-from pipeline.resize.write import set_input, set_values
+from pipeline.resize.write import set_input, set_values, with_inputs
 
 
 def change_back(
@@ -21,11 +21,11 @@ def change_back(
     The new model may hide what the old one showed: at an even size SAME padding looks like none, and on a map
     of one cell a grid has no step. Where it reads otherwise, the first reading is worked out for the old size.
     """
+    new = {role: length if isinstance(length, int) else old[role] for role, length in after.items()}
+    if new == old or not result.edits:  # it must hold as it is
+        return with_inputs(result.model, original.graph.input)
     draft = Draft(result.model)
     set_input(draft, image, old)
-    new = {role: length if isinstance(length, int) else old[role] for role, length in after.items()}
-    if new == old:  # axes were only freed, so it must hold as it is
-        return draft.finish()
     moving = frozenset(role for role in SIDES if after[role] != old[role])
     edits = _by_place(result.edits)
     found: dict[tuple[str | None, Slot], Site] = {}

@@ -4,9 +4,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import onnx
 import onnx_ir as ir
 
 from pipeline.graph.edit import Draft, constant_of
+from pipeline.graph.infer import with_shapes
 from pipeline.graph.ports import Dim, ImageInput
 from pipeline.resize.axes import Axis, Part, follows, new, side_names
 from pipeline.resize.walk import OUTPUT, Site, Slot, Span, Unexplained, Walk
@@ -30,6 +32,15 @@ def set_input(draft: Draft, image: ImageInput, lengths: Mapping[str, Dim]) -> No
         if value is not picture and value.shape is not None:
             value.shape = ir.Shape([named.get(getattr(dim, "value", ""), dim) for dim in value.shape])
     picture.shape = ir.Shape(dims)
+
+
+def with_inputs(model: onnx.ModelProto, inputs: Iterable[onnx.ValueInfoProto]) -> onnx.ModelProto:
+    """The quick way for a model in which nothing else changes."""
+    copy = onnx.ModelProto()
+    copy.CopyFrom(model)
+    del copy.graph.input[:]
+    copy.graph.input.extend(inputs)
+    return with_shapes(copy)
 
 
 def set_values(draft: Draft, edits: Iterable[tuple[ir.Node, Slot, Any]]) -> None:
