@@ -18,6 +18,8 @@ from pipeline.runtime import DoesNotRun, Session, Tensors
 from pipeline.tasks import Reader, recognise
 from pipeline.verify.samples import lengths_for, noise
 
+# Trained first filters measure 0.001 to 0.03 on pixels of 0 to 255, and 0.4 to 8 on scaled ones.
+_RAW_PIXEL_NORM = 0.05
 _MEANINGS = {
     "color": "rgb, bgr or gray",
     "divide_by": "x = (pixel / divide_by - mean) / std",
@@ -63,6 +65,10 @@ def propose(model: onnx.ModelProto, model_path: str, images: str | None, asked: 
         preset = with_arithmetic(preset, "many TensorFlow networks", mean=127.5, std=127.5)
     if scaler := _own_scaling(model, image):
         preset = with_arithmetic(preset, f"a network that scales its own input ({scaler})", divide_by=1)
+    elif not asked and "yolo" not in (name or "") and _has_small_first_weights(model):
+        preset = with_arithmetic(
+            preset, "a network whose first weights are small enough for 0 to 255", divide_by=1
+        )
     channels = axes_of(model, image)["c"]
     pictures = channels in (1, 3) or not isinstance(channels, int)
     if images and not pictures:
@@ -160,6 +166,17 @@ def _own_scaling(model: onnx.ModelProto, image: ImageInput) -> str | None:
                 if largest < 0.05 if node.op_type == "Mul" else largest > 20:
                     return label(node)
     return None
+
+
+def _has_small_first_weights(model: onnx.ModelProto) -> bool:
+    """With its normalisation folded in, a first Conv gives values near 1, so its filters show the input's scale."""
+    first = next((node for node in Draft(model).graph if node.op_type == "Conv"), None)
+    if first is None or (filters := constant_of(first.inputs[1])) is None:
+        return False
+    folded = all("Normalization" not in reader.op_type for reader in first.successors())
+    return folded and bool(
+        np.median(np.linalg.norm(filters.reshape(len(filters), -1), axis=1)) < _RAW_PIXEL_NORM
+    )
 
 
 def _size_keys(model: onnx.ModelProto, image: ImageInput, size: Size) -> list[Key]:

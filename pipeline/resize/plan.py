@@ -7,6 +7,7 @@ from fractions import Fraction
 import onnx_ir as ir
 
 from pipeline import limits
+from pipeline.graph.edit import attribute
 from pipeline.graph.ports import ImageInput
 from pipeline.resize import grids, scalars
 from pipeline.resize.axes import Part, follows, moves, old
@@ -38,6 +39,10 @@ class Planner:
             walk = attempt(assume_same=False)
             if traced and _shows_same(walk):
                 walk = attempt(assume_same=True)
+            elif traced and self._from_tensorflow and (padded := _padded_evenly(walk)):
+                walk = attempt(assume_same=True)
+                if any(site.changed and site.what == "pads" for site in walk.sites):
+                    walk.doubt(padded, "taken for SAME padding, since the model comes from TensorFlow")
         except Misfit:
             if not traced or len(walks) > 1 or not walks[0].paddings["either"]:
                 raise
@@ -109,6 +114,12 @@ def _with_area(probe: Lengths, free: frozenset[str], ratio: Fraction) -> Iterato
 
 def _shows_same(walk: Walk) -> bool:
     return bool(walk.paddings["same"] and walk.paddings["either"] and not walk.paddings["fixed"])
+
+
+def _padded_evenly(walk: Walk) -> ir.Node | None:
+    """A layer whose padding is SAME's and more than none, in a model that shows no fixed padding."""
+    padded = (node for node in walk.paddings["either"] if any(attribute(node, "pads", ())))
+    return None if walk.paddings["fixed"] else next(padded, None)
 
 
 def _constant_outputs(graph: ir.Graph, walk: Walk) -> None:

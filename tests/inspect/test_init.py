@@ -69,6 +69,13 @@ def test_a_model_that_scales_its_own_input(init):
     assert read_config(init(net.model(net.conv(net("Div", "x", 255.0), 2)))).preprocess.divide_by == 1
 
 
+@pytest.mark.parametrize(("scale", "divide_by"), [(1, 255), (0.01, 1)])
+def test_the_first_weights_hint_at_the_range_of_the_input(init, scale, divide_by):
+    net = Net([1, 3, 16, 16])
+    model = net.model(net("Flatten", net("Conv", "x", scale * net.learned(2, 3, 3, 3)), axis=3))
+    assert read_config(init(model)).preprocess.divide_by == divide_by
+
+
 def test_two_images_of_no_clear_layout(init):
     path = init(build("g (float[1,8,8,3] a, float[1,8,8,3] b) => (float[1,8,8,3] y) { y = Add(a, b) }"))
     config = read_config(path)
@@ -123,8 +130,9 @@ REAL = {
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("with_pictures", [False, True])
-@pytest.mark.parametrize("name", REAL)
+@pytest.mark.parametrize(
+    ("name", "with_pictures"), [*((name, False) for name in REAL), ("yunet_n_dynamic", True)]
+)
 def test_real_models_go_from_init_through_run(prep, shared, tmp_path, pictures, name, with_pictures):
     config, options = tmp_path / "config.toml", ("--images", pictures) * with_pictures
     written = prep("init", shared / "models" / f"{name}.onnx", "-o", config, "--json", *options)

@@ -152,3 +152,9 @@ def test_even_padding_stays_without_a_sign_of_tensorflow():
     assert [(change.rule, change.after) for change in outcome.claim.changes] == [
         ("a fixed padding", "[1, 1, 1, 1]")
     ]
+
+
+def test_even_padding_from_tensorflow_is_taken_for_same():
+    model = export(networks.same_in_conv, 33, 33)
+    model.producer_name = "tf2onnx"
+    assert "comes from TensorFlow" in assert_becomes(model, export(networks.same_in_conv, 32, 48)).warnings[0]
