@@ -134,5 +134,7 @@ RULES: tuple[Rule, ...] = (
     newer(12, "ArgMax ArgMin", _last_index, "with select_last_index searches the reversed axis"),
     newer(28, "SpaceToDepth", _channels_first_blocks, "in CRD order is followed by a Gather"),
     newer(19, "AveragePool", pools.dilated_average, "with dilations becomes a depthwise Conv"),
-    newer(13, "Resize", resize.newer_resize, "is spelled with all its inputs, and for every axis"),
+    newer(
+        13, "Resize", resize.newer_resize, "becomes a plain Resize, or a Gather or a 1x1 Conv for each axis"
+    ),
 )
