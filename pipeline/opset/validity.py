@@ -27,7 +27,9 @@ def require_valid(node: ir.Node) -> None:
     for name, given in node.attributes.items():
         if name == "training_mode":
             raise NoForm("is in training mode", "export the model in evaluation mode")
-        if name not in schema.attributes or schema.attributes[name].type.name != given.type.name:
+        if name not in schema.attributes or schema.attributes[name].type != getattr(
+            schema.AttrType, given.type.name
+        ):
             raise NoForm(f"has the attribute {quoted(name)}, which opset 11 does not define so")
     for name, defined in schema.attributes.items():
         if defined.required and name not in node.attributes:
