@@ -17,6 +17,7 @@ from pipeline.fit import Size
 from pipeline.graph.front import axes_of
 from pipeline.graph.ports import ImageInput, dtype_of, shape_text, shapes
 from pipeline.manifest import StageRecord
+from pipeline.opset.names import confused
 from pipeline.preprocessing import Preprocessing
 from pipeline.runtime import Session, Tensors
 from pipeline.sampling import Sampling
@@ -55,6 +56,8 @@ def run_stages(config: Config, original: onnx.ModelProto, pictures: list[Path], 
     if config.target:
         chain.take("lower", lower.apply(chain.model), run.samples)
     run.rename()
+    if config.target:
+        chain.warnings += confused(chain.model.graph)
     run.close()
     fixed = run.image and all(isinstance(axes_of(chain.model, run.image)[side], int) for side in "hw")
     statement = run.statement if fixed else None

@@ -2,8 +2,11 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterator
 
 import onnx
+
+from pipeline.errors import quoted
 
 
 def as_imported(name: str) -> str:
@@ -31,3 +34,17 @@ def keep_apart(graph: onnx.GraphProto) -> dict[str, str]:
     for item in (*graph.initializer, *graph.value_info):
         item.name = names.get(item.name, item.name)
     return names
+
+
+def confused(graph: onnx.GraphProto) -> Iterator[str]:
+    """A warning for each pair that is left, such as two outputs or a name that the user gave."""
+    names = [info.name for info in graph.input] + [
+        name for node in graph.node for name in node.output if name
+    ]
+    seen: dict[str, str] = {}
+    for name in names:
+        if (first := seen.setdefault(as_imported(name), name)) != name:
+            yield (
+                f"acuitylite 6.57.1 cannot tell the names {quoted(first)} and {quoted(name)} apart, and fails to "
+                "import the model (observed); give one another name in [rename], in ASCII letters and digits"
+            )

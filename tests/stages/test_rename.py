@@ -44,3 +44,9 @@ def test_the_tail_follows(run_config, tmp_path):
 def test_a_bad_name_is_refused(run_config, names, message):
     result = run_config(small_net(), f"[rename]\n{names}")
     assert result.status == 2 and message in result.err
+
+
+@pytest.mark.parametrize(("name", "warns"), [("/c", True), ("result", False)])
+def test_a_name_that_the_importer_confuses_gets_a_warning(run_config, name, warns):
+    result = run_config(small_net(), f'[rename]\ny = "{name}"\n[target]\nboard = "vim3"')
+    assert result.status == 0 and ("cannot tell the names" in result.out) == warns
