@@ -183,7 +183,11 @@ def _run(walk: Walk, constant: Constant, column: Column) -> np.ndarray:
     results = [
         law.values(line[0], *sides, tolerance) for law in column.laws if law.share == column.laws[0].share
     ]
-    if column.laws[0].share and not np.allclose(results[0], results[-1], atol=1e-6):
+    unsettled = not np.allclose(results[0], results[-1], atol=1e-6)
+    if unsettled and constant.span.node.op_type == "Concat":  # coordinate channels, which go by their map
+        if part.old == 2:
+            walk.doubt(constant.span.node, f"two cells say little, and were taken for {column.laws[0].name}")
+    elif unsettled and column.laws[0].share:
         raise Misfit(
             constant.span.node,
             f"has priors that may be shares of the map or of the input, which differ unless {sides[1].pixels} "
