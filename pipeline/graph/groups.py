@@ -36,6 +36,11 @@ class Joins:
             found |= level
         return found
 
+    def squashed(self, name: str) -> bool:
+        """Whether the tensor comes from a Sigmoid or Tanh, whose error does not shrink with its values."""
+        sources = self.shapes_needed(name) & self._writers.keys()
+        return any(self._writers[source].op_type in ("Sigmoid", "Tanh") for source in sources)
+
     def groups(self, name: str, shapes: Mapping[str, Sequence[int]]) -> Groups | None:
         """None where no Concat leads to the tensor."""
         names: list[str] = []

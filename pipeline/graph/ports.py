@@ -57,7 +57,10 @@ def static(shape: Shape | None) -> tuple[int, ...] | None:
 def shape_text(shape: Sequence[Dim] | None) -> str:
     if shape is None:
         return "?"
-    return "x".join("?" if dim is None else str(dim) for dim in shape) or "scalar"
+    # ONNX's shape inference calls what it does not know unk__0, unk__1 and so on.
+    words = ["?" if dim is None or str(dim).startswith("unk__") else str(dim) for dim in shape]
+    named = any(word[0].isalpha() for word in words)
+    return (" x " if named else "x").join(words) or "scalar"
 
 
 def opset_of(model: onnx.ModelProto) -> int:

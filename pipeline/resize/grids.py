@@ -12,6 +12,7 @@ import numpy as np
 
 from pipeline.resize.axes import Axis, Part, follows, moves, new, old
 from pipeline.resize.laws import CENTRED, IN_CELLS, LAWS, OF_THE_INPUT, Law, Side
+from pipeline.resize.rows import rebuild_row_numbers
 from pipeline.resize.walk import Misfit, Span, Unexplained, Walk
 
 _NO_SIZES = (0, 0.1, 0.2, 1)  # fillers, and the variances that SSD keeps beside its priors
@@ -40,7 +41,7 @@ class Constant:
 
 def rebuild(walk: Walk) -> str:
     """Notes a site for every span. Gives the sides that the first two components of a box lie along."""
-    constants = [_analysed(walk, span) for span in walk.spans]
+    constants = [_analysed(walk, span) for span in walk.spans if not rebuild_row_numbers(walk, span)]
     running = [column for constant in constants for column in constant.columns if column.along is not None]
     order = next(filter(None, map(_order, running)), "wh")
     shares = [column.laws for column in running if column.laws and column.laws[0].share]

@@ -74,7 +74,8 @@ class Meter:
             )
         found = list(self._exact)
         for (position, group), (gap, sample) in self._gaps.items():
-            floor = min(FLOOR, self._magnitudes[position, ""] or FLOOR)
+            whole = self._magnitudes[position, ""]
+            floor = FLOOR if self._joins.squashed(self._outputs[position]) else min(FLOOR, whole or FLOOR)
             where = f"output {quoted(self._outputs[position])}"
             where += f", in the part that {quoted(group)} fills," if group else ""
             found.append(Worst(gap / max(self._magnitudes[position, group], floor), where, position, sample))

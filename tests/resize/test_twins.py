@@ -138,3 +138,20 @@ def test_changes_are_reported_and_names_kept():
 def test_the_same_size_hands_back_the_given_model():
     model = export(networks.yolov5, 64, 64)
     assert resized(model, 64, None, 1).model is model
+
+
+def test_decoding_in_place_over_joined_levels():
+    def in_place(net):
+        maps = net.levels()
+        batch = net.shape("x")[0]
+        rows = net(
+            "Transpose",
+            net("Concat", *(net("Reshape", m, [batch, 4, -1]) for m in maps), axis=2),
+            perm=[0, 2, 1],
+        )
+        grid = np.concatenate([cells(*net.shape(m)[2:]).reshape(-1, 2) for m in maps])
+        moved = net("Add", net("Slice", rows, [2], [4], [2]), grid[None])
+        places = np.moveaxis(np.indices(net.shape(moved)), 0, -1) + np.array([0, 0, 2])
+        return net("ScatterND", rows, places, moved)
+
+    assert_becomes(export(in_place, 64, 64), export(in_place, 96, 160, batch=2))

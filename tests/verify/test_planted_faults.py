@@ -121,3 +121,14 @@ def test_a_check_that_compared_nothing_says_so():
     model = build("net (float[4] x) => (int64[1,?] y) { z = Sub(x, x)  y = NonZero(z) }")
     (check,) = check_same(model, model, Same(), [noise_for(model)])
     assert '"y" stayed empty' in check.says
+
+
+def test_scores_near_zero_may_differ_by_rounding_but_not_be_lost():
+    def scores(last):
+        body = f"net (float[4] x) => (float[4] y) {{ low = Sub(x, shift)  s = Sigmoid(low)  y = {last} }}"
+        return build(body, shift=np.float32(11), rounding=np.float32(1e-7), zero=np.float32(0))
+
+    old = scores("Identity(s)")
+    assert check_same(old, scores("Add(s, rounding)"), Same(), [noise_for(old)])[0].difference > 0
+    with pytest.raises(CheckFailed):
+        check_same(old, scores("Mul(s, zero)"), Same(), [noise_for(old)])
