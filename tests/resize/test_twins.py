@@ -142,7 +142,7 @@ def test_the_same_size_hands_back_the_given_model():
 
 def test_decoding_in_place_over_joined_levels():
     def in_place(net):
-        maps = [net.conv(level, 4, 1) for level in net.levels()]
+        maps = [net.conv(level, 4, 1) for level, _ in net.levels()]
         batch = net.shape("x")[0]
         rows = net(
             "Transpose",
