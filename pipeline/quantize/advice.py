@@ -74,5 +74,5 @@ def hybrid_advice(layers: Sequence[str], score: Score, total: int) -> str:
     )
     return (
         f"{len(layers)} of {total} layers in int16, which is slower, give {result} in the simulation; "
-        "the manifest lists them as int16_layers, for the toolkit's hybrid mode."
+        "the manifest lists them as int16_layers, and `HYBRID=1 bash pegasus/convert.sh` converts them so."
     )

@@ -1,6 +1,7 @@
 """Chooses ranges. A narrower one has finer steps, and clips more; the best does the least harm in sum."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from pipeline.runtime import Session, Tensors
 from pipeline.target import Quantization
 
 SHRINK = np.geomspace(1, 1 / 64, 120)  # the candidates for each end, as shares of its extreme
+NEARBY = np.geomspace(0.85, 1.25, 100)  # the candidates for a scale, around the first choice
 TOGETHER = 2  # clipped values all move one way, so their errors add up faster than roundings do
 
 Curve = Callable[[np.ndarray], np.ndarray]
@@ -46,7 +48,7 @@ def beyond(values: np.ndarray, weights: np.ndarray, curve: Curve = np.asarray) -
     def harm(ends: np.ndarray) -> np.ndarray:
         at, clipped = np.searchsorted(values, ends), curve(ends)
         count, total, squares = np.where(ends > 0, above[:, at], below[:, at])
-        return squares - 2 * clipped * total + clipped**2 * count
+        return TOGETHER * (squares - 2 * clipped * total + clipped**2 * count)
 
     return harm
 
@@ -85,12 +87,63 @@ def histograms_needed(network: Network) -> dict[str, str]:
 def _curve(network: Network, layer: Layer) -> Curve:
     model = network.part([layer])
     model.graph.input[0].type.tensor_type.ClearField("shape")
-    session = Session(model, layer.outputs)
+    session = Session(model, layer.outputs, threads=1)
     return lambda values: np.nan_to_num(
         session({layer.inputs[0]: values.astype(np.float32)})[layer.name].ravel().astype(np.float64),
         posinf=0,
         neginf=0,
     )
+
+
+@dataclass(frozen=True)
+class _Term:
+    """The harm of storing one tensor."""
+
+    noise: float
+    clipping: Curve
+    # For an activation's result: its input, the curve, and the harm below each of the input's values.
+    source: tuple[str, Curve, Curve] | None = None
+
+
+def _term(network: Network, name: str, counted: dict[str, str], histograms: Tensors) -> _Term | None:
+    reader = _activation(network, name)
+    histogram = histograms.get(reader.name if reader else name)
+    if histogram is None or not _rounds(network, name):
+        return None
+    used = np.flatnonzero((histogram > 1e-12 * histogram.max()) & np.isfinite(BINS))
+    if not len(used := used[np.argsort(BINS[used])]):
+        return None
+    values, weights = BINS[used].astype(np.float64), histogram[used]
+    if reader:
+        curve, nudge = _curve(network, reader), 1e-2 * np.abs(values) + 1e-3
+        slopes = (curve(values + nudge) - curve(values - nudge)) / (2 * nudge)
+        return _Term(float(weights @ slopes**2), beyond(values, weights, curve))
+    if counted[name] == name:
+        return _Term(float(weights.sum()), beyond(values, weights))
+    curve, below = _curve(network, network.producer[name]), np.cumsum(weights) - weights / 2
+    source = counted[name], curve, lambda ends: np.interp(ends, values, below, 0, weights.sum())
+    return _Term(float(weights.sum()), beyond(curve(values), weights), source)
+
+
+def _aligned(extent: Range, terms: list[_Term], ranges: dict[str, Range]) -> Range:
+    """An activation meets only the 256 values of its input, so some scales round its results far less."""
+    inputs = {term: Encoding.for_range(*ranges[term.source[0]], "uint8") for term in terms if term.source}
+    if not inputs or extent[0] == extent[1]:
+        return extent
+    exact = [grid.scale / parts for grid in inputs.values() for parts in (1, 2)]
+    scales = np.concatenate([NEARBY * (extent[1] - extent[0]) / 255, exact]).astype(np.float32).astype(float)
+    lows = -np.minimum(np.ceil(-extent[0] / scales - 0.5), 255) * scales
+    highs, harm = lows + 255 * scales, np.zeros_like(scales)
+    for term in terms:
+        harm += term.clipping(lows) + term.clipping(highs)
+        if term.source:
+            (first, last), step, (_, curve, below) = inputs[term].steps, inputs[term].scale, term.source
+            steps = curve(np.arange(first, last + 1) * step) / scales[:, None]
+            weights = np.diff(below((np.arange(first, last) + 0.5) * step), prepend=0, append=term.noise)
+            harm += np.square(np.rint(steps) - steps) @ weights * scales**2
+        else:
+            harm += term.noise * scales**2 / 12
+    return float(lows[harm.argmin()]), float(highs[harm.argmin()])
 
 
 def choose_ranges(
@@ -101,39 +154,20 @@ def choose_ranges(
     *,
     pixel_input: bool,
 ) -> dict[str, Range]:
-    counted = histograms_needed(network)
-
-    def term(name: str) -> tuple[float, Curve] | None:
-        layer = _activation(network, name)
-        key = layer.name if layer else name
-        if key not in histograms or not _rounds(network, name):
-            return None
-        used = np.flatnonzero((histograms[key] > 1e-12 * histograms[key].max()) & np.isfinite(BINS))
-        values, weights = BINS[used].astype(np.float64), histograms[key][used]
-        if layer:
-            curve, nudge = _curve(network, layer), 1e-2 * np.abs(values) + 1e-3
-            slopes = (curve(values + nudge) - curve(values - nudge)) / (2 * nudge)
-            return float(weights @ slopes**2), beyond(values, weights, curve)
-        if counted[name] != name:
-            values = _curve(network, network.producer[name])(values)
-        if network.clamped(name):
-            weights = weights * (values > 0)
-        return float(weights.sum()), beyond(values, weights)
-
-    def choose(group: Group) -> Range:
-        extent, terms = span(group, extremes), list(filter(None, map(term, group)))
-        if pixel_input and network.input in group and extent[0] == 0 and extent[1] < 256:
-            return PIXELS
-        if not (noise := sum(noise for noise, _ in terms)):
-            return extent
-        return best_range(
-            extent,
-            noise,
-            lambda ends: TOGETHER * np.sum([harm(ends) for _, harm in terms], axis=0),
-            quantization,
-        )
-
-    ranges: dict[str, Range] = {}
+    counted, ranges, chosen = histograms_needed(network), {}, {}
     for group in tuned_groups(network):
-        ranges |= dict.fromkeys(group, choose(group))
+        extent = span(group, extremes)
+        terms = [term for name in group if (term := _term(network, name, counted, histograms))]
+        if pixel_input and network.input in group and extent[0] == 0 and extent[1] < 256:
+            extent = PIXELS
+        elif noise := sum(term.noise for term in terms):
+            extent, chosen[group] = best_range(extent, noise, _together(terms), quantization), terms
+        ranges |= dict.fromkeys(group, extent)
+    if quantization == "uint8":
+        for group, terms in chosen.items():
+            ranges |= dict.fromkeys(group, _aligned(ranges[group[0]], terms, ranges))
     return {name: ranges[name] for name in network.stored}
+
+
+def _together(terms: list[_Term]) -> Curve:
+    return lambda ends: np.sum([term.clipping(ends) for term in terms], axis=0)

@@ -2,20 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cache
 
 import numpy as np
 
 from pipeline.progress import track
 from pipeline.quantize.network import Network
 from pipeline.quantize.parallel import each
-from pipeline.quantize.trace import Tracer, add_to, affordable, by_channel
+from pipeline.quantize.trace import Tracer, add_to, by_channel
 from pipeline.runtime import Tensors
 from pipeline.tasks import Reader
 
 # A histogram's bin is the leading bits of a float32, so it needs no range, and is 3% to 6% wide.
 _SHIFT = 19
 BINS = ((np.arange(1 << 32 - _SHIFT, dtype=np.uint32) << _SHIFT) | (1 << _SHIFT - 1)).view(np.float32)
-BUDGET = 300_000_000  # tensor values, over all pictures
+TILE = 3
 COUNTED = 1 << 16  # of one picture's values in one tensor
 FLOOR = 0.1  # every value counts for this share of its channel's mean too, since other pictures will differ
 
@@ -24,14 +25,31 @@ FLOOR = 0.1  # every value counts for this share of its channel's mean too, sinc
 class Focus:
     histograms: Tensors = field(default_factory=dict)  # by tensor: the harm in each of BINS
     channels: Tensors = field(default_factory=dict)  # by layer with weights: the harm in each channel
-    places: dict[int, Tensors] = field(default_factory=dict)  # by picture and such layer: at each place
+    smooth: Tensors = field(default_factory=dict)  # by such layer: the harm in the tiles' means, and in all
+    tiles: list[Tensors] = field(default_factory=list)  # by picture and such layer: the harm in each tile
+
+    def smoothness(self, name: str, size: int) -> float:
+        """How many times more an error harms in a tile's mean than in the rest of its `size` places."""
+        means, whole = self.smooth.get(name, (0, 0))
+        return float(np.clip(means * (size - 1) / (whole - means), 1, 30)) if whole > means else 1
+
+
+@cache
+def tiles(shape: tuple[int, ...]) -> np.ndarray:
+    """The places of a map, a row for each tile. The last tile on an axis overlaps the one before it."""
+    places = np.zeros((1, 1), int)
+    for length in shape:
+        side = min(TILE, length)
+        spans = np.minimum(np.arange(0, length, side), length - side)[:, None] + np.arange(side)
+        places = (places[:, None, :, None] * length + spans[:, None]).reshape(len(places) * len(spans), -1)
+    return places
 
 
 def focus(
     network: Network,
     reader: Reader | None,
     pictures: Sequence[np.ndarray],
-    among: Sequence[int],
+    chosen: Sequence[int],
     counted: dict[str, str],
 ) -> Focus:
     """`counted` maps each tensor that gets a histogram to the one whose values go into it."""
@@ -40,12 +58,18 @@ def focus(
 
     def measure(at: int) -> Focus:
         values, gradients = tracer(pictures[at], at)
-        found = Focus(places={at: {}})
+        found = Focus(tiles=[{}])
         for name, gradient in gradients:
             rows = by_channel(gradient)
             if name in weighted:
                 found.channels[name] = np.vecdot(rows, rows).sum(axis=0)
-                found.places[at][name] = np.einsum("cp,cp->p", rows[0], rows[0])
+                places = tiles(gradient.shape[2:])
+                found.tiles[0][name] = np.einsum("cp,cp->p", rows[0], rows[0])[places].sum(axis=1)
+                step = 1 + len(rows[0]) // 8  # a few channels are enough
+                some = rows[0, at % step :: step].take(places.T, axis=1)
+                found.smooth[name] = np.array(
+                    [np.square(some.sum(axis=1)).sum() / places.shape[1], np.vdot(some, some)]
+                )
             if name in counted:
                 step = min(rows.size // COUNTED | 1, rows.shape[2])
                 bins = by_channel(values[counted[name]]).view(np.uint32)[..., at % step :: step] >> _SHIFT
@@ -55,8 +79,9 @@ def focus(
         return found
 
     total = Focus()
-    for found in each(measure, track(affordable(network, among, BUDGET), "Weighing errors")):
+    for found in each(measure, track(chosen, "Weighing errors")):
         add_to(total.histograms, found.histograms)
         add_to(total.channels, found.channels)
-        total.places.update(found.places)
+        add_to(total.smooth, found.smooth)
+        total.tiles.extend(found.tiles)
     return total

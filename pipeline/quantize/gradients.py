@@ -98,7 +98,7 @@ def _elementwise(network: Network, layer: Layer) -> Step:
 
     slope_of: Callable[[Tensors, str], np.ndarray | float] = written
     if layer.op not in ("Add", "Sum", "Relu", "Clip", "LeakyRelu", "Sigmoid", "Swish", "Mul"):
-        session, slope_of = Session(network.part([layer]), layer.outputs), measured
+        session, slope_of = Session(network.part([layer]), layer.outputs, threads=1), measured
     return lambda values, gradient, *_: [
         _summed_to(gradient * slope_of(values, name), values[name].shape) for name in layer.inputs
     ]
@@ -108,7 +108,7 @@ def _moved(network: Network, layer: Layer) -> Step:
     """Runs the layer once on the values' own numbers, to see where each one goes."""
     (source,) = layer.inputs
     shape, count = network.shapes[source], math.prod(network.shapes[source])
-    session = Session(network.part([layer]), layer.outputs)
+    session = Session(network.part([layer]), layer.outputs, threads=1)
     # float32 can't count a large tensor's values, so each number goes through in two halves.
     high, low, blank = (
         np.concatenate(
@@ -163,7 +163,10 @@ def _conv(network: Network, layer: Layer) -> Step:
                 group=groups,
             )
             session = Session(
-                network.model_of([node], [layer.name], {":kernel": kernel}), [":back"], optimise=True
+                network.model_of([node], [layer.name], {":kernel": kernel}),
+                [":back"],
+                optimise=True,
+                threads=1,
             )
             return lambda _, gradient: [session({layer.name: gradient})[":back"]]
 
@@ -208,7 +211,7 @@ def _max_pool(network: Network, layer: Layer) -> Step:
     (source,) = layer.inputs
     model = network.part([layer])
     model.graph.node[0].output[1:] = [":where"]
-    session = Session(model, [":where"])
+    session = Session(model, [":where"], threads=1)
 
     def step(values: Tensors, gradient: np.ndarray) -> list[np.ndarray]:
         back = np.bincount(session(values)[":where"].ravel(), gradient.ravel(), values[source].size)

@@ -115,7 +115,7 @@ class Network:
         ports = [
             onnx.helper.make_tensor_value_info(name, self.types[name], self.shapes.get(name))
             for name in inputs
-            if name in self.types and name not in constants
+            if name in self.types and name not in self.constants
         ]
         weights = [onnx.numpy_helper.from_array(value, name) for name, value in constants.items()]
         graph = onnx.helper.make_graph(list(nodes), self.model.graph.name, ports, [], weights)

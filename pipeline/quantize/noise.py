@@ -10,7 +10,7 @@ from pipeline.quantize.network import Network
 from pipeline.quantize.observe import Extremes
 from pipeline.quantize.survey import Survey
 
-UNCANCELLED = 0.2  # of the weights' rounding errors, what is left after fitting
+UNCANCELLED = 0.4  # of the harm that the weights' rounding would do as noise, what is left after fitting
 SATURATED = 6  # below minus this, a gated activation gives next to nothing, so its input can be clipped there
 
 

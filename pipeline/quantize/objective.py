@@ -15,11 +15,17 @@ from pipeline.tasks import Reader, grid
 from pipeline.tasks.dense import channels_first
 
 BOX_WEIGHT = 2.0  # a box that is off by 3% of its size costs about as much AP as 0.3 on its logits
+SCORES = 30  # their usual sum over a photo; it makes the harm about the share of agreement that is lost
 
 
 class Objective:
     def __init__(self, network: Network, reader: Reader | None) -> None:
         self._outputs = [name for name in network.outputs if name in network.floats]
+        self._choices = [
+            (layer.inputs[0], layer.attribute("axis", 0))
+            for layer in network.layers
+            if layer.op == "ArgMax" and layer.inputs
+        ]
         self._reader = reader
         self._tail: tuple[Session, Backward] | None = None
         if reader and reader.tail:
@@ -30,15 +36,20 @@ class Objective:
                 ]
                 self._tail = Session(reader.tail, inner), Backward(tail)
             else:
-                self._reader = None  # no gradient passes a selection
+                # No gradient passes a selection. What a detector selects from has an unknown form.
+                self._reader = reader if reader.task in ("classify", "segment") else None
 
     def seeds(self, values: Tensors, rng: np.random.Generator) -> Tensors:
         outputs = {name: values[name] for name in self._outputs}
         found = self._by_task(values, rng) if self._reader else {}
-        return {
+        seeds = {
             name: found[name].astype(np.float32) if name in found else _evenly(value, rng)
             for name, value in outputs.items()
         }
+        for name, axis in self._choices:
+            if (seed := _classes(values[name], axis, rng)) is not None:
+                seeds[name] = seed.astype(np.float32)
+        return seeds
 
     def _by_task(self, values: Tensors, rng: np.random.Generator) -> Tensors:
         assert self._reader
@@ -93,7 +104,7 @@ def _classes(output: np.ndarray, axis: int, rng: np.random.Generator) -> np.ndar
 def _row_axis(shape: tuple[int, ...], network: Size) -> int | None:
     """The axis along which a detector's output lists a box and its scores."""
     axes = [axis for axis, length in enumerate(shape) if length > 1 and (axis or len(shape) == 2)]
-    for axis in reversed(axes):
+    for axis in sorted(axes, key=shape.__getitem__):
         others = [shape[other] for other in axes if other != axis]
         table = len(others) == 1 and any(
             grid.strides_for(others[0], network, count) for count in (1, 2, 3, 4)
@@ -129,4 +140,4 @@ def _detections(rows: np.ndarray, objectness: bool, rng: np.random.Generator) ->
         sides = np.maximum(boxes[..., 2:] - boxes[..., :2] * corners, 0.005 * boxes[..., :2].max())
         sizes = np.concatenate([sides, 2 * sides], axis=-1)
     seed[..., :4] *= BOX_WEIGHT * best / sizes
-    return seed
+    return seed / np.sqrt(SCORES)

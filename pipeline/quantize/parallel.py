@@ -22,3 +22,8 @@ def each(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Resu
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+
+
+def shared_out(work: Callable[[int], None], count: int) -> None:
+    """For `count` small pieces of work that each write their own result."""
+    list(each(lambda start: [work(at) for at in range(start, count, WORKERS)], range(WORKERS)))

@@ -11,8 +11,8 @@ from pipeline.quantize.network import Network
 from pipeline.quantize.observe import Ranges
 from pipeline.target import Quantization
 
-# Where their other inputs are constants, those are stored in the tensors' format too.
-STORE_CONSTANTS = frozenset({"Add", "Sub", "Mul", "Div", "Max", "Min", "Concat"})
+# Where their other inputs are constants, those are stored in the tensors' format too. An Add's stay float.
+STORE_CONSTANTS = frozenset({"Mul", "Concat"})
 
 
 def encoding_of(values: np.ndarray, quantization: Quantization) -> Encoding:

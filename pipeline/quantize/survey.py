@@ -18,11 +18,12 @@ from pipeline.quantize.network import Network
 from pipeline.quantize.observe import Ranges
 from pipeline.quantize.parallel import each
 from pipeline.quantize.simulate import encoding_of
-from pipeline.quantize.trace import Tracer, add_to, affordable, by_channel
+from pipeline.quantize.trace import Tracer, add_to, affordable, by_channel, spaced
 from pipeline.runtime import Tensors
 from pipeline.target import Quantization
 from pipeline.tasks import Reader
 
+PICTURES = 24
 BUDGET = 120_000_000  # tensor values, over all pictures
 
 
@@ -68,7 +69,7 @@ def survey(
             found.power[name] = np.vecdot(rows, rows).mean(axis=0) / rows.shape[2]
         return found
 
-    total, chosen = Survey(), affordable(network, range(len(pictures)), BUDGET)
+    total, chosen = Survey(), spaced(range(len(pictures)), affordable(network, BUDGET, PICTURES))
     for found in each(measure, track(chosen, "Finding the layers to blame")):
         for sums, more in ((total.own, found.own), (total.harm, found.harm), (total.power, found.power)):
             add_to(sums, more, 1 / len(chosen))

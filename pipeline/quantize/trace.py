@@ -12,7 +12,8 @@ from pipeline.quantize.objective import Objective
 from pipeline.runtime import Session, Tensors
 from pipeline.tasks import Reader
 
-FEWEST, MOST = 8, 32
+FEWEST = 8
+MULTIPLY_ADDS = 300  # take as long to trace as one tensor value
 
 
 class Tracer:
@@ -23,7 +24,9 @@ class Tracer:
         if extra:
             model.graph.MergeFrom(extra)
         self._network = network
-        self._session = Session(model, [name for node in model.graph.node for name in node.output if name])
+        self._session = Session(
+            model, [name for node in model.graph.node for name in node.output if name], threads=1
+        )
         self._objective, self._backward = Objective(network, reader), Backward(network)
 
     def __call__(self, picture: np.ndarray, seed: int) -> tuple[Tensors, Iterator[tuple[str, np.ndarray]]]:
@@ -39,10 +42,13 @@ def spaced(positions: Sequence[int], count: int) -> list[int]:
     return [positions[step * len(positions) // count] for step in range(count)]
 
 
-def affordable(network: Network, positions: Sequence[int], budget: int) -> list[int]:
-    """The pictures to trace: more for a small network, within a budget of tensor values."""
+def affordable(network: Network, budget: int, most: int) -> int:
+    """How many pictures to trace: more for a small network, within a budget of tensor values."""
     values = sum(math.prod(network.shapes[name]) for name in network.stored)
-    return spaced(positions, min(max(budget // values, FEWEST), MOST))
+    for layer in network.layers:
+        if (weight := network.weight(layer)) is not None:
+            values += weight.size * math.prod(network.shapes[layer.name][2:]) // MULTIPLY_ADDS
+    return min(max(budget // values, FEWEST), most)
 
 
 def add_to(sums: Tensors, more: Tensors, weight: float = 1) -> None:

@@ -16,14 +16,15 @@ from pipeline.quantize.observe import Extremes, Ranges, observe, toolkit_ranges
 from pipeline.quantize.refit import bytes_per_picture, refit
 from pipeline.quantize.split import split
 from pipeline.quantize.survey import Survey, survey
-from pipeline.quantize.trace import spaced
+from pipeline.quantize.trace import affordable, spaced
 from pipeline.target import Quantization
 from pipeline.tasks import Reader
 from pipeline.verify.claims import Same
 from pipeline.verify.same import check_same
 
-# Weights are fitted on at most so many pictures, whose tensors take at most so much memory.
+# Weights are fitted on at most so many pictures, with so many tensor values in all, in so much memory.
 FITTING_PICTURES = 64
+FITTING_VALUES = 600_000_000
 FITTING_BYTES = 1_500_000_000
 
 
@@ -69,14 +70,15 @@ def tuned_from(
         network.save_constants()
         verify(merged, network.model, f"equalised the channels of {count} layers")
 
-    model, extremes, groups = split(network, extremes, found)
+    model, extremes, groups = split(network, extremes, found, quantization)
     if groups:
         before, network = network, Network(model)
         added = len(network.layers) - len(before.layers)
         done = f"split {', '.join(groups)} channel groups, which adds {added} layers to {len(before.layers)}"
         verify(before.model, model, f"{done} and no multiply-adds")
 
-    count = min(FITTING_PICTURES, max(2, FITTING_BYTES // bytes_per_picture(network)))
+    count = affordable(network, FITTING_VALUES, FITTING_PICTURES)
+    count = min(count, max(2, FITTING_BYTES // bytes_per_picture(network)))
     chosen = spaced(range(len(pictures)), count)
     weighed = focus(network, reader, pictures, chosen, histograms_needed(network))
     ranges = Ranges(

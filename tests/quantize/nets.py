@@ -65,7 +65,7 @@ def pictures(model, count, seed=0, pixels=False):
     for number in range(count):
         noise = random(*shape, seed=1000 * seed + number)
         values = 2 * cv2.GaussianBlur(noise.reshape(-1, shape[-1]), (3, 3), 0).reshape(shape)
-        found.append(np.clip(np.rint(128 + 80 * values), 0, 255) if pixels else values)
+        found.append(np.clip(np.rint(128 + 80 * values), 0, 255) if pixels else values.clip(-2, 2))
     return found
 
 

@@ -1,0 +1,126 @@
+"""Finds the channels that can take a positive factor, and those that must take the same one."""
+
+import numpy as np
+from scipy import sparse
+
+from pipeline.quantize.layers import MOVES, Layer
+from pipeline.quantize.linear import Linear
+from pipeline.quantize.network import Network
+from pipeline.quantize.survey import Survey
+from pipeline.runtime import Session, Tensors
+
+COMMUTE = frozenset(
+    {"AveragePool", "GlobalAveragePool", "GlobalMaxPool", "LeakyRelu", "MaxPool", "PRelu", "Relu", "Resize"}
+)
+
+
+class Channels:
+    """Numbers each channel that a layer with weights writes, and follows it. Number 0 can take no factor."""
+
+    def __init__(self, network: Network, survey: Survey) -> None:
+        self.network, self.count = network, 1
+        self.numbers: Tensors = {}  # by tensor, in a shape that broadcasts to its own
+        self.linears: list[Linear] = []
+        self.ties: list[np.ndarray] = []  # pairs that must have one factor
+        for layer in network.layers:
+            linear = Linear.of(network, layer)
+            if linear and layer.name in survey.harm and self._fits(linear):
+                self._write(linear)
+            elif not (any(name in self.numbers for name in layer.inputs) and self._follow(layer)):
+                self._pin(*layer.inputs)
+        self._pin(*network.outputs)
+        pairs = np.concatenate([np.zeros((2, 1), int), *self.ties], axis=1)
+        links = sparse.coo_array((np.ones(pairs.shape[1]), tuple(pairs)), shape=(self.count, self.count))
+        self.count, self.labels = sparse.csgraph.connected_components(links, directed=False)
+
+    def of(self, name: str) -> np.ndarray | None:
+        """The label of each channel along axis 1; None if they lie otherwise."""
+        channels = (*self.network.shapes.get(name, ()), 1, 1)[1]
+        numbers = self._numbers(name)
+        if numbers.size > 1 and (numbers.ndim < 2 or numbers.size != numbers.shape[1]):
+            return None
+        return np.broadcast_to(numbers.ravel(), channels)
+
+    def _numbers(self, name: str) -> np.ndarray:
+        return self.numbers.get(name, np.zeros((), int))
+
+    def _fits(self, linear: Linear) -> bool:
+        layer = linear.layer
+        return (
+            linear.on_axis_1(self.network)
+            and self.of(layer.inputs[0]) is not None
+            and not self.network.copies(layer)
+        )
+
+    def _write(self, linear: Linear) -> None:
+        shape = self.network.shapes[linear.layer.name]
+        numbers = self.count + np.arange(shape[1])
+        self.numbers[linear.layer.name] = numbers.reshape(1, -1, *[1] * (len(shape) - 2))
+        self.count += shape[1]
+        self.linears.append(linear)
+
+    def _tie(self, one: np.ndarray, other: np.ndarray) -> None:
+        self.ties.append(np.array(np.broadcast_arrays(one, other)).reshape(2, -1))
+
+    def _pin(self, *names: str) -> None:
+        for name in names:
+            self._tie(self._numbers(name), np.zeros((), int))
+
+    def _follow(self, layer: Layer) -> bool:
+        network, first = self.network, self._numbers(layer.inputs[0])
+        if not all(name in network.shapes for name in (*layer.inputs, *layer.outputs)):
+            return False
+        shape, constant = (
+            network.shapes[layer.name],
+            any(name in network.constants for name in layer.node.input),
+        )
+        if layer.op in MOVES:
+            return self._move(layer)
+        if layer.op in ("Add", "Sub") and not constant:
+            self._tie(first, self._numbers(layer.inputs[-1]))
+        elif layer.op == "Mul" and len(layer.inputs) == 2:  # the larger input passes; the other is its gate
+            passing, gate = sorted(layer.inputs, key=lambda name: network.shapes[name] != shape)
+            self._pin(gate)
+            first = self._numbers(passing)
+        elif (
+            layer.op == "ReduceMean"
+            and min(layer.attribute("axes", [0])) not in (0, 1)
+            and shape[:2] == network.shapes[layer.inputs[0]][:2]
+        ):
+            if self.of(layer.inputs[0]) is None:
+                return False
+            first = first.reshape(1, -1, *[1] * (len(shape) - 2))
+        elif layer.op in COMMUTE or network.ceiling(layer):
+            if (
+                self.of(layer.inputs[0]) is None
+                or len(layer.inputs) > 1
+                or shape[:2] != network.shapes[layer.inputs[0]][:2]
+            ):
+                return False
+        else:
+            return False
+        self.numbers[layer.name] = first
+        return True
+
+    def _move(self, layer: Layer) -> bool:
+        """Runs the layer on the numbers. Where it brings in a constant, NaN does not come through."""
+        model = self.network.part([layer])
+        if len(model.graph.input) != len(layer.inputs):
+            return False
+        session = Session(model, layer.outputs)
+        shapes = {name: self.network.shapes[name] for name in layer.inputs}
+        blank = session({name: np.full(shape, np.nan, np.float32) for name, shape in shapes.items()})
+        if not all(np.isnan(values).all() for values in blank.values()):
+            return False
+        moved = session(
+            {
+                name: np.broadcast_to(self._numbers(name), shape).astype(np.float32)
+                for name, shape in shapes.items()
+            }
+        )
+        for name, numbers in moved.items():
+            for axis in reversed(range(numbers.ndim)):
+                if (numbers == (first := numbers.take([0], axis))).all():
+                    numbers = first
+            self.numbers[name] = numbers.astype(int)
+        return True

@@ -1,0 +1,60 @@
+import numpy as np
+import pytest
+
+from pipeline.quantize import advice
+from tests.quantize.nets import kernel, net, quantized, uneven, worst
+from tests.support import random
+
+
+def eight_convs(bad):
+    """One Conv's channels lie 1000 times apart, and the next makes up for it."""
+    gains = np.float32([1000, 1, 1, 1, 1, 1, 1, 1])
+    weights = {f"w{at}": kernel(8, 8, 3, 3, seed=at) * np.float32(1.4) for at in range(1, 9)}
+    weights[f"w{bad}"] *= gains[:, None, None, None]
+    weights[f"w{bad + 1}"] /= gains[:, None, None]
+    body = " ".join(
+        f"c{at} = Conv<pads=[1,1,1,1]>(r{at - 1}, w{at}) r{at} = Relu(c{at})" for at in range(1, 9)
+    )
+    return net(f"g (float[1,8,8,12] r0) => (float[1,8,8,12] r8) {{ {body} }}", **weights)
+
+
+@pytest.mark.parametrize("bad", [2, 5])
+def test_the_layer_that_makes_the_error_is_blamed_and_not_those_that_inherit_it(bad):
+    blame = quantized(eight_convs(bad), tune=False, hybrid=False).accuracy.blame
+    assert (blame[0].tensor, blame[0].op) == (f"c{bad}", "Conv")
+    assert blame[0].share > 0.8
+    assert sum(item.share for item in blame) == pytest.approx(1)
+
+
+def test_the_advice_names_few_layers_for_int16_and_they_are_enough():
+    accuracy = quantized(uneven("silu"), tune=False).accuracy
+    assert worst(accuracy.plain) > 0.2
+    assert {"a", "b", "c"} <= set(accuracy.int16_layers) <= {"a", "b", "c", "d"}
+    assert "target.tune" in accuracy.advice[0]
+    assert "HYBRID=1" in accuracy.advice[1]
+
+
+def test_a_chip_without_int16_is_not_advised_to_use_it():
+    accuracy = quantized(uneven("silu"), tune=False, hybrid=False).accuracy
+    assert not accuracy.int16_layers
+    assert "int16" not in " ".join(accuracy.advice)
+
+
+def test_no_layers_are_named_where_no_set_is_enough(monkeypatch):
+    monkeypatch.setattr(advice, "enough", lambda score: False)
+    assert not quantized(uneven("silu"), tune=False).accuracy.int16_layers
+
+
+def test_an_error_behind_the_last_weights_calls_for_a_cut():
+    model = net(
+        "g (float[1,3,8,12] x) => (float[1,4,8,12] y) { a = Conv(x, w) far = Add(a, grid) y = Sub(far, grid) }",
+        w=kernel(4, 3, 1, 1),
+        grid=100 * random(1, 1, 8, 12),
+    )
+    assert "outputs.cut" in quantized(model, tune=False, hybrid=False).accuracy.advice[0]
+
+
+def test_a_model_that_keeps_its_accuracy_gets_no_advice():
+    model = net("g (float[1,3,8,12] x) => (float[1,4,8,12] y) { y = Conv(x, w) }", w=kernel(4, 3, 1, 1))
+    accuracy = quantized(model, tune=False).accuracy
+    assert (accuracy.advice, accuracy.int16_layers) == ((), ())

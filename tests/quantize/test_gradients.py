@@ -1,0 +1,109 @@
+import numpy as np
+import pytest
+
+from pipeline.fit import Size
+from pipeline.quantize.gradients import Backward
+from pipeline.quantize.linear import Linear
+from pipeline.quantize.network import Network
+from pipeline.quantize.objective import Objective
+from pipeline.runtime import Session
+from pipeline.tasks import Reader
+from tests.quantize.nets import integers, net
+from tests.support import random
+
+WEIGHTED = {
+    "dense": ("y = Conv<pads=[1,0,0,2]>(x, w)", (5, 4, 3, 3)),
+    "pointwise": ("y = Conv(x, w)", (5, 4, 1, 1)),
+    "strided pointwise": ("y = Conv<strides=[2,2]>(x, w)", (5, 4, 1, 1)),
+    "padded pointwise": ("y = Conv<pads=[1,1,1,1]>(x, w)", (5, 4, 1, 1)),
+    "strided": ("y = Conv<strides=[2,3], pads=[1,1,1,1]>(x, w)", (5, 4, 3, 2)),
+    "same": ('y = Conv<strides=[2,2], auto_pad="SAME_UPPER">(x, w)', (5, 4, 3, 3)),
+    "depthwise": ("y = Conv<group=4, dilations=[2,2], pads=[2,2,2,2]>(x, w)", (4, 1, 3, 3)),
+    "strided depthwise": ("y = Conv<group=4, strides=[2,2]>(x, w)", (4, 1, 3, 3)),
+    "grouped": ("y = Conv<group=2>(x, w)", (6, 2, 3, 3)),
+    "transposed": (
+        "y = ConvTranspose<strides=[2,2], pads=[1,1,1,1], output_padding=[1,1]>(x, w)",
+        (4, 3, 3, 3),
+    ),
+    "grouped transposed": ("y = ConvTranspose<strides=[2,2], group=2>(x, w)", (4, 3, 2, 2)),
+    "gemm": ("f = Flatten(x) y = Gemm<transB=1>(f, w)", (5, 192)),
+    "matmul": ("y = MatMul(x, w)", (8, 5)),
+}
+OTHERS = [
+    "s = Sigmoid(x) y = Mul(x, s)",
+    "s = Softplus(x) t = Tanh(s) y = Mul(x, t)",
+    "s = HardSigmoid(x) y = Mul(x, s)",
+    "y = LeakyRelu<alpha=0.2>(x)",
+    "y = Clip(x, zero, six)",
+    "y = Mul(x, x)",
+    "e = Exp(x) y = Div(x, e)",
+    "m = GlobalAveragePool(x) y = Sub(x, m)",
+    "y = ReduceMean<axes=[2,3], keepdims=0>(x)",
+    "y = AveragePool<kernel_shape=[2,2], strides=[2,2]>(x)",
+    "y = MaxPool<kernel_shape=[3,3], pads=[1,1,1,1]>(x)",
+    'y = Resize<coordinate_transformation_mode="asymmetric", nearest_mode="floor">(x, none, twice)',
+    "a, b = Split<axis=1>(x) y = Concat<axis=2>(b, a, b)",
+    "y = Pad(x, pads)",
+    "y = Gather<axis=1>(x, order)",
+    "t = Transpose<perm=[0,2,3,1]>(x) y = Softmax<axis=3>(t)",
+    "t = Transpose<perm=[0,1,3,2]>(x) y = MatMul(x, t)",
+]
+CONSTANTS = {
+    "none": np.zeros(0, np.float32),
+    "twice": np.float32([1, 1, 2, 2]),
+    "pads": integers(0, 0, 1, 2, 0, 0, 0, 1),
+    "order": integers(3, 0, 0),
+}
+
+
+def traced(body, **weights):
+    model = net(f"g (float[1,4,6,8] x) => (float[?] y) {{ {body} }}", **weights)
+    session = Session(model, [name for node in model.graph.node for name in node.output])
+    x = random(1, 4, 6, 8, seed=1)
+    return Network(model), session, {"x": x} | session({"x": x})
+
+
+@pytest.mark.parametrize(("body", "shape"), [*WEIGHTED.values(), *((body, None) for body in OTHERS)])
+def test_gradients_match_finite_differences(body, shape):
+    used = {
+        name: value for name, value in CONSTANTS.items() if f", {name}" in body and f"{name}=" not in body
+    }
+    network, session, values = traced(body, **used, **({"w": random(*shape)} if shape else {}))
+    seed, nudge = random(*values["y"].shape, seed=2), random(1, 4, 6, 8, seed=3) * np.float32(3e-4)
+    gradient = dict(Backward(network)(values, {"y": seed}))["x"]
+    up, down = (session({"x": values["x"] + step})["y"] for step in (nudge, -nudge))
+    assert np.vdot(gradient, nudge) == pytest.approx(np.vdot(seed, up - down) / 2, rel=0.02)
+
+
+@pytest.mark.parametrize(("body", "shape"), WEIGHTED.values(), ids=WEIGHTED)
+def test_every_layer_with_weights_is_a_matrix_times_patches(body, shape):
+    network, _, values = traced(body, w=random(*shape))
+    linear = Linear.of(network, network.layers[-1])
+    kernels, wanted = linear.kernels(random(*shape)), linear.by_place(values["y"])
+    patches = linear.patches(values[linear.layer.inputs[0]], np.arange(wanted.shape[1]))
+    matrix = kernels.reshape(*kernels.shape[:2], -1)
+    np.testing.assert_allclose((matrix @ patches).reshape(wanted.shape), wanted, atol=1e-4)
+    assert np.array_equal(linear.weight(matrix), random(*shape))
+
+
+def seeds_for(task, output, size):
+    shape = ",".join(map(str, output.shape))
+    network = Network(net(f"g (float[{shape}] x) => (float[{shape}] y) {{ y = Relu(x) }}"))
+    return Objective(network, Reader(task, size)).seeds({"y": output}, np.random.default_rng(0))["y"]
+
+
+@pytest.mark.parametrize(("task", "anchors"), [("yolox", 1), ("yolov5", 3), ("yolov8", 1)])
+def test_a_detectors_errors_count_where_it_finds_something(task, anchors):
+    rows = np.full((1, 42 * anchors, 8), 1e-4, np.float32)
+    rows[..., :4] = [30, 20, 10, 10]
+    rows[0, 7, 4:6] = 0.8
+    turn = (lambda table: table.mT) if task == "yolov8" else (lambda table: table)
+    boxes = np.abs(turn(seeds_for(task, turn(rows), Size(32, 64)))[0, :, :4])
+    assert boxes[7].min() > 20 * np.delete(boxes, 7, axis=0).max()
+
+
+def test_a_classifiers_errors_count_among_its_likely_classes():
+    logits = np.float32([[20, 19, 18, 0, 0, 0]])
+    seed = seeds_for("classify", logits, Size(8, 8))[0]
+    assert np.abs(seed[:3]).max() > 20 * np.abs(seed[3:]).max()
+    assert seed.sum() == pytest.approx(0, abs=1e-6)  # the same shift of every logit does no harm

@@ -1,0 +1,156 @@
+import math
+
+import numpy as np
+import pytest
+
+from pipeline.errors import CheckFailed
+from pipeline.graph.ports import shapes
+from pipeline.quantize import tuning
+from pipeline.quantize.absorb import absorb, with_own_parameters
+from pipeline.quantize.equalise import equalise
+from pipeline.quantize.network import Network
+from pipeline.quantize.observe import observe, toolkit_ranges
+from pipeline.quantize.split import split
+from pipeline.quantize.survey import survey
+from tests.quantize.nets import everything, integers, kernel, net, pictures, quantized, uneven
+from tests.support import outputs_of, random
+
+
+def surveyed(model, pixels=False):
+    network, seen = Network(with_own_parameters(absorb(model))), pictures(model, 4, pixels=pixels)
+    extremes = observe(network, seen, pixel_input=pixels)
+    return network, extremes, survey(network, toolkit_ranges(network, extremes), "uint8", seen, None)
+
+
+def assert_same(old, new, pixels=False):
+    feed = {"x": pictures(old, 1, seed=3, pixels=pixels)[0]}
+    for got, wanted in zip(outputs_of(new, feed), outputs_of(old, feed), strict=True):
+        np.testing.assert_allclose(got, wanted, atol=1e-4 * np.abs(wanted).max())
+
+
+def ops(model):
+    return [node.op_type for node in model.graph.node]
+
+
+def multiply_adds(model):
+    known = shapes(model)
+    convs = [node for node in model.graph.node if node.op_type == "Conv"]
+    return sum(math.prod(known[node.output[0]]) * math.prod(known[node.input[1]][1:]) for node in convs)
+
+
+@pytest.mark.parametrize(
+    ("body", "factors", "left"),
+    [
+        ("a = Conv(x, w) y = BatchNormalization(a, b, b, b, v)", False, ["Conv"]),
+        ("a = ConvTranspose(x, w, b) y = BatchNormalization(a, b, b, b, v)", False, ["ConvTranspose"]),
+        ("a = BatchNormalization(x, b, b, b, v) y = Conv(a, w)", False, ["Conv"]),
+        ("a = BatchNormalization(x, b, b, b, v) y = Conv<pads=[1,1,1,1]>(a, w)", False, None),
+        ("a = Conv(x, w) n = BatchNormalization(a, b, b, b, v) y = Add(a, n)", False, None),
+        ("a = Conv(x, w) y = Add(k, a)", False, ["Conv"]),
+        ("a = Conv(x, w, b) y = Add(a, k)", False, None),
+        ("a = Conv<pads=[1,0,1,0]>(x, w) y = Add(a, b)", True, None),  # along the width, not the channels
+        ("a = Conv(x, w) y = Mul(a, k)", False, None),
+        ("a = Conv(x, w, b) m = Div(a, k) y = Add(m, k)", True, ["Conv"]),
+        ("a = Conv(x, w) y = Div(k, a)", True, None),
+        ("a = Mul(x, k) y = Conv<pads=[1,1,1,1]>(a, w)", True, ["Conv"]),
+        ("a = Pad(x, p) y = Conv<pads=[0,1,0,0]>(a, w)", False, ["Conv"]),
+        ("a = Pad(x, p, six) y = Conv(a, w)", False, None),
+        ("r = Relu(x) a = Conv(r, w) c = Conv(x, w, b) y = Add(a, c)", False, ["Relu", "Concat", "Conv"]),
+        ("a = Conv<pads=[2,0,0,0]>(x, w) c = Conv<pads=[1,0,1,0]>(x, w) y = Add(a, c)", False, None),
+    ],
+)
+def test_merges_are_exact_and_fire_only_where_they_may(body, factors, left):
+    constants = {
+        "w": kernel(4, 4, 3, 3),
+        "b": random(4),
+        "v": np.float32([1, 2, 3, 4]),
+        "k": random(1, 4, 1, 1, seed=1),
+        "p": integers(0, 0, 1, 2, 0, 0, 0, 1),
+    }
+    model = net(f"g (float[1,4,6,6] x) => (float[?] y) {{ {body} }}", **constants)
+    merged = absorb(model, factors=factors)
+    assert sorted(ops(merged)) == sorted(left or ops(model))
+    assert_same(model, merged)
+
+
+@pytest.mark.parametrize("activation", ["relu", "leaky", "relu6"])
+def test_equalising_is_exact_and_evens_out_the_channels(activation):
+    model = uneven(activation)
+    network, extremes, found = surveyed(model)
+    assert equalise(network, extremes, found) == 3
+    network.save_constants()
+    assert_same(model, network.model)
+    highs = observe(network, pictures(model, 4), pixel_input=False)["b"][1]
+    assert highs.max() < 10 * highs.min()
+    np.testing.assert_allclose(extremes["b"][1], highs, rtol=1e-4)
+
+
+@pytest.mark.parametrize("activation", ["silu", "hardswish"])
+def test_no_factor_passes_a_gated_activation(activation):
+    assert equalise(*surveyed(uneven(activation))) == 0
+
+
+def test_a_channel_that_reaches_the_ceiling_of_a_relu6_keeps_its_scale():
+    gains = np.float32([20, 0.01, 0.1, 0.1])[:, None, None, None]
+    model = net(
+        "g (float[1,3,8,12] x) => (float[?] y) { a = Conv(x, w) b = Clip(a, zero, six) y = Conv(b, v) }",
+        w=kernel(4, 3, 1, 1) * gains,
+        v=kernel(4, 4, 1, 1) / np.minimum(gains, 1).reshape(1, 4, 1, 1),
+    )
+    network, extremes, found = surveyed(model)
+    assert equalise(network, extremes, found) == 2
+    network.save_constants()
+    assert_same(model, network.model)
+
+
+def test_equalising_follows_shuffles_sums_and_gates():
+    model = everything()
+    network, extremes, found = surveyed(model, pixels=True)
+    before = network.weight(network.producer["normed"])
+    assert equalise(network, extremes, found)
+    network.save_constants()
+    assert not np.allclose(network.weight(network.producer["normed"]), before, rtol=0.1)
+    assert_same(model, network.model, pixels=True)
+
+
+@pytest.mark.parametrize("activation", ["silu", "hardswish"])
+def test_splitting_is_exact_and_adds_no_multiply_adds(activation):
+    model = uneven(activation)
+    parted, extremes, notes = split(*surveyed(model), "uint8")
+    assert notes[0].startswith('"a" into')
+    assert ops(parted).count("Concat") == 1
+    assert "Gather" not in ops(parted)
+    assert multiply_adds(parted) == multiply_adds(model)
+    assert_same(model, parted)
+    for name, wanted in observe(Network(parted), pictures(model, 4), pixel_input=False).items():
+        np.testing.assert_allclose(extremes[name], wanted, rtol=1e-3, atol=1e-5)
+
+
+def test_a_reader_that_needs_the_old_order_gets_it():
+    model = uneven("silu")
+    model.graph.output.append(next(info for info in model.graph.value_info if info.name == "d"))
+    parted, *_ = split(*surveyed(model), "uint8")
+    assert "Gather" in ops(parted)
+    assert_same(model, parted)
+
+
+def test_a_model_with_little_error_gets_no_more_layers():
+    network, extremes, found = surveyed(uneven("silu", spread=1))
+    assert split(network, extremes, found, "int16")[0] is network.model
+
+
+@pytest.mark.parametrize(
+    ("step", "activation"), [("equalise", "relu"), ("split", "silu"), ("absorb", "relu")]
+)
+def test_a_wrong_rewrite_is_caught(monkeypatch, step, activation):
+    right = getattr(tuning, step)
+
+    def wrong(subject, *others, **options):
+        if step == "absorb":
+            return uneven("leaky")
+        subject.constants[subject.producer["y"].node.input[1]] = kernel(6, 12, 1, 1, seed=9)
+        return right(subject, *others, **options)
+
+    monkeypatch.setattr(tuning, step, wrong)
+    with pytest.raises(CheckFailed, match=r'tuning .*"y"'):
+        quantized(uneven(activation), tune=True)

@@ -1,0 +1,142 @@
+from dataclasses import replace
+
+import numpy as np
+import onnx
+import pytest
+
+import pipeline.quantize
+from pipeline.accuracy import Score
+from pipeline.encoding import Encoding
+from pipeline.fit import Size
+from pipeline.quantize import tuning
+from pipeline.quantize.clipping import best_range, beyond
+from pipeline.quantize.network import Network
+from pipeline.quantize.observe import Ranges
+from pipeline.quantize.rounding import fit
+from pipeline.quantize.score import Judge
+from pipeline.quantize.simulate import simulation
+from pipeline.tasks import Reader
+from tests.quantize.nets import ACTIVATIONS, everything, kernel, net, pictures, quantized, uneven, worst
+from tests.support import random
+
+
+@pytest.fixture(scope="module")
+def tuned():
+    return quantized(everything(), tune=True, pixels=True, hybrid=False)
+
+
+@pytest.mark.parametrize(
+    ("activation", "quantization"),
+    [*((name, "uint8") for name in ACTIVATIONS), ("silu", "int8"), ("relu", "int8")],
+)
+def test_tuning_takes_back_most_of_the_loss(activation, quantization):
+    accuracy = quantized(uneven(activation), tune="auto", quantization=quantization, hybrid=False).accuracy
+    assert worst(accuracy.tuned) < worst(accuracy.plain) / 5
+    assert worst(accuracy.tuned_without_ranges) < worst(accuracy.plain) / 3
+
+
+def test_the_tasks_agreement_rises():
+    accuracy = quantized(uneven("silu"), tune="auto", reader=Reader("segment", Size(16, 24))).accuracy
+    assert (accuracy.metric, accuracy.pictures) == ("mean IoU", 4)
+    assert accuracy.plain.agreement < 0.7 < 0.9 < accuracy.tuned.agreement
+
+
+def test_the_tuned_model_keeps_the_form_that_the_toolkits_need(tuned):
+    model = tuned.tuned
+    onnx.checker.check_model(model, full_check=True)
+    assert (model.ir_version, model.opset_import[0].version) == (6, 11)
+    assert (model.graph.input, model.graph.output) == (everything().graph.input, everything().graph.output)
+    assert [node.name for node in model.graph.node] == [node.output[0] for node in model.graph.node]
+
+
+def test_the_tuned_model_and_its_ranges_are_all_that_the_simulation_holds(tuned):
+    ranges = Ranges(tuned.ranges["tensors"], tuned.ranges["weights"])
+    assert simulation(Network(tuned.tuned), ranges, "uint8") == tuned.sim
+
+
+def test_weights_lie_on_their_grid_so_that_the_toolkit_rounds_nothing(tuned):
+    network = Network(tuned.tuned)
+    assert set(tuned.ranges["weights"]) == {
+        layer.name for layer in network.layers if network.weight(layer) is not None
+    }
+    for name, extent in tuned.ranges["weights"].items():
+        weight = network.weight(network.producer[name])
+        assert np.array_equal(Encoding.for_range(*extent, "uint8").rounded(weight), weight)
+
+
+def test_every_run_gives_the_same_bytes_and_leaves_the_model_alone(tuned):
+    model = everything()
+    again = quantized(model, tune=True, pixels=True, hybrid=False)
+    assert again.tuned.SerializeToString() == tuned.tuned.SerializeToString()
+    assert (again.ranges, again.accuracy) == (tuned.ranges, tuned.accuracy)
+    assert model == everything()
+
+
+def test_a_channel_swap_of_pixels_stays_exact():
+    model = net(
+        "g (float[1,3,8,12] x) => (float[?] y) { bgr = Conv(x, swap) a = Conv(bgr, w) b = Relu(a) y = Conv(b, v) }",
+        swap=np.eye(3, dtype=np.float32)[::-1].reshape(3, 3, 1, 1),
+        w=kernel(4, 3, 3, 3) * np.float32([1, 1, 1, 0.01])[:, None, None, None],
+        v=kernel(4, 4, 1, 1) * np.float32([1, 1, 1, 100])[:, None, None],
+    )
+    result = quantized(model, tune=True, pixels=True)
+    assert result.ranges["tensors"]["bgr"] == result.ranges["tensors"]["x"] == [0, 255]
+    assert "bgr" not in result.ranges["weights"]
+
+
+def test_auto_leaves_a_model_that_loses_nothing():
+    result = quantized(uneven("relu", spread=1), tune="auto", quantization="int16")
+    assert (result.tuned, result.ranges, result.accuracy.notes) == (None, None, ())
+
+
+def test_a_tuned_model_that_does_worse_is_dropped(monkeypatch):
+    def spoiled(*arguments, **options):
+        good = tuning.tuned_from(*arguments, **options)
+        return replace(good, ranges=Ranges(dict.fromkeys(good.ranges.tensors, (-0.01, 0.01))))
+
+    monkeypatch.setattr(pipeline.quantize, "tuned_from", spoiled)
+    result = quantized(uneven("relu"), tune=True, hybrid=False)
+    assert (result.tuned, result.ranges, result.accuracy.tuned) == (None, None, None)
+    assert result.sim == quantized(uneven("relu"), tune=False, hybrid=False).sim
+    assert "dropped" in result.accuracy.notes[0]
+
+
+def test_luck_on_a_few_pictures_does_not_decide():
+    model = uneven("silu")
+    judge = Judge(model, pictures(model, 1), Reader("segment", Size(16, 24)))
+    unlucky = model, Score(0.9, {"y": 0.01})
+    lucky = quantized(model, tune=False, hybrid=False).sim, Score(1.0, {"y": 0.4})
+    assert judge.prefers(unlucky, lucky)
+    assert not judge.prefers(lucky, unlucky)
+
+
+def test_weights_are_fitted_on_no_more_pictures_than_memory_allows(monkeypatch):
+    monkeypatch.setattr(tuning, "FITTING_BYTES", 200_000)
+    notes = quantized(uneven("relu"), tune=True, count=20).accuracy.notes
+    assert 2 <= int(notes[-1].split()[-2]) <= 6
+
+
+def test_an_outlier_is_clipped_only_if_it_matters_little():
+    values = np.append(np.linspace(-1, 1, 1000), 50)
+
+    def high(outlier):
+        weights = np.append(np.ones(1000), outlier)
+        return best_range((-1, 50), weights.sum(), beyond(values, weights), "uint8")[1]
+
+    assert high(1e-5) < 5
+    assert high(1) > 45
+
+
+def test_rounding_errors_cancel_between_inputs_that_move_together():
+    patches = (random(1, 1, 2000) + random(1, 24, 2000, seed=1) / 5).astype(np.float32)
+    matrix = random(1, 8, 24, seed=2)
+    fitted, _ = fit(matrix, patches, np.zeros((1, 8, 2000), np.float32), np.ones((1, 8)), 0.01, "uint8")
+    nearest = Encoding.for_range(matrix.min(), matrix.max(), "uint8").rounded(matrix)
+    assert np.linalg.norm((fitted - matrix) @ patches) < np.linalg.norm((nearest - matrix) @ patches) / 2
+
+
+def test_the_fit_takes_back_an_inherited_error_and_leaves_noise_alone():
+    patches, matrix = random(1, 24, 400), random(1, 8, 24, seed=1)
+    for misses, wanted in ((0.2 * matrix @ patches, 1.2 * matrix), (3 * random(1, 8, 400, seed=2), matrix)):
+        fitted, _ = fit(matrix, patches, misses, np.ones((1, 8)), 0.01, "uint8")
+        assert np.abs(fitted - wanted).mean() < 0.03
