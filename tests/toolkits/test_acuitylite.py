@@ -12,6 +12,7 @@ from pipeline.cli.probe import probe
 from pipeline.cli.run import run
 from pipeline.encoding import Encoding
 from pipeline.runtime import Session
+from pipeline.toolkits.acuitylite.compiled import NB_FAULTS
 from pipeline.toolkits.acuitylite.prepared import read_prepared
 from pipeline.toolkits.acuitylite.toolchain import quantized_outputs
 from pipeline.toolkits.acuitylite.worker import OLD
@@ -31,7 +32,7 @@ def runs_on_the_simulator(prep, folder):
     result = converted(prep, folder, "--simulate")
     assert (folder / "acuitylite/model.nb").read_bytes()[8:12] == b"\x88\0\0\0"
     assert (result["inputs"][0]["scale"], result["inputs"][0]["zero_point"]) == (1, 0)
-    assert result["warnings"] == []
+    assert result["warnings"] == ([] if result["simulator"]["ran_nb"] else [NB_FAULTS])
     assert "newer format" in result["note"]
     assert json.loads(prep("board", "compare", folder, result["dumps"], "--json").out)["cause"] == "match"
     return result
@@ -43,7 +44,8 @@ def test_the_probe_compiles_and_runs_on_the_simulator(prep, tmp_path, out):
     (out / "acuitylite").mkdir()
     (out / "acuitylite/notes.txt").write_text("mine")
     result = runs_on_the_simulator(prep, out)
-    assert result["simulator_levels"] <= 2
+    assert result["simulator"]["levels"] <= 2
+    assert result["simulator"]["ran_nb"]
     assert result["inputs"][0]["sizes_of_dim"] == [80, 48, 3, 1]
     written = {path.name for path in (out / "acuitylite").iterdir()}
     assert written >= {"model.json", "model.data", "model_inputmeta.yml", "model.quantize", "convert.log"}
@@ -53,7 +55,7 @@ def test_the_probe_compiles_and_runs_on_the_simulator(prep, tmp_path, out):
 def test_the_sample_compiles_and_runs_on_the_simulator(prep, out):
     run(ROOT / "configs/yolox_vim3.toml", out=out)
     result = runs_on_the_simulator(prep, out)
-    assert result["simulator_levels"] <= 2
+    assert result["simulator"]["levels"] <= 2
     assert result["accuracy"]["acuitylite"]["agreement"] > 0.9
 
 

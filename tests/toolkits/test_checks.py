@@ -9,7 +9,7 @@ import pytest
 from pipeline.board.readers import Listing, Tensor
 from pipeline.errors import CheckFailed
 from pipeline.runtime import Session
-from pipeline.toolkits.acuitylite.compiled import check_header, check_on_simulator
+from pipeline.toolkits.acuitylite.compiled import Simulated, check_header, check_on_simulator
 from pipeline.toolkits.acuitylite.imported import check_import
 from pipeline.toolkits.acuitylite.layers import inner_tensors
 from pipeline.toolkits.acuitylite.prepared import read_prepared
@@ -22,6 +22,7 @@ class StandIn:
     """Computes with the folder's own models, which a test may damage first."""
 
     version = "0.0"
+    faults = ()  # the values of `packed` at which the simulator stops
 
     def __init__(self, folder):
         self.prepared, self.folder = read_prepared(folder), folder
@@ -49,7 +50,9 @@ class StandIn:
                 np.save(files[port], np.moveaxis(tensors[name], 1, -1))
         return files
 
-    def simulate(self, stored):
+    def simulate(self, stored, *, packed):
+        if packed in self.faults:
+            return None
         manifest = self.prepared.manifest
         values = np.frombuffer(stored, np.uint8).reshape(manifest.inputs[0].shape).astype(np.float32)
         for index, (port, got) in enumerate(zip(manifest.outputs, self.run(values).values(), strict=True)):
@@ -87,7 +90,7 @@ def test_a_faithful_toolchain_passes(toolchain):
     measured = check_quantized(toolchain)[1]
     assert measured.acuitylite == measured.simulation
     assert check_header(toolchain.prepared, header)[1] == []
-    assert check_on_simulator(toolchain, header)[1] == 0
+    assert check_on_simulator(toolchain, header)[1] == Simulated(ran_nb=True, levels=0)
 
 
 def test_reversed_channels_in_the_input(toolchain):
@@ -152,3 +155,13 @@ def test_wrong_dumps_from_the_simulator(toolchain, fault, finding):
     toolchain.on_dump = fault
     with pytest.raises(CheckFailed, match=finding):
         check_on_simulator(toolchain, header_of(toolchain.prepared.manifest))
+
+
+def test_a_network_that_faults_the_simulator_is_never_said_to_have_run(toolchain):
+    header = header_of(toolchain.prepared.manifest)
+    toolchain.faults = [True]
+    check, simulated = check_on_simulator(toolchain, header)
+    assert (check.says.startswith("unpacked"), simulated.ran_nb) == (True, False)
+    toolchain.faults = [True, False]
+    with pytest.raises(CheckFailed, match="MMU exception"):
+        check_on_simulator(toolchain, header)

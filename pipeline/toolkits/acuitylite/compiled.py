@@ -1,6 +1,7 @@
 """Checks a compiled network: what its header says, and what it computes on the vendor's simulator."""
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -17,6 +18,17 @@ from pipeline.toolkits.acuitylite.toolchain import Toolchain
 
 KNOWN_CHIPS = (0x7D, 0x88, 0xA1)
 LEVELS = 2  # the NPU's integer arithmetic rounds otherwise than Acuity's floats
+NB_FAULTS = (
+    "model.nb itself did not run: the simulator stopped it with an MMU exception, as it does at a plain"
+    " 1x1 Conv of 24 channels in a .nb from acuitylite 6.57.1. The check and the dumps are from the same"
+    " network unpacked, which the same compiler builds as it starts"
+)
+
+
+@dataclass(frozen=True)
+class Simulated:
+    ran_nb: bool  # false where only the unpacked network ran
+    levels: float  # the largest difference from Acuity's own inference
 
 
 def require_known_chip(prepared: Prepared) -> None:
@@ -84,14 +96,17 @@ def _other_encoding(port: Port, tensor: Tensor) -> str:
     )
 
 
-def check_on_simulator(toolchain: Toolchain, header: Listing) -> tuple[Check, float]:
-    """Gives the check, and the largest difference from Acuity's own inference in quantization levels."""
+def check_on_simulator(toolchain: Toolchain, header: Listing) -> tuple[Check, Simulated]:
     prepared = toolchain.prepared
     case = read_case(prepared.folder, prepared.manifest)
     encoding, stored = header.inputs[0].encoding or case.encoding, case.stored
     if not _alike(encoding, case.encoding):
         stored = encoding.quantize(prepared.preprocessing.to_input(case.frame))
-    dumps = toolchain.simulate(stored.tobytes())
+    packed = toolchain.simulate(stored.tobytes(), packed=True)
+    if (dumps := packed or toolchain.simulate(stored.tobytes(), packed=False)) is None:
+        raise CheckFailed(
+            "the simulated NPU stops with an MMU exception, on model.nb and on the unpacked network."
+        )
     values = encoding.dequantize(stored)
     exact = Session(toolchain.model)({toolchain.model.graph.input[0].name: values})
     levels = 0.0
@@ -115,4 +130,5 @@ def check_on_simulator(toolchain: Toolchain, header: Listing) -> tuple[Check, fl
                 f" {error_of(exact[name], own):.1%}. The fault lies in compiling or in the NPU's arithmetic."
             )
         levels = max(levels, apart)
-    return Check(f"on the simulator it is within {levels:g} level(s) of Acuity's inference", True), levels
+    says = f"{'it' if packed else 'unpacked, it'} runs within {levels:g} level(s) of Acuity's own inference"
+    return Check(says, True), Simulated(packed is not None, levels)

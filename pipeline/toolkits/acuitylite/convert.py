@@ -43,7 +43,7 @@ class Converted:
     inputs: tuple[readers.Tensor, ...] = ()  # as the .nb lists them
     outputs: tuple[readers.Tensor, ...] = ()
     dumps: Path | None = None
-    simulator_levels: float | None = None
+    simulator: compiled.Simulated | None = None
     kept: Path | None = None  # an earlier folder that held other files
     warnings: list[str] = field(default_factory=list)
     note: str | None = None
@@ -141,9 +141,11 @@ def _convert(toolchain: Toolchain, options: Options, result: Converted) -> None:
     result.chip, result.inputs, result.outputs = header.chip, header.inputs, header.outputs
     result.warnings += warnings
     if options.simulate:
-        check, result.simulator_levels = compiled.check_on_simulator(toolchain, header)
+        check, result.simulator = compiled.check_on_simulator(toolchain, header)
         passed("simulate", check)
         result.dumps = result.folder / "simulator"
+        if not result.simulator.ran_nb:
+            result.warnings.append(compiled.NB_FAULTS)
 
 
 def _is_ours(place: Path, record: str) -> bool:

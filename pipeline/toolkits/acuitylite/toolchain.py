@@ -118,13 +118,14 @@ class Toolchain:
         target = self.prepared.conversion.target
         self._step(f"compiling for the {target.chip.name}", "compile", chip=self.prepared.conversion.optimize)
 
-    def simulate(self, stored: bytes) -> Path:
-        """Runs model.nb on an input's bytes, and gives the folder of its dumps."""
-        (dumps := self.folder / "simulator").mkdir()
+    def simulate(self, stored: bytes, *, packed: bool) -> Path | None:
+        """Runs model.nb, or else the network unpacked, on an input's bytes. Gives the folder of the dumps,
+        or None if the simulated NPU stops with a memory fault."""
+        (dumps := self.folder / "simulator").mkdir(exist_ok=True)
         (dumps / "input0.bin").write_bytes(stored)
+        doing = f"running {'model.nb' if packed else 'the unpacked network'} on the simulator"
         chip = self.prepared.conversion.optimize
-        self._step("running model.nb on the simulator", "simulate", chip=chip, file="input0.bin")
-        return dumps
+        return dumps if self._step(doing, "simulate", chip=chip, file="input0.bin", packed=packed) else None
 
 
 def _alike_names(model: onnx.ModelProto) -> str:

@@ -126,14 +126,28 @@ class Acuity:
         shutil.copytree(self._case, "nbg_unify")
         shutil.copyfile(self._case / "network_binary.nb", "model.nb")
 
-    def simulate(self, chip: str, file: str) -> None:
-        """Builds the exported program against the simulator, and runs it in simulator/."""
+    def simulate(self, chip: str, file: str, packed: bool) -> bool:
+        """Builds an exported program against the simulator and runs it in simulator/; false if it faults.
+
+        The `packed` one loads model.nb. The other holds the same network, and compiles it as it starts.
+        """
+        case = self._case if packed else self._case.with_name("case")
         environment = dict(ENVIRONMENT, VIVANTE_SDK_DIR=str(self._sdk))
-        make = ["make", "-f", "makefile.linux", "USE_IDE_LIB=1"]
-        subprocess.run(make, cwd=self._case, env=environment, check=True)
+        subprocess.run(
+            ["make", "-f", "makefile.linux", "USE_IDE_LIB=1"], cwd=case, env=environment, check=True
+        )
         environment.update(LD_LIBRARY_PATH=str(self._sdk / "lib"), VSIMULATOR_CONFIG=chip)
-        program = [str(self._case / "model"), "../model.nb", file]
-        subprocess.run(program, cwd="simulator", env=environment, check=True)
+        network = "../model.nb" if packed else str(case / "model.export.data")
+        program = ["stdbuf", "-oL", str(case / "model"), network, file]
+        with subprocess.Popen(program, cwd="simulator", env=environment, stdout=subprocess.PIPE) as process:
+            for line in process.stdout or ():
+                print(line.decode(errors="replace"), end="")
+                if b"MMU exception" in line:  # after which it spins for ever
+                    process.kill()
+                    return False
+        if process.returncode:
+            raise RuntimeError(f"the simulator exited with {process.returncode}")
+        return True
 
 
 def _end_with_parent(parent: int) -> None:

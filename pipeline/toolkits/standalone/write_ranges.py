@@ -183,7 +183,7 @@ class Match:
 
     def _upstream(self, lid: str) -> List[str]:
         """The ports that a layer reads, looking through the layers that the importer made up."""
-        ports = []
+        ports: List[str] = []
         for port in self.layers[lid].get("inputs", []):
             source = layer_of(port)
             through = source not in self.claimed and self.layers[source]["op"] in INSERTED
@@ -205,7 +205,8 @@ class Match:
 
     def is_fused(self, tensor: str) -> bool:
         """Whether the toolkit stores no such tensor: the layers behind it read only tensors that we know."""
-        behind, waiting, seen = set(), [tensor], {tensor}
+        behind: Set[str] = set()
+        waiting, seen = [tensor], {tensor}
         while waiting:
             readers = self.readers[waiting.pop()]
             if not readers:
