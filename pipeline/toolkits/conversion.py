@@ -1,7 +1,5 @@
 """The one description of a conversion, which every toolkit's dialect is written from."""
 
-import itertools
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,7 +23,7 @@ class Conversion:
     target: Target
     shape: tuple[int, ...]
     layout: Layout
-    files: tuple[str, ...]  # the lines of dataset.txt
+    files: tuple[str, ...]  # the lines of dataset.txt; the batch is always 1
     reverse: bool
     mean: tuple[float, ...]  # of pixels 0-255, in the order that the model's input takes
     divisor: float
@@ -33,19 +31,6 @@ class Conversion:
     @property
     def model(self) -> str:
         return "model.tuned.onnx" if self.tuned else "model.onnx"
-
-    @property
-    def batch(self) -> int:
-        return self.shape[0]
-
-    @property
-    def batches(self) -> int:
-        return math.ceil(len(self.files) / self.batch)
-
-    @property
-    def whole_batches(self) -> tuple[str, ...]:
-        """The toolkits want whole batches, so the first files fill up the last one."""
-        return tuple(itertools.islice(itertools.cycle(self.files), self.batches * self.batch))
 
     @property
     def quantizer(self) -> str:
@@ -78,11 +63,6 @@ def check(preprocessing: Preprocessing, target: Target) -> None:
             f"preprocess.std: {', '.join(map(number, preprocessing.std))} differ, and the toolkits have one"
             ' scale for all channels; set preprocess.apply = "graph", which is exact, or "host"'
         )
-    if preprocessing.apply == "host" and preprocessing.batch > 1:
-        raise Refused(
-            f"input.batch: the toolkits read one sample from a .npy file, not {preprocessing.batch};"
-            ' set input.batch = 1, or preprocess.apply = "graph"'
-        )
 
 
 def describe(manifest: Manifest) -> Conversion:
@@ -95,7 +75,7 @@ def describe(manifest: Manifest) -> Conversion:
     check(preprocessing, target)
     channels = 1 if preprocessing.input_color == "gray" else 3
     frame = preprocessing.frame
-    lengths = {"n": preprocessing.batch, "c": channels, "h": frame.height, "w": frame.width}
+    lengths = {"n": 1, "c": channels, "h": frame.height, "w": frame.width}
     mean, divisor = (0.0,) * channels, 1.0
     if preprocessing.apply == "toolkit":
         mean = tuple((np.broadcast_to(preprocessing.mean, channels) * preprocessing.divide_by).tolist())

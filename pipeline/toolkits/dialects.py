@@ -4,7 +4,7 @@ import shlex
 
 import jinja2
 
-from pipeline.toolkits.conversion import Conversion
+from pipeline.toolkits.conversion import DATASET, Conversion
 from pipeline.toolkits.inputmeta import LID, inputmeta
 
 Flags = dict[str, str | int | None]  # None marks a switch
@@ -12,7 +12,7 @@ Flags = dict[str, str | int | None]  # None marks a switch
 _LEGACY_TYPES = {"uint8": "u8", "int8": "i8", "int16": "i16"}
 
 
-def legacy(conversion: Conversion, dataset: str) -> dict[str, str]:
+def legacy(conversion: Conversion) -> dict[str, str]:
     preprocessing: Flags = {
         "--channel-mean-value": conversion.mean_string(conversion.divisor),  # this dialect divides
         "--reorder-channel": "2 1 0" if conversion.reverse else "0 1 2",
@@ -27,15 +27,15 @@ def legacy(conversion: Conversion, dataset: str) -> dict[str, str]:
             "--action": "quantization",
             "--dtype": "float32",
             "--source": "text",
-            "--source-file": f"../{dataset}",
+            "--source-file": f"../{DATASET}",
             **preprocessing,
             "--model-input": "model.json",
             "--model-data": "model.data",
             "--model-quantize": "model.quantize",
             "--quantized-dtype": f"{conversion.quantizer}-{_LEGACY_TYPES[conversion.target.quantization]}",
             "--quantized-rebuild": None,
-            "--batch-size": conversion.batch,
-            "--epochs": conversion.batches,
+            "--batch-size": 1,
+            "--epochs": len(conversion.files),
         },
         "export_ovxlib.args": {
             "--model-input": "model.json",
@@ -43,7 +43,6 @@ def legacy(conversion: Conversion, dataset: str) -> dict[str, str]:
             "--model-quantize": "model.quantize",
             **preprocessing,
             "--export-dtype": "quantized",
-            **_export_batch(conversion),
             "--optimize": conversion.optimize,
             "--pack-nbg-unify": None,
         },
@@ -54,15 +53,15 @@ def legacy(conversion: Conversion, dataset: str) -> dict[str, str]:
     return files | {"convert.sh": _script("legacy", "the legacy toolkit (Acuity 5)", conversion)}
 
 
-def pegasus(conversion: Conversion, dataset: str) -> dict[str, str]:
+def pegasus(conversion: Conversion) -> dict[str, str]:
     data: Flags = {"--model-data": "model.data", "--with-input-meta": "model_inputmeta.yml"}
     quantizing: Flags = {
         "--model": "model.json",
         **data,
         "--quantizer": conversion.quantizer,
         "--qtype": conversion.target.quantization,
-        "--batch-size": conversion.batch,
-        "--iterations": conversion.batches,
+        "--batch-size": 1,
+        "--iterations": len(conversion.files),
     }
     script = _script(
         "pegasus",
@@ -78,7 +77,7 @@ def pegasus(conversion: Conversion, dataset: str) -> dict[str, str]:
             "--model": "model.json",
             "--input-meta-output": "generated_inputmeta.yml",
             "--channel-mean-value": conversion.mean_string(1 / conversion.divisor),
-            "--source-file": f"../{dataset}",
+            "--source-file": f"../{DATASET}",
         },
         quantizing={**quantizing, "--rebuild": None},
         widening={**quantizing, "--model-quantize": "model.quantize", "--hybrid": None},
@@ -86,12 +85,11 @@ def pegasus(conversion: Conversion, dataset: str) -> dict[str, str]:
             **data,
             "--model-quantize": "model.quantize",
             "--dtype": "quantized",
-            **_export_batch(conversion),
             "--optimize": conversion.optimize,
             "--pack-nbg-unify": None,
         },
     )
-    template = inputmeta(conversion, f"../{dataset}")
+    template = inputmeta(conversion)
     return {"convert.sh": script, "inputmeta.template": template}
 
 
@@ -104,8 +102,8 @@ def ksnn(conversion: Conversion, dataset: str) -> dict[str, str]:
         "--mean-values": conversion.mean_string(1 / conversion.divisor),
         "--quantized-dtype": conversion.quantizer,
         **({} if quantization == "uint8" else {"--qtype": quantization}),
-        "--batch-size": conversion.batch,
-        "--iterations": conversion.batches,
+        "--batch-size": 1,
+        "--iterations": len(conversion.files),
         "--kboard": conversion.target.board.upper(),
         "--print-level": 1,
     }
@@ -116,10 +114,6 @@ def ksnn(conversion: Conversion, dataset: str) -> dict[str, str]:
 def refusing(reason: str) -> dict[str, str]:
     """The folder of a dialect that cannot say what the conversion needs."""
     return {"convert.sh": f"#!/usr/bin/env bash\necho {shlex.quote(f'convert.sh: {reason}')} >&2\nexit 2\n"}
-
-
-def _export_batch(conversion: Conversion) -> Flags:
-    return {"--batch-size": conversion.batch} if conversion.batch > 1 else {}
 
 
 def _words(flags: Flags) -> list[list[str]]:

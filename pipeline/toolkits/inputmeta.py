@@ -2,12 +2,12 @@
 
 import yaml
 
-from pipeline.toolkits.conversion import Conversion, number
+from pipeline.toolkits.conversion import DATASET, Conversion, number
 
 LID = "INPUT_LAYER_ID"  # stands for the id that the importer gives the input
 
 
-def inputmeta(conversion: Conversion, dataset: str) -> str:
+def inputmeta(conversion: Conversion) -> str:
     """One scale, not a list of them, which Khadas's versions do not take."""
     port = {
         "lid": LID,
@@ -30,5 +30,5 @@ def inputmeta(conversion: Conversion, dataset: str) -> str:
         },
         "redirect_to_output": False,
     }
-    database = {"path": dataset, "type": "TEXT", "ports": [port]}
+    database = {"path": f"../{DATASET}", "type": "TEXT", "ports": [port]}
     return yaml.safe_dump({"input_meta": {"databases": [database]}}, sort_keys=False)

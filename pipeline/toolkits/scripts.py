@@ -23,19 +23,16 @@ _NO_LAYOUT_FLAG = (
 def write_scripts(folder: Path, manifest: Manifest) -> list[str]:
     """Writes legacy/, pegasus/ and ksnn/, and gives warnings for the user."""
     conversion = describe(manifest)
-    dataset = DATASET
-    if len(conversion.files) % conversion.batch:
-        dataset = _write_list(folder, "calibration/whole_batches.txt", conversion)
     if conversion.tuned or conversion.hybrid:
         _write_range_tool(folder, conversion)
     warnings = []
-    folders = {"pegasus": dialects.pegasus(conversion, dataset)}
+    folders = {"pegasus": dialects.pegasus(conversion)}
     if conversion.layout == "nhwc" and conversion.files[0].endswith(".png"):
         warnings.append(_NO_LAYOUT_FLAG)
         folders["legacy"] = folders["ksnn"] = dialects.refusing(_NO_LAYOUT_FLAG)
     else:
-        folders["legacy"] = dialects.legacy(conversion, dataset)
-        in_order = _write_reversed(folder, conversion) if conversion.reverse else dataset
+        folders["legacy"] = dialects.legacy(conversion)
+        in_order = _write_reversed(folder, conversion) if conversion.reverse else DATASET
         folders["ksnn"] = dialects.ksnn(conversion, in_order)
     for name, files in folders.items():
         (folder / name).mkdir(exist_ok=True)
@@ -51,17 +48,11 @@ def _write_range_tool(folder: Path, conversion: Conversion) -> None:
     (folder / NODES).write_text("[\n" + ",\n".join(map(json.dumps, nodes)) + "\n]\n", encoding="ascii")
 
 
-def _write_list(folder: Path, name: str, conversion: Conversion) -> str:
-    (folder / name).write_text(
-        "".join(f"{line}\n" for line in conversion.whole_batches), encoding="ascii", newline="\n"
-    )
-    return name
-
-
 def _write_reversed(folder: Path, conversion: Conversion) -> str:
     """Copies of the pictures that decode to BGR, for the toolkit that cannot be told to reverse them."""
-    source, copies = (folder / DATASET).parent, folder / "ksnn/calibration"
+    source, copies = (folder / DATASET).parent, (folder / "ksnn" / DATASET).parent
     copies.mkdir(parents=True, exist_ok=True)
     for name in progress.track(conversion.files, "Writing BGR pictures for KSNN"):
         (copies / name).write_bytes(images.encode(images.read_picture(source / name)[..., ::-1]))
-    return _write_list(folder, "ksnn/calibration/dataset.txt", conversion)
+    shutil.copyfile(folder / DATASET, folder / "ksnn" / DATASET)
+    return f"ksnn/{DATASET}"

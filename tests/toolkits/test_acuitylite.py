@@ -70,16 +70,14 @@ def test_yolox_nano_compiles_with_its_tuned_ranges(prep, shared, out):
     assert result["accuracy"]["acuitylite"]["agreement"] > 0.6  # untuned, it finds next to nothing
 
 
-def test_int16_with_flags_a_batch_and_a_list_saved_on_windows(prep, tmp_path):
-    sections = (
-        '[input]\nbatch = 2\n[preprocess]\ncolor = "bgr"\nmean = [10, 50, 90]\nstd = 40\napply = "toolkit"'
-    )
+def test_int16_with_flags_and_a_list_saved_on_windows(prep, tmp_path):
+    sections = '[preprocess]\ncolor = "bgr"\nmean = [10, 50, 90]\nstd = 40\napply = "toolkit"'
     folder = prepare_small(tmp_path, sections, count=3, target='quantization = "int16"\ntune = false')
     listing = folder / "calibration/dataset.txt"
     listing.write_text(listing.read_text() + "\n", encoding="utf-8-sig", newline="\r\n")
     done = prep("convert", folder)
     assert done.status == 0, done.err
-    assert "24,16,3,2" in done.out
+    assert "24,16,3,1" in done.out
     assert "int16" in done.out
     assert "newer format than a stock VIM3 driver" in done.out
 

@@ -96,14 +96,6 @@ def test_nhwc_pictures_are_stated_to_pegasus_and_refused_by_the_others(out, tool
         assert warnings[0] in ran.err
 
 
-@pytest.mark.parametrize("dialect", DIALECTS)
-def test_a_last_batch_is_filled_up_so_that_every_picture_is_used(out, toolkit, dialect):
-    preprocessing, _ = write_folder(out, batch=2)
-    wanted = [preprocessing.to_input(frame)[:1] for frame in frames_for(preprocessing, 3)]
-    got = list(toolkit_inputs(dialect, run_script(out, dialect, toolkit)))
-    np.testing.assert_array_equal(got, [*wanted, wanted[0]])
-
-
 @pytest.mark.parametrize(
     ("dialect", "step"),
     [("legacy", step) for step in ("convertonnx", "tensorzonex", "ovxgenerator")]
@@ -153,7 +145,6 @@ def test_argument_files_saved_on_windows_give_the_same_call(out, toolkit):
     ("changes", "target", "key"),
     [
         ({"apply": "toolkit", "std": (57.375, 57.12, 58.395)}, Target("vim3"), "preprocess.std"),
-        ({"apply": "host", "batch": 2}, Target("vim3"), "input.batch"),
         ({}, Target("vim3l", "int16"), "target.quantization"),
     ],
 )

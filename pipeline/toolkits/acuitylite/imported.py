@@ -11,18 +11,18 @@ from pipeline.toolkits.acuitylite.toolchain import Toolchain
 from pipeline.verify.claims import FLOAT32
 from pipeline.verify.measure import Meter
 
-BATCHES = 2  # Acuity writes these tensors as text, which takes seconds for a camera frame
+PICTURES = 2  # Acuity writes these tensors as text, which takes seconds for a camera frame
 INPUT = 1e-5  # a subtraction and a multiplication in float32
 
 
 def check_import(toolchain: Toolchain) -> list[Check]:
     prepared, graph = toolchain.prepared, toolchain.model.graph
-    runs = toolchain.infer(min(BATCHES, prepared.conversion.batches), quantized=False)
+    runs = toolchain.infer(min(PICTURES, len(prepared.conversion.files)), quantized=False)
     meter, input_difference = Meter(toolchain.model), 0.0
-    for batch, tensors in enumerate(runs):
+    for index, tensors in enumerate(runs):
         if len(tensors) != 1 + len(graph.output):
             raise _failed(toolchain, f"gives {len(tensors) - 1} outputs, not {len(graph.output)}.")
-        wanted = prepared.input(batch)
+        wanted = prepared.input(index)
         input_difference = max(input_difference, difference(wanted, tensors[0]))
         if input_difference > INPUT:
             raise CheckFailed(f"acuitylite {toolchain.version} {_wrong_input(wanted, tensors[0])}")

@@ -23,7 +23,7 @@ def inner_tensors(model: onnx.ModelProto, values: np.ndarray) -> dict[str, np.nd
 def first_difference(
     toolchain: Toolchain, expected: dict[str, np.ndarray], differs: Judge, *, quantized: bool
 ) -> str:
-    """A sentence. `expected` holds the inner tensors for the list's first batch."""
+    """A sentence. `expected` holds the inner tensors for the list's first picture."""
     try:
         dumps = toolchain.dump(quantized=quantized)
     except CheckFailed as error:

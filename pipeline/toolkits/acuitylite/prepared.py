@@ -25,13 +25,9 @@ class Prepared:
     def file(self, line: str) -> Path:
         return (self.folder / DATASET).parent / line
 
-    def input(self, batch: int) -> np.ndarray:
-        """What the model should be given for one of the list's batches, worked out without the toolkit."""
-        size = self.conversion.batch
-        lines = self.conversion.whole_batches[batch * size : (batch + 1) * size]
-        return np.concatenate([self._sample(self.file(line)) for line in lines])
-
-    def _sample(self, path: Path) -> np.ndarray:
+    def input(self, index: int) -> np.ndarray:
+        """What the model should be given for a line of the list, worked out without the toolkit."""
+        path = self.file(self.conversion.files[index])
         wrong = Refused(f"{quoted(path)} is not a calibration file of this model; {AGAIN}")
         if self.preprocessing.apply == "host":
             try:
@@ -44,7 +40,7 @@ class Prepared:
         frame = images.read_picture(path)[..., : len(self.conversion.mean)]
         if Size(*frame.shape[:2]) != self.preprocessing.frame:
             raise wrong
-        return self.preprocessing.to_input(frame)[:1]
+        return self.preprocessing.to_input(frame)
 
 
 def read_prepared(folder: Path) -> Prepared:

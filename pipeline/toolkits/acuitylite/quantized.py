@@ -64,13 +64,13 @@ def _reader(prepared: Prepared) -> Reader | None:
 
 def _measure(toolchain: Toolchain) -> Measured:
     prepared = toolchain.prepared
-    reader, count = _reader(prepared), min(PICTURES, prepared.conversion.batches)
+    reader, count = _reader(prepared), min(PICTURES, len(prepared.conversion.files))
     exact = Session(read_model(prepared.folder / "model.onnx"), optimise=True)
     simulation = Session(read_model(prepared.folder / SIMULATION))
     squares = np.zeros((3, len(exact.outputs)))  # of the float values, Acuity's errors and the simulation's
     results: list[list[Result]] = [[], [], []]
     for index in progress.track(range(count), "Comparing the quantized outputs"):
-        values = prepared.input(index * prepared.conversion.batches // count)
+        values = prepared.input(index * len(prepared.conversion.files) // count)
         feeds = {exact.inputs[0]: values}
         wanted = exact(feeds)
         for row, outputs in enumerate((wanted, toolchain.run(values), simulation(feeds))):

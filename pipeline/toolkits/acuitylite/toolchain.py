@@ -69,16 +69,16 @@ class Toolchain:
         inputs = [lid for lid, layer in self.layers().items() if layer["op"] == "input"]
         if len(inputs) != 1:
             raise CheckFailed(f"acuitylite {self.version} imported {len(inputs)} inputs, and there is one")
-        text = inputmeta(conversion, f"../{DATASET}").replace(LID, json.dumps(inputs[0], ensure_ascii=False))
+        text = inputmeta(conversion).replace(LID, json.dumps(inputs[0], ensure_ascii=False))
         (self.folder / "model_inputmeta.yml").write_text(text, encoding="utf-8")
 
     def infer(self, batches: int, *, quantized: bool) -> list[list[np.ndarray]]:
-        """For each of the list's first batches: the input that Acuity built, and then its outputs."""
+        """For each of the list's first pictures: the input that Acuity built, and then its outputs."""
         runs = self._step("running the list's first pictures", "infer", quantized=quantized, batches=batches)
         return [[_taken(file) for file in files] for files in runs]
 
     def dump(self, *, quantized: bool) -> dict[str, Path]:
-        """By port, a .npy file of its values for the list's first batch."""
+        """By port, a .npy file of its values for the list's first picture."""
         ports = self._step("dumping every layer", "dump", quantized=quantized)
         return {port: Path(file) for port, file in ports.items()}
 
@@ -88,7 +88,7 @@ class Toolchain:
         settings = {
             "quantizer": conversion.quantizer,
             "qtype": conversion.target.quantization,
-            "batches": conversion.batches,
+            "batches": len(conversion.files),
         }
         self._step(f"calibrating on {len(conversion.files)} pictures", "quantize", **settings, hybrid=False)
         if hybrid:
@@ -155,7 +155,7 @@ def opened(
         listing.parent.mkdir()
         for line in set(conversion.files):
             (listing.parent / line).symlink_to(prepared.file(line))
-        listing.write_text("".join(f"{line}\n" for line in conversion.whole_batches), encoding="utf-8")
+        listing.write_text("".join(f"{line}\n" for line in conversion.files), encoding="utf-8")
         (folder.parent / conversion.model).symlink_to(prepared.folder / conversion.model)
     with worker.started(python, folder, time_limit) as ask:
         yield Toolchain(prepared, folder, python, ask)

@@ -65,7 +65,7 @@ class Acuity:
         return net
 
     def infer(self, quantized: bool, batches: int) -> list[list[str]]:
-        """For each of the list's first batches: the input that Acuity built, and then its outputs."""
+        """For each of the list's first pictures: the input that Acuity built, and then its outputs."""
         import numpy as np
 
         layers, found = _layers(), {}
@@ -79,7 +79,7 @@ class Acuity:
         return [[found[place] for place in sorted(found) if place[0] == batch] for batch in range(batches)]
 
     def dump(self, quantized: bool) -> dict[str, str]:
-        """Every port's values for the list's first batch."""
+        """Every port's values for the list's first picture."""
         layers, folder = _layers(), tempfile.mkdtemp()
         self._nn.dump(self._net(quantized), output_path=folder, save_file_type="npy")
         ports = {}
