@@ -22,6 +22,7 @@ from pipeline.tasks import METRICS, Reader
 
 RANGES_FORMAT = 1
 HYBRID_PICTURES = 16
+TUNED_LOSS = 0.1  # a tuned model that loses less is not worth the search for slow int16 layers
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ def quantize(
     extremes = observe(network, calibration, pixel_input=pixel_input)
     ranges = toolkit_ranges(network, extremes)
     sim = simulation(network, ranges, quantization)
-    accuracy = Accuracy(METRICS[reader.task] if reader else None, len(unseen), *judge.scores(sim))
+    accuracy = Accuracy(METRICS[reader.task] if reader else None, len(unseen), judge.scores(sim)[0])
     if not network.fixed:
         why = 'Some shapes depend on values, so no layer was blamed or tuned; set outputs.cut = "auto".'
         return _result(network, ranges, quantization, sim, replace(accuracy, advice=(why,)))
@@ -74,7 +75,7 @@ def quantize(
             )
     elif loses(accuracy.plain):
         advice.append('Set target.tune = "auto": tuning usually takes back most of the loss.')
-    if enough(accuracy.delivered):
+    if enough(accuracy.plain) or (accuracy.tuned and enough(accuracy.tuned, TUNED_LOSS)):
         return _result(network, ranges, quantization, sim, accuracy)
 
     if quantization == "int8":
@@ -86,7 +87,7 @@ def quantize(
         def hybrid_score(layers: Sequence[str]) -> Score:
             return judge.scores(simulation(network, ranges, quantization, layers), most=HYBRID_PICTURES)[0]
 
-        if wide := int16_layers(network, blamed, hybrid_score):
+        if wide := int16_layers(network, blamed, accuracy.delivered, hybrid_score):
             accuracy = replace(accuracy, int16_layers=wide[0])
             advice.append(hybrid_advice(*wide, len(network.layers)))
     return _result(network, ranges, quantization, sim, replace(accuracy, advice=tuple(advice)))

@@ -7,7 +7,7 @@ from pipeline.accuracy import Blame, Score
 from pipeline.errors import quoted
 from pipeline.quantize.network import Network
 from pipeline.quantize.observe import Extremes, Ranges, span
-from pipeline.quantize.score import enough
+from pipeline.quantize.score import enough, squared_error
 
 COUNTS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256)  # of the worst layers, to try in int16
 CUT_SHARE = 0.25
@@ -39,7 +39,7 @@ def cut_advice(network: Network, extremes: Extremes, ranges: Ranges, blamed: Seq
 
 
 def int16_layers(
-    network: Network, blamed: Sequence[Blame], score: Callable[[Sequence[str]], Score]
+    network: Network, blamed: Sequence[Blame], before: Score, score: Callable[[Sequence[str]], Score]
 ) -> tuple[tuple[str, ...], Score] | None:
     """The fewest of the worst layers that are enough in int16, by simulation; None if no such set is."""
     counts = [count for count in COUNTS if count < len(blamed)] + [len(blamed)]
@@ -48,7 +48,8 @@ def int16_layers(
     def is_enough(count: int) -> bool:
         layers = _with_readers(network, [item.tensor for item in blamed[:count]])
         tried[count] = layers, score(layers)
-        return enough(tried[count][1])
+        # A few pictures can agree by luck, so the error must have fallen too.
+        return enough(tried[count][1]) and squared_error(tried[count][1]) < 0.7 * squared_error(before)
 
     at = bisect.bisect_left(counts, True, key=is_enough)
     return tried[counts[at]] if at < len(counts) and tried[counts[at]][0] else None

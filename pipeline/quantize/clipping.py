@@ -154,7 +154,8 @@ def choose_ranges(
     *,
     pixel_input: bool,
 ) -> dict[str, Range]:
-    counted, ranges, chosen = histograms_needed(network), {}, {}
+    counted, chosen = histograms_needed(network), {}
+    ranges: dict[str, Range] = {}
     for group in tuned_groups(network):
         extent = span(group, extremes)
         terms = [term for name in group if (term := _term(network, name, counted, histograms))]

@@ -27,7 +27,8 @@ ELEMENTWISE = frozenset(
 )
 
 # Chains of nodes that become one layer: each node's operator and constants. The Mul also reads the input.
-_FUSIONS = (
+Steps = Sequence[tuple[str, list[int]]]
+_FUSIONS: Sequence[tuple[str, Steps]] = (
     ("Swish", (("Sigmoid", []), ("Mul", []))),
     ("Mish", (("Softplus", []), ("Tanh", []), ("Mul", []))),
     ("HardSwish", (("Add", [3]), ("Clip", [0, 6]), ("Mul", []), ("Div", [6]))),
@@ -75,7 +76,7 @@ def layers_of(
         for name in reads(node):
             readers[name].append(node)
 
-    def chain(first: onnx.NodeProto, steps: Sequence[tuple[str, list[int]]]) -> list[onnx.NodeProto]:
+    def chain(first: onnx.NodeProto, steps: Steps) -> list[onnx.NodeProto]:
         found, following = [], [first]
         for op, numbers in steps:
             if (

@@ -26,4 +26,9 @@ def each(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Resu
 
 def shared_out(work: Callable[[int], None], count: int) -> None:
     """For `count` small pieces of work that each write their own result."""
-    list(each(lambda start: [work(at) for at in range(start, count, WORKERS)], range(WORKERS)))
+
+    def share(start: int) -> None:
+        for at in range(start, count, WORKERS):
+            work(at)
+
+    list(each(share, range(WORKERS)))

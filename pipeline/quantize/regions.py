@@ -16,7 +16,7 @@ from pipeline.quantize.observe import Extremes
 from pipeline.quantize.survey import Survey
 from pipeline.target import Quantization
 
-MORE_LAYERS = 0.25  # at most this share of the model's layers is added,
+MORE_LAYERS = 1 / 3  # at most this share of the model's layers is added,
 FEW_LAYERS = 24  # or this many to a small model
 WORTH = 0.003  # each added layer must take away this share of the error that is left
 SLIGHT = 0.005  # this harm is added to what is left, so that a model with little error gets no more layers

@@ -59,6 +59,10 @@ def fit(
         fitted[..., columns] = _round(fitted[..., columns] / scale, feedback, *encoding.steps)[0] * scale
         if block is not blocks[-1]:
             misses = misses - (fitted[..., block] - matrix[..., block]) @ patches[:, block]
+    if quantization == "uint8":  # a toolkit that takes no ranges then finds this grid from the extremes
+        for at, end in zip((fitted.argmin(), fitted.argmax()), encoding.steps, strict=True):
+            if end and abs(fitted.flat[at] / scale - end) < 2.5:
+                fitted.flat[at] = end * scale
     return fitted, extent
 
 
@@ -120,8 +124,11 @@ def _luckiest(extent: Range, matrix: np.ndarray, feedback: np.ndarray, costs: np
     groups, outputs, width = matrix.shape
     if (count := min(TRIED // matrix.size, 32)) < 2 or extent[0] == extent[1]:
         return extent
-    scales = (np.geomspace(0.95, 1.1, count) * (extent[1] - extent[0]) / 255).astype(np.float32)
-    lows = np.maximum(np.rint(extent[0] / scales), -255)
+    ends = np.clip(
+        np.geomspace(0.93, 1.05, count)[:, None] * extent, min(matrix.min(), 0), max(matrix.max(), 0)
+    )
+    scales = ((ends[:, 1] - ends[:, 0]) / 255).astype(np.float32)
+    lows = np.maximum(np.rint(ends[:, 0] / scales), -255)
     steps = (matrix[:, None] / scales[:, None, None]).reshape(groups, -1, width)
     _, left = _round(steps, feedback, np.repeat(lows, outputs), np.repeat(lows, outputs) + 255)
     harm = (np.square(left).reshape(groups, count, outputs, width) * costs[:, None]).sum(axis=(0, 2, 3))

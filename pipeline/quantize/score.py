@@ -21,9 +21,13 @@ def loses(score: Score) -> bool:
     return error > 0.02 if score.agreement is None else score.agreement < 0.99 or error > 0.05
 
 
-def enough(score: Score) -> bool:
-    """Whether the loss is too small to give advice about."""
-    return max(score.errors.values()) <= 0.05 if score.agreement is None else score.agreement >= 0.95
+def enough(score: Score, loss: float = 0.05) -> bool:
+    """Whether no more than this share of the agreement is lost; without a task, of any output."""
+    return (max(score.errors.values()) if score.agreement is None else 1 - score.agreement) <= loss
+
+
+def squared_error(score: Score) -> float:
+    return sum(error**2 for error in score.errors.values())
 
 
 class Judge:
@@ -57,7 +61,7 @@ class Judge:
             runs = [session({reference.inputs[0]: picture}) for session in sessions]
             wanted = [value.astype(np.float64) for value in runs[0].values()]
             squares = [[np.square(value).sum() for value in wanted]]
-            squares += [list(map(_squared_error, run.values(), wanted)) for run in runs[1:]]
+            squares += [list(map(_missed, run.values(), wanted)) for run in runs[1:]]
             return np.array(squares), [reader.read(run) for run in runs] if reader else []
 
         total, results = np.zeros((len(sessions), len(reference.outputs))), []
@@ -76,7 +80,7 @@ class Judge:
         ]
 
 
-def _squared_error(got: np.ndarray, wanted: np.ndarray) -> float:
+def _missed(got: np.ndarray, wanted: np.ndarray) -> float:
     """An output of another length, as after NMS, or one that is not finite, counts as all wrong."""
     comparable = got.shape == wanted.shape and np.isfinite(got).all()
     return float(np.square(got - wanted if comparable else wanted).sum())
@@ -84,8 +88,7 @@ def _squared_error(got: np.ndarray, wanted: np.ndarray) -> float:
 
 def _compared(new: Score, old: Score) -> tuple[float, bool]:
     """The gain in agreement, and whether the outputs are closer."""
-    errors = [np.square(list(score.errors.values())).sum() for score in (new, old)]
-    return (new.agreement or 0) - (old.agreement or 0), bool(errors[0] < errors[1])
+    return (new.agreement or 0) - (old.agreement or 0), squared_error(new) < squared_error(old)
 
 
 def _view(picture: np.ndarray, number: int) -> np.ndarray:

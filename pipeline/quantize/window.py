@@ -1,7 +1,7 @@
 """The geometry of a sliding window, for Conv and ConvTranspose."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -46,7 +46,7 @@ class Window:
 
     def inside(self, canvas: np.ndarray) -> np.ndarray:
         spans = (slice(start, start + length) for start, length in zip(self.before, self.large, strict=True))
-        return canvas[(..., *spans)]
+        return _cut(canvas, spans)
 
     def padded(self, values: np.ndarray) -> np.ndarray:
         canvas = self.canvas(values.shape[: -len(self.large)])
@@ -60,7 +60,12 @@ class Window:
             spans = (
                 slice(at * gap, at * gap + (stops - 1) * step + 1, step) for at, gap, step, stops in axes
             )
-            yield canvas[(..., *spans)]
+            yield _cut(canvas, spans)
+
+
+def _cut(canvas: np.ndarray, spans: Iterable[slice]) -> np.ndarray:
+    """Batch and channel stay whole."""
+    return canvas[(slice(None), slice(None), *spans)]
 
 
 def _reach(*geometry: tuple[int, ...]) -> np.ndarray:
