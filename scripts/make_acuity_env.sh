@@ -67,7 +67,9 @@ found=$("$folder/bin/python" -c 'import sys; print("%d.%d" % sys.version_info[:2
 [[ $found == "$version" ]] || fail "$folder has Python $found, not $version; name a new folder"
 [[ -d $folder/conda-meta ]] || packages+=("${without_conda[@]}")
 
-"$folder/bin/python" -m pip install --quiet --upgrade pip >&2
+# An older pip does not know today's wheels. This one is the last for Python 3.6.
+"$folder/bin/python" -c 'import pip, sys; sys.exit(int(pip.__version__.split(".")[0]) < 21)' ||
+    "$folder/bin/python" -m pip install --quiet pip==21.3.1 >&2
 "$folder/bin/python" -m pip install --quiet "${packages[@]}" >&2
 log=$("$folder/bin/python" -c "import $module" 2>&1) || fail "$module does not import: $log"
 
