@@ -56,7 +56,9 @@ def _accuracy(model: str, measured: Measured) -> None:
         agreement = [] if score.agreement is None else [f"{score.agreement:.1%}"]
         return [name, *agreement, f"{max(score.errors.values()):.1%}"]
 
-    console.say(f"\n{model}, quantized, against the float model on {measured.pictures} calibration pictures:")
+    console.say(
+        f"\n{model}, quantized, against the float model on {measured.pictures} of the calibration pictures:"
+    )
     console.table(
         ("", *filter(None, [measured.metric]), "worst output's error"),
         (row("acuitylite", measured.acuitylite), row("prep's simulation", measured.simulation)),

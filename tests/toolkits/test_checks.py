@@ -30,8 +30,8 @@ class StandIn:
         self.imported = {False: onnx.load(folder / "model.onnx"), True: onnx.load(folder / "model.sim.onnx")}
         self.on_input = self.on_dump = lambda values: values
 
-    def infer(self, batches, *, quantized):
-        inputs = [self.on_input(self.prepared.input(batch)) for batch in range(batches)]
+    def infer(self, pictures, *, quantized):
+        inputs = [self.on_input(self.prepared.input(index)) for index in range(pictures)]
         return [[values, *Session(self.imported[quantized])({"x": values}).values()] for values in inputs]
 
     def run(self, values):

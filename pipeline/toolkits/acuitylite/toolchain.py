@@ -72,9 +72,11 @@ class Toolchain:
         text = inputmeta(conversion).replace(LID, json.dumps(inputs[0], ensure_ascii=False))
         (self.folder / "model_inputmeta.yml").write_text(text, encoding="utf-8")
 
-    def infer(self, batches: int, *, quantized: bool) -> list[list[np.ndarray]]:
+    def infer(self, pictures: int, *, quantized: bool) -> list[list[np.ndarray]]:
         """For each of the list's first pictures: the input that Acuity built, and then its outputs."""
-        runs = self._step("running the list's first pictures", "infer", quantized=quantized, batches=batches)
+        runs = self._step(
+            "running the list's first pictures", "infer", quantized=quantized, pictures=pictures
+        )
         return [[_taken(file) for file in files] for files in runs]
 
     def dump(self, *, quantized: bool) -> dict[str, Path]:
@@ -88,7 +90,7 @@ class Toolchain:
         settings = {
             "quantizer": conversion.quantizer,
             "qtype": conversion.target.quantization,
-            "batches": len(conversion.files),
+            "pictures": len(conversion.files),
         }
         self._step(f"calibrating on {len(conversion.files)} pictures", "quantize", **settings, hybrid=False)
         if hybrid:

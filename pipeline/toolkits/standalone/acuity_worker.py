@@ -64,19 +64,19 @@ class Acuity:
             self._nn.load_model_quantize(net, "model.quantize")
         return net
 
-    def infer(self, quantized: bool, batches: int) -> list[list[str]]:
+    def infer(self, quantized: bool, pictures: int) -> list[list[str]]:
         """For each of the list's first pictures: the input that Acuity built, and then its outputs."""
         import numpy as np
 
         layers, found = _layers(), {}
         with tempfile.TemporaryDirectory() as folder:
-            self._nn.inference(self._net(quantized), output_path=folder, iterations=batches)
+            self._nn.inference(self._net(quantized), output_path=folder, iterations=pictures)
             for path in Path(folder).iterdir():
                 if name := re.fullmatch(r"(?s)iter_(\d+)_(?:.*_)?(\d+)_out0((?:_\d+)*)\.tensor", path.name):
                     shape = [int(length) for length in name[3].split("_")[1:]]
                     place = (int(name[1]), layers[int(name[2])][1] != "input", int(name[2]))
                     found[place] = _saved(np.fromfile(path, np.float32, sep=" ").reshape(shape))
-        return [[found[place] for place in sorted(found) if place[0] == batch] for batch in range(batches)]
+        return [[found[place] for place in sorted(found) if place[0] == index] for index in range(pictures)]
 
     def dump(self, quantized: bool) -> dict[str, str]:
         """Every port's values for the list's first picture."""
@@ -89,10 +89,10 @@ class Acuity:
                 ports[f"@{layers[int(name[1])][0]}:{name[2]}"] = str(path)
         return ports
 
-    def quantize(self, quantizer: str, qtype: str, batches: int, hybrid: bool) -> None:
+    def quantize(self, quantizer: str, qtype: str, pictures: int, hybrid: bool) -> None:
         """`hybrid` is a second pass, for the layers that model.quantize lists."""
         net = self._nn.quantize(
-            self._net(hybrid), quantizer, qtype, hybrid=hybrid, rebuild=not hybrid, iterations=batches
+            self._net(hybrid), quantizer, qtype, hybrid=hybrid, rebuild=not hybrid, iterations=pictures
         )
         self._nn.save_model_quantize(net, "model.quantize")
         self._nn.save_model(net, "model.json")  # quantizing can add converter layers
