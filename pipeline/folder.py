@@ -3,7 +3,7 @@
 import hashlib
 import json
 import shutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
 
 from pipeline import manifest
@@ -46,14 +46,13 @@ def require_replaceable(out: Path, inputs: Iterable[Path] = ()) -> None:
             ) from None
 
 
-def deliver(built: Path, out: Path) -> Path | None:
-    """Puts a finished folder in place. Gives the name under which the old one was kept, if it was."""
-    require_replaceable(out)
-    untouched = not (out / manifest.NAME).exists() or _holds_only(
-        out, manifest.read_manifest(out).files, manifest.NAME
-    )
-    kept = swap_in(built, out, keep_old=not untouched)
-    if _is_our_evidence(failed_place(out)):
+def deliver(built: Path, out: Path, record: str) -> Path | None:
+    """Puts a finished folder in place. Gives the name under which the old one was kept, if it was.
+
+    `record` is the JSON file in such a folder whose `files` has the hashes of all that prep wrote there.
+    """
+    kept = swap_in(built, out, keep_old=not _is_all_ours(out, record))
+    if _is_all_ours(failed_place(out), FAILURE):
         shutil.rmtree(failed_place(out))
     return kept
 
@@ -62,20 +61,18 @@ def deliver_evidence(built: Path, out: Path, error: str) -> Path:
     """Puts what a failed run had made beside `out`, and gives its place."""
     place = failed_place(out)
     (built / FAILURE).write_text(json.dumps({"error": error, "files": hashes(built)}, indent=2) + "\n")
-    swap_in(built, place, keep_old=not _is_our_evidence(place))
+    swap_in(built, place, keep_old=not _is_all_ours(place, FAILURE))
     return place
 
 
-def _is_our_evidence(place: Path) -> bool:
-    try:
-        files = dict(json.loads((place / FAILURE).read_bytes())["files"])
-    except (OSError, ValueError, KeyError, TypeError):
+def _is_all_ours(folder: Path, record: str) -> bool:
+    """Whether the folder is empty, or holds only its record and what that lists, unchanged."""
+    if folder.is_symlink() or not folder.is_dir():
         return False
-    return not place.is_symlink() and _holds_only(place, files, FAILURE)
-
-
-def _holds_only(folder: Path, files: Mapping[str, str], record: str) -> bool:
-    """Whether every file in the folder, other than its record, is one of `files` and unchanged."""
+    try:
+        files = dict(json.loads((folder / record).read_bytes())["files"])
+    except (OSError, ValueError, KeyError, TypeError):
+        return not any(folder.iterdir())
     for path in folder.rglob("*"):
         name = path.relative_to(folder).as_posix()
         if path.is_symlink():

@@ -55,7 +55,8 @@ def run(config: Config, config_path: Path, out: Path, write_report: Reporter) ->
             raise CheckFailed(f"{failure}\n{where}") from None
         record = replace(record, files=hashes(folder))
         (folder / manifest.NAME).write_text(record.to_json(), encoding="utf-8")
-        return Finished(record, out, deliver(folder, place))
+        require_replaceable(place)  # as it is now, after a run that may have been long
+        return Finished(record, out, deliver(folder, place, manifest.NAME))
 
 
 def _build(

@@ -1,6 +1,5 @@
 """Runs the stages that a config asks for, in the one order that is right."""
 
-import math
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -101,8 +100,6 @@ class _Run:
         batch = asked.batch or (None if isinstance(axes["n"], int) else 1)
         if not (asked.height or asked.width or batch):
             return
-        wanted = [batch or axes["n"], axes["c"], asked.height or axes["h"], asked.width or axes["w"]]
-        _require_small("input", wanted)
         outcome = size.apply(model, self.image, height=asked.height, width=asked.width, batch=batch)
         self.chain.take("size", outcome, partial(self.sampling.of_resized, model, self.image))
 
@@ -146,7 +143,7 @@ class _Run:
             return
         model, image, statement = self.chain.model, self.image, self.statement
         axes = axes_of(model, image)
-        _require_small(
+        limits.require_small_input(
             "camera", [axes["n"], axes["c"], section.height or axes["h"], section.width or axes["w"]]
         )
         fit = resolve.fit(self.config.preprocess)
@@ -191,12 +188,6 @@ class _Run:
                 trained = {name: value.astype(types[name], copy=False) for name, value in trained.items()}
                 pairs.append((trained, rest | {self.image.name: statement.to_input(frame)}))
         chain.close(lambda: self.samples(chain.model)[:1], pairs)
-
-
-def _require_small(section: str, shape: list[int | str | None]) -> None:
-    values = math.prod(dim for dim in shape if isinstance(dim, int))
-    where = f"{section}: a size of {shape_text(shape)}"
-    limits.require_within(where, values, limits.INPUT_VALUES, "values", "use a smaller size or batch")
 
 
 def _require_fitting(config: Config, model: onnx.ModelProto, image: ImageInput) -> None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import partial
-from math import prod
 
 import onnx
 
@@ -36,8 +35,7 @@ def apply(
             limits.require_within(
                 f"input.{SIDES[role]}", length, limits.INPUT_SIDE, "pixels", "choose a smaller one"
             )
-    count = prod(dim for dim in new_shape if isinstance(dim, int))
-    limits.require_within("input", count, limits.INPUT_VALUES, "values", "choose a smaller size or batch")
+    limits.require_small_input(f"input: a size of {shape_text(new_shape)}", new_shape)
 
     result = change_size(model, image, before, after)
     if after["n"] != before["n"] and (isinstance(before["n"], int) or after["n"] != 1):

@@ -1,6 +1,5 @@
 """Inputs to check a model on: seeded noise, and real pictures where there are any."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -44,9 +43,7 @@ def lengths_for(
 def _declared(info: onnx.ValueInfoProto) -> Shape:
     if (shape := shape_of(info)) is None or not info.type.tensor_type.elem_type:
         raise Refused(f"input {quoted(info.name)} is not a tensor with a shape; export the model with one")
-    values = math.prod(dim for dim in shape if isinstance(dim, int))
-    where = f"input {quoted(info.name)} ({shape_text(shape)})"
-    limits.require_within(where, values, limits.INPUT_VALUES, "values", "use a smaller size or batch")
+    limits.require_small_input(f"input {quoted(info.name)} ({shape_text(shape)})", shape)
     return shape
 
 

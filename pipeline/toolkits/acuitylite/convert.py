@@ -10,7 +10,7 @@ from pipeline.board import readers
 from pipeline.board.reference import SIMULATION, read_case
 from pipeline.errors import CheckFailed, Refused, quoted
 from pipeline.manifest import Check
-from pipeline.staging import swap_in, workspace
+from pipeline.staging import workspace
 from pipeline.toolkits.acuitylite import compiled, worker
 from pipeline.toolkits.acuitylite.imported import check_import
 from pipeline.toolkits.acuitylite.prepared import AGAIN, Prepared, read_prepared
@@ -78,9 +78,7 @@ def convert(out: Path, options: Options) -> Converted:
             log = folders.deliver_evidence(at_work, place, str(error)) / worker.LOG
             raise CheckFailed(f"{str(error).rstrip('.')}. The log is {quoted(log)}") from None
         (built / RECORD).write_text(json.dumps({"files": folders.hashes(built)}, indent=2) + "\n")
-        result.kept = swap_in(built, place, keep_old=not _is_ours(place, RECORD))
-    if _is_ours(evidence := folders.failed_place(place), folders.FAILURE):
-        shutil.rmtree(evidence)
+        result.kept = folders.deliver(built, place, RECORD)
     return result
 
 
@@ -146,15 +144,3 @@ def _convert(toolchain: Toolchain, options: Options, result: Converted) -> None:
         result.dumps = result.folder / "simulator"
         if not result.simulator.ran_nb:
             result.warnings.append(compiled.NB_FAULTS)
-
-
-def _is_ours(place: Path, record: str) -> bool:
-    """Whether the folder holds nothing but what its record lists."""
-    try:
-        recorded = dict(json.loads((place / record).read_bytes())["files"])
-    except (OSError, ValueError, KeyError, TypeError):
-        return False
-    found = folders.hashes(place)
-    return not place.is_symlink() and all(
-        recorded.get(name) == found[name] for name in found.keys() - {record}
-    )

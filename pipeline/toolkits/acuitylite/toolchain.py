@@ -1,7 +1,6 @@
 """acuitylite at work on one prepared folder: its steps, with NumPy arrays in and out."""
 
 import json
-import re
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -9,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnx
 
 from pipeline import manifest, progress
 from pipeline.errors import CheckFailed, Refused, quoted
 from pipeline.model_file import read_model
+from pipeline.opset.names import confused
 from pipeline.runtime import Tensors
 from pipeline.toolkits.acuitylite import worker
 from pipeline.toolkits.acuitylite.prepared import Prepared, read_prepared
@@ -65,7 +64,7 @@ class Toolchain:
         try:
             self._step(f"importing {conversion.model}", "import_onnx", model=f"../{conversion.model}")
         except CheckFailed as error:
-            raise CheckFailed(f"{error}{_alike_names(self.model)}") from None
+            raise CheckFailed(". ".join([str(error), *confused(self.model.graph)])) from None
         inputs = [lid for lid, layer in self.layers().items() if layer["op"] == "input"]
         if len(inputs) != 1:
             raise CheckFailed(f"acuitylite {self.version} imported {len(inputs)} inputs, and there is one")
@@ -128,16 +127,6 @@ class Toolchain:
         doing = f"running {'model.nb' if packed else 'the unpacked network'} on the simulator"
         chip = self.prepared.conversion.optimize
         return dumps if self._step(doing, "simulate", chip=chip, file="input0.bin", packed=packed) else None
-
-
-def _alike_names(model: onnx.ModelProto) -> str:
-    """The importer replaces characters in names, and stops without a reason if two become equal."""
-    seen: dict[str, str] = {}
-    for name in (name for node in node_list(model) for name in node["outputs"]):
-        first = seen.setdefault(re.sub(r"[^\w./-]", "_", name, flags=re.ASCII).lstrip("/"), name)
-        if first != name:
-            return f". It cannot tell the names {quoted(first)} and {quoted(name)} apart; [rename] one"
-    return ""
 
 
 def _taken(file: str) -> np.ndarray:
