@@ -41,7 +41,8 @@ def print_run(finished: Finished) -> None:
 
 
 def print_ports(inputs: tuple[Port, ...], outputs: tuple[Port, ...]) -> None:
-    console.table(wording.PORT_HEADERS, wording.port_rows(inputs, outputs))
+    # The last column, the encodings, would not fit a terminal of 80 characters.
+    console.table(wording.PORT_HEADERS[:-1], [row[:-1] for row in wording.port_rows(inputs, outputs)])
     console.say(wording.REVERSED, "dim")
 
 
@@ -75,5 +76,7 @@ def _print_accuracy(record: Manifest, accuracy: Accuracy) -> None:
     if accuracy.blame:
         worst = ", ".join(f"{blame.tensor} ({blame.share:.0%})" for blame in accuracy.blame[:3])
         console.say(f"Largest shares of the untuned error: {worst}")
-    for line in (*accuracy.notes, *(() if record.loses_accuracy else accuracy.advice)):
+    for note in accuracy.notes:
+        console.say(f"Tuning: {note}")
+    for line in () if record.loses_accuracy else accuracy.advice:  # otherwise the warning holds it
         console.say(line)

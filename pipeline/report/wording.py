@@ -8,8 +8,8 @@ from pipeline.errors import printable
 from pipeline.graph.ports import shape_text
 from pipeline.manifest import Change, Check, Manifest, Port, StageRecord
 
-PORT_HEADERS = ("", "Name", "ONNX shape", "Layout", "Board prints sizes_of_dim", "Stored as")
-REVERSED = "The board lists axes in reverse. The bytes keep the ONNX order, so transpose nothing."
+PORT_HEADERS = ("", "Name", "ONNX shape", "Layout", "sizes_of_dim", "Stored as")
+REVERSED = "The board prints sizes_of_dim: the shape reversed. The bytes are not, so transpose nothing."
 
 
 def command(start: str, *arguments: object) -> str:

@@ -37,12 +37,10 @@ def apply(
             )
 
     head, tail = split(wiring, tensors, samples[0])
-    count, ends = len(head.graph.output), _listed([quoted(output.name) for output in head.graph.output])
+    count = len(head.graph.output)
     summary = f"{count} output{'s' * (count > 1)}; moved to tail.onnx: {moved}"
     claim = Same(tail=tail, says="head and tail give the same outputs")
-    return Outcome(
-        head, claim, (summary, f"the model ends at {ends}", *notes), (*warnings, *_slow_tail(tail))
-    )
+    return Outcome(head, claim, (summary, *notes), (*warnings, *_slow_tail(tail)))
 
 
 def _slow_tail(tail: onnx.ModelProto) -> list[str]:
