@@ -74,7 +74,7 @@ def kl_divergence(out: Path, folder: Path) -> Cost:
     prepared = replace(prepared, conversion=replace(prepared.conversion, tuned=False))
     with opened(prepared, python, folder, float("inf")) as toolchain:
         toolchain.import_model()
-    whole = cost([python.path, "-c", KL_DIVERGENCE, folder, str(prepared.conversion.batches)])
+    whole = cost([python.path, "-c", KL_DIVERGENCE, folder, str(PICTURES)])
     return Cost(float((folder / "seconds").read_text()), whole.megabytes)
 
 
