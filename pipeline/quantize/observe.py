@@ -68,9 +68,9 @@ def span(group: Group, extremes: Extremes) -> Range:
 
 def toolkit_ranges(network: Network, extremes: Extremes) -> Ranges:
     def shares(name: str, reader: Layer) -> bool:
-        """Between a Concat or a Split and the next Concat, the toolkit puts a converter."""
+        """Between two Concats the toolkit puts a converter. Behind a Split it only sometimes does."""
         source = network.producer.get(name)
-        converts = reader.op == "Concat" and source is not None and source.op in ("Concat", "Split")
+        converts = reader.op == "Concat" and source is not None and source.op == "Concat"
         return network.passes_on(reader) and not converts
 
     tensors: dict[str, Range] = {}
