@@ -54,7 +54,7 @@ def _load(importer, model):
 
 def _agrees(importer, model):
     _load(importer, model)
-    ((_, file),) = importer[0]("infer", quantized=False, batches=1)
+    ((_, file),) = importer[0]("infer", quantized=False, pictures=1)
     got, (wanted,) = np.load(file), outputs_of(model, noise_for(model))
     return got.shape == wanted.shape and np.allclose(got, wanted, rtol=1e-3, atol=2e-4)
 
@@ -77,7 +77,7 @@ def test_the_input_is_quantized_only_after_lowering(importer):
     quantized = []
     for candidate in (model, lower(model)[0]):
         lid = _load(importer, candidate)
-        ask("quantize", quantizer="asymmetric_affine", qtype="uint8", batches=1, hybrid=False)
+        ask("quantize", quantizer="asymmetric_affine", qtype="uint8", pictures=1, hybrid=False)
         quantized.append(f"@{lid}:out0" in (folder / "model.quantize").read_text())
     assert quantized == [False, True]
 
