@@ -46,6 +46,9 @@ class Session:
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         if not optimise:
             options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+        if "Shape" in (node.op_type for node in model.graph.node):
+            # In this order a Shape node runs at once, so the tensor that it measures need not be kept.
+            options.execution_order = ort.ExecutionOrder.PRIORITY_BASED
         try:
             # Joined protobuf messages merge, which adds the outputs without copying the weights.
             self._session = ort.InferenceSession(

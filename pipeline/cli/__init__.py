@@ -1,5 +1,7 @@
 """The commands. Each imports what it needs when it runs, so that `prep --help` loads no heavy library."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -42,6 +44,10 @@ def _options(
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a kill cleans up as Ctrl-C does
+    # The libraries make a million lasting objects. Searching them for garbage, as they load and again at
+    # exit, would take a fifth of a short run.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="prep")
     except CheckFailed as error:

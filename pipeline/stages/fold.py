@@ -30,13 +30,15 @@ _NEVER_CONSTANT = (
     "Sequence",
     "Optional",
 )
+_MEASURES = ("Shape", "Size")
+_NO_OPS = ("Identity", "Dropout", "Cast")
 _LARGEST = 50_000_000  # values in a folded tensor; a larger one would swell the file
 
 
 def apply(model: onnx.ModelProto, keep: Collection[str] = ()) -> Outcome:
     """`keep` holds the names of tensors that later stages will ask for."""
     before = Counter(node.op_type for node in model.graph.node)
-    again = True
+    again = _may_fold(model.graph)
     while again:
         draft = Draft(model)
         folded = _fold_constants(draft) + _drop_no_ops(draft, keep)
@@ -46,6 +48,14 @@ def apply(model: onnx.ModelProto, keep: Collection[str] = ()) -> Outcome:
     gone = before - Counter(node.op_type for node in model.graph.node)
     kinds = ", ".join(op for op, _ in gone.most_common(3)) + (", ..." if len(gone) > 3 else "")
     return Outcome(model, notes=(f"{gone.total()} nodes: {kinds}",) if gone else ())
+
+
+def _may_fold(graph: onnx.GraphProto) -> bool:
+    """A quick look, which spares a simplified model the cost of a draft."""
+    weights = {"", *(weight.name for weight in graph.initializer)}
+    return any(
+        node.op_type in (*_MEASURES, *_NO_OPS) or weights.issuperset(node.input) for node in graph.node
+    )
 
 
 def _lengths(value: ir.Value | None) -> tuple[int, ...] | None:
@@ -60,7 +70,7 @@ def _fold_constants(draft: Draft) -> int:
     for node in list(draft.graph):
         if any(output.is_graph_output() for output in node.outputs):
             continue
-        if node.op_type in ("Shape", "Size") and (lengths := _lengths(node.inputs[0])) is not None:
+        if node.op_type in _MEASURES and (lengths := _lengths(node.inputs[0])) is not None:
             window = slice(attribute(node, "start"), attribute(node, "end"))
             answer = lengths[window] if node.op_type == "Shape" else math.prod(lengths)
             known.add(_make_weight(draft, node.outputs[0], np.array(answer, np.int64)))
@@ -109,7 +119,7 @@ def _make_weight(draft: Draft, computed: ir.Value, value: np.ndarray) -> ir.Valu
 def _drop_no_ops(draft: Draft, keep: Collection[str]) -> int:
     dropped = 0
     for node in draft.graph:
-        if node.op_type not in ("Identity", "Dropout", "Cast"):
+        if node.op_type not in _NO_OPS:
             continue
         source, output = node.inputs[0], node.outputs[0]
         if source is None or not (output.uses() or output.is_graph_output()):
