@@ -57,6 +57,8 @@ def _parse(path: Path) -> dict[str, Any]:
         number = re.search(r"at line (\d+)", str(error))
         line = text.split("\n")[int(number[1]) - 1 if number else -1].strip()[:200]
         hint = "Text goes in straight quotes, and true and false are lower case"
+        if odd := re.search(r"[^\t -~]", line.partition("=")[0]):
+            hint = f"The key holds {odd[0]!a}, which may not show; type it again, or put a name in quotes"
         if "\\" in line:
             hint = (
                 "In double quotes a backslash is an escape: write a Windows path with / or in single quotes"
@@ -83,7 +85,7 @@ def _worded(error: ErrorDetails) -> str:
         return f"{key}: write it as " + (
             "[[edit]], once for each edit" if key == "edit" else f"a table, [{key}]"
         )
-    return f"{key}: {error['msg'].removeprefix('Input ').replace('valid ', '')}, not {value!r}"
+    return f"{key}: {error['msg'].removeprefix('Input ').replace('valid integer', 'whole number')}, not {value!r}"
 
 
 def _unknown(section: str, name: str, *, top: bool) -> str:

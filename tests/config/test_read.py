@@ -78,6 +78,7 @@ def test_paths_are_relative_to_the_config_and_flags_to_the_working_folder(read, 
         ('[calibration]\nimages = "C:\\Users\\me"', "Windows path"),
         ('[calibration]\nimages = "pictures\\new"', "backslash"),
         ("[input]\nlayout = nchw", "line 4"),
+        ("[input]\nheight\xa0= 3", r"holds '\xa0'"),
     ],
 )
 def test_a_mistake_is_named_with_its_key(read, text, message):
