@@ -32,9 +32,13 @@ def cut_advice(network: Network, extremes: Extremes, ranges: Ranges, blamed: Seq
     ]
     if (share := sum(item.share for item in found)) < CUT_SHARE:
         return []
+    last = found[0].tensor
+    while network.weight(layer := network.producer[last]) is None and layer.inputs[0] in behind:
+        last = layer.inputs[0]
     return [
         f"{share:.0%} of the error arises behind the last weights, most of it in {quoted(found[0].tensor)}; "
-        'set outputs.cut to "auto", or to the tensors before it, and the host computes the rest in float.'
+        f'cut in front of that, and the host computes the rest in float. If outputs.cut = "auto" does not, '
+        f"list the tensors there, such as {quoted(last)}."
     ]
 
 

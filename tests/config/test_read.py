@@ -120,7 +120,11 @@ def test_damaged_configs_are_read_or_refused(read):
 
 
 def test_the_reference_lists_exactly_the_keys_and_defaults_of_the_code():
-    rows = re.findall(r"^\| `(\w+\.\w+)` \| ([^|]*) \|", (ROOT / "docs/config.md").read_text(), re.MULTILINE)
+    rows = re.findall(
+        r"^\| `(\w+\.\w+)` \| ([^|]*) \|",
+        (ROOT / "docs/config.md").read_text().split("## The output folder")[0],
+        re.MULTILINE,
+    )
     fields = {
         f"{name}.{key}": field
         for name, kind in sections().items()
