@@ -33,7 +33,7 @@ def cut_advice(network: Network, extremes: Extremes, ranges: Ranges, blamed: Seq
     if (share := sum(item.share for item in found)) < CUT_SHARE:
         return []
     last = found[0].tensor
-    while network.weight(layer := network.producer[last]) is None and layer.inputs[0] in behind:
+    while network.weight(layer := network.producer[last]) is None and behind.intersection(layer.inputs[:1]):
         last = layer.inputs[0]
     return [
         f"{share:.0%} of the error arises behind the last weights, most of it in {quoted(found[0].tensor)}; "
