@@ -107,7 +107,8 @@ def _set_attribute(node: ir.Node, edit: AttributeEdit, key: str, opset: int) -> 
     kinds = {name: present.type for name, present in node.attributes.items()}
     if onnx.defs.has(node.op_type, opset, node.domain):
         schema = onnx.defs.get_schema(node.op_type, opset, node.domain)
-        kinds |= {name: ir.AttributeType[known.type.name] for name, known in schema.attributes.items()}
+        for name, known in schema.attributes.items():
+            kinds[name] = _Kind(int(known.type))  # type: ignore[call-overload]  # onnx's stub lacks __int__
     if edit.attribute not in kinds:
         raise Refused(
             f"{key}.attribute: {label(node)} has no attribute {quoted(edit.attribute)} in opset {opset}; "
