@@ -43,6 +43,10 @@ class Preprocessing:
         return self.camera_color if self.apply == "graph" else self.color
 
     @property
+    def input_channels(self) -> int:
+        return 1 if self.input_color == "gray" else 3
+
+    @property
     def resizes(self) -> bool:
         """Whether the graph fits the frame to the network."""
         return self.frame != self.network

@@ -61,7 +61,7 @@ def write_reference(folder: Path, manifest: Manifest, frame: np.ndarray) -> None
 
 def read_case(folder: Path, manifest: Manifest) -> Case:
     preprocessing, encoding = _input_of(folder, manifest)
-    frame = images.read_picture(folder / PICTURE)[..., : 1 if preprocessing.input_color == "gray" else 3]
+    frame = images.read_picture(folder / PICTURE)[..., : preprocessing.input_channels]
     stored = encoding.quantize(preprocessing.to_input(frame))
     if stored.shape != lengths(manifest.inputs[0]) or stored.tobytes() != (folder / INPUT).read_bytes():
         raise Refused(f"{quoted(folder / INPUT)} is no longer the input for {PICTURE}; {_AGAIN}")

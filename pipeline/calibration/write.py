@@ -68,7 +68,7 @@ def read_input(path: Path, statement: Preprocessing) -> np.ndarray:
 def read_frame(path: Path, statement: Preprocessing) -> np.ndarray:
     """The frame that a calibration file holds."""
     if statement.apply != "host":
-        return read_picture(path)[..., : 1 if statement.input_color == "gray" else 3]
+        return read_picture(path)[..., : statement.input_channels]
     values = to_images(np.load(path), statement.layout)[0]
     pixels = np.rint((values * statement.std + statement.mean) * statement.divide_by).astype(np.uint8)
     return pixels[..., ::-1] if statement.color == "bgr" else pixels

@@ -100,7 +100,7 @@ def write_host_code(folder: Path, manifest: Manifest) -> list[str]:
 
 def _input_facts(given: Preprocessing) -> dict[str, Any]:
     """Only with `apply = "graph"` does the .nb take pixels: a toolkit's mean and scale stay outside it."""
-    channels = 1 if given.input_color == "gray" else 3
+    channels = given.input_channels
     divide_by, mean, std = (1, 0, 1) if given.apply == "graph" else (given.divide_by, given.mean, given.std)
     return {
         "given": given,

@@ -73,7 +73,7 @@ def describe(manifest: Manifest) -> Conversion:
             " for or with; add them to the config and repeat `prep run`"
         )
     check(preprocessing, target)
-    channels = 1 if preprocessing.input_color == "gray" else 3
+    channels = preprocessing.input_channels
     frame = preprocessing.frame
     lengths = {"n": 1, "c": channels, "h": frame.height, "w": frame.width}
     mean, divisor = (0.0,) * channels, 1.0
