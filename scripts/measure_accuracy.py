@@ -34,9 +34,8 @@ from pipeline.quantize.parallel import each
 from pipeline.quantize.simulate import simulation
 from pipeline.runtime import Session, Tensors
 from pipeline.tasks import METRICS, Detections, Reader, Result, agreement
-from pipeline.toolkits.acuitylite import worker
 from pipeline.toolkits.acuitylite.prepared import Prepared, read_prepared
-from pipeline.toolkits.acuitylite.toolchain import opened
+from pipeline.toolkits.acuitylite.toolchain import quantized_outputs
 from pipeline.toolkits.conversion import DATASET
 
 LEAST_SCORE = 0.01
@@ -79,11 +78,7 @@ def in_acuitylite(prepared: Prepared, variant: Variant, inputs: Sequence[np.ndar
             (folder / "model.onnx").symlink_to(prepared.folder / variant.file)
             (folder / DATASET).parent.symlink_to((prepared.folder / DATASET).parent)
             prepared = replace(prepared, folder=folder, conversion=replace(prepared.conversion, tuned=False))
-        with opened(prepared, worker.interpreter(), Path(scratch, "work"), float("inf")) as toolchain:
-            toolchain.import_model()
-            toolchain.quantize()
-            toolchain.load_quantized()
-            yield from map(toolchain.run, inputs)
+        yield from quantized_outputs(prepared, inputs)
 
 
 def coco_ap(

@@ -35,7 +35,7 @@ def test_the_simulation_gives_acuitylites_outputs(tmp_path, model, sections, tun
     assert prepared.conversion.tuned == tune
 
     feed = {"x": prepared.input(0)}
-    (real,) = quantized_outputs(out, feed.values())
+    (real,) = quantized_outputs(prepared, feed.values())
     floats, simulated = (
         outputs_of(onnx.load(out / name), feed)[0] for name in ("model.onnx", "model.sim.onnx")
     )

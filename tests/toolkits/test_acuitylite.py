@@ -12,11 +12,11 @@ from pipeline.cli.probe import probe
 from pipeline.cli.run import run
 from pipeline.encoding import Encoding
 from pipeline.runtime import Session
-from pipeline.toolkits.acuitylite.compiled import NB_FAULTS
 from pipeline.toolkits.acuitylite.prepared import read_prepared
+from pipeline.toolkits.acuitylite.simulator import OTHER_NB
 from pipeline.toolkits.acuitylite.toolchain import quantized_outputs
 from pipeline.toolkits.acuitylite.worker import OLD
-from tests.support import ROOT
+from tests.support import ROOT, build, random
 from tests.toolkits.runs import needs, prepare, prepare_small
 
 pytestmark = [pytest.mark.acuity, pytest.mark.usefixtures("acuity")]
@@ -32,7 +32,7 @@ def runs_on_the_simulator(prep, folder):
     result = converted(prep, folder, "--simulate")
     assert (folder / "acuitylite/model.nb").read_bytes()[8:12] == b"\x88\0\0\0"
     assert (result["inputs"][0]["scale"], result["inputs"][0]["zero_point"]) == (1, 0)
-    assert result["warnings"] == ([] if result["simulator"]["ran_nb"] else [NB_FAULTS])
+    assert result["warnings"] == ([] if result["simulator"]["ran_nb"] else [OTHER_NB])
     assert "newer format" in result["note"]
     assert json.loads(prep("board", "compare", folder, result["dumps"], "--json").out)["cause"] == "match"
     return result
@@ -58,6 +58,23 @@ def test_the_sample_compiles_and_runs_on_the_simulator(prep, out):
     assert result["accuracy"]["acuitylite"]["agreement"] > 0.9
     if (levels := result["simulator"]["levels"]) > 2:
         pytest.xfail(f"the aim is 2 levels; through the sample's 37 Convs the simulator drifts by {levels:g}")
+
+
+@pytest.mark.parametrize("kernel", [1, 5])
+def test_weights_that_the_simulator_misreads_are_compiled_again_for_it(prep, tmp_path, kernel):
+    model = build(
+        """wide (float[1,3,16,24] x) => (float[1,24,H,W] y) {
+            inner = Conv<pads=[1,1,1,1]>(x, w1)
+            y = Conv(inner, w2)
+        }""",
+        w1=random(24, 3, 3, 3, seed=1),
+        w2=random(24, 24, kernel, kernel),
+    )
+    onnx.save(model, tmp_path / "wide.onnx")
+    folder = prepare(tmp_path, tmp_path / "wide.onnx", '[preprocess]\ncolor = "rgb"')
+    simulator = runs_on_the_simulator(prep, folder)["simulator"]
+    assert simulator["levels"] <= 2
+    assert not simulator["ran_nb"]
 
 
 def test_yolox_nano_compiles_with_its_tuned_ranges(prep, shared, out):
@@ -104,8 +121,9 @@ def test_hybrid_mode_keeps_the_ranges_and_the_ports(prep, folder):
 
 def test_acuity_computes_with_the_ranges_that_it_is_given(folder):
     as_if_tuned(folder, {"y": [-1, 2]})
-    values = read_prepared(folder).input(0)
-    (got,) = quantized_outputs(folder, [values])
+    prepared = read_prepared(folder)
+    values = prepared.input(0)
+    (got,) = quantized_outputs(prepared, [values])
     encoding = Encoding.for_range(-1, 2, "uint8")
     np.testing.assert_allclose(got["y"], encoding.dequantize(encoding.quantize(got["y"])), atol=1e-6)
     assert np.abs(Session(onnx.load(folder / "model.onnx"))({"x": values})["y"]).max() > 3

@@ -9,11 +9,12 @@ import pytest
 from pipeline.board.readers import Listing, Tensor
 from pipeline.errors import CheckFailed
 from pipeline.runtime import Session
-from pipeline.toolkits.acuitylite.compiled import Simulated, check_header, check_on_simulator
+from pipeline.toolkits.acuitylite.compiled import check_header
 from pipeline.toolkits.acuitylite.imported import check_import
 from pipeline.toolkits.acuitylite.layers import inner_tensors
 from pipeline.toolkits.acuitylite.prepared import read_prepared
 from pipeline.toolkits.acuitylite.quantized import check_quantized
+from pipeline.toolkits.acuitylite.simulator import Simulated, check_on_simulator
 from pipeline.toolkits.nodes import node_list
 from pipeline.toolkits.standalone.write_ranges import Match
 
@@ -22,7 +23,6 @@ class StandIn:
     """Computes with the folder's own models, which a test may damage first."""
 
     version = "0.0"
-    faults = ()  # the values of `packed` at which the simulator stops
 
     def __init__(self, folder):
         self.prepared, self.folder = read_prepared(folder), folder
@@ -50,14 +50,12 @@ class StandIn:
                 np.save(files[port], np.moveaxis(tensors[name], 1, -1))
         return files
 
-    def simulate(self, stored, *, packed):
-        if packed in self.faults:
-            return None
+    def simulate(self, stored):
         manifest = self.prepared.manifest
         values = np.frombuffer(stored, np.uint8).reshape(manifest.inputs[0].shape).astype(np.float32)
         for index, (port, got) in enumerate(zip(manifest.outputs, self.run(values).values(), strict=True)):
             self.on_dump(port.encoding.quantize(got)).tofile(self.folder / f"output{index}_1.dat")
-        return self.folder
+        return self.folder, True
 
 
 @pytest.fixture
@@ -157,11 +155,13 @@ def test_wrong_dumps_from_the_simulator(toolchain, fault, finding):
         check_on_simulator(toolchain, header_of(toolchain.prepared.manifest))
 
 
-def test_a_network_that_faults_the_simulator_is_never_said_to_have_run(toolchain):
-    header = header_of(toolchain.prepared.manifest)
-    toolchain.faults = [True]
-    check, simulated = check_on_simulator(toolchain, header)
-    assert (check.says.startswith("unpacked"), simulated.ran_nb) == (True, False)
-    toolchain.faults = [True, False]
-    with pytest.raises(CheckFailed, match="MMU exception"):
-        check_on_simulator(toolchain, header)
+def test_a_few_values_that_drift_pass_and_the_check_says_how_far(toolchain):
+    def one_value_moved(stored):
+        stored.flat[0] = stored.flat[0] - 5 if stored.flat[0] >= 5 else stored.flat[0] + 5
+        return stored
+
+    toolchain.on_dump = one_value_moved
+    check, simulated = check_on_simulator(toolchain, header_of(toolchain.prepared.manifest))
+    assert simulated.levels == 5
+    assert check.says.startswith("it drifts 5 levels")
+    assert 0 < check.difference < check.tolerance

@@ -1,34 +1,16 @@
-"""Checks a compiled network: what its header says, and what it computes on the vendor's simulator."""
+"""Checks what a compiled network's header says."""
 
 import math
-from dataclasses import dataclass
-
-import numpy as np
 
 from pipeline.board.readers import Listing, Tensor
-from pipeline.board.reference import lengths, read_case
+from pipeline.board.reference import lengths
 from pipeline.encoding import Encoding
 from pipeline.errors import CheckFailed, Refused, quoted
 from pipeline.graph.ports import shape_text
 from pipeline.manifest import Check, Port
-from pipeline.runtime import Session
 from pipeline.toolkits.acuitylite.prepared import Prepared
-from pipeline.toolkits.acuitylite.quantized import allowed, error_of
-from pipeline.toolkits.acuitylite.toolchain import Toolchain
 
 KNOWN_CHIPS = (0x7D, 0x88, 0xA1)
-LEVELS = 2  # the NPU's integer arithmetic rounds otherwise than Acuity's floats
-NB_FAULTS = (
-    "model.nb itself did not run: the simulator stopped it with an MMU exception, as it does at a plain"
-    " 1x1 Conv of 24 channels in a .nb from acuitylite 6.57.1. The check and the dumps are from the same"
-    " network unpacked, which the same compiler builds as it starts"
-)
-
-
-@dataclass(frozen=True)
-class Simulated:
-    ran_nb: bool  # false where only the unpacked network ran
-    levels: float  # the largest difference from Acuity's own inference
 
 
 def require_known_chip(prepared: Prepared) -> None:
@@ -72,11 +54,11 @@ def check_header(prepared: Prepared, header: Listing) -> tuple[list[Check], list
                 " copied into it. The calibration pictures must reach 0 and 255."
             )
         checks.append(Check("its input has scale 1 and zero point 0", True))
-    other = [(port, tensor) for port, tensor in pairs if not _alike(port.encoding, tensor.encoding)]
+    other = [(port, tensor) for port, tensor in pairs if not alike(port.encoding, tensor.encoding)]
     return checks, [_other_encoding(port, tensor) for port, tensor in other]
 
 
-def _alike(first: Encoding | None, second: Encoding | None) -> bool:
+def alike(first: Encoding | None, second: Encoding | None) -> bool:
     if first is None or second is None:
         return first is second
     return first.zero_point == second.zero_point and math.isclose(first.scale, second.scale, rel_tol=1e-3)
@@ -94,41 +76,3 @@ def _other_encoding(port: Port, tensor: Tensor) -> str:
         f"{quoted(port.name)} has {_text(tensor.encoding)} in model.nb, and {_text(port.encoding)} in the"
         f" simulation; {result}"
     )
-
-
-def check_on_simulator(toolchain: Toolchain, header: Listing) -> tuple[Check, Simulated]:
-    prepared = toolchain.prepared
-    case = read_case(prepared.folder, prepared.manifest)
-    encoding, stored = header.inputs[0].encoding or case.encoding, case.stored
-    if not _alike(encoding, case.encoding):
-        stored = encoding.quantize(prepared.preprocessing.to_input(case.frame))
-    packed = toolchain.simulate(stored.tobytes(), packed=True)
-    if (dumps := packed or toolchain.simulate(stored.tobytes(), packed=False)) is None:
-        raise CheckFailed(
-            "the simulated NPU stops with an MMU exception, on model.nb and on the unpacked network."
-        )
-    values = encoding.dequantize(stored)
-    exact = Session(toolchain.model)({toolchain.model.graph.input[0].name: values})
-    levels = 0.0
-    for tensor, (name, own) in zip(header.outputs, toolchain.run(values).items(), strict=True):
-        files = list(dumps.glob(f"output{tensor.index}_*.dat"))
-        raw = np.fromfile(files[0], tensor.dtype) if files else np.empty(0)
-        if raw.size != own.size:
-            raise CheckFailed(
-                f"the simulator wrote {raw.size} values of output {quoted(name)}, not {own.size}."
-            )
-        got = (tensor.encoding.dequantize(raw) if tensor.encoding else raw.astype(np.float32)).reshape(
-            own.shape
-        )
-        step = tensor.scale or float(np.abs(own).max() or 1) / 255  # a float output is judged as 8 bits
-        apart = round(float(np.abs(got - own).max()) / step, 1)
-        # In a deep network roundings add up to more, but they must not take it further from the float model.
-        if not (apart <= LEVELS or error_of(exact[name], got) <= allowed(error_of(exact[name], own))):
-            raise CheckFailed(
-                f"on the simulator, output {quoted(name)} is up to {apart:g} levels from Acuity's own"
-                f" inference, and off by {error_of(exact[name], got):.1%} where that is off by"
-                f" {error_of(exact[name], own):.1%}. The fault lies in compiling or in the NPU's arithmetic."
-            )
-        levels = max(levels, apart)
-    says = f"{'it' if packed else 'unpacked, it'} runs within {levels:g} level(s) of Acuity's own inference"
-    return Check(says, True), Simulated(packed is not None, levels)

@@ -15,7 +15,8 @@ from pipeline.toolkits.acuitylite import compiled, worker
 from pipeline.toolkits.acuitylite.imported import check_import
 from pipeline.toolkits.acuitylite.prepared import AGAIN, Prepared, read_prepared
 from pipeline.toolkits.acuitylite.quantized import Measured, check_quantized
-from pipeline.toolkits.acuitylite.toolchain import Toolchain, opened
+from pipeline.toolkits.acuitylite.simulator import OTHER_NB, Simulated, check_on_simulator
+from pipeline.toolkits.acuitylite.toolchain import DUMPS, Toolchain, opened
 
 FOLDER = "acuitylite"
 RECORD = "files.json"  # the hashes of what was written, by which a later run knows what it may replace
@@ -43,7 +44,7 @@ class Converted:
     inputs: tuple[readers.Tensor, ...] = ()  # as the .nb lists them
     outputs: tuple[readers.Tensor, ...] = ()
     dumps: Path | None = None
-    simulator: compiled.Simulated | None = None
+    simulator: Simulated | None = None
     kept: Path | None = None  # an earlier folder that held other files
     warnings: list[str] = field(default_factory=list)
     note: str | None = None
@@ -139,8 +140,8 @@ def _convert(toolchain: Toolchain, options: Options, result: Converted) -> None:
     result.chip, result.inputs, result.outputs = header.chip, header.inputs, header.outputs
     result.warnings += warnings
     if options.simulate:
-        check, result.simulator = compiled.check_on_simulator(toolchain, header)
+        check, result.simulator = check_on_simulator(toolchain, header)
         passed("simulate", check)
-        result.dumps = result.folder / "simulator"
+        result.dumps = result.folder / DUMPS
         if not result.simulator.ran_nb:
-            result.warnings.append(compiled.NB_FAULTS)
+            result.warnings.append(OTHER_NB)

@@ -2,6 +2,7 @@
 
 import json
 import tempfile
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,11 +16,14 @@ from pipeline.model_file import read_model
 from pipeline.opset.names import confused
 from pipeline.runtime import Tensors
 from pipeline.toolkits.acuitylite import worker
-from pipeline.toolkits.acuitylite.prepared import Prepared, read_prepared
+from pipeline.toolkits.acuitylite.prepared import Prepared
 from pipeline.toolkits.conversion import DATASET, RANGES
 from pipeline.toolkits.inputmeta import LID, inputmeta
 from pipeline.toolkits.nodes import node_list
 from pipeline.toolkits.standalone.write_ranges import Match, Mismatch, rewrite
+
+DUMPS = "simulator"
+SIMULATOR_NB = f"{DUMPS}/simulator_only.nb"
 
 
 class Toolchain:
@@ -119,14 +123,31 @@ class Toolchain:
         target = self.prepared.conversion.target
         self._step(f"compiling for the {target.chip.name}", "compile", chip=self.prepared.conversion.optimize)
 
-    def simulate(self, stored: bytes, *, packed: bool) -> Path | None:
-        """Runs model.nb, or else the network unpacked, on an input's bytes. Gives the folder of the dumps,
-        or None if the simulated NPU stops with a memory fault."""
-        (dumps := self.folder / "simulator").mkdir(exist_ok=True)
-        (dumps / "input0.bin").write_bytes(stored)
-        doing = f"running {'model.nb' if packed else 'the unpacked network'} on the simulator"
+    def simulate(self, stored: bytes) -> tuple[Path, bool]:
+        """Runs the network on an input's bytes, compiled once more so that the simulator can read it.
+
+        Gives the folder of the dumps, and whether model.nb itself writes the same ones.
+        """
+        (dumps := self.folder / DUMPS).mkdir()
+        (source := dumps / "input0.bin").write_bytes(stored)
         chip = self.prepared.conversion.optimize
-        return dumps if self._step(doing, "simulate", chip=chip, file="input0.bin", packed=packed) else None
+        self._step("compiling for the simulator", "compile_for_simulator", chip=chip, file=SIMULATOR_NB)
+
+        def fault(network: str, folder: Path, seconds: float) -> str | None:
+            files = {"network": str(self.folder / network), "file": str(source), "folder": str(folder)}
+            doing = f"running {network} on the simulator"
+            return self._step(doing, "simulate", chip=chip, seconds=seconds, **files)
+
+        start = time.monotonic()
+        if cause := fault(SIMULATOR_NB, dumps, 0):
+            raise CheckFailed(f"the simulator stopped {SIMULATOR_NB} with {cause}.")
+        (trial := self._worker.temporary / "trial").mkdir()
+        stopped = fault("model.nb", trial, 10 + 2 * (time.monotonic() - start))  # misread, it may never end
+        return dumps, not stopped and _outputs(trial) == _outputs(dumps)
+
+
+def _outputs(dumps: Path) -> dict[str, bytes]:
+    return {file.name: file.read_bytes() for file in dumps.glob("output*.dat")}
 
 
 def _taken(file: str) -> np.ndarray:
@@ -152,11 +173,11 @@ def opened(
         yield Toolchain(prepared, folder, python, ask)
 
 
-def quantized_outputs(folder: Path, inputs: Iterable[np.ndarray]) -> Iterator[Tensors]:
-    """Acuity's own quantized inference of an output folder, for each float32 input. Writes nothing there."""
+def quantized_outputs(prepared: Prepared, inputs: Iterable[np.ndarray]) -> Iterator[Tensors]:
+    """Acuity's own quantized inference, for each float32 input. Writes nothing in the output folder."""
     with (
         tempfile.TemporaryDirectory() as scratch,
-        opened(read_prepared(folder), worker.interpreter(), Path(scratch, "work"), float("inf")) as toolchain,
+        opened(prepared, worker.interpreter(), Path(scratch, "work"), float("inf")) as toolchain,
     ):
         toolchain.import_model()
         toolchain.quantize()

@@ -23,6 +23,9 @@ from typing import Any
 
 # Taken before the exporter sets variables of its own, under which the simulator computes nothing.
 ENVIRONMENT = dict(os.environ)
+# The compiler orders a Conv's weights for these dot-product units of the chip. The simulator has none of
+# them, and misreads such weights: it stops with an MMU exception, or computes wrong values in silence.
+UNITS = [f"VIV_VX_ENABLE_NN_{unit}" for unit in ("ZDP3", "ZDP6", "XYDP6", "XYDP9")]
 
 
 def _saved(values: Any) -> str:
@@ -105,12 +108,10 @@ class Acuity:
 
         return [_saved(values) for values in self._nn.run_inference_session([np.load(file)])[1]]
 
-    def compile(self, chip: str) -> None:
-        """The exporter runs make, which cannot take every path, so this works in the temporary folder."""
+    def _export(self, chip: str, with_units: bool) -> Path:
+        """Gives the folder of the .nb and its C program: a temporary one, as make cannot take every path."""
+        os.environ.update(dict.fromkeys(UNITS, "1" if with_units else "0"))
         folder = Path(tempfile.mkdtemp())
-        with tarfile.open(self._package / "vsi_sdk.tar.gz") as archive:
-            archive.extractall(folder, (item for item in archive if "/prebuilt-sdk/" in item.name))
-        self._sdk, self._case = folder / "vsi_sdk/prebuilt-sdk/x86_64_linux", folder / "case_nbg_unify"
         (folder / "target").write_text(chip)  # the package's way to name the chip
         self._nn.export_ovxlib(
             self._net(True),
@@ -121,33 +122,51 @@ class Acuity:
             viv_sdk=str(self._sdk),
             licence=str(folder / "target"),
         )
-        if not (self._case / "network_binary.nb").is_file():
+        if not (folder / "case_nbg_unify/network_binary.nb").is_file():
             raise RuntimeError("the exporter wrote no network_binary.nb")
-        shutil.copytree(self._case, "nbg_unify")
-        shutil.copyfile(self._case / "network_binary.nb", "model.nb")
+        return folder / "case_nbg_unify"
 
-    def simulate(self, chip: str, file: str, packed: bool) -> bool:
-        """Builds an exported program against the simulator and runs it in simulator/; false if it faults.
+    def compile(self, chip: str) -> None:
+        folder = Path(tempfile.mkdtemp())
+        with tarfile.open(self._package / "vsi_sdk.tar.gz") as archive:
+            archive.extractall(folder, (item for item in archive if "/prebuilt-sdk/" in item.name))
+        self._sdk = folder / "vsi_sdk/prebuilt-sdk/x86_64_linux"
+        shutil.copytree(self._export(chip, with_units=True), "nbg_unify")
+        shutil.copyfile("nbg_unify/network_binary.nb", "model.nb")
 
-        The `packed` one loads model.nb. The other holds the same network, and compiles it as it starts.
-        """
-        case = self._case if packed else self._case.with_name("case")
+    def compile_for_simulator(self, chip: str, file: str) -> None:
+        """Writes the network again, with weights that the simulator can read, and builds its program."""
+        case = self._export(chip, with_units=False)
+        shutil.copyfile(case / "network_binary.nb", file)
         environment = dict(ENVIRONMENT, VIVANTE_SDK_DIR=str(self._sdk))
         subprocess.run(
             ["make", "-f", "makefile.linux", "USE_IDE_LIB=1"], cwd=case, env=environment, check=True
         )
-        environment.update(LD_LIBRARY_PATH=str(self._sdk / "lib"), VSIMULATOR_CONFIG=chip)
-        network = "../model.nb" if packed else str(case / "model.export.data")
-        program = ["stdbuf", "-oL", str(case / "model"), network, file]
-        with subprocess.Popen(program, cwd="simulator", env=environment, stdout=subprocess.PIPE) as process:
+        self._program = case / "model"
+
+    def simulate(self, chip: str, network: str, file: str, folder: str, seconds: float) -> str | None:
+        """Runs a .nb on an input file, for its dumps in `folder`. Says why, if it does not get to its end.
+
+        With `seconds` of 0 it has no time limit of its own.
+        """
+        environment = dict(ENVIRONMENT, LD_LIBRARY_PATH=str(self._sdk / "lib"), VSIMULATOR_CONFIG=chip)
+        command = [
+            "timeout",
+            "--foreground",
+            str(seconds),
+            "stdbuf",
+            "-oL",
+            str(self._program),
+            network,
+            file,
+        ]
+        with subprocess.Popen(command, cwd=folder, env=environment, stdout=subprocess.PIPE) as process:
             for line in process.stdout or ():
                 print(line.decode(errors="replace"), end="")
                 if b"MMU exception" in line:  # after which it spins for ever
-                    process.kill()
-                    return False
-        if process.returncode:
-            raise RuntimeError(f"the simulator exited with {process.returncode}")
-        return True
+                    process.terminate()
+                    return "an MMU exception"
+        return f"exit status {process.returncode}" if process.returncode else None
 
 
 def _end_with_parent(parent: int) -> None:

@@ -1,0 +1,70 @@
+"""Holds what the vendor's simulator of the NPU computes against Acuity's own inference."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from pipeline.board.readers import Listing, Tensor
+from pipeline.board.reference import read_case
+from pipeline.errors import CheckFailed, quoted
+from pipeline.manifest import Check
+from pipeline.runtime import Session
+from pipeline.toolkits.acuitylite.compiled import alike
+from pipeline.toolkits.acuitylite.quantized import allowed, error_of
+from pipeline.toolkits.acuitylite.toolchain import SIMULATOR_NB, Toolchain
+
+LEVELS = 2  # the NPU's integer arithmetic rounds otherwise than Acuity's floats
+OTHER_NB = (
+    f"The simulator ran {SIMULATOR_NB}, not model.nb, whose weights it misreads: they are ordered for"
+    " dot-product units that the chip has and the simulator lacks. It is the same network, compiled without"
+    " them; keep it off a board"
+)
+
+
+@dataclass(frozen=True)
+class Simulated:
+    ran_nb: bool  # model.nb itself gave these dumps too
+    levels: float  # the largest difference from Acuity's own inference
+
+
+def check_on_simulator(toolchain: Toolchain, header: Listing) -> tuple[Check, Simulated]:
+    prepared = toolchain.prepared
+    case = read_case(prepared.folder, prepared.manifest)
+    encoding, stored = header.inputs[0].encoding or case.encoding, case.stored
+    if not alike(encoding, case.encoding):
+        stored = encoding.quantize(prepared.preprocessing.to_input(case.frame))
+    dumps, ran_nb = toolchain.simulate(stored.tobytes())
+    values = encoding.dequantize(stored)
+    exact = Session(toolchain.model)({toolchain.model.graph.input[0].name: values})
+    levels, drifted = 0.0, []
+    for tensor, (name, own) in zip(header.outputs, toolchain.run(values).items(), strict=True):
+        got = _dumped(dumps, tensor, name, own.size).reshape(own.shape)
+        step = tensor.scale or float(np.abs(own).max() or 1) / 255  # a float output is judged as 8 bits
+        apart = round(float(np.abs(got - own).max()) / step, 1)
+        levels = max(levels, apart)
+        if apart <= LEVELS:
+            continue
+        # One value rounded the other way turns many behind it, but takes none further from the float model.
+        error, expected = error_of(exact[name], got), error_of(exact[name], own)
+        if not error <= allowed(expected):
+            raise CheckFailed(
+                f"on the simulator, output {quoted(name)} is up to {apart:g} levels from Acuity's own"
+                f" inference, and off by {error:.1%} where that is off by {expected:.1%}. The fault lies in"
+                " compiling or in the NPU's arithmetic."
+            )
+        drifted.append((error, allowed(expected)))
+    if drifted:
+        says = f"it drifts {levels:g} levels from Acuity's inference, and stays as near to float"
+        check = Check(says, True, *max(drifted, key=lambda pair: pair[0] / pair[1]))
+    else:
+        check = Check("its outputs are Acuity's own inference, in levels", True, levels, LEVELS)
+    return check, Simulated(ran_nb, levels)
+
+
+def _dumped(dumps: Path, tensor: Tensor, name: str, size: int) -> np.ndarray:
+    files = list(dumps.glob(f"output{tensor.index}_*.dat"))
+    raw = np.fromfile(files[0], tensor.dtype) if files else np.empty(0)
+    if raw.size != size:
+        raise CheckFailed(f"the simulator wrote {raw.size} values of output {quoted(name)}, not {size}.")
+    return tensor.encoding.dequantize(raw) if tensor.encoding else raw.astype(np.float32)
