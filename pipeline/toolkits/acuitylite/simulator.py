@@ -16,9 +16,8 @@ from pipeline.toolkits.acuitylite.toolchain import SIMULATOR_NB, Toolchain
 
 LEVELS = 2  # the NPU's integer arithmetic rounds otherwise than Acuity's floats
 OTHER_NB = (
-    f"The simulator ran {SIMULATOR_NB}, not model.nb, whose weights it misreads: they are ordered for"
-    " dot-product units that the chip has and the simulator lacks. It is the same network, compiled without"
-    " them; keep it off a board"
+    f"the simulator ran {SIMULATOR_NB}, not model.nb, which uses dot-product units or tiling that the chip"
+    " has and the simulator lacks. It is the same network compiled without them; keep it off a board"
 )
 
 

@@ -18,14 +18,18 @@ import tempfile
 import threading
 import time
 import traceback
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 # Taken before the exporter sets variables of its own, under which the simulator computes nothing.
 ENVIRONMENT = dict(os.environ)
-# The compiler orders a Conv's weights for these dot-product units of the chip. The simulator has none of
-# them, and misreads such weights: it stops with an MMU exception, or computes wrong values in silence.
-UNITS = [f"VIV_VX_ENABLE_NN_{unit}" for unit in ("ZDP3", "ZDP6", "XYDP6", "XYDP9")]
+# What the compiler uses of the chip, and the simulator lacks: dot-product units, for which a Conv's weights
+# get another order, and tiling in SRAM. It stops with an MMU exception, or computes wrong values in silence.
+CHIP_ONLY = [
+    f"VIV_VX_ENABLE_{feature}"
+    for feature in ("NN_ZDP3", "NN_ZDP6", "NN_XYDP6", "NN_XYDP9", "SWTILING_PHASE1", "SWTILING_PHASE2")
+]
 
 
 def _saved(values: Any) -> str:
@@ -108,9 +112,11 @@ class Acuity:
 
         return [_saved(values) for values in self._nn.run_inference_session([np.load(file)])[1]]
 
-    def _export(self, chip: str, with_units: bool) -> Path:
+    def _export(self, chip: str, without: Sequence[str]) -> Path:
         """Gives the folder of the .nb and its C program: a temporary one, as make cannot take every path."""
-        os.environ.update(dict.fromkeys(UNITS, "1" if with_units else "0"))
+        for feature in CHIP_ONLY:
+            os.environ.pop(feature, None)
+        os.environ.update(dict.fromkeys(without, "0"))
         folder = Path(tempfile.mkdtemp())
         (folder / "target").write_text(chip)  # the package's way to name the chip
         self._nn.export_ovxlib(
@@ -131,12 +137,12 @@ class Acuity:
         with tarfile.open(self._package / "vsi_sdk.tar.gz") as archive:
             archive.extractall(folder, (item for item in archive if "/prebuilt-sdk/" in item.name))
         self._sdk = folder / "vsi_sdk/prebuilt-sdk/x86_64_linux"
-        shutil.copytree(self._export(chip, with_units=True), "nbg_unify")
+        shutil.copytree(self._export(chip, without=()), "nbg_unify")
         shutil.copyfile("nbg_unify/network_binary.nb", "model.nb")
 
     def compile_for_simulator(self, chip: str, file: str) -> None:
-        """Writes the network again, with weights that the simulator can read, and builds its program."""
-        case = self._export(chip, with_units=False)
+        """Writes the network again, in the form that the simulator can run, and builds its program."""
+        case = self._export(chip, without=CHIP_ONLY)
         shutil.copyfile(case / "network_binary.nb", file)
         environment = dict(ENVIRONMENT, VIVANTE_SDK_DIR=str(self._sdk))
         subprocess.run(
