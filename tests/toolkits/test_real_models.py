@@ -84,6 +84,12 @@ def test_onnx_1_6_takes_it(prepared, case):
     subprocess.run([needs("PREP_ONNX16_PYTHON"), "-c", check, prepared(case) / "model.onnx"], check=True)
 
 
+@pytest.mark.acuity
+def test_a_network_that_the_compiler_tiles_runs_on_the_simulator(prepared, prep, acuity, out):
+    done = prep("convert", shutil.copytree(prepared("yolov5n"), out), "--simulate")
+    assert done.status == 0, done.err
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("mode", ["graph", "toolkit", "host"])
 def test_nanodet_gets_its_training_preprocessing_from_every_toolkit(prepared, shared, toolkit, mode):
