@@ -56,8 +56,7 @@ def test_the_sample_compiles_and_runs_on_the_simulator(prep, out):
     run(ROOT / "configs/yolox_vim3.toml", out=out)
     result = runs_on_the_simulator(prep, out)
     assert result["accuracy"]["acuitylite"]["agreement"] > 0.9
-    if (levels := result["simulator"]["levels"]) > 2:
-        pytest.xfail(f"the aim is 2 levels; through the sample's 37 Convs the simulator drifts by {levels:g}")
+    assert result["simulator"]["levels"] <= 2
 
 
 @pytest.mark.parametrize("kernel", [1, 5])
@@ -110,7 +109,7 @@ def as_if_tuned(folder, tensors, int16=()):
 
 def test_hybrid_mode_keeps_the_ranges_and_the_ports(prep, folder):
     as_if_tuned(folder, {"x": [0, 255], "first": [0, 20], "inner": [0, 20]}, ["y"])
-    result = converted(prep, folder, "--hybrid")
+    result = converted(prep, folder, "--hybrid", "--simulate")
     assert {tensor["dtype"] for tensor in result["inputs"] + result["outputs"]} == {"uint8"}
     entries = yaml.safe_load((folder / "acuitylite/model.quantize").read_text())["quantize_parameters"]
     (converter,) = [entry for key, entry in entries.items() if "_pre_" in key]
