@@ -16,7 +16,7 @@ from scripts.sample.rounding import drift, second_half_rounded
 # Pictures, height, width, largest side, most shapes. The wide batch has much bare ground.
 BATCHES = ((10, 128, 128, 100, 8), (4, 224, 224, 170, 12), (2, 288, 416, 170, 14))
 SMALLEST_SIDE = 18
-STEADINESS = 2  # at twice this, it misses a quarter of the shapes
+STEADINESS = 2  # at 2.5 it misses 6% of the shapes, and at 4 a quarter
 SIDES_BY_STRIDE = {8: (0, 44), 16: (40, 96), 32: (88, np.inf)}
 
 
