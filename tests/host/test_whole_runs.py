@@ -56,9 +56,13 @@ def test_the_same_boxes_as_the_float_model_on_a_real_photo(task, shared, prep, o
 
 
 @pytest.mark.slow
-def test_the_samples_dumps_are_a_match_for_prep_board_compare(prep, objects, tmp_path):
-    out = tmp_path / "out"
-    assert prep("run", ROOT / "configs/yolox_vim3.toml", "--out", out).status == 0
+@pytest.mark.parametrize("tune", ["false", "true"])
+def test_the_samples_dumps_are_a_match_for_prep_board_compare(prep, objects, tmp_path, tune):
+    out, config = tmp_path / "out", tmp_path / "c.toml"
+    config.write_text((ROOT / "configs/yolox_vim3.toml").read_text() + f"tune = {tune}\n")
+    sample = ["--model", ROOT / "configs/sample/yolox_shapes.onnx", "--images", ROOT / "calibration/images"]
+    assert prep("run", config, *sample, "--out", out).status == 0
+    assert (out / "ranges.json").exists() == (tune == "true")
     manifest = read_manifest(out)
     stored = [port.encoding or "float16" for port in manifest.outputs]
     for language in ("c", "python"):
