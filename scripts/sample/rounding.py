@@ -1,7 +1,7 @@
 """Noise like that of 8-bit rounding, so that training can make the outputs steady against it.
 
-In an ordinary network, one value that rounds the other way moves the outputs by ten levels or more, and two
-correct NPUs differ by as much. The sample is there to try a toolchain with, so it should not.
+In an ordinary network, one value that rounds the other way can move the outputs by ten levels or more. The
+sample is there to try a toolchain with, so it should not.
 """
 
 from collections.abc import Iterator
