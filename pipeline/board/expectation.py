@@ -19,7 +19,7 @@ from onnx import numpy_helper
 from pipeline.board import readers
 from pipeline.board.names import attached_output
 from pipeline.board.pairing import pair
-from pipeline.board.reference import SIMULATION, Case, Network, lengths
+from pipeline.board.reference import SIMULATION, Case, Network, lengths, read_case
 from pipeline.encoding import Encoding
 from pipeline.errors import Refused, quoted
 from pipeline.manifest import Manifest
@@ -106,6 +106,29 @@ class Bench:
             largest = max(float(np.abs(error).max()) for error in (*errors, floats[place] - values))
             found.append(Allowance(typical, max(2 * margin * largest, 8 * typical), drift))
         return found
+
+
+@dataclass(frozen=True)
+class BoardCheck:
+    """What the host programs' `--check` needs to judge the outputs for input0.bin."""
+
+    # For each output: a level, the error that rounding explains, and its allowance's `typical` and `largest`.
+    allowances: tuple[tuple[float, float, float, float], ...]
+    is_blind: bool  # the allowances are so wide that the outputs for a blank input would pass
+
+
+def board_check(folder: Path, manifest: Manifest) -> BoardCheck:
+    case = read_case(folder, manifest)
+    bench = Bench(folder, manifest, case, None)
+    allowances = bench.allowances(case.stored, [output.values for output in bench.outputs])
+    rows = list(zip(bench.outputs, allowances, bench.run(np.zeros_like(case.stored)), strict=True))
+    return BoardCheck(
+        tuple(
+            (output.level, ROUNDING * output.level, allowed.typical, allowed.largest)
+            for output, allowed, _ in rows
+        ),
+        all(allowed.covers(blank - output.values, output.level) for output, allowed, blank in rows),
+    )
 
 
 def _twin(simulation: onnx.ModelProto, seed: int) -> onnx.ModelProto:

@@ -1,4 +1,4 @@
-"""Host code for the board: C for Amlogic's nnsdk in `board/c`, and Python for KSNN in `board/python`.
+"""Host code for the board: C in `board/c`, for nnsdk or OpenVX, and Python in `board/python`, for KSNN or OpenVX.
 
 The files under `c/` and `python/` are general and are copied as they are. Three more in each language are
 written for the model: `model` (its facts), `tail` (what the cut took off) and `task` (its form of output).
@@ -12,6 +12,9 @@ import jinja2
 import numpy as np
 import onnx
 
+from pipeline.board.expectation import board_check
+from pipeline.board.names import layer_names
+from pipeline.board.reference import INPUT
 from pipeline.errors import Refused
 from pipeline.graph.ports import shape_text, static
 from pipeline.host.literals import c_float, c_string
@@ -28,7 +31,7 @@ from pipeline.tasks.results import CONFIDENT
 
 _HERE = Path(__file__).parent
 _COPIED = ("c/*.[ch]", "c/Makefile", "python/*.py")
-_NNSDK_OUTPUTS = 32  # the length of the array in which it returns them
+_NNSDK_OUTPUTS = 16  # with more, it corrupts memory
 _PURPOSES = {
     "tail": "From the NPU's dequantized outputs to the model's outputs as they were before any cut.",
     "task": "From the tail's results to what the decoder reads.",
@@ -86,16 +89,28 @@ def write_host_code(folder: Path, manifest: Manifest) -> list[str]:
         "least_score": CONFIDENT,
         "boxes": boxes,
         "size": math.prod,
+        "layer_names": _layer_names(folder),
+        "check": board_check(folder, manifest) if (folder / INPUT).is_file() else None,
         **_input_facts(given),
     }
     _write(board / "c/model.c", _templates.get_template("model.c.j2").render(facts))
     _write(board / "python/model.py", _templates.get_template("model.py.j2").render(facts))
     if len(outputs) > _NNSDK_OUTPUTS:
         left_out["nnsdk"] = (
-            f"nnsdk returns at most {_NNSDK_OUTPUTS} outputs and the model has {len(outputs)}, so the C host code "
-            "cannot run it; name fewer tensors in outputs.cut"
+            f"nnsdk takes at most {_NNSDK_OUTPUTS} outputs and the model has {len(outputs)}; build the C host "
+            "code for OpenVX, with `make -C c NPU=openvx`"
         )
     return list(left_out.values())
+
+
+def _layer_names(folder: Path) -> dict[str, int]:
+    """Each name that a toolkit may give an output's layer, with that output. Tuning may have renamed its node."""
+    models = [
+        onnx.load(path) for name in ("model.onnx", "model.tuned.onnx") if (path := folder / name).is_file()
+    ]
+    return {
+        name: output for model in models for output, names in enumerate(layer_names(model)) for name in names
+    }
 
 
 def _input_facts(given: Preprocessing) -> dict[str, Any]:

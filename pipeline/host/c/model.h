@@ -29,6 +29,18 @@ typedef struct {
     int shape[MOST_AXES]; /* as in ONNX; the board lists the same axes in reverse */
 } tensor_shape;
 
+/* A name that a toolkit may give the layer of one of the outputs. */
+typedef struct {
+    const char *spelling;
+    int output;
+} layer_name;
+
+/* How far an output of a correct NPU may be from expected<i>.npy. Errors up to `rounding` do not count; of what
+ * is left, `typical` bounds the root mean square and `largest` each value. */
+typedef struct {
+    float level, rounding, typical, largest;
+} allowance;
+
 typedef struct {
     /* A picture is fitted to `frame`, the NPU's input. Where `network` differs, the NPU fits the frame to it.
      */
@@ -53,6 +65,10 @@ typedef struct {
     extent cells; /* of run_task's first part: boxes x 4, 1 x classes, or the map of labels */
     float least_score, nms_overlap;
     int most_candidates, most_detections;
+
+    const layer_name *layer_names; /* ends with a NULL spelling */
+    const allowance *allowances;   /* one for each output; NULL where there is no input0.bin */
+    int check_is_blind;            /* they are so wide that the outputs for a blank input would pass */
 } model_description;
 
 extern const model_description MODEL;

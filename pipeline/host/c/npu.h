@@ -6,13 +6,14 @@
 
 typedef struct npu npu;
 
-/* Loads a .nb and holds its sizes_of_dim against MODEL. Gives NULL on failure. */
+/* Loads a .nb and compares its sizes_of_dim with MODEL's. Gives NULL on failure. */
 npu *npu_open(const char *path);
 
 /* How the .nb wants its input stored. */
 encoding npu_input(const npu *self);
 
-/* Runs on the input tensor's exact bytes, and dequantizes each output into `outputs`. Gives 0 or -1. */
+/* Runs on the input tensor's exact bytes, and dequantizes each output into `outputs`, in the model's order.
+ * Gives 0 or -1. */
 int npu_run(npu *self, void *input, float *const *outputs);
 
 void npu_close(npu *self);

@@ -1,119 +1,138 @@
-/* The only file that calls Amlogic's nnsdk. It follows the vendor's documents and has not run on a board. */
-#include <math.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
+/* The back end for Amlogic's nnsdk, which `make` builds unless it is given NPU=openvx. */
+#include "npu.h"
+
+#ifndef WITH_OPENVX
 
 #include <nn_sdk.h>
 
-#include "files.h"
-#include "npu.h"
-#include "tensors.h"
+#include "nb.h"
+
+#define MOST_OUTPUTS 16 /* its header has room for 32, but every version corrupts memory from 17 on */
+#define FIRST_UNREADABLE_FORMAT 0x20000
+#define USE_OPENVX "build the OpenVX back end with `make NPU=openvx`"
 
 struct npu {
     void *context;
+    float *values; /* the input, as nnsdk takes it */
+    nb_order order;
     encoding stored[]; /* the input's, then each output's */
 };
 
-static int fail(const char *message)
+static int check_tensor(const info *tensor, const tensor_shape *wanted, encoding *stored)
 {
-    fprintf(stderr, "%s\n", message);
-    return -1;
+    nb_tensor listed = {.rank = tensor->dim_count,
+                        .type = tensor->data_format,
+                        .quantizer = tensor->quantization_format,
+                        .fraction_length = tensor->fixed_point_pos,
+                        .scale = tensor->TF_scale,
+                        .zero_point = tensor->TF_zeropoint};
+    const unsigned room = sizeof tensor->sizes_of_dim / sizeof tensor->sizes_of_dim[0];
+    unsigned axes = 0;
+    for (; axes < room && axes < NB_AXES; axes++)
+        listed.sizes[axes] = tensor->sizes_of_dim[axes];
+    return nb_check_tensor(&listed, axes, wanted, stored);
 }
 
-static int read_encoding(const info *tensor, encoding *stored)
+static int check_tensors(npu *self, const tensor_info *inputs, const tensor_info *outputs)
 {
-    *stored = (encoding){TYPE_FLOAT32, 1, 0};
-    switch (tensor->data_format) {
-    case NN_BUFFER_FORMAT_FP32: return 0;
-    case NN_BUFFER_FORMAT_FP16: stored->type = TYPE_FLOAT16; return 0;
-    case NN_BUFFER_FORMAT_UINT8: stored->type = TYPE_UINT8; break;
-    case NN_BUFFER_FORMAT_INT8: stored->type = TYPE_INT8; break;
-    case NN_BUFFER_FORMAT_INT16: stored->type = TYPE_INT16; break;
-    default: return fail("a tensor of the .nb has a data_format other than uint8, int8, int16 or float");
-    }
-    /* The fields of the scheme that is not in use hold junk. */
-    if (tensor->quantization_format == NN_BUFFER_QUANTIZE_TF_ASYMM)
-        *stored = (encoding){stored->type, tensor->TF_scale, tensor->TF_zeropoint};
-    else if (tensor->quantization_format == NN_BUFFER_QUANTIZE_DYNAMIC_FIXED_POINT)
-        stored->scale = ldexpf(1, -(int8_t)tensor->fixed_point_pos);
-    else if (tensor->quantization_format != NN_BUFFER_QUANTIZE_NONE)
-        return fail("a tensor of the .nb has an unknown quantization_format");
+    if (!inputs || !outputs || inputs->valid != 1 || outputs->valid != 1)
+        return nb_fail("nnsdk cannot list the tensors of this file; is it a .nb?");
+    if (nb_check_count("inputs", inputs->num, 1) || nb_check_count("outputs", outputs->num, MODEL.output_count) ||
+        check_tensor(inputs->info, &MODEL.input, self->stored))
+        return -1;
+    for (int i = 0; i < MODEL.output_count; i++)
+        if (check_tensor(&outputs->info[self->order.listed_as[i]], &MODEL.outputs[i], &self->stored[1 + i]))
+            return -1;
     return 0;
 }
 
-/* Checks the inputs or the outputs, reads their encodings, and frees `listed`. */
-static int read_tensors(tensor_info *listed, const char *side, const tensor_shape *wanted, int count,
-                        encoding *stored)
+static int check_file(npu *self, const nb_file *file)
 {
-    if (!listed)
-        return fail("nnsdk cannot list the tensors of this file; is it a .nb?");
-    int status = listed->valid == 1 ? 0 : fail("nnsdk cannot list the tensors of this file; is it a .nb?");
-    if (status == 0 && listed->num != (unsigned)count) {
-        fprintf(stderr, "the .nb has %u %s and should have %d; run `prep board dims` on it\n", listed->num,
-                side, count);
-        status = -1;
-    }
-    for (int i = 0; status == 0 && i < count; i++) {
-        const info *tensor = &listed->info[i];
-        const unsigned room = sizeof tensor->sizes_of_dim / sizeof tensor->sizes_of_dim[0];
-        if (check_sizes(&wanted[i], tensor->sizes_of_dim, tensor->dim_count, room) ||
-            read_encoding(tensor, &stored[i]))
-            status = -1;
-    }
-    aml_util_freeTensorInfo(listed);
+    if (file->version >= FIRST_UNREADABLE_FORMAT)
+        return nb_fail("nnsdk misreads the format of this .nb, which is acuitylite's; convert the model with "
+                       "Khadas's toolkit, or " USE_OPENVX);
+    if (nb_check_tables(file) || nb_find_order(file, &self->order))
+        return -1;
+    /* These two take the file's contents, not its path. */
+    tensor_info *inputs = aml_util_getInputTensorInfo(file->contents);
+    tensor_info *outputs = aml_util_getOutputTensorInfo(file->contents);
+    const int status = check_tensors(self, inputs, outputs);
+    if (inputs)
+        aml_util_freeTensorInfo(inputs);
+    if (outputs)
+        aml_util_freeTensorInfo(outputs);
     return status;
 }
 
 npu *npu_open(const char *path)
 {
-    size_t length;
-    char *contents = read_file(path, &length); /* the two aml_util calls take the contents, not the path */
-    npu *self = contents ? calloc(1, sizeof(npu) + sizeof(encoding) * (1 + MODEL.output_count)) : NULL;
-    if (self && (length < 4 || memcmp(contents, "VPMN", 4) != 0)) {
-        fprintf(stderr, "%s is not a .nb file\n", path);
-    } else if (self &&
-               !read_tensors(aml_util_getInputTensorInfo(contents), "inputs", &MODEL.input, 1,
-                             self->stored) &&
-               !read_tensors(aml_util_getOutputTensorInfo(contents), "outputs", MODEL.outputs,
-                             MODEL.output_count, self->stored + 1)) {
+    if (MODEL.output_count > MOST_OUTPUTS) {
+        fprintf(stderr, "nnsdk takes at most %d outputs and the model has %d; " USE_OPENVX "\n", MOST_OUTPUTS,
+                MODEL.output_count);
+        return NULL;
+    }
+    nb_file file = {0};
+    npu *self = calloc(1, sizeof(npu) + sizeof(encoding) * (1 + MODEL.output_count));
+    if (!self || !(self->values = malloc(sizeof(float) * MODEL.input.count))) {
+        nb_fail("out of memory");
+    } else if (nb_read(path, &file) == 0 && check_file(self, &file) == 0) {
         aml_config config = {
             .typeSize = sizeof config, .path = path, .modelType = ONNX, .nbgType = NN_NBG_FILE};
         if (!(self->context = aml_module_create(&config)))
-            fail("aml_module_create failed; is the .nb for this chip and driver, and is galcore loaded?");
+            nb_fail("aml_module_create failed; is the .nb for this chip and driver, and is galcore loaded?");
     }
-    free(contents);
+    free(file.contents);
     if (self && self->context)
         return self;
-    free(self);
+    npu_close(self);
     return NULL;
 }
 
 encoding npu_input(const npu *self) { return self->stored[0]; }
 
+/* BINARY_RAW_DATA would take the bytes as they are, but nnsdk 1.9.4 copies only the first 1,960 of them and
+ * reports success. So they go as floats: the stored levels, or the values of an input that is not quantized. */
+static int set_input(npu *self, const void *input)
+{
+    const value_type type = self->stored[0].type;
+    const int is_float = type == TYPE_FLOAT16 || type == TYPE_FLOAT32;
+    const encoding as_levels = {type == TYPE_INT8 ? TYPE_UINT8 : type, 1, 0}; /* it casts to an unsigned byte */
+    dequantize(input, MODEL.input.count, as_levels, self->values);
+    nn_input given = {.typeSize = sizeof given,
+                      .size = (int)(MODEL.input.count * sizeof(float)),
+                      .input = (unsigned char *)self->values,
+                      .input_type = is_float ? TENSOR_RAW_DATA : QTENSOR_RAW_DATA};
+    return aml_module_input_set(self->context, &given) == 0 ? 0 : nb_fail("aml_module_input_set failed");
+}
+
 int npu_run(npu *self, void *input, float *const *outputs)
 {
-    const int bytes = (int)(MODEL.input.count * value_bytes(self->stored[0].type));
-    nn_input given = {.typeSize = sizeof given, .size = bytes, .input = input, .input_type = BINARY_RAW_DATA};
-    if (aml_module_input_set(self->context, &given) != 0)
-        return fail("aml_module_input_set failed");
+    if (set_input(self, input) != 0)
+        return -1;
     aml_output_config_t config = {
         .typeSize = sizeof config, .mdType = CUSTOM_NETWORK, .format = AML_OUTDATA_RAW};
     const nn_output *got = aml_module_output_get(self->context, config);
     if (!got || got->num != (unsigned)MODEL.output_count)
-        return fail("aml_module_output_get failed");
+        return nb_fail("aml_module_output_get failed");
     for (int i = 0; i < MODEL.output_count; i++) {
+        const outBuf_t *output = &got->out[self->order.listed_as[i]];
         const encoding stored = self->stored[1 + i];
-        if (got->out[i].size != MODEL.outputs[i].count * value_bytes(stored.type))
-            return fail("an output's size in bytes does not fit its shape; run `prep board dims` on the .nb");
-        dequantize(got->out[i].buf, MODEL.outputs[i].count, stored, outputs[i]);
+        if (output->size != MODEL.outputs[i].count * value_bytes(stored.type))
+            return nb_fail("an output's size in bytes does not fit its shape; run `prep board dims` on the .nb");
+        dequantize(output->buf, MODEL.outputs[i].count, stored, outputs[i]);
     }
     return 0;
 }
 
 void npu_close(npu *self)
 {
-    if (self)
+    if (!self)
+        return;
+    if (self->context)
         aml_module_destroy(self->context);
+    free(self->order.listed_as);
+    free(self->values);
     free(self);
 }
+
+#endif

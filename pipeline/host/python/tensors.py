@@ -1,53 +1,58 @@
 """The NPU's tensors: their sizes, input0.bin, and dumps for `prep board compare`."""
 
 import os
-import struct
-import sys
 
 import model
 import numpy as np
 
-# The header of the .nb files that Khadas's toolkits write. It is undocumented, and was worked out from files.
-NB_VERSIONS = (0x1000B, 0x1000C, 0x1000E, 0x1000F)
-NB_COUNTS, NB_INPUT_TABLE = 84, 376
+import nb as nb_file
+
+
+def same_sizes(one: list, other: list) -> bool:
+    """The board may add axes of length 1 to a tensor's sizes_of_dim, or drop them."""
+    return [*one, *[1] * len(other)] == [*other, *[1] * len(one)]
 
 
 def check_sizes(wanted: tuple, sizes_of_dim: list) -> None:
-    """`wanted` is a name and an ONNX shape. The board lists it in reverse, and may add axes of length 1."""
+    """`wanted` is a name and an ONNX shape, which the board lists in reverse."""
     name, shape = wanted
-    if [*shape[::-1], *[1] * len(sizes_of_dim)] != [*sizes_of_dim, *[1] * len(shape)]:
+    if not same_sizes(shape[::-1], sizes_of_dim):
         should, has = (",".join(map(str, sizes)) for sizes in (shape[::-1], sizes_of_dim))
         raise ValueError(
             f'"{name}" should have sizes_of_dim:{should} and the .nb has {has}; run `prep board dims` on it'
         )
 
 
-def check_header(nb: str) -> None:
-    """Checks what KSNN does not report: the input's sizes and the number of outputs."""
-    with open(nb, "rb") as file:
-        contents = file.read()
-    try:
-        magic, version = struct.unpack_from("<4sI", contents)
-        if magic != b"VPMN":
-            raise ValueError(f"{nb} is not a .nb file")
-        if version not in NB_VERSIONS:
-            print(
-                f"{nb} has the unknown format {version:#x}, so its input's sizes are not checked",
-                file=sys.stderr,
-            )
-            return
-        counts = struct.unpack_from("<2I", contents, NB_COUNTS)
-        dim_count, *sizes = struct.unpack_from(
-            "<7I", contents, *struct.unpack_from("<I", contents, NB_INPUT_TABLE)
-        )
-    except struct.error:
-        raise ValueError(f"{nb} is not a .nb file, or is cut off") from None
-    for side, has, should in (("inputs", counts[0], 1), ("outputs", counts[1], len(model.OUTPUTS))):
-        if has != should:
+def check_header(nb: str) -> nb_file.Header:
+    """Compares the tensors that a .nb lists with the model's."""
+    header = nb_file.read(nb)
+    if header.inputs is None:
+        return header
+    for side, listed, should in (
+        ("inputs", header.inputs, 1),
+        ("outputs", header.outputs, len(model.OUTPUTS)),
+    ):
+        if len(listed) != should:
             raise ValueError(
-                f"the .nb has {has} {side} and should have {should}; run `prep board dims` on it"
+                f"the .nb has {len(listed)} {side} and should have {should}; run `prep board dims` on it"
             )
-    check_sizes(model.INPUT, sizes[:dim_count])
+    check_sizes(model.INPUT, header.inputs[0].sizes_of_dim)
+    for wanted, place in zip(model.OUTPUTS, header.listed_as):
+        check_sizes(wanted, header.outputs[place].sizes_of_dim)
+    if any(tensor.dtype in ("unknown", "uint16") for tensor in header.inputs + header.outputs):
+        raise ValueError("a tensor of the .nb has a data_format other than uint8, int8, int16 or float")
+    return header
+
+
+def quantize(tensor: np.ndarray, dtype: str, scale: float, zero_point: int) -> np.ndarray:
+    """The input tensor as the NPU stores it. The libraries read as many bytes as it should have."""
+    values = np.asarray(tensor, np.float32)
+    if values.size != np.prod(model.INPUT[1]):
+        raise ValueError(f"the input should have the shape {model.INPUT[1]}, not {values.shape}")
+    if np.dtype(dtype).kind != "f":
+        bounds = np.iinfo(dtype)
+        values = np.clip(np.rint(values / np.float32(scale)) + np.float32(zero_point), bounds.min, bounds.max)
+    return np.ascontiguousarray(values, dtype)
 
 
 def read_input(path: str) -> np.ndarray:

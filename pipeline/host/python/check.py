@@ -1,0 +1,38 @@
+"""`--check`: whether the NPU's outputs for input0.bin are those of prep's simulation."""
+
+import os
+
+import model
+import numpy as np
+
+
+def compare(input0: str, outputs: list) -> tuple:
+    """Compares each output with the expected<i>.npy beside `input0`. Gives a line for each, and how many differ.
+
+    Errors up to `rounding` do not count. Of what is left, `typical` bounds the root mean square and `largest`
+    each value.
+    """
+    lines, differing = [], 0
+    for index, (values, (name, shape), allowance) in enumerate(zip(outputs, model.OUTPUTS, model.ALLOWANCES)):
+        level, rounding, typical, largest = allowance
+        expected = _read_expected(os.path.join(os.path.dirname(input0), f"expected{index}.npy"), shape)
+        error = np.abs(values.astype(np.float64) - expected)
+        excess = np.maximum(error - rounding, 0)
+        matches = _rms(excess) <= typical and excess.max() <= largest
+        differing += not matches
+        lines.append(
+            f'output {index} "{name}" {"matches" if matches else "DIFFERS"}: '
+            f"off by {_rms(error) / level:.1f} levels RMS and {error.max() / level:.1f} at most"
+        )
+    return lines, differing
+
+
+def _read_expected(path: str, shape: tuple) -> np.ndarray:
+    try:
+        return np.load(path).reshape(shape)
+    except (ValueError, EOFError):
+        raise ValueError(f"{path} is cut off, or is another model's; copy the board folder again") from None
+
+
+def _rms(values: np.ndarray) -> float:
+    return float(np.sqrt(np.square(values).mean()))
