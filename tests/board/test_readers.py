@@ -227,7 +227,7 @@ def test_ovxlibs_listing_of_a_packed_network():
     line = "D [print_tensor:146]{}id[{:4}] vtl[0] const[0] shape[ {:17}] fmt[i8 ] qnt[DFP fl=  5]\n"
     tensors = [("in(0) : ", 2, "80, 48, 3, 1"), ("out(0): ", 1, "10, 1"), ("out(1): ", 0, "4, 6, 1")]
     tagged = "D [setup_node:441]Setup node id[0] uid[0] op[NBG]\n" + "".join(line.format(*t) for t in tensors)
-    assert said(tagged) == [("input", 0, (80, 48, 3, 1)), ("output", 0, (10, 1)), ("output", 1, (4, 6, 1))]
+    assert said(tagged) == [("input", 0, (80, 48, 3, 1)), ("output", 0, (4, 6, 1)), ("output", 1, (10, 1))]
     graph = "".join(line.format("", *tensor[1:]) for tensor in tensors)
     graph += "I [vsi_nn_PrintNode:159](             NBG)node[0] [in: 2 ], [out: 1, 0 ] [55d0c0a0]\n"
     assert [tensor.direction for tensor in parse(graph).tensors] == ["input", "output", "output"]

@@ -69,11 +69,12 @@ def parse(text: str) -> Listing:
         line if len(line) <= _LONGEST_LINE else "" for line in re.split(r"\r*\n|\r", _COLOUR.sub("", text))
     ]
     lower = [line.lower() for line in lines]
+    counts = {_side(said[1]): int(said[2]) for line in lower if (said := _COUNT.search(line))}
     printed = _printed(lower)
     sides = {tensor.direction for tensor in printed}
     tensors = printed + [
         tensor
-        for tensor in ovxlib.tensors(lines)
+        for tensor in ovxlib.tensors(lines, counts)
         if not printed or (tensor.direction and not sides & {tensor.direction, None})
     ]
     if not tensors:
@@ -82,7 +83,6 @@ def parse(text: str) -> Listing:
             "or ovxlib's (VSI_NN_LOG_LEVEL=4), a .nb, nbg_meta.json or Acuity's JSON"
         )
     tensors.sort(key=lambda tensor: (tensor.direction != "input", tensor.index or 0))
-    counts = {_side(said[1]): int(said[2]) for line in lower if (said := _COUNT.search(line))}
     return Listing("log", tuple(tensors), _chip(lower), counts=counts)
 
 

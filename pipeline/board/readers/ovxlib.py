@@ -1,7 +1,8 @@
 """The tensor lines that VeriSilicon's ovxlib prints with `VSI_NN_LOG_LEVEL=4`."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import get_args
 
 from pipeline.board.readers.listing import TYPE_NAMES, Direction, Tensor, Unreadable, fixed_point_scale
 
@@ -11,18 +12,22 @@ _TENSOR = re.compile(
     r"(?P<virtual>\d)\] *const\[(?P<constant>\d)\] *shape\[ *(?P<sizes>\d{1,10}(?:, *\d{1,10})*) *\]"
     r"(?: *is_scalar\[\d\])? *fmt\[(?P<type>[^]]*)\] *qnt\[(?P<numbers>[^]]*)\]"
 )
-_TAG = re.compile(r"\b(in|out)\((\d{1,4})\)")
+_TAG = re.compile(r"\b(in|out)\(\d{1,4}\)")
 _NODE = re.compile(r"node\[\d+\] *\[in:([\d, ]*)\], *\[out:([\d, ]*)\]")
 _OP = re.compile(r"\bop\[(\w+)\]")
 _AFFINE = re.compile(r"zp= *(-?\d{1,9}), *scale=(\d{1,20}\.\d+)")
 _FIXED_POINT = re.compile(r"fl= *(-?\d{1,9})")
 
 
-def tensors(lines: Sequence[str]) -> list[Tensor]:
-    """Those that are neither virtual nor constant: an output if a node writes it, else an input."""
+def tensors(lines: Sequence[str], counts: Mapping[Direction, int]) -> list[Tensor]:
+    """Those that are neither virtual nor constant: an output if a node writes it, else an input.
+
+    Their ids rise in the graph's order, which is the one that a program sees. The k of `out(k)` is the
+    packed node's own order, and may be any other. Fewer ids than the log's `counts` give no places.
+    """
     found: dict[int, re.Match[str]] = {}
     used: dict[str, set[int]] = {"in": set(), "out": set()}
-    places: dict[int, int] = {}  # known where one node, the packed network, has them all
+    packed: set[int] = set()  # places are known where one node, the packed network, has them all
     op = ""
     for number, line in enumerate(lines, 1):
         if setup := _OP.search(line):
@@ -44,11 +49,16 @@ def tensors(lines: Sequence[str]) -> list[Tensor]:
         if tag := _TAG.search(line):
             used[tag[1]].add(key)
             if op == "NBG":
-                places[key] = int(tag[2])
+                packed.add(key)
 
     def direction(key: int) -> Direction | None:
         return "output" if key in used["out"] else "input" if key in used["in"] else None
 
+    places: dict[int, int] = {}
+    for wanted in get_args(Direction):
+        keys = sorted(key for key in packed if direction(key) == wanted)
+        if len(keys) >= counts.get(wanted, 0):
+            places |= {key: place for place, key in enumerate(keys)}
     return [_tensor(direction(key), places.get(key), key, found[key]) for key in sorted(found)]
 
 
