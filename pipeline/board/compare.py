@@ -7,13 +7,18 @@ from pathlib import Path
 
 import numpy as np
 
+from pipeline.board import readers
 from pipeline.board.diagnosis import Cause, Diagnosis, diagnose
+from pipeline.board.dims import REORDERED_NB_FIX
 from pipeline.board.dumps import Dump, dump_files, labels, read_dump
 from pipeline.board.expectation import Bench, Expected, rms
 from pipeline.board.fitting import Fit
+from pipeline.board.names import layer_names
+from pipeline.board.pairing import pair_by_layer
 from pipeline.board.reference import Case, read_case
 from pipeline.errors import Refused, quoted
 from pipeline.manifest import read_manifest
+from pipeline.model_file import read_model
 
 _RUINED = 0.3  # an output's error against the float model, as a share of its values
 
@@ -62,7 +67,17 @@ def compare_dumps(folder: Path, paths: Sequence[Path], compiled: Path | None = N
         )
     if missing:
         notes.append(f"There is no dump for {', '.join(map(quoted, missing))}.")
+    if compiled:
+        notes += _reordered(folder, compiled, names)
     return Comparison(worst.cause, worst.summary, worst.fix, rows, tuple(notes))
+
+
+def _reordered(folder: Path, compiled: Path, names: Sequence[str]) -> Iterator[str]:
+    listing = readers.read(compiled)
+    places = pair_by_layer(listing.outputs, layer_names(read_model(folder / "model.onnx")))
+    moved = [f"{quoted(names[place])} is output {at}" for place, at in places.items() if place != at]
+    if moved and listing.kind == "nb":
+        yield f"The .nb has another order than the model: {', '.join(moved)}. {REORDERED_NB_FIX}"
 
 
 def _sets(dumps: list[Dump], count: int) -> list[list[Dump]]:

@@ -7,7 +7,8 @@ from typing import Literal
 
 import onnx
 
-from pipeline.board.pairing import pair
+from pipeline.board.names import Spellings, layer_names
+from pipeline.board.pairing import pair, pair_by_layer
 from pipeline.board.readers import Listing, Tensor
 from pipeline.board.readers.listing import Direction, Kind
 from pipeline.board.reference import lengths
@@ -26,6 +27,10 @@ Cause = Literal["match", "layout", "size", "chip", "count"]
 Verdict = Relation | Literal["missing", "extra", "reordered", "unlisted"]
 
 _STALE = "convert this model again, and copy the new .nb to the board"
+REORDERED_NB_FIX = (
+    "prep's own host programs handle this: they put the outputs into the model's order by their names. "
+    "Your own code must take them by these numbers."
+)
 # The first verdict of these that any tensor has gives the cause, the summary and the fix.
 _FAULTS: dict[Verdict, tuple[Cause, str, str]] = {
     "extra": ("count", "It has tensors that the model lacks.", f"It is of another model or cut: {_STALE}."),
@@ -93,7 +98,9 @@ def check_dims(out: Path, listing: Listing) -> Dims:
     model, manifest = _subject(out)
     tensors = _with_directions(manifest, listing.tensors)
     inputs = tuple(_rows("input", manifest.inputs, tensors, listing))
-    outputs = tuple(_rows("output", manifest.outputs, tensors, listing))
+    spellings = layer_names(model)
+    outputs = tuple(_rows("output", manifest.outputs, tensors, listing, spellings))
+    named = bool(pair_by_layer(listing.outputs, spellings))
     difference = first_difference(model, listing.layers)
     verdicts = {row.verdict for row in inputs + outputs} | ({"size"} if difference else set())
     fault = next((verdict for verdict in _FAULTS if verdict in verdicts), None)
@@ -110,9 +117,11 @@ def check_dims(out: Path, listing: Listing) -> Dims:
             fix = f"No node can change the input's size, so this is another model or size: {_STALE}."
         else:
             outputs = tuple(_with_suspects(model, row) for row in outputs)
+    if fault == "reordered" and named and listing.kind == "nb":
+        fix = REORDERED_NB_FIX
     if wrong_chip := _wrong_chip(manifest, listing):
         cause, (summary, fix) = "chip", wrong_chip
-    notes = tuple(_notes(manifest, listing, inputs, outputs))
+    notes = tuple(_notes(manifest, listing, inputs, outputs, named))
     return Dims(cause, summary, fix, listing.kind, listing.chip, inputs, outputs, difference, notes)
 
 
@@ -151,11 +160,15 @@ def _with_directions(manifest: Manifest, tensors: Sequence[Tensor]) -> list[Tens
 
 
 def _rows(
-    side: Direction, ports: Sequence[Port], tensors: Sequence[Tensor], listing: Listing
+    side: Direction,
+    ports: Sequence[Port],
+    tensors: Sequence[Tensor],
+    listing: Listing,
+    spellings: Spellings = (),
 ) -> Iterator[Row]:
     said = [tensor for tensor in tensors if tensor.direction == side]
     count = listing.counts.get(side)
-    places = pair(ports, said, count)
+    places = pair(ports, said, count, spellings)
     complete = len(ports) == (len(said) if count is None else count)
     for place, port in enumerate(ports):
         shape = lengths(port)
@@ -177,7 +190,9 @@ def _rows(
     paired = {said[at].shape for at in places.values()}
     for at, tensor in enumerate(said):
         if at not in places.values() and (tensor.index is not None or tensor.shape not in paired):
-            yield Row(tensor.name, None, None, tensor, "extra", f"the model has no such {side}")
+            yield Row(
+                tensor.layer or tensor.name, None, None, tensor, "extra", f"the model has no such {side}"
+            )
     if count is not None and count > max(len(ports), len(said)):
         yield Row(f"{side}s", None, None, None, "extra", f"it has {count} and the model {len(ports)}")
 
@@ -222,14 +237,14 @@ def _wrong_chip(manifest: Manifest, listing: Listing) -> tuple[str, str] | None:
 
 
 def _notes(
-    manifest: Manifest, listing: Listing, inputs: Sequence[Row], outputs: Sequence[Row]
+    manifest: Manifest, listing: Listing, inputs: Sequence[Row], outputs: Sequence[Row], named: bool
 ) -> Iterator[str]:
     if listing.chip is not None and manifest.target is None:
         yield f"It is for chip {_chip_name(listing.chip)}; check that this is your board."
     if unlisted := sum(row.verdict == "unlisted" for row in (*inputs, *outputs)):
         yield f"{unlisted} of the model's tensors could not be checked from this file; the .nb lists them all."
     listed = [row.shape for row in outputs if row.verdict == "match"]
-    if len(set(listed)) < len(listed) and listing.kind in ("log", "nb"):
+    if len(set(listed)) < len(listed) and listing.kind in ("log", "nb") and not named:
         yield "Some outputs have the same shape, so sizes cannot show their order; `prep board compare` can."
     for port, row in zip(manifest.inputs, inputs, strict=False):
         ours, theirs = port.encoding, row.said and row.said.encoding

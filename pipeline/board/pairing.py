@@ -4,19 +4,30 @@ from collections.abc import Sequence
 
 from scipy.optimize import linear_sum_assignment
 
-from pipeline.board.names import attached_output
+from pipeline.board.names import Spellings, attached_output, layer_output
 from pipeline.board.readers import Tensor
 from pipeline.board.reference import lengths
 from pipeline.board.shapes import judge, unlikeness
 from pipeline.manifest import Port
 
 
-def pair(ports: Sequence[Port], said: Sequence[Tensor], count: int | None) -> dict[int, int]:
+def pair_by_layer(said: Sequence[Tensor], spellings: Spellings) -> dict[int, int]:
+    """From the place of a model's output to one in `said`; empty unless each name is another output's."""
+    places = {layer_output(tensor.layer or tensor.name, spellings): at for at, tensor in enumerate(said)}
+    known = {place: at for place, at in places.items() if place is not None}
+    return known if len(known) == len(said) else {}
+
+
+def pair(
+    ports: Sequence[Port], said: Sequence[Tensor], count: int | None, spellings: Spellings = ()
+) -> dict[int, int]:
     """From a place in `ports` to one in `said`. `count` is how many tensors the file says there are.
 
     Names decide where the file keeps them. Numbers hold, unless some are missing or another order fits
     exactly: at half the input size, each head of a detector has the shape of the next.
     """
+    if by_layer := pair_by_layer(said, spellings):
+        return by_layer
     names = [port.name for port in ports]
     by_name = {attached_output(tensor.name, names): at for at, tensor in enumerate(said)}
     if None not in by_name and len(by_name) == len(said):

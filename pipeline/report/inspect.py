@@ -78,7 +78,13 @@ def print_listing(path: Path, listing: Listing) -> None:
     if listing.layers:
         facts.append(f"{len(listing.layers)} layers")
     console.say(f"{path.name}: {', '.join(facts)}\n", "bold")
-    console.table(("", "Name", "Shape", "sizes_of_dim", "Stored as"), map(_tensor_row, listing.tensors))
+    headers = ("", "Name", "Shape", "sizes_of_dim", "Stored as")
+    if any(tensor.layer for tensor in listing.tensors):
+        rows = ((*_tensor_row(tensor), tensor.layer or "") for tensor in listing.tensors)
+        console.table((*headers, "Layer, with its ONNX name"), rows)
+        console.say("An output's layer is attach_<operator>_<ONNX node>/out<k>_<uid>.", "dim")
+    else:
+        console.table(headers, map(_tensor_row, listing.tensors))
     console.say(f"\nTo hold it against a model:\n  {wording.command('prep board dims OUT', path)}")
 
 

@@ -1,5 +1,6 @@
 """Small output folders with a simulation, and boards that make mistakes."""
 
+import struct
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -103,6 +104,33 @@ def make_folder(
     (path / NAME).write_text(manifest.to_json())
     write_reference(path, manifest, frames[0])
     return Folder(path, manifest, frames[0])
+
+
+def khadas_nb(inputs, outputs, layers=None):
+    """The header of a Khadas .nb for these ports, and a trailer that gives the outputs these layers."""
+
+    def record(port):
+        sizes, encoding = (*port.sizes_of_dim, 1, 1, 1, 1, 1)[:6], port.encoding
+        numbers = 2, 0, 2, 0, encoding.scale, encoding.zero_point  # uint8, affine
+        return struct.pack("<10Iifi64s", len(port.shape), *sizes, *numbers, b"uid_5_out_0")
+
+    first, second = (b"".join(map(record, ports)) for ports in (inputs, outputs))
+    data = struct.pack("<4s2I72x2I284x", b"VPMN", 0x1000F, 0x88, len(inputs), len(outputs))
+    data += struct.pack("<4I", 392, len(first), 392 + len(first), len(second)) + first + second
+    if layers is None:
+        return data
+    count = len(layers)
+    names = "".join(f"{name},{at}:" for at, name in enumerate([*layers, "x_9"]))
+    wires = "".join(f"output,{at},{(at + 1) % count}:" for at in range(count))  # permuted, as in real files
+    return data + f"tensorname:{names}customer:input,0,{count}:{wires}".encode()
+
+
+def compiled_in_order(folder, order, spelling="attach_{op}_{name}/out0_{at}"):
+    """The folder's model as a .nb with its outputs in this order."""
+    ports = [folder.manifest.outputs[place] for place in order]
+    ops = {node.output[0]: node.op_type for node in onnx.load(folder.path / "model.onnx").graph.node}
+    layers = [spelling.format(op=ops[port.name], name=port.name, at=at) for at, port in enumerate(ports)]
+    return khadas_nb(folder.manifest.inputs, ports, layers)
 
 
 def dump(folder, outputs, suffix=".txt", names=None):

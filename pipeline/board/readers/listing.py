@@ -35,6 +35,7 @@ class Tensor:
     zero_point: int | None = None
     either_order: bool = False  # a print line of the user's own, which may have turned the axes round
     unfinished: bool = False  # the line stops straight after these sizes, so more may have followed
+    layer: str | None = None  # from a .nb's trailer: the toolkit's name for it, which holds the ONNX name
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "sizes_of_dim", self.shape and self.shape[::-1])

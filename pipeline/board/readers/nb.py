@@ -1,12 +1,20 @@
 """The tensor tables of a compiled network (`.nb`). The format is not documented; this is from real files.
 
 Everything is little-endian. Both layouts start with the magic, the format version and the chip id.
+Khadas's toolkit adds a trailer of text, which names the tensors:
+
+    tensorname:attach_Conv_a/out0_0,0:attach_Conv_b/out0_1,1:images_9,2:customer:input,0,2:output,0,1:output,1,0:
+
+`tensorname` numbers them in the graph's order, which is that of the tables. `output,k,j` wires the packed
+node's output k to tensor j; here it serves only to tell which tensors are outputs.
 """
 
 import math
+import re
 import struct
 import zlib
 from collections.abc import Iterator
+from dataclasses import replace
 
 from pipeline.board.readers.listing import (
     TYPE_CODES,
@@ -24,6 +32,8 @@ SECTIONED_VERSION = 0x20005  # acuitylite 6.57
 
 _FIXED_POINT, _AFFINE = 1, 2
 _NAME_BYTES = 64
+_TRAILER, _WIRING = b"tensorname:", "customer:"
+_WIRE = re.compile(r"(input|output),\d{1,4},(\d{1,4}):")
 _DAMAGED = "is cut off or damaged; copy or compile it again"
 
 
@@ -32,7 +42,7 @@ def parse(data: bytes) -> Listing:
         raise Unreadable('it does not start with "VPMN", so it is no compiled network; copy it again')
     version, chip = _words(data, 4, 2)
     if version in KHADAS_VERSIONS:
-        tensors = tuple(_khadas(data))
+        tensors = _with_layers(tuple(_khadas(data)), data)
     elif version == SECTIONED_VERSION:
         tensors = tuple(_sectioned(data))
     else:
@@ -58,6 +68,32 @@ def _khadas(data: bytes) -> Iterator[Tensor]:
         if size != count * record:
             raise Unreadable(f"its {side} table {_DAMAGED}")
         yield from _tensors(side, data[offset : offset + size], record, scale_at=44)
+
+
+def _with_layers(tensors: tuple[Tensor, ...], data: bytes) -> tuple[Tensor, ...]:
+    """The tensors, named by the trailer. One that is missing or does not fit the tables names none."""
+    if (start := data.rfind(_TRAILER)) < 0:
+        return tensors
+    listed, _, wiring = data[start + len(_TRAILER) :].decode(errors="replace").rpartition(_WIRING)
+    names = _layers(listed, len(tensors))
+    wires = sorted((side, int(number)) for side, number in _WIRE.findall(wiring))  # as the tables are
+    if [side for side, _ in wires] != [tensor.direction for tensor in tensors]:
+        return tensors
+    if sorted(number for _, number in wires) != list(range(len(names))):
+        return tensors
+    return tuple(replace(tensor, layer=names[at]) for tensor, (_, at) in zip(tensors, wires, strict=True))
+
+
+def _layers(listed: str, count: int) -> list[str]:
+    """From `<name>,0:<name>,1:`. A name may hold "," and ":", and ends in `_<uid>` unless it was cut short."""
+    names = []
+    for number in range(count):
+        found = re.match(rf"(.+?_\d{{1,9}}),{number}:", listed) or re.match(rf"(.+?),{number}:", listed)
+        if not found:
+            return []
+        names.append(found[1])
+        listed = listed[found.end() :]
+    return [] if listed else names
 
 
 def _sectioned(data: bytes) -> Iterator[Tensor]:
