@@ -25,12 +25,15 @@ _FEW = 100  # among fewer values, chance alone can halve an error
 # How many times off the board's own scales may be: for a match, and for a mistake that shows all the same.
 _NEAR, _FAR = 1.25, 4.0
 _FAINT = 8  # levels: a pattern no higher than this may drift away altogether
+# Either can leave the input all but empty, and the outputs then hardly show which it was.
+_LOOKALIKES = {"input-scale", "input-truncated"}
 
 _UNKNOWN_FIX = (
-    f"Feed {INPUT} as it is (nnsdk's BINARY_RAW_DATA), which rules out the preprocessing. Run `prep board "
-    "dims` on the .nb, to rule out an old or other one. Give raw dumps that .nb with --compiled. Then run "
-    "the toolkit's quantized inference on the same input: if that agrees with the board, the conversion is "
-    "at fault, and if not, the driver."
+    f"Run one of prep's host programs with --check, which feeds {INPUT} and so rules out your own code. "
+    "KSNN 1.4's nn_inference steps through the rows by the wrong side, which scrambles a non-square or NHWC "
+    "input, and it has room for only 8 outputs. Run `prep board dims` on the .nb, to rule out an old or "
+    "other one. Give raw dumps that .nb with --compiled. Then run the toolkit's quantized inference on the "
+    "same input: if that agrees with the board, the conversion is at fault, and if not, the driver."
 )
 _CONSTANT_FIX = (
     "Check the result of every call, that the input is set before the run, and that each output is copied "
@@ -112,7 +115,8 @@ def diagnose(bench: Bench, case: Case, dumps: Sequence[Dump], labels: Sequence[i
             continue  # other scales do as well as this mistake
         found = _tell(question, story, "within this network's drift")
         if found.cause != "match":
-            return found
+            other = _lookalike(story, stories(leeway))
+            return _or_else(found, other) if other else found
         if leeway != _FAR:
             return replace(found, notes=_blind_spots(stories(leeway)))
 
@@ -120,12 +124,32 @@ def diagnose(bench: Bench, case: Case, dumps: Sequence[Dump], labels: Sequence[i
     nearest = min(range(len(candidates)), key=lambda at: stories(None)[at].distance)
     notes = []
     if nearest and not constant and holds(nearest, None):
-        notes.append(f"This would fit, but not clearly: {wrong[nearest - 1].finding}")
+        close = wrong[nearest - 1], _lookalike(stories(None)[nearest], stories(None))
+        notes += [f"{m.cause} would fit, but not clearly: {m.finding} If so: {m.fix}" for m in close if m]
     if scales_in_doubt and not constant and holds(0, _FAR):
         notes.append(
             "The dumps would fit if the board's scales were far from the simulation's: try --compiled."
         )
     return replace(found, notes=tuple(notes))
+
+
+def _look_alike(one: Mistake | None, other: Mistake | None) -> bool:
+    return {mistake and mistake.cause for mistake in (one, other)} == _LOOKALIKES
+
+
+def _lookalike(best: _Story, stories: Sequence[_Story]) -> Mistake | None:
+    """The nearest mistake of the cause that looks alike, unless the dumps are clearly nearer to `best`."""
+    rivals = [story for story in stories if _look_alike(story.mistake, best.mistake)]
+    rival = min(rivals, key=lambda story: story.distance, default=None)
+    return rival.mistake if rival and best.distance >= CLEARLY * rival.distance else None
+
+
+def _or_else(found: Diagnosis, other: Mistake) -> Diagnosis:
+    return replace(
+        found,
+        summary=f"{found.summary} These dumps cannot tell that from {other.cause}: {other.finding}",
+        fix=f"{found.fix} If it is {other.cause}: {other.fix}",
+    )
 
 
 def _blind_spots(stories: Sequence[_Story]) -> tuple[str, ...]:
@@ -152,7 +176,8 @@ def _winner(question: Question, stories: Sequence[_Story], allowances: Sequence[
         return None
     winner = stories[best]
     if winner.mistake:
-        rivals = [s.distance for s in stories if s.mistake and s.mistake.cause != winner.mistake.cause]
+        others = [s for s in stories if s.mistake and s.mistake.cause != winner.mistake.cause]
+        rivals = [s.distance for s in others if not _look_alike(s.mistake, winner.mistake)]
         if winner.distance >= _NOTICEABLY * min(rivals, default=math.inf):
             return None
     # The dumps must be nearer to it than it is to the outputs for other inputs, or any picture would do.

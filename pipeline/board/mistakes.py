@@ -9,9 +9,10 @@ import numpy as np
 from pipeline.board.reference import Case
 from pipeline.preprocessing import from_images, to_images
 
-InputCause = Literal["channels-swapped", "interleaved-input", "input-scale"]
+InputCause = Literal["channels-swapped", "interleaved-input", "input-scale", "input-truncated"]
 
 _IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+_NNSDK_BYTES = 1960  # all that nnsdk 1.9.4 copies of a BINARY_RAW_DATA input
 
 
 @dataclass(frozen=True)
@@ -23,10 +24,17 @@ class Mistake:
 
 
 def mistakes(case: Case) -> list[Mistake]:
-    """Each that changes the bytes. Of two that give the same bytes, the likelier one stays."""
+    """Each that changes the bytes. Of two that give the same bytes, the likelier one stays.
+
+    A cut stays beside a wrong scale that leaves the input as empty, since neither is the likelier.
+    """
+    return _distinct(case, *_swaps(case), *_layouts(case), *_scales(case)) + _distinct(case, *_cuts(case))
+
+
+def _distinct(case: Case, *candidates: Mistake) -> list[Mistake]:
     seen = {case.stored.tobytes()}
     distinct = []
-    for mistake in (*_swaps(case), *_layouts(case), *_scales(case)):
+    for mistake in candidates:
         if (data := mistake.stored.tobytes()) not in seen:
             seen.add(data)
             distinct.append(mistake)
@@ -39,7 +47,7 @@ def _swaps(case: Case) -> Iterator[Mistake]:
     if wanted == "GRAY":
         return
     finding = f"The input had its channels as {wanted[::-1]}, and the model takes {wanted}."
-    fix = f"Hand over {wanted}. OpenCV reads BGR; check KSNN's `reorder` and nnsdk's `modelType` too."
+    fix = f"Hand over {wanted}. OpenCV reads BGR, and KSNN 1.4's `reorder` swaps nothing; check nnsdk's `modelType`."
     early = case.encoding.quantize(preprocessing.to_input(case.frame[..., ::-1]))
     yield Mistake("channels-swapped", finding, fix, early)
     late = np.flip(case.stored, preprocessing.layout.index("c"))  # after each channel's own mean was taken
@@ -117,6 +125,43 @@ def _scales(case: Case) -> Iterator[Mistake]:
     fix = _right_scale(case)
     for finding, data in stored.items():
         yield Mistake("input-scale", f"The input {finding}.", fix, data)
+
+
+def _cuts(case: Case) -> Iterator[Mistake]:
+    """The start of the input arrives, and the rest is zero bytes."""
+    stored = case.stored
+    plane = stored.size // case.preprocessing.input_channels
+    quarter = stored.size // 4 * stored.itemsize
+    counted = "as when a length counts elements and not bytes"
+    lengths = [
+        (_NNSDK_BYTES, "as with BINARY_RAW_DATA in nnsdk 1.9.4"),
+        (stored.size, counted),
+        (plane * stored.itemsize, "as when a length is that of one plane, height x width"),
+        (plane, f"{counted}, and those of one plane only"),
+        (quarter, f"{counted} of float32"),
+    ]
+    fix = (
+        f"Hand over all {stored.size:,} values, and check each length that you copy by. Do not use nnsdk's "
+        f"BINARY_RAW_DATA, which in 1.9.4 keeps {_NNSDK_BYTES:,} bytes and reports success. Use "
+        "QTENSOR_RAW_DATA with the levels as float32, prep's own host code, or `make -C c NPU=openvx`, which "
+        "does without nnsdk."
+    )
+
+    def cut(length: int, rest: int = 0) -> np.ndarray:
+        data = stored.copy()
+        data.reshape(-1)[length // stored.itemsize :] = rest
+        return data
+
+    def finding(length: int, why: str) -> str:
+        return f"The input was cut short after {length:,} of its {stored.nbytes:,} bytes, {why}."
+
+    for length, why in lengths:
+        yield Mistake("input-truncated", finding(length, why), fix, cut(length))
+    # Zeros in a buffer of real values become the zero point.
+    real = cut(quarter, case.encoding.zero_point)
+    yield Mistake("input-truncated", finding(*lengths[-1]), fix, real)
+    empty = "The input was all zero bytes, or nearly: never set, or cut short as by nnsdk 1.9.4."
+    yield Mistake("input-truncated", empty, fix, cut(0))
 
 
 def _right_scale(case: Case) -> str:

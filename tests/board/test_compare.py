@@ -114,6 +114,42 @@ def test_input_scale(folder, tmp_path, factor):
     assert for_input(folder, tmp_path, folder.input * factor) == "input-scale"
 
 
+def cut_short(folder, length):
+    """The input of which only `length` bytes arrive."""
+    encoding = folder.manifest.inputs[0].encoding
+    data = encoding.quantize(folder.input).tobytes()
+    return encoding.dequantize(np.frombuffer(data[:length].ljust(len(data), b"\0"), encoding.dtype))
+
+
+@pytest.mark.parametrize("layout", ["nchw", "nhwc"])
+@pytest.mark.parametrize("dtype", ["uint8", "int8", "int16"])
+def test_an_input_cut_short(tmp_path, layout, dtype):
+    folder = make_folder(tmp_path, 36, 48, apply="host", layout=layout, dtype=dtype)
+    values, width = folder.input.size, np.dtype(dtype).itemsize
+    for length in {1960, values, values // 3, values // 3 * width, values // 4 * width} - {values * width}:
+        outputs = rounded_otherwise(folder, folder.run(cut_short(folder, length)))
+        result = compare_dumps(folder.path, dump(tmp_path, outputs))
+        assert result.cause == "input-truncated"
+        assert f"after {length:,} of" in result.summary
+        assert "cannot tell" not in result.summary
+        assert all(way in result.fix for way in ("QTENSOR_RAW_DATA", "host code", "NPU=openvx"))
+
+
+def test_a_float_input_copied_by_its_count_of_elements(folder, tmp_path):
+    tensor = folder.input.flatten()
+    tensor[tensor.size // 4 :] = 0
+    assert for_input(folder, tmp_path, tensor) == "input-truncated"
+
+
+def test_a_cut_and_a_wrong_scale_that_leave_the_same_input_are_both_named(folders, tmp_path):
+    folder = folders("host-nhwc-int8")
+    result = compare_dumps(folder.path, dump(tmp_path, folder.run(cut_short(folder, 0))))
+    assert result.cause == "input-scale"
+    assert "cannot tell that from input-truncated" in result.summary
+    assert "Compute x" in result.fix
+    assert "QTENSOR_RAW_DATA" in result.fix
+
+
 def test_pixels_copied_into_an_input_that_the_host_must_normalise(folders, tmp_path):
     folder = folders("host-nhwc-int8")
     tensor = folder.manifest.inputs[0].encoding.dequantize(folder.frame.view(np.int8))
@@ -223,6 +259,7 @@ def test_what_no_usual_mistake_reproduces_is_unknown(folder, tmp_path, spoil):
     result = compare_dumps(folder.path, dump(tmp_path, spoil(folder)))
     assert result.cause == "unknown"
     assert "input0.bin" in result.fix
+    assert "BINARY_RAW_DATA" not in result.fix
 
 
 def with_other_scales(folder, factor):
