@@ -17,7 +17,7 @@ import onnx
 from onnx import numpy_helper
 
 from pipeline.board import readers
-from pipeline.board.names import attached_output
+from pipeline.board.names import attached_output, layer_names
 from pipeline.board.pairing import pair
 from pipeline.board.reference import SIMULATION, Case, Network, lengths, read_case
 from pipeline.encoding import Encoding
@@ -157,7 +157,8 @@ def _toolkit_encodings(folder: Path, manifest: Manifest, compiled: Path | None) 
         names = [port.name for port in manifest.outputs]
         places = {_place(tensor.name, names): tensor for tensor in listing.outputs}
     else:
-        paired = pair(manifest.outputs, listing.outputs, listing.counts.get("output"))
+        spellings = layer_names(read_model(folder / "model.onnx"))
+        paired = pair(manifest.outputs, listing.outputs, listing.counts.get("output"), spellings)
         places = {place: listing.outputs[at] for place, at in paired.items()}
     return {place: tensor.encoding for place, tensor in places.items() if tensor.encoding}
 

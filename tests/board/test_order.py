@@ -138,3 +138,10 @@ def test_ids_give_no_order_when_some_are_not_in_the_log(heads):
 def test_the_real_librarys_log_of_a_permuted_node(shared):
     listing = read(shared / "cases/board/ovxlib_permuted.log")
     assert [(tensor.index, tensor.shape[1]) for tensor in listing.outputs] == list(enumerate([4, 1, 3] * 3))
+
+
+def test_compare_takes_each_outputs_scale_by_its_name(heads, tmp_path):
+    compiled = tmp_path / "m.nb"
+    compiled.write_bytes(compiled_in_order(heads, [1, 0, 2]))
+    files = dump(tmp_path, heads.stored(heads.run()), ".dat")
+    assert compare_dumps(heads.path, files, compiled).cause == "match"
