@@ -63,6 +63,32 @@ def _false_bias(site: Site) -> bool:
     return False
 
 
+def _needed_elsewhere(*inner: ir.Node) -> bool:
+    """Whether the model needs a tensor from inside a chain, which the fused layer does not give."""
+    return any(len(node.outputs[0].uses()) > 1 or node.outputs[0].is_graph_output() for node in inner)
+
+
+def _false_dense(site: Site) -> bool:
+    """The fused layer drops a Reshape in front of it, and takes the first axis of its input for the rows."""
+    if (
+        not (chain := _behind(site.node, "MatMul"))
+        or not _constants(*chain)
+        or site.rank(chain[0].outputs[0]) != 2
+    ):
+        return False
+    reshapes = _behind(chain[0], "Reshape")
+    if _needed_elsewhere(*chain, *reshapes):
+        return True
+    return any(site.at(node).shape()[:1] != site.shape(node.outputs[0])[:1] for node in reshapes)
+
+
+def _lost_tensor(add: ir.Node) -> bool:
+    if (chain := _behind(add, "ConvTranspose")) and len([v for v in chain[0].inputs if v]) == 2:
+        return _needed_elsewhere(*chain)
+    chain = _ahead(add, "Clip", "Mul", "Div")
+    return bool(chain) and _needed_elsewhere(add, *chain[:2])
+
+
 def _lost_shift(add: ir.Node) -> bool:
     return bool(_behind(add, "Mul")) and any(map(merges_wrongly, add.outputs[0].consumers()))
 
@@ -113,14 +139,28 @@ def _false_rms_norm(site: Site) -> bool:
     return _reduced(site, chain[0]) != [site.rank(chain[0].inputs[0]) - 1]
 
 
-def _div_as_mul(site: Site) -> Replacement:
+def _false_softmax(site: Site) -> bool:
     """A softmax written out, but less the maximum over other axes than those of its sum."""
     if not (chain := _behind(site.node, "Exp", "Sub")):
-        return None
+        return False
     total, peak = (value and value.producer() for value in (site.input(1), chain[1].inputs[1]))
     if not (total and peak and (total.op_type, peak.op_type) == ("ReduceSum", "ReduceMax")):
-        return None
-    if _reduced(site, total) == _reduced(site, peak):
+        return False
+    return _reduced(site, total) != _reduced(site, peak)
+
+
+def _lost_norm(site: Site) -> bool:
+    norm = site.required(1).producer()
+    return (
+        norm is not None
+        and norm.op_type == "ReduceL2"
+        and norm.inputs[0] is site.x
+        and _needed_elsewhere(norm)
+    )
+
+
+def _div_as_mul(site: Site) -> Replacement:
+    if not (_false_softmax(site) or _lost_norm(site)):
         return None
     return site.op("Mul", site.x, site.op("Reciprocal", site.input(1)))
 
@@ -135,6 +175,8 @@ def _add_as_sub(site: Site) -> Replacement:
         or _false_hard_swish(add)
         or _false_gelu(add)
         or _false_mish(add)
+        or _false_dense(site)
+        or _lost_tensor(add)
         or _lost_shift(add)
         or _false_layer_norm(site)
         or _false_rms_norm(site)
@@ -153,7 +195,7 @@ RULES = (
     Rule(
         "Div",
         _div_as_mul,
-        "becomes Reciprocal and Mul, in a chain that only looks like a softmax",
-        "acuitylite 6.57.1 takes the chain for one",
+        "becomes Reciprocal and Mul, in a chain that only looks like a fused layer",
+        "acuitylite 6.57.1 takes the chain for a softmax, or both importers lose a norm that is needed too",
     ),
 )

@@ -11,8 +11,9 @@ import onnx_ir as ir
 from pipeline.graph.edit import Draft, attribute, constant_of
 from pipeline.target import OPSET
 
-# "observed": seen by running acuitylite 6.57.1, 6.6.0 or onnx 1.6.0. "documented": only read.
-Evidence = Literal["observed", "documented"]
+# "observed": seen by running acuitylite 6.57.1, 6.6.0 or onnx 1.6.0.
+# "read": in the rule file of Khadas's importer, which was not run. "documented": in any other source.
+Evidence = Literal["observed", "read", "documented"]
 # What a new node may read: a tensor, nothing, or a constant. Python floats become float32, integers int64.
 Operand = ir.Value | np.ndarray | np.generic | float | Sequence[float] | None
 # The values that take the place of a node's outputs; None where the rule does not apply.

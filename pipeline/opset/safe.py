@@ -8,7 +8,7 @@ import numpy as np
 from pipeline.graph.edit import constant_of
 from pipeline.opset.down import REDUCTIONS
 from pipeline.opset.lookalikes import by_channel
-from pipeline.opset.rule import NoForm, Operand, Replacement, Rule, Site
+from pipeline.opset.rule import Operand, Replacement, Rule, Site
 
 
 def _softmax_flattened(site: Site) -> Replacement:
@@ -63,15 +63,8 @@ def _kept_axis(site: Site) -> Replacement:
     return site.op("Unsqueeze", site.again(site.x, axis=axis, keepdims=0)[0], axes=[axis])
 
 
-def _last_axis_top_k(site: Site) -> Replacement:
-    last, axis, largest = site.rank() - 1, site.attribute("axis"), site.attribute("largest", 1)
-    if axis in (-1, last) and largest:
-        return None
-    if not largest:
-        raise NoForm("asks for the smallest values, and the importer gives the largest")
-    axis = last if axis is None else axis % site.rank()
-    parts = site.again(site.swap(site.x, axis, last), site.input(1), axis=last)
-    return [site.swap(part, axis, last) for part in parts]
+def _norm_axes(site: Site) -> Replacement:
+    return None if site.attribute("axes") else site.again(site.x, axes=list(range(site.rank())))
 
 
 def _block_order(site: Site) -> Replacement:
@@ -126,7 +119,7 @@ def _mean_variance(site: Site) -> Replacement:
 
 
 _OLD_FAILS = "acuitylite 6.6.0 fails on it"
-_TWO_INPUTS = "Add Sub Div Pow MatMul BatchNormalization InstanceNormalization"
+_TWO_INPUTS = "Add Sub Div Pow MatMul BatchNormalization InstanceNormalization Clip"
 
 RULES = (
     Rule(
@@ -137,6 +130,13 @@ RULES = (
     ),
     Rule("Mul", _square, "of a tensor with itself becomes Pow", "it failed on a 5.x toolkit", "documented"),
     Rule(_TWO_INPUTS, _own_inputs, "gets a copy of a tensor that it reads twice", "the importers fail on it"),
+    Rule(
+        "Slice",
+        _own_inputs,
+        "gets a copy of a tensor that it reads twice",
+        "the rules of Khadas's importer match a different constant for each input",
+        "read",
+    ),
     Rule(
         "Split",
         _loose_parts,
@@ -153,10 +153,10 @@ RULES = (
         "ArgMax ArgMin", _kept_axis, "with keepdims is followed by Unsqueeze", "the importers drop the axis"
     ),
     Rule(
-        "TopK",
-        _last_axis_top_k,
-        "works on the last axis, and says so",
-        "acuitylite 6.6.0 takes the last axis whatever it says, and fails if it says none",
+        "ReduceL2",
+        _norm_axes,
+        "gets its default axes spelled out",
+        "the importers fail without them in front of a Div",
     ),
     Rule(
         "DepthToSpace", _block_order, "gets its default mode spelled out", "acuitylite 6.6.0 fails without it"

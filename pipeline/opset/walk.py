@@ -11,7 +11,20 @@ import onnx_ir as ir
 
 from pipeline.graph.edit import Draft
 from pipeline.graph.ports import opset_of
-from pipeline.opset import batch_norm, convs, down, entry, expand, lookalikes, pads, pools, resize, safe, up
+from pipeline.opset import (
+    batch_norm,
+    convs,
+    down,
+    entry,
+    expand,
+    khadas,
+    lookalikes,
+    pads,
+    pools,
+    resize,
+    safe,
+    up,
+)
 from pipeline.opset.rule import Evidence, NoForm, NotFixed, Rule, Site, infer
 from pipeline.opset.support import require_supported
 from pipeline.opset.validity import require_valid
@@ -24,6 +37,7 @@ SAFE_RULES = (
     *pools.RULES,
     *pads.RULES,
     *resize.RULES,
+    *khadas.RULES,
     *safe.RULES,
     *lookalikes.RULES,
     *entry.RULES,

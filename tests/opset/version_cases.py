@@ -17,7 +17,7 @@ UP = [
     case("clip-10-one-side", "old-clip", "y = Clip<max=0.5>(x)", opset=10),
     case("pad-10", "old-pad pad-by-blocks", "y = Pad<pads=[0,0,1,2,0,0,3,0]>(x)", opset=10),
     case("pad-10-value", "old-pad pad-by-blocks", "y = Pad<pads=[0,0,1,2,0,0,3,0], value=0.5>(x)", opset=10),
-    case("top-k-9", "last-axis-top-k old-top-k", "y, i = TopK<k=3>(x)", opset=9),
+    case("top-k-9", "top-one old-top-k", "y, i = TopK<k=1>(x)", opset=9),
     case(
         "batch-norm-7",
         "old-batch-norm",
