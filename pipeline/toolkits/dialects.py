@@ -12,7 +12,7 @@ Flags = dict[str, str | int | None]  # None marks a switch
 _LEGACY_TYPES = {"uint8": "u8", "int8": "i8", "int16": "i16"}
 
 
-def legacy(conversion: Conversion) -> dict[str, str]:
+def legacy(conversion: Conversion, dataset: str) -> dict[str, str]:
     preprocessing: Flags = {
         "--channel-mean-value": conversion.mean_string(conversion.divisor),  # this dialect divides
         "--reorder-channel": "2 1 0" if conversion.reverse else "0 1 2",
@@ -27,7 +27,7 @@ def legacy(conversion: Conversion) -> dict[str, str]:
             "--action": "quantization",
             "--dtype": "float32",
             "--source": "text",
-            "--source-file": f"../{DATASET}",
+            "--source-file": f"../{dataset}",
             **preprocessing,
             "--model-input": "model.json",
             "--model-data": "model.data",

@@ -4,10 +4,12 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import onnx
 
 from pipeline import images, progress
 from pipeline.manifest import Manifest
+from pipeline.preprocessing import to_images
 from pipeline.toolkits import dialects
 from pipeline.toolkits.conversion import DATASET, NODES, Conversion, describe
 from pipeline.toolkits.nodes import node_list
@@ -31,7 +33,10 @@ def write_scripts(folder: Path, manifest: Manifest) -> list[str]:
         warnings.append(_NO_LAYOUT_FLAG)
         folders["legacy"] = folders["ksnn"] = dialects.refusing(_NO_LAYOUT_FLAG)
     else:
-        folders["legacy"] = dialects.legacy(conversion)
+        arrays = conversion.files[0].endswith(".npy")
+        folders["legacy"] = dialects.legacy(
+            conversion, _write_unbatched(folder, conversion) if arrays else DATASET
+        )
         in_order = _write_reversed(folder, conversion) if conversion.reverse else DATASET
         folders["ksnn"] = dialects.ksnn(conversion, in_order)
     for name, files in folders.items():
@@ -50,9 +55,23 @@ def _write_range_tool(folder: Path, conversion: Conversion) -> None:
 
 def _write_reversed(folder: Path, conversion: Conversion) -> str:
     """Copies of the pictures that decode to BGR, for the toolkit that cannot be told to reverse them."""
-    source, copies = (folder / DATASET).parent, (folder / "ksnn" / DATASET).parent
-    copies.mkdir(parents=True, exist_ok=True)
+    source, copies = _copy_list(folder, "ksnn")
     for name in progress.track(conversion.files, "Writing BGR pictures for KSNN"):
         (copies / name).write_bytes(images.encode(images.read_picture(source / name)[..., ::-1]))
-    shutil.copyfile(folder / DATASET, folder / "ksnn" / DATASET)
     return f"ksnn/{DATASET}"
+
+
+def _write_unbatched(folder: Path, conversion: Conversion) -> str:
+    """Copies of the arrays as height x width x channels, which the vendor's own script makes for any layout."""
+    source, copies = _copy_list(folder, "legacy")
+    for name in progress.track(conversion.files, "Writing arrays for the legacy toolkit"):
+        np.save(copies / name, np.ascontiguousarray(to_images(np.load(source / name), conversion.layout)[0]))
+    return f"legacy/{DATASET}"
+
+
+def _copy_list(folder: Path, dialect: str) -> tuple[Path, Path]:
+    """Gives a dialect its own dataset.txt. Returns the folders of the calibration files and of their copies."""
+    original, copy = folder / DATASET, folder / dialect / DATASET
+    copy.parent.mkdir(parents=True, exist_ok=True)
+    shutil.copyfile(original, copy)
+    return original.parent, copy.parent

@@ -110,7 +110,7 @@ def run_script(folder, dialect, toolkit, cwd="/", **environment):
     return Ran(done.returncode, done.stderr, {call.step: call for call in calls})
 
 
-def toolkit_inputs(dialect, ran):
+def toolkit_inputs(dialect, ran, input_layout="nchw"):
     """What a toolkit computes from the list and flags that it was given, by the vendor's documents."""
     call = ran.calls[CALIBRATES[dialect]]
     layout, reverse = "nchw", False
@@ -136,7 +136,8 @@ def toolkit_inputs(dialect, ran):
     for line in lines:
         if line.endswith(".npy"):
             assert (set(mean), scale, reverse) == ({0}, 1, False)
-            yield np.load(listing.parent / line)
+            array = np.load(listing.parent / line)
+            yield from_images(array[None], input_layout) if dialect == "legacy" else array
             continue
         pixels = np.atleast_3d(cv2.imread(str(listing.parent / line), cv2.IMREAD_UNCHANGED))[..., ::-1]
         pixels = pixels[..., ::-1] if reverse else pixels

@@ -27,6 +27,7 @@ CASES = {
     "toolkit, tiny scale": {"apply": "toolkit", "divide_by": 100_000},
     "toolkit, grey": GREY | {"apply": "toolkit"},
     "host": TRAINED | {"apply": "host", "std": (57.375, 57.12, 58.395)},
+    "host, grey": GREY | {"apply": "host"},
     "host, NHWC": TRAINED | {"apply": "host", "layout": "nhwc"},
 }
 
@@ -38,7 +39,26 @@ def test_each_toolkit_computes_the_models_input_from_our_list_and_flags(out, too
     for dialect in DIALECTS:
         ran = run_script(out, dialect, toolkit)
         assert ran.status == 0, ran.err
-        np.testing.assert_allclose(list(toolkit_inputs(dialect, ran)), wanted, rtol=1e-6, atol=1e-9)
+        got = list(toolkit_inputs(dialect, ran, preprocessing.layout))
+        np.testing.assert_allclose(got, wanted, rtol=1e-6, atol=1e-9)
+
+
+@pytest.mark.parametrize(("case", "channels"), [("host", 3), ("host, NHWC", 3), ("host, grey", 1)])
+def test_only_legacy_gets_arrays_of_height_width_and_channels(out, toolkit, case, channels):
+    preprocessing, _ = write_folder(out, **CASES[case])
+    listing = run_script(out, "legacy", toolkit).calls["tensorzonex"].path("--source-file")
+    assert listing.resolve() == (out / "legacy/calibration/dataset.txt").resolve()
+    for name, frame in zip(listing.read_text().split(), frames_for(preprocessing, 3), strict=True):
+        copy = np.load(listing.parent / name)
+        assert (copy.shape, copy.dtype, copy.flags.c_contiguous) == ((6, 10, channels), np.float32, True)
+        np.testing.assert_array_equal(np.load(out / "calibration" / name), preprocessing.to_input(frame))
+    assert not (out / "ksnn/calibration").exists()
+
+
+def test_legacy_gets_no_copies_of_pictures(out):
+    write_folder(out, **TRAINED)
+    assert "--source-file\n../calibration/dataset.txt\n" in (out / "legacy/tensorzone.args").read_text()
+    assert not (out / "legacy/calibration").exists()
 
 
 def test_legacy_steps_agree_and_the_debugging_files_stay(out, toolkit):
