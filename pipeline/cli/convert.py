@@ -12,7 +12,7 @@ def convert(
     out: Annotated[Path, typer.Argument(metavar="OUT", help="The folder that `prep run` wrote.")],
     simulate: Annotated[
         bool,
-        typer.Option("--simulate", help="Run the network on the vendor's simulator with board/input0.bin."),
+        typer.Option("--simulate", help="Run the network and board/c on the vendor's simulator."),
     ] = False,
     no_compile: Annotated[
         bool, typer.Option("--no-compile", help="Stop after quantizing; for a VIM3L, this is all there is.")

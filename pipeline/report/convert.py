@@ -38,6 +38,10 @@ def show(result: Converted) -> None:
                 for tensor in (*result.inputs, *result.outputs)
             ),
         )
+    if result.simulator and result.simulator.host_code:
+        console.say("\nOn the simulator, `c/run_model --check` prints for board/input0.png:")
+        for line in result.simulator.host_code.printed:
+            console.say(f"  {line}")
     console.say()
     for warning in result.warnings:
         console.say(f"warning: {warning}", "yellow")

@@ -1,6 +1,5 @@
 """Small output folders with a simulation, and boards that make mistakes."""
 
-import struct
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -16,6 +15,7 @@ from pipeline.preprocessing import Preprocessing
 from pipeline.quantize import quantize
 from pipeline.runtime import Session
 from pipeline.target import Target
+from tests.nb_files import nb_bytes
 from tests.support import build, random
 
 
@@ -108,21 +108,7 @@ def make_folder(
 
 def khadas_nb(inputs, outputs, layers=None):
     """The header of a Khadas .nb for these ports, and a trailer that gives the outputs these layers."""
-
-    def record(port):
-        sizes, encoding = (*port.sizes_of_dim, 1, 1, 1, 1, 1)[:6], port.encoding
-        numbers = 2, 0, 2, 0, encoding.scale, encoding.zero_point  # uint8, affine
-        return struct.pack("<10Iifi64s", len(port.shape), *sizes, *numbers, b"uid_5_out_0")
-
-    first, second = (b"".join(map(record, ports)) for ports in (inputs, outputs))
-    data = struct.pack("<4s2I72x2I284x", b"VPMN", 0x1000F, 0x88, len(inputs), len(outputs))
-    data += struct.pack("<4I", 392, len(first), 392 + len(first), len(second)) + first + second
-    if layers is None:
-        return data
-    count = len(layers)
-    names = "".join(f"{name},{at}:" for at, name in enumerate([*layers, "x_9"]))
-    wires = "".join(f"output,{at},{(at + 1) % count}:" for at in range(count))  # permuted, as in real files
-    return data + f"tensorname:{names}customer:input,0,{count}:{wires}".encode()
+    return nb_bytes(*([(port.shape, port.encoding) for port in side] for side in (inputs, outputs)), layers)
 
 
 def compiled_in_order(folder, order, spelling="attach_{op}_{name}/out0_{at}"):

@@ -1,26 +1,61 @@
+import functools
+import itertools
+import os
 import shutil
-import subprocess
-from pathlib import Path
 
 import pytest
 
-import pipeline.host
-from tests.host.bench import GCC, STAND_INS, Bench
+from tests.host.bench import Bench
+from tests.host.stacks import AARCH64_PYTHON, KHADAS_FILES, Khadas, StandIns, khadas_files
+
+PACKAGES = khadas_files("*.deb")
+KSNN_PAIRS = list(itertools.product(khadas_files("ksnn*.whl"), khadas_files("libnn_*.so")))
 
 
 @pytest.fixture(scope="session")
-def objects(tmp_path_factory):
-    """The general C files and the stand-in for nnsdk, compiled with every warning and the sanitizers."""
-    if not shutil.which("gcc"):
-        pytest.skip("needs gcc")
-    folder = tmp_path_factory.mktemp("objects")
-    sources = [*(Path(pipeline.host.__file__).parent / "c").glob("*.c"), STAND_INS / "nnsdk.c"]
-    subprocess.run([*GCC, "-c", *sources], cwd=folder, check=True)
-    return sorted(folder.glob("*.o"))
+def stand_ins(tmp_path_factory):
+    if not (shutil.which("gcc") and shutil.which("make")):
+        pytest.skip("needs gcc and make")
+    return StandIns(tmp_path_factory.mktemp("stand_ins"))
 
 
-@pytest.fixture(params=["c", "python"])
-def bench(request, tmp_path):
+@pytest.fixture(params=["c-nnsdk", "python-ksnn"])
+def bench(request, stand_ins, tmp_path):
     """Sets up the host code in `tmp_path`, once in each language."""
-    objects = request.getfixturevalue("objects") if request.param == "c" else []
-    return lambda *stored: Bench(tmp_path, request.param, objects, *stored)
+    return functools.partial(Bench, tmp_path, stand_ins.stack(request.param))
+
+
+@pytest.fixture(scope="session")
+def khadas(tmp_path_factory):
+    """Unpacks one of Khadas's packages."""
+    if not (PACKAGES and os.environ.get(AARCH64_PYTHON)):
+        pytest.skip(
+            f"needs Khadas's libraries: {KHADAS_FILES} and {AARCH64_PYTHON}, as docs/host-code.md says"
+        )
+    return functools.cache(lambda package: Khadas(package, tmp_path_factory.mktemp("khadas")))
+
+
+@pytest.fixture(params=PACKAGES or ["none"])
+def package(request, khadas):
+    return khadas(request.param)
+
+
+@pytest.fixture(
+    params=[
+        *("c-nnsdk", "python-ksnn", "c-openvx"),
+        pytest.param("python-openvx", marks=pytest.mark.slow),
+        *((back_end, name) for back_end in ("nnsdk", "openvx") for name in PACKAGES or ["none"]),
+        *(("ksnn", *pair) for pair in KSNN_PAIRS or [("none",)]),
+    ],
+    ids=lambda param: param if isinstance(param, str) else "-".join(("real", *param)),
+)
+def stack(request):
+    """Each back end over its stand-in, and over each of Khadas's real libraries. KSNN gets the last package."""
+    if isinstance(request.param, str):
+        return request.getfixturevalue("stand_ins").stack(request.param)
+    khadas, (back_end, *files) = request.getfixturevalue("khadas"), request.param
+    if back_end != "ksnn":
+        return getattr(khadas(*files), back_end)
+    if not KSNN_PAIRS:
+        pytest.skip(f"needs a KSNN wheel and a libnn_*.so in {KHADAS_FILES}")
+    return functools.partial(khadas(PACKAGES[-1]).ksnn, *files)

@@ -6,22 +6,18 @@ import subprocess
 from pathlib import Path
 
 import cv2
-import numpy as np
 import pytest
 
-from pipeline.encoding import Encoding
 from tests.host.bench import (
     PIXELS,
-    STAND_INS,
     Bench,
-    decoded,
-    encoded,
     noise,
     prepare,
     preprocessing,
-    write_nb,
     write_picture,
 )
+from tests.host.stacks import STAND_INS
+from tests.nb_files import nb_bytes
 from tests.support import build, random
 
 INPUT, FIRST, SECOND = (1, 3, 5, 7), (1, 4, 5, 7), (1, 140)
@@ -43,24 +39,9 @@ def board(bench, tmp_path):
     return bench(PIXELS)
 
 
-@pytest.mark.parametrize(
-    "stored",
-    [[Encoding("uint8", 0.37, 131), "float16"], [Encoding("int8", 2.0, 0), Encoding("int16", 2**-8, 0)]],
-)
-def test_outputs_are_dequantized_as_the_runtime_says_and_dumped(stored, bench, picture, tmp_path):
-    prepare(tmp_path, MODEL, preprocessing(5, 7))
-    board = bench(PIXELS, stored)
-    outputs = [random(*FIRST) * 40, random(*SECOND) * np.logspace(-8, 4, 140, dtype=np.float32)]
-    board.answer(outputs)
-    assert board.start(picture, "--dump", tmp_path / "dumps").status == 0
-    for name, values, kind in zip(["output0_7_5_4_1.txt", "output1_140_1.txt"], outputs, stored, strict=True):
-        dumped = np.loadtxt(tmp_path / "dumps" / name, np.float32)
-        np.testing.assert_array_equal(dumped, decoded(encoded(values, kind), kind).ravel())
-
-
 def test_a_nb_with_other_tensors_is_refused_before_it_runs(board, picture):
     def started(first, *outputs):
-        write_nb(board.nb, [(first, PIXELS)], [(shape, "float32") for shape in outputs])
+        board.nb.write_bytes(nb_bytes([(first, PIXELS)], [(shape, "float32") for shape in outputs]))
         return board.start(picture)
 
     for shapes, message in [
@@ -86,22 +67,29 @@ def test_bad_files_and_options_get_a_message(board, picture, tmp_path):
         ran = board.start(tmp_path / name)
         assert ran.status == 1 and str(name) in ran.err
     assert board.start(picture, "--dump", picture).status == 1
-    for options in (["--score", "high"], ["--score", 30], ["--labels", "x.pgm"], ["--fast"], ["--dump"]):
+    for options in (
+        ["--score", "high"],
+        ["--score", 30],
+        ["--labels", "x.pgm"],
+        ["--fast"],
+        ["--dump"],
+        ["--repeat", 0],
+        ["--check"],
+    ):
         assert board.start(picture, *options).status == 2
+    assert board.start().status == 2
+    board.nb.write_bytes(board.nb.read_bytes()[:600])
+    assert "is cut off or damaged" in board.start(picture).err
     board.nb.write_bytes(b"version https://git-lfs")
     assert "is not a .nb file" in board.start(picture).err
 
 
-def test_an_old_ksnn_is_refused(picture, tmp_path, monkeypatch):
-    prepare(tmp_path, MODEL, preprocessing(5, 7))
-    monkeypatch.setenv("STAND_IN_KSNN_VERSION", "v1.3")
-    assert "install 1.4" in Bench(tmp_path, "python", []).start(picture).err
-
-
-def test_more_outputs_than_nnsdk_returns_get_a_note(tmp_path):
-    ports, nodes = (" ".join(text.format(i) for i in range(33)) for text in ("float y{},", "y{} = Neg(x)"))
-    model = build(f"g (float[1, 3, 5, 7] x) => ({ports[:-1]}) {{ {nodes} }}")
-    assert "at most 32 outputs and the model has 33" in prepare(tmp_path, model, preprocessing(5, 7))[0]
+def test_repeat_times_each_step_after_the_results(board, picture):
+    once, repeated = (board.run(picture, *options).out.splitlines() for options in ([], ["--repeat", 3]))
+    assert repeated[: len(once)] == once
+    times = {line.split()[1]: float(line.split()[2]) for line in repeated[len(once) :]}
+    assert list(times) == ["fitting", "NPU", "tail", "decoding", "total"]
+    assert times.pop("total") == pytest.approx(sum(times.values()), abs=0.03)
 
 
 def test_an_output_of_no_fixed_shape_gets_a_note_and_no_code(tmp_path):
@@ -118,7 +106,7 @@ def test_names_stay_text(bench, picture, tmp_path):
     assert prepare(tmp_path, model, preprocessing(5, 7), tail=tail) == []
     board = bench()
     assert board.run(picture).out.replace("\r", "\n").startswith(f'"{NAMES[2]}" min'.replace("\r", "\n"))
-    write_nb(board.nb, [(INPUT, PIXELS)], [(FIRST, PIXELS)])
+    board.nb.write_bytes(nb_bytes([(INPUT, PIXELS)], [(FIRST, PIXELS)]))
     assert board.start(picture).err.startswith(f'"{NAMES[1]}" should have')
 
     tail.graph.node[0].op_type, tail.graph.node[0].name = "Hardmax", "".join(NAMES)
@@ -140,9 +128,9 @@ def test_the_same_model_gives_the_same_bytes_in_python_3_6_syntax(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("make") or not shutil.which("gcc"), reason="needs make and gcc")
-def test_the_makefile_builds_without_a_warning(tmp_path):
+def test_the_makefile_builds_each_back_end_without_a_warning(stand_ins, tmp_path):
     prepare(tmp_path, MODEL, preprocessing(5, 7))
-    board, sdk = Bench(tmp_path, "python", [], PIXELS), tmp_path / "the sdk"
+    board, sdk = Bench(tmp_path, stand_ins.stack("python-ksnn"), PIXELS), tmp_path / "the sdk"
     sdk.mkdir()
     subprocess.run(["gcc", "-c", STAND_INS / "nnsdk.c"], cwd=sdk, check=True)
     subprocess.run(["ar", "rc", "libnnsdk.a", "nnsdk.o"], cwd=sdk, check=True)
@@ -158,3 +146,11 @@ def test_the_makefile_builds_without_a_warning(tmp_path):
         assert Path(f"{board.nb}.input").read_bytes() == noise(5, 7).transpose(2, 0, 1).tobytes()
     else:
         assert "install libstb-dev" in ran.stderr
+
+    for settings, is_openvx in ((["NPU=openvx", f"OPENVX={stand_ins.openvx}"], True), ([], False)):
+        built = subprocess.run([*make, *settings], capture_output=True, text=True)
+        assert (built.returncode, built.stderr) == (0, "")
+        subprocess.run([*command[:2], write_picture(tmp_path / "picture.ppm", noise(5, 7))], check=True)
+        calls = Path(f"{board.nb}.calls")
+        assert calls.exists() == is_openvx
+        calls.unlink(missing_ok=True)

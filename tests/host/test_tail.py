@@ -10,7 +10,8 @@ import pytest
 
 from pipeline.host import tail as translation
 from pipeline.host.tail.values import Unwritable
-from tests.host.bench import GCC, STAND_INS, noise, prepare, preprocessing, write_picture
+from tests.host.bench import noise, prepare, preprocessing, write_picture
+from tests.host.stacks import GCC, STAND_INS
 from tests.host.tails import SHAPES, TAILS, tail
 from tests.support import ROOT, build, noise_for, outputs_of, random
 

@@ -24,7 +24,7 @@ DETECTORS = {
 
 
 @pytest.mark.parametrize("task", ["yolox", pytest.param("yolov5", marks=pytest.mark.slow)])
-def test_the_same_boxes_as_the_float_model_on_a_real_photo(task, shared, prep, objects, tmp_path):
+def test_the_same_boxes_as_the_float_model_on_a_real_photo(task, shared, prep, stand_ins, tmp_path):
     name, side, keys = DETECTORS[task]
     source, out = shared / f"models/{name}.onnx", tmp_path / "out"
     (tmp_path / "job.toml").write_text(
@@ -44,9 +44,9 @@ def test_the_same_boxes_as_the_float_model_on_a_real_photo(task, shared, prep, o
     assert len(boxes) >= 3
 
     slack = 0.06 if task == "yolox" else 1  # the original YOLOv5n computes in float16
-    for language in ("c", "python"):
+    for stack in ("c-nnsdk", "python-openvx"):
         printed = (
-            Bench(out, language, objects, PIXELS)
+            Bench(out, stand_ins.stack(stack), PIXELS)
             .run(write_picture(tmp_path / "photo.ppm", picture))
             .numbers()
         )
@@ -57,7 +57,7 @@ def test_the_same_boxes_as_the_float_model_on_a_real_photo(task, shared, prep, o
 
 @pytest.mark.slow
 @pytest.mark.parametrize("tune", ["false", "true"])
-def test_the_samples_dumps_are_a_match_for_prep_board_compare(prep, objects, tmp_path, tune):
+def test_the_samples_dumps_are_a_match_for_prep_board_compare(prep, stand_ins, tmp_path, tune):
     out, config = tmp_path / "out", tmp_path / "c.toml"
     config.write_text((ROOT / "configs/yolox_vim3.toml").read_text() + f"tune = {tune}\n")
     sample = ["--model", ROOT / "configs/sample/yolox_shapes.onnx", "--images", ROOT / "calibration/images"]
@@ -65,12 +65,12 @@ def test_the_samples_dumps_are_a_match_for_prep_board_compare(prep, objects, tmp
     assert (out / "ranges.json").exists() == (tune == "true")
     manifest = read_manifest(out)
     stored = [port.encoding or "float16" for port in manifest.outputs]
-    for language in ("c", "python"):
-        board = Bench(out, language, objects, manifest.inputs[0].encoding, stored)
+    for stack in ("c-nnsdk", "python-ksnn"):
+        board = Bench(out, stand_ins.stack(stack), manifest.inputs[0].encoding, stored)
         board.model = onnx.load(out / "model.sim.onnx")
-        assert len(board.run(out / "board/input0.bin", "--dump", tmp_path / language).numbers())
+        assert len(board.run(out / "board/input0.bin", "--check", "--dump", tmp_path / stack).numbers())
         assert board.fed.tobytes() == (out / "board/input0.bin").read_bytes()
-        compared = prep("board", "compare", out, tmp_path / language, "--json")
+        compared = prep("board", "compare", out, tmp_path / stack, "--json")
         assert json.loads(compared.out)["cause"] == "match"
 
 

@@ -11,7 +11,7 @@ from tests.quantize.nets import everything, uneven
 from tests.support import outputs_of
 from tests.toolkits.runs import needs, prepare
 
-pytestmark = pytest.mark.acuity
+pytestmark = [pytest.mark.acuity, pytest.mark.acuity_in_ci]
 
 PIXELS = '[preprocess]\ncolor = "rgb"'
 NORMALISED = '[preprocess]\ncolor = "bgr"\nmean = 120\nstd = 60'

@@ -2,6 +2,9 @@
 
 import json
 import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -11,15 +14,23 @@ import yaml
 from pipeline.cli.probe import probe
 from pipeline.cli.run import run
 from pipeline.encoding import Encoding
+from pipeline.fit import Size
+from pipeline.images import read_picture
+from pipeline.manifest import read_manifest
 from pipeline.runtime import Session
+from pipeline.tasks import Reader
+from pipeline.tasks.boxes import overlaps
 from pipeline.toolkits.acuitylite.prepared import read_prepared
-from pipeline.toolkits.acuitylite.simulator import OTHER_NB
+from pipeline.toolkits.acuitylite.simulator import NO_OPENVX, OTHER_NB
 from pipeline.toolkits.acuitylite.toolchain import quantized_outputs
 from pipeline.toolkits.acuitylite.worker import OLD
+from tests.host.stacks import Ran, execute, make
 from tests.support import ROOT, build, random
 from tests.toolkits.runs import needs, prepare, prepare_small
 
 pytestmark = [pytest.mark.acuity, pytest.mark.usefixtures("acuity")]
+
+SIMULATOR_ONLY = "acuitylite/simulator/simulator_only.nb"
 
 
 def converted(prep, folder, *flags):
@@ -34,10 +45,12 @@ def runs_on_the_simulator(prep, folder):
     assert (result["inputs"][0]["scale"], result["inputs"][0]["zero_point"]) == (1, 0)
     assert result["warnings"] == ([] if result["simulator"]["ran_nb"] else [OTHER_NB])
     assert "newer format" in result["note"]
+    assert result["simulator"]["host_code"]["check_passed"]
     assert json.loads(prep("board", "compare", folder, result["dumps"], "--json").out)["cause"] == "match"
     return result
 
 
+@pytest.mark.acuity_in_ci
 def test_the_probe_compiles_and_runs_on_the_simulator(prep, tmp_path, out):
     probe(tmp_path / "probe.onnx", 48, 80)
     prepare(tmp_path, tmp_path / "probe.onnx", '[preprocess]\ncolor = "rgb"\ndivide_by = 255').rename(out)
@@ -52,11 +65,63 @@ def test_the_probe_compiles_and_runs_on_the_simulator(prep, tmp_path, out):
     assert (out / "acuitylite.1/notes.txt").read_text() == "mine"
 
 
+@pytest.mark.acuity_in_ci
 def test_the_sample_compiles_and_runs_on_the_simulator(prep, out):
     run(ROOT / "configs/yolox_vim3.toml", out=out)
     result = runs_on_the_simulator(prep, out)
     assert result["accuracy"]["acuitylite"]["agreement"] > 0.9
     assert result["simulator"]["levels"] <= 2
+    printed = Ran(0, "\n".join(result["simulator"]["host_code"]["printed"]), "").numbers()
+    assert_finds_the_float_models_boxes(printed, out, out / "board/input0.png")
+
+
+def assert_finds_the_float_models_boxes(printed, out, photo):
+    """Each box that either side scores over 0.5 is on the other side too."""
+    given, picture = read_manifest(out).preprocessing, read_picture(photo)
+    session = Session(onnx.load(out / "model.onnx"))
+    reader = Reader("yolox", given.network, onnx.load(out / "tail.onnx"))
+    wanted = reader.read(session({session.inputs[0]: given.to_input(given.to_frame(picture))})).above(0.3)
+    same = overlaps(given.boxes_back(wanted.boxes, Size(*picture.shape[:2])), printed[:, 2:]) > 0.75
+    same &= wanted.classes[:, None] == printed[:, 0]
+    assert (wanted.scores > 0.5).any()
+    assert same.any(1)[wanted.scores > 0.5].all() and same.any(0)[printed[:, 1] > 0.5].all()
+
+
+@pytest.mark.acuity_in_ci
+def test_a_fault_in_the_host_code_is_caught_on_the_simulator(prep, folder):
+    source = folder / "board/c/npu_openvx.c"
+    source.write_text(source.read_text().replace("!copy_tensor(self->ports, input, VX_WRITE_ONLY)", "!input"))
+    done = prep("convert", folder, "--simulate")
+    assert done.status == 1 and "than the vendor's program" in done.err
+
+
+def test_a_folder_without_the_openvx_back_end_still_simulates(prep, folder):
+    (folder / "board/c/npu_openvx.c").unlink()
+    result = converted(prep, folder, "--simulate")
+    assert result["simulator"]["host_code"] is None and NO_OPENVX in result["warnings"]
+
+
+@pytest.mark.parametrize("quantization", [pytest.param("int8", marks=pytest.mark.acuity_in_ci), "int16"])
+def test_both_host_programs_run_fixed_point_on_the_simulator(
+    quantization, prep, acuity, tmp_path, monkeypatch
+):
+    sections = '[preprocess]\ncolor = "rgb"\nmean = 120\nstd = 60\napply = "host"'
+    folder = prepare_small(tmp_path, sections, target=f'quantization = "{quantization}"\ntune = false')
+    runs_in_c = converted(prep, folder, "--simulate")["simulator"]["host_code"]
+    assert runs_in_c["check_passed"]
+    build_for_simulator(folder, acuity, monkeypatch)
+    ran = execute(
+        [sys.executable, folder / "board/python/run_model.py"], [folder / SIMULATOR_ONLY, "--check"]
+    )
+    assert (ran.status, ran.out.splitlines()) == (0, runs_in_c["printed"])
+
+
+def build_for_simulator(folder, acuity, monkeypatch):
+    """As docs/host-code.md tells users to."""
+    (archive,) = Path(acuity).parent.parent.glob("lib/python*/site-packages/acuitylib/vsi_sdk.tar.gz")
+    subprocess.run(["tar", "xzf", archive, "-C", folder.parent], check=True)
+    make(folder, "NPU=openvx", f"OPENVX={folder.parent}/vsi_sdk/prebuilt-sdk/x86_64_linux")
+    monkeypatch.setenv("VSIMULATOR_CONFIG", "VIPNANOQI_PID0X88")
 
 
 @pytest.mark.parametrize("kernel", [1, 5])

@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pipeline import folder as folders
@@ -11,11 +11,11 @@ from pipeline.board.reference import SIMULATION, read_case
 from pipeline.errors import CheckFailed, Refused, quoted
 from pipeline.manifest import Check
 from pipeline.staging import workspace
-from pipeline.toolkits.acuitylite import compiled, worker
+from pipeline.toolkits.acuitylite import compiled, simulator, worker
 from pipeline.toolkits.acuitylite.imported import check_import
 from pipeline.toolkits.acuitylite.prepared import AGAIN, Prepared, read_prepared
 from pipeline.toolkits.acuitylite.quantized import Measured, check_quantized
-from pipeline.toolkits.acuitylite.simulator import OTHER_NB, Simulated, check_on_simulator
+from pipeline.toolkits.acuitylite.simulator import Simulated
 from pipeline.toolkits.acuitylite.toolchain import DUMPS, Toolchain, opened
 
 FOLDER = "acuitylite"
@@ -140,8 +140,21 @@ def _convert(toolchain: Toolchain, options: Options, result: Converted) -> None:
     result.chip, result.inputs, result.outputs = header.chip, header.inputs, header.outputs
     result.warnings += warnings
     if options.simulate:
-        check, result.simulator = check_on_simulator(toolchain, header)
-        passed("simulate", check)
-        result.dumps = result.folder / DUMPS
-        if not result.simulator.ran_nb:
-            result.warnings.append(OTHER_NB)
+        _simulate(toolchain, header, result)
+
+
+def _simulate(toolchain: Toolchain, header: readers.Listing, result: Converted) -> None:
+    check, simulated = simulator.check_on_simulator(toolchain, header)
+    checks = [check]
+    if not simulated.ran_nb:
+        result.warnings.append(simulator.OTHER_NB)
+    if (toolchain.prepared.folder / "board/c/npu_openvx.c").is_file():
+        check, host_code = simulator.check_host_code(toolchain, header)
+        checks.append(check)
+        simulated = replace(simulated, host_code=host_code)
+        if not host_code.check_passed:
+            result.warnings.append(simulator.CHECK_FAILS)
+    else:
+        result.warnings.append(simulator.NO_OPENVX)
+    result.steps.append(Step("simulate", toolchain.version, tuple(checks)))
+    result.simulator, result.dumps = simulated, result.folder / DUMPS

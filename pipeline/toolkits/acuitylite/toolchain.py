@@ -145,6 +145,22 @@ class Toolchain:
         stopped = fault("model.nb", trial, 10 + 2 * (time.monotonic() - start))  # misread, it may never end
         return dumps, not stopped and _outputs(trial) == _outputs(dumps)
 
+    def run_host_code(self) -> tuple[Path, str | None, list[str]]:
+        """Runs the folder's C program with --check on the network that `simulate` compiled.
+
+        Gives the folder of its dumps, why it did not end well if so, and what it printed.
+        """
+        (dumps := self._worker.temporary / "host").mkdir()
+        fault, printed = self._step(
+            "running board/c on the simulator",
+            "run_host_code",
+            chip=self.prepared.conversion.optimize,
+            board=str(self.prepared.folder / "board"),
+            network=str(self.folder / SIMULATOR_NB),
+            folder=str(dumps),
+        )
+        return dumps, fault, printed
+
 
 def _outputs(dumps: Path) -> dict[str, bytes]:
     return {file.name: file.read_bytes() for file in dumps.glob("output*.dat")}

@@ -155,24 +155,35 @@ class Acuity:
 
         With `seconds` of 0 it has no time limit of its own.
         """
+        return self._on_simulator(chip, [str(self._program), network, file], folder, seconds)[0]
+
+    def run_host_code(self, chip: str, board: str, network: str, folder: str) -> tuple[str | None, list[str]]:
+        """Builds a copy of the C program in `board` for OpenVX, and runs its --check, for its dumps in `folder`.
+
+        Gives why it did not end well, if so, and what it printed.
+        """
+        copy = Path(tempfile.mkdtemp(), "board")
+        shutil.copytree(board, copy)
+        settings = ["NPU=openvx", f"OPENVX={self._sdk}", "STB=", "CC=gcc", "CFLAGS=-O1"]
+        subprocess.run(["make", "-B", *settings, "run_model"], cwd=copy / "c", env=ENVIRONMENT, check=True)
+        return self._on_simulator(
+            chip, [str(copy / "c/run_model"), network, "--check", "--dump", "."], folder, 0
+        )
+
+    def _on_simulator(
+        self, chip: str, program: list[str], folder: str, seconds: float
+    ) -> tuple[str | None, list[str]]:
         environment = dict(ENVIRONMENT, LD_LIBRARY_PATH=str(self._sdk / "lib"), VSIMULATOR_CONFIG=chip)
-        command = [
-            "timeout",
-            "--foreground",
-            str(seconds),
-            "stdbuf",
-            "-oL",
-            str(self._program),
-            network,
-            file,
-        ]
+        command = ["timeout", "--foreground", str(seconds), "stdbuf", "-oL", *program]
+        printed = []
         with subprocess.Popen(command, cwd=folder, env=environment, stdout=subprocess.PIPE) as process:
             for line in process.stdout or ():
-                print(line.decode(errors="replace"), end="")
+                printed.append(line.decode(errors="replace").rstrip("\n"))
+                print(printed[-1])
                 if b"MMU exception" in line:  # after which it spins for ever
                     process.terminate()
-                    return "an MMU exception"
-        return f"exit status {process.returncode}" if process.returncode else None
+                    return "an MMU exception", printed
+        return f"exit status {process.returncode}" if process.returncode else None, printed
 
 
 def _end_with_parent(parent: int) -> None:

@@ -1,21 +1,12 @@
-/* A stand-in for the part of nnsdk's header that the host code uses, written from the vendor's API document.
- */
+/* A stand-in for the part of nnsdk's header that the host code uses. */
 #ifndef STAND_IN_NN_SDK_H
 #define STAND_IN_NN_SDK_H
 
 enum { CAFFE = 0, ONNX = 4 };
 enum { NN_NBG_FILE, NN_NBG_MEMORY };
-enum { RGB24_RAW_DATA = 0, BINARY_RAW_DATA = 3 };
+enum { RGB24_RAW_DATA, TENSOR_RAW_DATA, QTENSOR_RAW_DATA, BINARY_RAW_DATA };
 enum { CUSTOM_NETWORK = 99 };
 enum { AML_OUTDATA_FLOAT32, AML_OUTDATA_RAW };
-enum {
-    NN_BUFFER_FORMAT_FP32,
-    NN_BUFFER_FORMAT_FP16,
-    NN_BUFFER_FORMAT_UINT8,
-    NN_BUFFER_FORMAT_INT8,
-    NN_BUFFER_FORMAT_INT16 = 5
-};
-enum { NN_BUFFER_QUANTIZE_NONE, NN_BUFFER_QUANTIZE_DYNAMIC_FIXED_POINT, NN_BUFFER_QUANTIZE_TF_ASYMM };
 
 typedef struct {
     int typeSize;

@@ -1,1 +1,1 @@
-"""A stand-in for Khadas's KSNN 1.4, written from its manual. It computes nothing."""
+"""A stand-in for the wheel of Khadas's KSNN 1.4, over the library of ../libnn.c."""

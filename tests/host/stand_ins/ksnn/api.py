@@ -1,12 +1,52 @@
-"""Lists the outputs in a .nb's header, writes its input to "<.nb>.input", answers with "<.nb>.float<i>"."""
-
+import ctypes
 import os
-import struct
 from types import SimpleNamespace
 
-import numpy as np
+from ksnn.types import ksnn_stat
 
-from ksnn import types
+OPENVX_TYPES = (10, 15, 3, 2, 5, 4)
+
+
+class Record(ctypes.Structure):
+    _fields_ = (
+        ("rank", ctypes.c_uint),
+        ("sizes", ctypes.c_uint * 6),
+        *((name, ctypes.c_int) for name in ("type", "spare", "quantizer", "fl")),
+        ("scale", ctypes.c_float),
+        ("zero_point", ctypes.c_int),
+        ("name", ctypes.c_char * 64),
+    )
+
+
+class Calls:
+    def __init__(self, library):
+        self.detect_so = ctypes.CDLL(library)
+
+    def call(self, name, *arguments, gives=ctypes.c_int):
+        function = getattr(self.detect_so, name)
+        function.restype = gives
+        result = function(*arguments)
+        assert not ctypes.c_int.in_dll(self.detect_so, "crashed").value, f"{name} crashes the real library"
+        return result
+
+    def neural_network_get_input_tensor_num(self):
+        return 1
+
+    def neural_network_get_output_tensor_num(self):
+        return self.call("NPU_GetOutputTensorNum")
+
+    def neural_network_get_input_tensor(self, i):
+        return _tensor(self.call("NPU_GetInputTensor", i, gives=Record))
+
+    def neural_network_get_output_tensor(self, i):
+        return _tensor(self.call("NPU_GetOutputTensor", i, gives=Record))
+
+
+def _tensor(record):
+    numbers = SimpleNamespace(dynamic_fixed_point=record, affine_asymmetric=record)
+    qdata = SimpleNamespace(qnt_type=bytes([record.quantizer]), meanful=numbers)
+    dtype = SimpleNamespace(nn_type=OPENVX_TYPES[record.type], qdata=qdata)
+    return SimpleNamespace(size=[*record.sizes, 0, 0], dim_num=record.rank, dtype=dtype)
 
 
 class KSNN:
@@ -17,20 +57,15 @@ class KSNN:
         return os.environ.get("STAND_IN_KSNN_VERSION", "v1.4")
 
     def nn_init(self, library, model, level):
-        assert os.path.isfile(library) and level == 0
-        self.nb = model
+        """$STAND_IN_LIBRARY_NB names the .nb that the library was written for, if that is another."""
+        self.ksnn_api = Calls(library)
+        files = map(os.fsencode, (model, os.environ.get("STAND_IN_LIBRARY_NB", model)))
+        return ksnn_stat(self.ksnn_api.call("NPU_CreateNeuralNetwork", *files) != 0)
 
-    def nn_get_output_tensor_info(self, num):
-        with open(self.nb, "rb") as file:
-            contents = file.read()
-        rank, *sizes = struct.unpack_from(
-            "<7I", contents, struct.unpack_from("<I", contents, 384)[0] + 116 * num
-        )
-        return SimpleNamespace(dim_num=rank, size=[*sizes, 0, 0])
+    def nn_run(self):
+        return ksnn_stat(self.ksnn_api.call("NPU_ProcessGraph") != 0)
 
-    def nn_inference(self, cv_img, platform, reorder, output_tensor, output_format):
-        assert (platform, reorder, output_format) == ("ONNX", "2 1 0", types.output_format.OUT_FORMAT_FLOAT32)
-        (given,) = cv_img
-        assert isinstance(cv_img, list) and given.dtype == np.float32 and given.ndim == 3
-        given.tofile(self.nb + ".input")
-        return [np.fromfile(f"{self.nb}.float{index}", np.float32) for index in range(output_tensor)]
+    def nn_set_inputs(self, *arguments, **options):
+        raise AssertionError("the real one crashes on a wide input, and scrambles a tall or NHWC one")
+
+    nn_inference = nn_set_inputs

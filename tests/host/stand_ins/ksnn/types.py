@@ -1,3 +1,3 @@
 from enum import Enum
 
-output_format = Enum("output_format", "OUT_FORMAT_UINT8 OUT_FORMAT_INT8 OUT_FORMAT_INT16 OUT_FORMAT_FLOAT32")
+ksnn_stat = Enum("ksnn_stat", "STAT_SUCCESS STAT_FAIL", start=0)

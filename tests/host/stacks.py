@@ -1,0 +1,196 @@
+"""The ways to run a folder's host code: each language and back end, over stand-ins or Khadas's real libraries.
+
+A stack's `install(folder)` builds the program, and gives a function from its arguments to how it `Ran`.
+"""
+
+import contextlib
+import io
+import os
+import runpy
+import shutil
+import subprocess
+import sys
+import zipfile
+from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+
+import pipeline.host
+
+STAND_INS = Path(__file__).parent / "stand_ins"
+GENERAL = Path(pipeline.host.__file__).parent / "c"
+GENERATED = ("model.c", "tail.c", "task.c")
+GCC = ["gcc", "-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror", f"-I{STAND_INS}"]
+GCC += ["-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"]
+
+# A folder with any number of Khadas's aml-npu_*.deb, ksnn-*.whl and libnn_*.so, in it or below it.
+KHADAS_FILES = "PREP_KHADAS_FILES"
+# A Python for aarch64 with NumPy and OpenCV, and with libz in its lib/.
+AARCH64_PYTHON = "PREP_AARCH64_PYTHON"
+
+
+@dataclass
+class Ran:
+    status: int
+    out: str
+    err: str
+
+    def numbers(self):
+        """The printed lines of results without their words: class, score and box, or class and pixels."""
+        assert self.status == 0, self.err
+        lines = [line.split() for line in self.out.splitlines() if line.startswith("class ")]
+        return np.array([[float(word) for word in line if not word.isalpha()] for line in lines])
+
+
+def execute(command, arguments):
+    done = subprocess.run([*command, *arguments], capture_output=True, encoding="utf-8")
+    assert done.returncode >= 0, f"it crashed: {done.stderr}"
+    assert not any(sign in done.stderr for sign in ("Sanitizer", "runtime error", "Traceback")), done.stderr
+    return Ran(done.returncode, done.stdout, done.stderr)
+
+
+def make(folder, *settings):
+    done = subprocess.run(
+        ["make", "-C", folder / "board/c", "CFLAGS=-Wall -Wextra -Werror", *settings], capture_output=True
+    )
+    assert done.returncode == 0, done.stderr
+
+
+class StandIns:
+    """Builds each stand-in once, in `place`."""
+
+    def __init__(self, place):
+        self.place = place
+
+    def stack(self, name):
+        language, back_end = name.split("-")
+        return partial(self._c, back_end) if language == "c" else getattr(self, f"_{language}_{back_end}")
+
+    @cached_property
+    def objects(self):
+        """The general C files, compiled with every warning and the sanitizers."""
+        sources = [path for path in GENERAL.glob("*.c") if not path.stem.startswith("npu_")]
+        subprocess.run([*GCC, "-c", *sources], cwd=self.place, check=True)
+        return [self.place / f"{path.stem}.o" for path in sources]
+
+    def _c(self, back_end, folder):
+        own = [self.place / f"npu_{back_end}.o", self.place / f"{back_end}.o"]
+        if not own[0].exists():
+            sources = GENERAL / f"npu_{back_end}.c", STAND_INS / f"{back_end}.c"
+            subprocess.run([*GCC, f"-DWITH_{back_end.upper()}", "-c", *sources], cwd=self.place, check=True)
+        program, sources = folder / "board/c/run_model", [folder / "board/c" / name for name in GENERATED]
+        subprocess.run([*GCC, *sources, *self.objects, *own, "-lm", "-o", program], check=True)
+        return partial(execute, [program])
+
+    def library(self, source, name):
+        path = self.place / "lib" / name
+        if not path.exists():
+            path.parent.mkdir(exist_ok=True)
+            command = ["gcc", "-shared", "-fPIC", f"-I{STAND_INS}", STAND_INS / source, "-lm", "-o", path]
+            subprocess.run(command, check=True)
+        return path
+
+    @cached_property
+    def openvx(self):
+        """A folder for the Makefile's OPENVX."""
+        self.library("openvx.c", "libOpenVX.so")
+        (self.place / "include").symlink_to(STAND_INS)
+        return self.place
+
+    def _make_nnsdk(self, folder):
+        """From the folder's own copy of the general files."""
+        lib = self.library("nnsdk.c", "libnnsdk.so").parent
+        make(folder, f"NNSDK_INCLUDE={STAND_INS}", f"NNSDK_LIB={lib}", f"LDFLAGS=-Wl,-rpath,{lib}")
+        return partial(execute, [folder / "board/c/run_model"])
+
+    def _python_ksnn(self, folder):
+        if not (folder / "libnn_model.so").exists():
+            (folder / "libnn_model.so").symlink_to(self.library("libnn.c", "libnn.so"))
+        return partial(_run_python_here, folder / "board/python")
+
+    def _python_openvx(self, folder):
+        (folder / "libnn_model.so").unlink(missing_ok=True)
+        make(folder, "NPU=openvx", f"OPENVX={self.openvx}", "libnpu_openvx.so")
+        return partial(execute, [sys.executable, "-B", folder / "board/python/run_model.py"])
+
+
+@contextlib.contextmanager
+def importing(folder):
+    """Makes the board's modules and the stand-in importable, and forgets them afterwards."""
+    with mock.patch.object(sys, "path", [str(folder), str(STAND_INS), *sys.path]):
+        try:
+            yield
+        finally:
+            for path in folder.glob("*.py"):
+                sys.modules.pop(path.stem, None)
+
+
+def _run_python_here(folder, arguments):
+    out, err, status = io.TextIOWrapper(io.BytesIO()), io.StringIO(), 0
+    with (
+        importing(folder),
+        mock.patch.multiple(
+            sys, argv=["run_model.py", *arguments], stdout=out, stderr=err, dont_write_bytecode=True
+        ),
+    ):
+        try:
+            runpy.run_path(os.fspath(folder / "run_model.py"), run_name="__main__")
+        except SystemExit as stop:
+            status = stop.code if isinstance(stop.code, int) else 1
+            err.write(str(stop.code))
+    return Ran(status, out.buffer.getvalue().decode(), err.getvalue())
+
+
+def khadas_files(pattern):
+    """Those of the vendor's files that the variable leads to, by their path in its folder."""
+    root = os.environ.get(KHADAS_FILES)
+    return sorted(str(path.relative_to(root)) for path in Path(root).rglob(pattern)) if root else []
+
+
+class Khadas:
+    """One of Khadas's packages, unpacked in `place` and run under qemu, with a stand-in below its ovxlib."""
+
+    def __init__(self, package, place):
+        self.place, self.files = place, Path(os.environ[KHADAS_FILES])
+        self.python = Path(os.environ[AARCH64_PYTHON])
+        subprocess.run(["dpkg", "-x", self.files / package, place], check=True)
+        (place / "include").symlink_to("usr/include")
+        build = ["aarch64-linux-gnu-gcc", "-shared", "-fPIC", "-w", f"-I{place}/include", f"-L{place}/lib"]
+        subprocess.run(
+            [*build, STAND_INS / "khadas/board.c", "-lovxlib", "-o", place / "board.so"], check=True
+        )
+
+    def _qemu(self, *variables):
+        variables += (f"LD_LIBRARY_PATH={self.place}/lib:{self.python.parent.parent}/lib",)
+        variables += (f"LD_PRELOAD={self.place}/board.so",)
+        return [
+            "qemu-aarch64",
+            "-L",
+            "/usr/aarch64-linux-gnu",
+            *(word for variable in variables for word in ("-E", variable)),
+        ]
+
+    def _make(self, folder, *settings):
+        make(folder, "CC=aarch64-linux-gnu-gcc", "STB=", "LDFLAGS=-Wl,--allow-shlib-undefined", *settings)
+
+    def nnsdk(self, folder):
+        self._make(folder, f"NNSDK_INCLUDE={self.place}/include", f"NNSDK_LIB={self.place}/lib")
+        return partial(execute, [*self._qemu(), folder / "board/c/run_model"])
+
+    def openvx(self, folder):
+        self._make(folder, "NPU=openvx", f"OPENVX={self.place}")
+        return partial(execute, [*self._qemu(), folder / "board/c/run_model"])
+
+    def ksnn(self, wheel, library, folder):
+        with zipfile.ZipFile(self.files / wheel) as archive:
+            archive.extractall(folder / "wheel")
+        shutil.copyfile(self.files / library, folder / "libnn_model.so")
+        command = [
+            *self._qemu(f"PYTHONPATH={folder}/wheel"),
+            self.python,
+            folder / "board/python/run_model.py",
+        ]
+        return partial(execute, command)
