@@ -118,7 +118,7 @@ def test_both_host_programs_run_fixed_point_on_the_simulator(
 
 def build_for_simulator(folder, acuity, monkeypatch):
     """As docs/host-code.md tells users to."""
-    (archive,) = Path(acuity).parent.parent.glob("lib/python*/site-packages/acuitylib/vsi_sdk.tar.gz")
+    archive = Path(acuity).parent.parent / "lib/python3.10/site-packages/acuitylib/vsi_sdk.tar.gz"
     subprocess.run(["tar", "xzf", archive, "-C", folder.parent], check=True)
     make(folder, "NPU=openvx", f"OPENVX={folder.parent}/vsi_sdk/prebuilt-sdk/x86_64_linux")
     monkeypatch.setenv("VSIMULATOR_CONFIG", "VIPNANOQI_PID0X88")
