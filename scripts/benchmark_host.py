@@ -16,9 +16,9 @@ import cv2
 import numpy as np
 import onnx
 
-from pipeline.images import read_picture
-from pipeline.manifest import read_manifest
-from pipeline.runtime import Session
+from pipeline.graph.runtime import Session
+from pipeline.output.manifest import read_manifest
+from pipeline.pictures.files import read_picture
 from pipeline.tasks import Reader
 
 # Each step as the C program's main does it, behind arguments that ctypes can pass.

@@ -13,11 +13,11 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from pipeline.calibration.find import find_pictures
-from pipeline.images import encode, read_picture
-from pipeline.toolkits.acuitylite import worker
-from pipeline.toolkits.acuitylite.prepared import read_prepared
-from pipeline.toolkits.acuitylite.toolchain import opened
+from pipeline.pictures.calibration.find import find_pictures
+from pipeline.pictures.files import encode, read_picture
+from pipeline.targets.acuity.lite import worker
+from pipeline.targets.acuity.lite.prepared import read_prepared
+from pipeline.targets.acuity.lite.toolchain import opened
 from scripts.benchmark import Cost, cost, prep_run
 
 PICTURES = 64

@@ -20,23 +20,23 @@ import onnx
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from pipeline.calibration.find import find_pictures
-from pipeline.calibration.write import Lazy, read_input
 from pipeline.errors import CheckFailed, Refused
-from pipeline.fit import Size
-from pipeline.images import read_picture
-from pipeline.preprocessing import Preprocessing
+from pipeline.graph.runtime import Session, Tensors
+from pipeline.pictures.calibration.find import find_pictures
+from pipeline.pictures.calibration.write import Lazy, read_input
+from pipeline.pictures.files import read_picture
+from pipeline.pictures.fit import Size
+from pipeline.pictures.preprocessing import Preprocessing
 from pipeline.progress import track
 from pipeline.quantize.absorb import absorb
 from pipeline.quantize.network import Network
 from pipeline.quantize.observe import observe, toolkit_ranges
 from pipeline.quantize.parallel import each
 from pipeline.quantize.simulate import simulation
-from pipeline.runtime import Session, Tensors
+from pipeline.targets.acuity.conversion import DATASET
+from pipeline.targets.acuity.lite.prepared import Prepared, read_prepared
+from pipeline.targets.acuity.lite.toolchain import quantized_outputs
 from pipeline.tasks import METRICS, Detections, Reader, Result, agreement
-from pipeline.toolkits.acuitylite.prepared import Prepared, read_prepared
-from pipeline.toolkits.acuitylite.toolchain import quantized_outputs
-from pipeline.toolkits.conversion import DATASET
 
 LEAST_SCORE = 0.01
 
@@ -62,12 +62,12 @@ def run(session: Session, inputs: Sequence[np.ndarray]) -> Iterator[Tensors]:
 def simulated(prepared: Prepared, variant: Variant, inputs: Sequence[np.ndarray]) -> Iterator[Tensors]:
     if variant.ranges:
         return run(Session(onnx.load(prepared.folder / "model.sim.onnx")), inputs)
-    statement, conversion = prepared.preprocessing, prepared.conversion
+    preprocessing, conversion = prepared.preprocessing, prepared.conversion
     pictures = Lazy(
-        [prepared.file(line) for line in conversion.files], lambda path: read_input(path, statement)
+        [prepared.file(line) for line in conversion.files], lambda path: read_input(path, preprocessing)
     )
     network = Network(absorb(onnx.load(prepared.folder / variant.file)))
-    ranges = toolkit_ranges(network, observe(network, pictures, pixel_input=statement.apply == "graph"))
+    ranges = toolkit_ranges(network, observe(network, pictures, pixel_input=preprocessing.apply == "graph"))
     return run(Session(simulation(network, ranges, conversion.target.quantization)), inputs)
 
 
@@ -82,7 +82,7 @@ def in_acuitylite(prepared: Prepared, variant: Variant, inputs: Sequence[np.ndar
 
 
 def coco_ap(
-    results: Sequence[Result], photos: Sequence[Path], labels: Path, statement: Preprocessing
+    results: Sequence[Result], photos: Sequence[Path], labels: Path, preprocessing: Preprocessing
 ) -> float:
     """AP at IoU 0.50 to 0.95, in points."""
     truths: list[dict[str, object]] = []
@@ -100,7 +100,7 @@ def coco_ap(
                 "iscrowd": 0,
             }
             truths.append({"id": len(truths) + 1, "image_id": number, "category_id": int(row[0]), **box})
-        boxes = np.clip(statement.boxes_back(result.boxes, size), 0, sides)
+        boxes = np.clip(preprocessing.boxes_back(result.boxes, size), 0, sides)
         for corners, score, kind in zip(boxes, result.scores, result.classes, strict=True):
             found.append([number, *corners[:2], *(corners[2:] - corners[:2]), score, kind])
     if not found:
@@ -126,12 +126,12 @@ def measure(
 ) -> list[dict[str, str | float]]:
     """A row for the float model, and one for each variant that the folder has, in each place that it runs."""
     prepared, photos = read_prepared(folder), find_pictures(images)
-    statement, task = prepared.preprocessing, prepared.manifest.task
+    preprocessing, task = prepared.preprocessing, prepared.manifest.task
     if task is None:
         raise Refused("the folder has no task to score; set outputs.task")
     tail = onnx.load(folder / "tail.onnx") if (folder / "tail.onnx").exists() else None
-    reader = Reader(task, statement.network, tail, LEAST_SCORE)
-    inputs = Lazy(photos, lambda path: statement.to_input(statement.to_frame(read_picture(path))))
+    reader = Reader(task, preprocessing.network, tail, LEAST_SCORE)
+    inputs = Lazy(photos, lambda path: preprocessing.to_input(preprocessing.to_frame(read_picture(path))))
 
     def read(outputs: Iterator[Tensors], name: str) -> list[Result]:
         return [reader.read(values) for _, values in zip(track(photos, name), outputs, strict=True)]
@@ -151,7 +151,7 @@ def measure(
             {"model": name, "run in": place, METRICS[task]: round(100 * agreement(task, floats, got), 1)}
         )
         if labels:
-            rows[-1]["COCO AP"] = round(coco_ap(got, photos, labels, statement), 2)
+            rows[-1]["COCO AP"] = round(coco_ap(got, photos, labels, preprocessing), 2)
     return rows
 
 

@@ -5,11 +5,11 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from pipeline.fit import Size
-from pipeline.graph.infer import with_shapes
 from pipeline.graph.ports import dtype_of, shape_of
-from pipeline.images import encode
-from pipeline.runtime import Session
+from pipeline.graph.runtime import Session
+from pipeline.graph.shapes import with_shapes
+from pipeline.pictures.files import encode
+from pipeline.pictures.fit import Size
 from pipeline.verify.samples import noise_picture
 
 ROOT = Path(__file__).resolve().parent.parent

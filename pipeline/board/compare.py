@@ -17,8 +17,8 @@ from pipeline.board.names import layer_names
 from pipeline.board.pairing import pair_by_layer
 from pipeline.board.reference import Case, read_case
 from pipeline.errors import Refused, quoted
-from pipeline.manifest import read_manifest
-from pipeline.model_file import read_model
+from pipeline.graph.model_file import read_model
+from pipeline.output.manifest import read_manifest
 
 _RUINED = 0.3  # an output's error against the float model, as a share of its values
 

@@ -15,13 +15,13 @@ from pipeline.board.reference import lengths
 from pipeline.board.shapes import Relation, judge
 from pipeline.board.suspects import Difference, Suspect, first_difference, suspects
 from pipeline.errors import Refused, quoted
-from pipeline.graph.infer import with_shapes
+from pipeline.graph.model_file import read_model
 from pipeline.graph.ports import shape_text
-from pipeline.manifest import Manifest, Port, read_manifest
-from pipeline.model_file import read_model
-from pipeline.ports import describe
+from pipeline.graph.shapes import with_shapes
+from pipeline.output.describe import describe
+from pipeline.output.manifest import Manifest, Port, read_manifest
 from pipeline.stages import load
-from pipeline.target import CHIPS
+from pipeline.targets.boards import CHIPS
 
 Cause = Literal["match", "layout", "size", "chip", "count"]
 Verdict = Relation | Literal["missing", "extra", "reordered", "unlisted"]

@@ -20,10 +20,10 @@ from pipeline.board import readers
 from pipeline.board.names import attached_output, layer_names
 from pipeline.board.pairing import pair
 from pipeline.board.reference import SIMULATION, Case, Network, lengths, read_case
-from pipeline.encoding import Encoding
 from pipeline.errors import Refused, quoted
-from pipeline.manifest import Manifest
-from pipeline.model_file import read_model
+from pipeline.graph.model_file import read_model
+from pipeline.output.manifest import Manifest
+from pipeline.targets.encoding import Encoding
 
 ROUNDING = 2.01  # levels: two, and a little for printing
 

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from pipeline.board.reference import Case
-from pipeline.preprocessing import from_images, to_images
+from pipeline.pictures.preprocessing import from_images, to_images
 
 InputCause = Literal["channels-swapped", "interleaved-input", "input-scale", "input-truncated"]
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import onnx
 
-from pipeline.opset.names import as_imported
+from pipeline.targets.layer_names import as_imported
 
 Spellings = Sequence[tuple[str, ...]]  # what `layer_names` gives
 

@@ -8,7 +8,7 @@ from pipeline.board.names import Spellings, attached_output, layer_output
 from pipeline.board.readers import Tensor
 from pipeline.board.reference import lengths
 from pipeline.board.shapes import judge, unlikeness
-from pipeline.manifest import Port
+from pipeline.output.manifest import Port
 
 
 def pair_by_layer(said: Sequence[Tensor], spellings: Spellings) -> dict[int, int]:

@@ -6,13 +6,13 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from pipeline import images
-from pipeline.encoding import Encoding
 from pipeline.errors import Refused, quoted
-from pipeline.manifest import Manifest, Port
-from pipeline.model_file import read_model
-from pipeline.preprocessing import Preprocessing
-from pipeline.runtime import DoesNotRun, Session
+from pipeline.graph.model_file import read_model
+from pipeline.graph.runtime import DoesNotRun, Session
+from pipeline.output.manifest import Manifest, Port
+from pipeline.pictures.files import encode, read_picture
+from pipeline.pictures.preprocessing import Preprocessing
+from pipeline.targets.encoding import Encoding
 
 INPUT = "board/input0.bin"
 PICTURE = "board/input0.png"
@@ -53,7 +53,7 @@ def write_reference(folder: Path, manifest: Manifest, frame: np.ndarray) -> None
     stored = encoding.quantize(preprocessing.to_input(frame))
     (folder / INPUT).parent.mkdir(exist_ok=True)
     (folder / INPUT).write_bytes(stored.tobytes())
-    (folder / PICTURE).write_bytes(images.encode(frame))
+    (folder / PICTURE).write_bytes(encode(frame))
     outputs = Network(read_model(folder / SIMULATION))(encoding.dequantize(stored))
     for index, (port, values) in enumerate(zip(manifest.outputs, outputs, strict=True)):
         np.save(folder / "board" / f"expected{index}.npy", values.reshape(lengths(port)))
@@ -61,7 +61,7 @@ def write_reference(folder: Path, manifest: Manifest, frame: np.ndarray) -> None
 
 def read_case(folder: Path, manifest: Manifest) -> Case:
     preprocessing, encoding = _input_of(folder, manifest)
-    frame = images.read_picture(folder / PICTURE)[..., : preprocessing.input_channels]
+    frame = read_picture(folder / PICTURE)[..., : preprocessing.input_channels]
     stored = encoding.quantize(preprocessing.to_input(frame))
     if stored.shape != lengths(manifest.inputs[0]) or stored.tobytes() != (folder / INPUT).read_bytes():
         raise Refused(f"{quoted(folder / INPUT)} is no longer the input for {PICTURE}; {_AGAIN}")

@@ -5,7 +5,7 @@ import math
 from typing import Literal
 
 from pipeline.board.readers import Tensor
-from pipeline.preprocessing import Layout
+from pipeline.pictures.preprocessing import Layout
 
 Shape = tuple[int, ...]
 Relation = Literal["match", "layout", "exchanged", "size"]

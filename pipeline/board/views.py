@@ -9,8 +9,8 @@ import numpy as np
 
 from pipeline.board.dumps import Dump
 from pipeline.board.expectation import Expected
-from pipeline.encoding import Encoding
 from pipeline.graph.ports import shape_text
+from pipeline.targets.encoding import Encoding
 
 OutputCause = Literal["truncated", "not-dequantized", "output-transposed"]
 

@@ -34,9 +34,9 @@ def convert(
     PREP_ACUITY_PYTHON names acuitylite's interpreter; scripts/make_acuity_env.sh builds one. The .nb is a
     newer format than a stock VIM3 driver may take: the Khadas scripts in OUT are the way to such a board.
     """
+    from pipeline.commands import convert as acuitylite
     from pipeline.report import console
     from pipeline.report.convert import show
-    from pipeline.toolkits.acuitylite import convert as acuitylite
 
     options = acuitylite.Options(not no_compile, simulate, hybrid, also_old, time_limit)
     result = acuitylite.convert(out, options)

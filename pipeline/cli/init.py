@@ -26,14 +26,14 @@ def init(
     as_json: AsJson = False,
 ) -> None:
     """Write a commented config that runs, with every guess marked as one."""
-    from pipeline.calibration.find import find_pictures
-    from pipeline.config.propose import propose
+    from pipeline.commands.init import propose
     from pipeline.config.template import as_toml, path_from
-    from pipeline.model_file import read_model
+    from pipeline.graph.model_file import read_model
+    from pipeline.output.staging import write_new_file
+    from pipeline.pictures.calibration.find import find_pictures
     from pipeline.report import console
     from pipeline.report.wording import command
     from pipeline.stages import load
-    from pipeline.staging import write_new_file
 
     loaded = load.apply(read_model(model)).model
     output = output or Path(f"{model.stem}.toml")

@@ -19,8 +19,8 @@ def inspect(
 ) -> None:
     """Show a model's shapes, layout, cost and risks, or the tensors of a toolkit's file."""
     from pipeline.board import readers
-    from pipeline.inspection.model import inspect_model
-    from pipeline.model_file import read_model
+    from pipeline.commands.inspect import inspect_model
+    from pipeline.graph.model_file import read_model
     from pipeline.report import console
     from pipeline.report import inspect as report
 

@@ -16,12 +16,12 @@ def probe(
     as_json: AsJson = False,
 ) -> None:
     """Write a one-Conv model: the smallest thing to try a toolchain and a board with."""
-    from pipeline.ports import describe
-    from pipeline.probe import probe_model
+    from pipeline.commands.probe import probe_model
+    from pipeline.output.describe import describe
+    from pipeline.output.staging import write_new_file
     from pipeline.report import console
     from pipeline.report.run import print_ports
     from pipeline.report.wording import command
-    from pipeline.staging import write_new_file
 
     model = probe_model(height, width)
     write_new_file(output, model.SerializeToString())

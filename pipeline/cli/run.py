@@ -20,7 +20,7 @@ def run(
     as_json: AsJson = False,
 ) -> None:
     """Prepare a model, check every stage, and write the toolkit's inputs."""
-    from pipeline import job
+    from pipeline.commands import run as job
     from pipeline.config.read import read_config
     from pipeline.report import html
     from pipeline.report import run as report

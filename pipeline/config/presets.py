@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from pipeline.manifest import TaskName
+from pipeline.output.manifest import TaskName
 
 Value = str | int | float | list[float]
 

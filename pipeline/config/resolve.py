@@ -4,8 +4,8 @@ import numpy as np
 
 from pipeline.config.schema import CameraSection, Config, EditSection, PreprocessSection
 from pipeline.errors import Refused, quoted
-from pipeline.fit import Fit, Size
-from pipeline.preprocessing import Layout, Preprocessing
+from pipeline.pictures.fit import Fit, Size
+from pipeline.pictures.preprocessing import Layout, Preprocessing
 from pipeline.stages.edit import AttributeEdit, ConstantEdit, Edit
 
 
@@ -37,7 +37,7 @@ def fit(section: PreprocessSection | None) -> Fit:
     return Fit(section.fit, pad, section.crop_fraction if section.fit == "crop" else 1, section.interpolation)
 
 
-def statement(
+def preprocessing(
     section: PreprocessSection, camera: CameraSection, network: Size, layout: Layout, batch: int
 ) -> Preprocessing:
     """A grey network keeps its one channel unless camera.color asks for more."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from pipeline.config.schema import Config
-from pipeline.target import CHIPS
+from pipeline.targets.boards import CHIPS
 
 
 def conflicts(config: Config) -> Iterator[str]:

@@ -15,10 +15,10 @@ from pydantic import (
 
 from pipeline import limits
 from pipeline.errors import quoted
-from pipeline.fit import FitMode, Interpolation
-from pipeline.manifest import TaskName
-from pipeline.preprocessing import Apply, Color, Layout
-from pipeline.target import Board, Quantization
+from pipeline.output.manifest import TaskName
+from pipeline.pictures.fit import FitMode, Interpolation
+from pipeline.pictures.preprocessing import Apply, Color, Layout
+from pipeline.targets.boards import Board, Quantization
 
 
 def _folded(value: object) -> object:

@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike, DTypeLike
 from onnx_ir.passes.common import RemoveUnusedNodesPass
 
 from pipeline.errors import quoted
-from pipeline.graph.infer import with_shapes
 from pipeline.graph.ports import graphs
+from pipeline.graph.shapes import with_shapes
 
 
 class Draft:

@@ -6,7 +6,7 @@ import onnx_ir as ir
 from pipeline.errors import Refused, quoted
 from pipeline.graph.edit import Draft, attribute
 from pipeline.graph.ports import Dim, ImageInput, shapes
-from pipeline.preprocessing import Layout
+from pipeline.pictures.preprocessing import Layout
 
 _TO_NCHW, _TO_NHWC = [0, 3, 1, 2], [0, 2, 3, 1]
 

@@ -8,7 +8,7 @@ import onnx
 from pipeline.errors import Refused, nearest, quoted
 from pipeline.graph.edit import label
 from pipeline.graph.ports import Shape, shape_of, shape_text, shapes
-from pipeline.preprocessing import Layout
+from pipeline.pictures.preprocessing import Layout
 
 # ONNX defines these on batch x channels x height x width.
 _CHANNELS_FIRST = frozenset(

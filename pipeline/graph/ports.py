@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import onnx
 
-from pipeline.preprocessing import Layout
+from pipeline.pictures.preprocessing import Layout
 
 Dim = int | str | None  # a length, the name of a free axis, or unknown
 Shape = tuple[Dim, ...]

@@ -15,17 +15,17 @@ import onnx
 from pipeline.board.expectation import board_check
 from pipeline.board.names import layer_names
 from pipeline.board.reference import INPUT
+from pipeline.codegen import translate
+from pipeline.codegen.as_c import c_source
+from pipeline.codegen.as_python import python_source
+from pipeline.codegen.values import Program, Unwritable, Value
 from pipeline.errors import Refused
 from pipeline.graph.ports import shape_text, static
+from pipeline.graph.runtime import Session, Tensors
 from pipeline.host.literals import c_float, c_string
-from pipeline.host.tail import translate
-from pipeline.host.tail.as_c import c_source
-from pipeline.host.tail.as_python import python_source
-from pipeline.host.tail.values import Program, Unwritable, Value
 from pipeline.host.task import Decoding, decoding
-from pipeline.manifest import Manifest
-from pipeline.preprocessing import Preprocessing
-from pipeline.runtime import Session, Tensors
+from pipeline.output.manifest import Manifest
+from pipeline.pictures.preprocessing import Preprocessing
 from pipeline.tasks import boxes
 from pipeline.tasks.results import CONFIDENT
 

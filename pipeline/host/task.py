@@ -10,10 +10,9 @@ from typing import Literal
 
 import numpy as np
 
-from pipeline.fit import Size
-from pipeline.host.tail import evaluate
-from pipeline.host.tail.arithmetic import EXP, MAX, MIN, ROUND
-from pipeline.host.tail.values import (
+from pipeline.codegen import evaluate
+from pipeline.codegen.arithmetic import EXP, MAX, MIN, ROUND
+from pipeline.codegen.values import (
     Program,
     Unwritable,
     Value,
@@ -25,8 +24,9 @@ from pipeline.host.tail.values import (
     sliced,
     transpose,
 )
-from pipeline.manifest import TaskName
-from pipeline.runtime import Tensors
+from pipeline.graph.runtime import Tensors
+from pipeline.output.manifest import TaskName
+from pipeline.pictures.fit import Size
 from pipeline.tasks import Classes, Detections, Reader, Result, dense, grid
 from pipeline.tasks.boxes import suppress
 

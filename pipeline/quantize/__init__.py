@@ -7,8 +7,7 @@ from typing import Any, Literal
 import numpy as np
 import onnx
 
-from pipeline.accuracy import Accuracy, Score
-from pipeline.encoding import Encoding
+from pipeline.output.accuracy import Accuracy, Score
 from pipeline.quantize.absorb import absorb
 from pipeline.quantize.advice import cut_advice, hybrid_advice, int16_layers
 from pipeline.quantize.network import Network
@@ -17,7 +16,8 @@ from pipeline.quantize.score import Judge, enough, loses
 from pipeline.quantize.simulate import simulation
 from pipeline.quantize.survey import blame, survey
 from pipeline.quantize.tuning import tuned_from
-from pipeline.target import Quantization
+from pipeline.targets.boards import Quantization
+from pipeline.targets.encoding import Encoding
 from pipeline.tasks import METRICS, Reader
 
 RANGES_FORMAT = 1

@@ -3,8 +3,8 @@
 import bisect
 from collections.abc import Callable, Sequence
 
-from pipeline.accuracy import Blame, Score
 from pipeline.errors import quoted
+from pipeline.output.accuracy import Blame, Score
 from pipeline.quantize.network import Network
 from pipeline.quantize.observe import Extremes, Ranges, span
 from pipeline.quantize.score import enough, squared_error

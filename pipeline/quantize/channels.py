@@ -3,11 +3,11 @@
 import numpy as np
 from scipy import sparse
 
+from pipeline.graph.runtime import Session, Tensors
 from pipeline.quantize.layers import MOVES, Layer
 from pipeline.quantize.linear import Linear
 from pipeline.quantize.network import Network
 from pipeline.quantize.survey import Survey
-from pipeline.runtime import Session, Tensors
 
 COMMUTE = frozenset(
     {"AveragePool", "GlobalAveragePool", "GlobalMaxPool", "LeakyRelu", "MaxPool", "PRelu", "Relu", "Resize"}

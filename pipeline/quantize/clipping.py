@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pipeline.encoding import Encoding
+from pipeline.graph.runtime import Session, Tensors
 from pipeline.quantize.focus import BINS
 from pipeline.quantize.layers import ELEMENTWISE, Layer, scalars
 from pipeline.quantize.network import Group, Network
 from pipeline.quantize.observe import PIXELS, Extremes, Range, span
-from pipeline.runtime import Session, Tensors
-from pipeline.target import Quantization
+from pipeline.targets.boards import Quantization
+from pipeline.targets.encoding import Encoding
 
 SHRINK = np.geomspace(1, 1 / 64, 120)  # the candidates for each end, as shares of its extreme
 NEARBY = np.geomspace(0.85, 1.25, 100)  # the candidates for a scale, around the first choice

@@ -6,11 +6,11 @@ from functools import cache
 
 import numpy as np
 
+from pipeline.graph.runtime import Tensors
 from pipeline.progress import track
 from pipeline.quantize.network import Network
 from pipeline.quantize.parallel import each
 from pipeline.quantize.trace import Tracer, add_to, by_channel
-from pipeline.runtime import Tensors
 from pipeline.tasks import Reader
 
 # A histogram's bin is the leading bits of a float32, so it needs no range, and is 3% to 6% wide.

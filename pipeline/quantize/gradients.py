@@ -12,10 +12,10 @@ import onnx
 from scipy import sparse
 
 from pipeline.graph.ports import opset_of
+from pipeline.graph.runtime import Session, Tensors
 from pipeline.quantize.layers import ELEMENTWISE, MOVES, RESHAPES, Layer
 from pipeline.quantize.network import Network
 from pipeline.quantize.window import Window
-from pipeline.runtime import Session, Tensors
 
 # From the forward pass's values and the gradients of a layer's outputs, those of its inputs.
 Step = Callable[..., list[np.ndarray]]

@@ -8,7 +8,7 @@ from typing import Any
 import onnx
 
 from pipeline.graph.ports import reads
-from pipeline.runtime import Tensors
+from pipeline.graph.runtime import Tensors
 
 WEIGHTED = frozenset({"Conv", "ConvTranspose", "Gemm", "MatMul"})
 RESHAPES = frozenset({"Dropout", "Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze"})

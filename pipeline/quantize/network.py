@@ -8,8 +8,8 @@ import onnx
 from scipy.cluster.hierarchy import DisjointSet
 
 from pipeline.graph.ports import dtype_of, reads, shapes, static
+from pipeline.graph.runtime import Session, Tensors
 from pipeline.quantize.layers import SHARING, WEIGHTED, Layer, layers_of, scalars
-from pipeline.runtime import Session, Tensors
 
 FLOAT_AT_THE_END = frozenset({"Clip", "ReduceMean", "Softmax", "Tanh"})  # with no stored tensor after them
 

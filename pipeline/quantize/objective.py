@@ -7,10 +7,10 @@ likely classes; without a task, to each output as a share of its size.
 
 import numpy as np
 
-from pipeline.fit import Size
+from pipeline.graph.runtime import Session, Tensors
+from pipeline.pictures.fit import Size
 from pipeline.quantize.gradients import Backward
 from pipeline.quantize.network import Network
-from pipeline.runtime import Session, Tensors
 from pipeline.tasks import Reader, grid
 from pipeline.tasks.dense import channels_first
 

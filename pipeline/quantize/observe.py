@@ -7,11 +7,11 @@ import numpy as np
 import onnx
 
 from pipeline.errors import Refused, quoted
+from pipeline.graph.runtime import Session
 from pipeline.progress import track
 from pipeline.quantize.layers import Layer
 from pipeline.quantize.network import Group, Network
 from pipeline.quantize.parallel import each
-from pipeline.runtime import Session
 
 Range = tuple[float, float]
 Extremes = dict[str, np.ndarray]  # by tensor: a row of least values and a row of greatest, a column a channel

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 import onnx
 
-from pipeline.encoding import Encoding
+from pipeline.graph.runtime import Session, Tensors
 from pipeline.progress import track
 from pipeline.quantize.examples import Examples, examples
 from pipeline.quantize.focus import Focus
@@ -21,8 +21,8 @@ from pipeline.quantize.observe import Ranges
 from pipeline.quantize.parallel import shared_out
 from pipeline.quantize.rounding import fit
 from pipeline.quantize.simulate import layer_simulation, rounded_bias
-from pipeline.runtime import Session, Tensors
-from pipeline.target import Quantization
+from pipeline.targets.boards import Quantization
+from pipeline.targets.encoding import Encoding
 
 FLOOR = 0.05  # every channel counts for this share of the mean too
 

@@ -14,7 +14,7 @@ from pipeline.quantize.network import Network
 from pipeline.quantize.noise import Term, activation_term, total_noise, weight_term
 from pipeline.quantize.observe import Extremes
 from pipeline.quantize.survey import Survey
-from pipeline.target import Quantization
+from pipeline.targets.boards import Quantization
 
 MORE_LAYERS = 1 / 3  # at most this share of the model's layers is added,
 FEW_LAYERS = 24  # or this many to a small model

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from pipeline.encoding import Encoding
 from pipeline.quantize.clipping import best_range, beyond
 from pipeline.quantize.observe import Range
-from pipeline.target import Quantization
+from pipeline.targets.boards import Quantization
+from pipeline.targets.encoding import Encoding
 
 BLOCK = 576  # the most inputs that are fitted at once; later blocks take back what earlier ones missed
 TRIED = 400_000  # weights that a layer rounds on trial, under at most 32 ranges

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import onnx
 
-from pipeline.accuracy import Score
+from pipeline.graph.runtime import Session
+from pipeline.output.accuracy import Score
 from pipeline.progress import track
 from pipeline.quantize.parallel import each
 from pipeline.quantize.trace import spaced
-from pipeline.runtime import Session
 from pipeline.tasks import Reader, Result, agreement
 
 VIEWS = 48  # of the unseen pictures, where they alone don't settle which model is better

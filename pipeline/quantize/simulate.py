@@ -5,11 +5,11 @@ from collections.abc import Collection
 import numpy as np
 import onnx
 
-from pipeline.encoding import Encoding
 from pipeline.quantize.layers import Layer
 from pipeline.quantize.network import Network
 from pipeline.quantize.observe import Ranges
-from pipeline.target import Quantization
+from pipeline.targets.boards import Quantization
+from pipeline.targets.encoding import Encoding
 
 # Where their other inputs are constants, those are stored in the tensors' format too. An Add's stay float.
 STORE_CONSTANTS = frozenset({"Mul", "Concat"})

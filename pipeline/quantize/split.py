@@ -14,7 +14,7 @@ from pipeline.quantize.network import Network
 from pipeline.quantize.observe import Extremes
 from pipeline.quantize.regions import Region, plan
 from pipeline.quantize.survey import Survey
-from pipeline.target import Quantization
+from pipeline.targets.boards import Quantization
 
 
 def split(

@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 import numpy as np
 import onnx
 
-from pipeline.accuracy import Blame
-from pipeline.encoding import Encoding
+from pipeline.graph.runtime import Tensors
+from pipeline.output.accuracy import Blame
 from pipeline.progress import track
 from pipeline.quantize.layers import SHARING
 from pipeline.quantize.network import Network
@@ -19,8 +19,8 @@ from pipeline.quantize.observe import Ranges
 from pipeline.quantize.parallel import each
 from pipeline.quantize.simulate import encoding_of
 from pipeline.quantize.trace import Tracer, add_to, affordable, by_channel, spaced
-from pipeline.runtime import Tensors
-from pipeline.target import Quantization
+from pipeline.targets.boards import Quantization
+from pipeline.targets.encoding import Encoding
 from pipeline.tasks import Reader
 
 PICTURES = 24

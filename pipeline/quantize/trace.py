@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import onnx
 
+from pipeline.graph.runtime import Session, Tensors
 from pipeline.quantize.gradients import Backward
 from pipeline.quantize.network import Network
 from pipeline.quantize.objective import Objective
-from pipeline.runtime import Session, Tensors
 from pipeline.tasks import Reader
 
 FEWEST = 8

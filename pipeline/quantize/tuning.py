@@ -17,7 +17,7 @@ from pipeline.quantize.refit import bytes_per_picture, refit
 from pipeline.quantize.split import split
 from pipeline.quantize.survey import Survey, survey
 from pipeline.quantize.trace import affordable, spaced
-from pipeline.target import Quantization
+from pipeline.targets.boards import Quantization
 from pipeline.tasks import Reader
 from pipeline.verify.claims import Same
 from pipeline.verify.same import check_same

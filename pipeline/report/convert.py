@@ -2,10 +2,10 @@
 
 import shlex
 
-from pipeline.accuracy import Score
+from pipeline.commands.convert import Converted
+from pipeline.output.accuracy import Score
 from pipeline.report import console
-from pipeline.toolkits.acuitylite.convert import Converted
-from pipeline.toolkits.acuitylite.quantized import Measured
+from pipeline.targets.acuity.lite.quantized import Measured
 
 
 def show(result: Converted) -> None:

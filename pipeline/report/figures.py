@@ -11,13 +11,13 @@ import numpy as np
 import onnx
 
 from pipeline import tasks
-from pipeline.calibration.write import FOLDER, read_frame
 from pipeline.errors import printable
-from pipeline.fit import Size
-from pipeline.images import encode, read_picture
-from pipeline.manifest import Manifest, Port
-from pipeline.preprocessing import Preprocessing, to_images
-from pipeline.runtime import Session, Tensors
+from pipeline.graph.runtime import Session, Tensors
+from pipeline.output.manifest import Manifest, Port
+from pipeline.pictures.calibration.write import FOLDER, read_frame
+from pipeline.pictures.files import encode, read_picture
+from pipeline.pictures.fit import Size
+from pipeline.pictures.preprocessing import Preprocessing, to_images
 
 _CALIBRATION_SHOWN = 12
 _RESULTS_SHOWN = 3
@@ -39,32 +39,32 @@ class Step:
 
 def worked_pixel(record: Manifest) -> list[Step]:
     """One pixel from the camera to the network's first layer."""
-    if not (statement := record.preprocessing):
+    if not (preprocessing := record.preprocessing):
         return []
-    frame = statement.to_frame(np.full((statement.frame.height, statement.frame.width, 3), _PIXEL, np.uint8))
-    seen = statement.seen(frame)
-    placed = statement.fit.placement(statement.frame, statement.network).placed
+    frame = preprocessing.to_frame(np.full((preprocessing.frame.height, preprocessing.frame.width, 3), _PIXEL, np.uint8))
+    seen = preprocessing.seen(frame)
+    placed = preprocessing.fit.placement(preprocessing.frame, preprocessing.network).placed
     pixel = seen[placed.top + placed.height // 2, placed.left + placed.width // 2].astype(float)
-    pixel = np.broadcast_to(pixel[::-1] if statement.color == "bgr" else pixel, len(statement.mean))
+    pixel = np.broadcast_to(pixel[::-1] if preprocessing.color == "bgr" else pixel, len(preprocessing.mean))
     delivered = frame[frame.shape[0] // 2, frame.shape[1] // 2]
     where = {"graph": "in the graph", "toolkit": "by the toolkit's flags", "host": "by the host code"}[
-        statement.apply
+        preprocessing.apply
     ]
-    divided = pixel / statement.divide_by
+    divided = pixel / preprocessing.divide_by
     steps = [
         (
             "An orange pixel",
             "the picture",
-            statement.input_color if len(delivered) == 1 else "rgb",
+            preprocessing.input_color if len(delivered) == 1 else "rgb",
             delivered,
         ),
-        ("In the network's channels", where, statement.color, pixel),
-        (f"Divided by {statement.divide_by:g}", where, statement.color, divided),
-        (f"Less the mean {_numbers(statement.mean)}", where, statement.color, divided - statement.mean),
-        (f"Divided by the std {_numbers(statement.std)}", where, statement.color, statement.normalise(pixel)),
+        ("In the network's channels", where, preprocessing.color, pixel),
+        (f"Divided by {preprocessing.divide_by:g}", where, preprocessing.color, divided),
+        (f"Less the mean {_numbers(preprocessing.mean)}", where, preprocessing.color, divided - preprocessing.mean),
+        (f"Divided by the std {_numbers(preprocessing.std)}", where, preprocessing.color, preprocessing.normalise(pixel)),
     ]
-    if statement.apply == "graph" and len(delivered) == 3:
-        order = statement.camera_color
+    if preprocessing.apply == "graph" and len(delivered) == 3:
+        order = preprocessing.camera_color
         steps[0] = ("An orange pixel", "from the camera", order, delivered[:: 1 if order == "rgb" else -1])
     return [
         Step(
@@ -86,31 +86,31 @@ def _numbers(values: Iterable[float]) -> str:
 
 def calibration_pictures(folder: Path, record: Manifest) -> list[Figure]:
     """The written files themselves, taken through the graph's fit."""
-    if not (record.calibration and (statement := record.preprocessing)):
+    if not (record.calibration and (preprocessing := record.preprocessing)):
         return []
     return [
-        Figure(_url(_seen(read_frame(folder / FOLDER / name, statement), statement), 240), source)
+        Figure(_url(_seen(read_frame(folder / FOLDER / name, preprocessing), preprocessing), 240), source)
         for name, source in islice(record.calibration.sources.items(), _CALIBRATION_SHOWN)
     ]
 
 
 def results(folder: Path, record: Manifest, unseen: Sequence[Path]) -> list[tuple[str, Figure, Figure]]:
     """For a few pictures: its name, the float result and the quantized one."""
-    if not (record.accuracy and (statement := record.preprocessing)):
+    if not (record.accuracy and (preprocessing := record.preprocessing)):
         return []
     sessions = [Session(onnx.load(folder / name)) for name in ("model.onnx", "model.sim.onnx")]
     tail = onnx.load(folder / "tail.onnx") if (folder / "tail.onnx").exists() else None
-    reader = tasks.Reader(record.task, statement.network, tail) if record.task else None
+    reader = tasks.Reader(record.task, preprocessing.network, tail) if record.task else None
     rows = []
     for path in unseen[:_RESULTS_SHOWN]:
-        frame = statement.to_frame(read_picture(path))
-        outputs = [session({record.inputs[0].name: statement.to_input(frame)}) for session in sessions]
+        frame = preprocessing.to_frame(read_picture(path))
+        outputs = [session({record.inputs[0].name: preprocessing.to_input(frame)}) for session in sessions]
         if reader:
             found = [reader.read(values) for values in outputs]
-            seen = _seen(frame, statement)
+            seen = _seen(frame, preprocessing)
             first, second = (Figure(_url(tasks.draw(seen, one), 640), tasks.describe(one)) for one in found)
         else:
-            first, second = _maps(record.outputs[0], outputs, statement.network)
+            first, second = _maps(record.outputs[0], outputs, preprocessing.network)
         rows.append((printable(path.name), first, second))
     return rows
 
@@ -135,8 +135,8 @@ def _maps(port: Port, outputs: Sequence[Tensors], network: Size) -> list[Figure]
     return figures
 
 
-def _seen(frame: np.ndarray, statement: Preprocessing) -> np.ndarray:
-    return np.clip(np.rint(statement.seen(frame)), 0, 255).astype(np.uint8)
+def _seen(frame: np.ndarray, preprocessing: Preprocessing) -> np.ndarray:
+    return np.clip(np.rint(preprocessing.seen(frame)), 0, 255).astype(np.uint8)
 
 
 def _url(picture: np.ndarray, longest: int) -> str:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import jinja2
 
-from pipeline.manifest import Manifest
+from pipeline.output.manifest import Manifest
 from pipeline.report import figures, wording
 
 _templates = jinja2.Environment(

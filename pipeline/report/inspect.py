@@ -3,12 +3,12 @@
 from pathlib import Path
 
 from pipeline.board.readers import Listing, Tensor
+from pipeline.commands.inspect import Inspection
+from pipeline.commands.risks import Risk
 from pipeline.errors import quoted
 from pipeline.graph.ports import shape_text
-from pipeline.inspection.model import Inspection
-from pipeline.inspection.risks import Risk
 from pipeline.report import console, wording
-from pipeline.target import CHIPS
+from pipeline.targets.boards import CHIPS
 
 _HEADINGS = {
     "blocks": ("In the way of a VIM3 (a cut may remove an operator)", "red"),

@@ -3,9 +3,9 @@
 import json
 from collections.abc import Iterator
 
-from pipeline.accuracy import Accuracy
-from pipeline.job import Finished
-from pipeline.manifest import Manifest, Port, StageRecord
+from pipeline.commands.run import Finished
+from pipeline.output.accuracy import Accuracy
+from pipeline.output.manifest import Manifest, Port, StageRecord
 from pipeline.report import console, wording
 
 _DETAILS = 8  # lines a stage; report.html and manifest.json have them all

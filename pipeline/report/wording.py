@@ -3,10 +3,10 @@
 import shlex
 from pathlib import Path
 
-from pipeline.accuracy import Accuracy, Score
 from pipeline.errors import printable
 from pipeline.graph.ports import shape_text
-from pipeline.manifest import Change, Check, Manifest, Port, StageRecord
+from pipeline.output.accuracy import Accuracy, Score
+from pipeline.output.manifest import Change, Check, Manifest, Port, StageRecord
 
 PORT_HEADERS = ("", "Name", "ONNX shape", "Layout", "sizes_of_dim", "Stored as")
 REVERSED = "The board prints sizes_of_dim: the shape reversed. The bytes are not, so transpose nothing."

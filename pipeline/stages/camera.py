@@ -9,13 +9,13 @@ import onnx
 import onnx_ir as ir
 
 from pipeline.errors import Refused
-from pipeline.fit import Fit, Interpolation, Placement, Size, Window
 from pipeline.graph.edit import Draft
 from pipeline.graph.front import Front, axes_of
 from pipeline.graph.ports import ImageInput, opset_of, shape_text
-from pipeline.opset import raise_to_11
-from pipeline.preprocessing import Layout, from_images, to_images
-from pipeline.runtime import Tensors
+from pipeline.graph.runtime import Tensors
+from pipeline.pictures.fit import Fit, Interpolation, Placement, Size, Window
+from pipeline.pictures.preprocessing import Layout, from_images, to_images
+from pipeline.stages.lower import raise_to_11
 from pipeline.verify.claims import Outcome, Same
 
 _SLOW = (

@@ -16,7 +16,7 @@ import onnx
 import onnx_ir as ir
 
 from pipeline.graph.edit import Draft, attribute, constant_of
-from pipeline.runtime import Session
+from pipeline.graph.runtime import Session
 from pipeline.verify.claims import Outcome
 
 _NEVER_CONSTANT = (

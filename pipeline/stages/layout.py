@@ -5,7 +5,7 @@ import onnx
 from pipeline.errors import Refused, quoted
 from pipeline.graph.layout import Layouts, image_input
 from pipeline.graph.ports import ImageInput, shape_of, shape_text
-from pipeline.preprocessing import Layout
+from pipeline.pictures.preprocessing import Layout
 
 
 def settle(model: onnx.ModelProto, name: str | None, stated: Layout | None) -> tuple[ImageInput, str]:

@@ -15,10 +15,10 @@ from onnx import TensorProto, numpy_helper
 
 from pipeline.errors import Refused
 from pipeline.graph.edit import Draft, label
-from pipeline.graph.infer import with_shapes
+from pipeline.graph.model_file import stored_tensors
 from pipeline.graph.ports import dtype_of, graphs, opset_of
-from pipeline.model_file import stored_tensors
-from pipeline.runtime import NEWEST_IR, Tensors
+from pipeline.graph.runtime import NEWEST_IR, Tensors
+from pipeline.graph.shapes import with_shapes
 from pipeline.verify.claims import FLOAT16, Outcome, Same
 
 _QUANTIZED = (

@@ -11,17 +11,17 @@ import onnx
 
 from pipeline.graph.front import Front, axes_of
 from pipeline.graph.ports import ImageInput
-from pipeline.preprocessing import LUMA, Preprocessing, from_images, to_images
-from pipeline.runtime import Tensors
+from pipeline.graph.runtime import Tensors
+from pipeline.pictures.preprocessing import LUMA, Preprocessing, from_images, to_images
 from pipeline.verify.claims import Outcome, Same
 
 
-def apply(model: onnx.ModelProto, image: ImageInput, statement: Preprocessing) -> Outcome:
-    if statement.apply != "graph":
-        return Outcome(model, notes=(f"left to the {statement.apply}",))
-    std = np.array(statement.std)
-    weights = _mixing(statement) / (statement.divide_by * std[:, None])
-    bias = -np.array(statement.mean) / std
+def apply(model: onnx.ModelProto, image: ImageInput, preprocessing: Preprocessing) -> Outcome:
+    if preprocessing.apply != "graph":
+        return Outcome(model, notes=(f"left to the {preprocessing.apply}",))
+    std = np.array(preprocessing.std)
+    weights = _mixing(preprocessing) / (preprocessing.divide_by * std[:, None])
+    bias = -np.array(preprocessing.mean) / std
     if np.array_equal(weights, np.eye(len(std))) and not bias.any():
         return Outcome(model, notes=("the network takes the camera's pixels as they are",))
 
@@ -43,38 +43,38 @@ def apply(model: onnx.ModelProto, image: ImageInput, statement: Preprocessing) -
     )
 
     def feed(inputs: Tensors) -> Tensors:
-        frames = [_recoloured(frame, statement) for frame in to_images(inputs[image.name], image.layout)]
-        return inputs | {image.name: from_images(statement.normalise(np.stack(frames)), image.layout)}
+        frames = [_recoloured(frame, preprocessing) for frame in to_images(inputs[image.name], image.layout)]
+        return inputs | {image.name: from_images(preprocessing.normalise(np.stack(frames)), image.layout)}
 
     claim = Same(feed, says="same as preprocessing in NumPy")
-    return Outcome(front.finish(result), claim, (_summary(statement),))
+    return Outcome(front.finish(result), claim, (_summary(preprocessing),))
 
 
-def _mixing(statement: Preprocessing) -> np.ndarray:
+def _mixing(preprocessing: Preprocessing) -> np.ndarray:
     """The network's channels (rows) from the camera's (columns)."""
-    if statement.camera_color == statement.color:
-        return np.eye(len(statement.mean))
-    if statement.camera_color == "gray":
+    if preprocessing.camera_color == preprocessing.color:
+        return np.eye(len(preprocessing.mean))
+    if preprocessing.camera_color == "gray":
         return np.ones((3, 1))
-    if statement.color == "gray":
-        return np.array([LUMA if statement.camera_color == "rgb" else LUMA[::-1]])
+    if preprocessing.color == "gray":
+        return np.array([LUMA if preprocessing.camera_color == "rgb" else LUMA[::-1]])
     return np.eye(3)[::-1]
 
 
-def _recoloured(frame: np.ndarray, statement: Preprocessing) -> np.ndarray:
-    if statement.camera_color == statement.color:
+def _recoloured(frame: np.ndarray, preprocessing: Preprocessing) -> np.ndarray:
+    if preprocessing.camera_color == preprocessing.color:
         return frame
-    conversion = getattr(cv2, f"COLOR_{statement.camera_color}2{statement.color}".upper())
+    conversion = getattr(cv2, f"COLOR_{preprocessing.camera_color}2{preprocessing.color}".upper())
     return cv2.cvtColor(np.ascontiguousarray(frame), conversion).reshape(*frame.shape[:2], -1)
 
 
-def _summary(statement: Preprocessing) -> str:
+def _summary(preprocessing: Preprocessing) -> str:
     done = {
-        f"{statement.camera_color} to {statement.color}".upper().replace(" TO ", " to "): (
-            statement.camera_color != statement.color
+        f"{preprocessing.camera_color} to {preprocessing.color}".upper().replace(" TO ", " to "): (
+            preprocessing.camera_color != preprocessing.color
         ),
-        f"divide by {statement.divide_by:g}": statement.divide_by != 1,
-        "mean": any(statement.mean),
-        "std": set(statement.std) != {1},
+        f"divide by {preprocessing.divide_by:g}": preprocessing.divide_by != 1,
+        "mean": any(preprocessing.mean),
+        "std": set(preprocessing.std) != {1},
     }
     return ", ".join(step for step, happens in done.items() if happens) + " in the graph"

@@ -6,7 +6,7 @@ import onnx
 
 from pipeline.errors import Refused, nearest, quoted
 from pipeline.graph.ports import graphs
-from pipeline.runtime import Tensors
+from pipeline.graph.runtime import Tensors
 from pipeline.verify.claims import Outcome, Same
 
 

@@ -5,7 +5,7 @@ from typing import cast
 
 import numpy as np
 
-from pipeline.manifest import TaskName
+from pipeline.output.manifest import TaskName
 from pipeline.tasks.boxes import overlaps
 from pipeline.tasks.results import CONFIDENT, Classes, Detections, Result, Segments
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pipeline.fit import Size
+from pipeline.pictures.fit import Size
 from pipeline.tasks.results import Classes, Segments, Unfit
 
 

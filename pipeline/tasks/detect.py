@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pipeline.fit import Size
+from pipeline.pictures.fit import Size
 from pipeline.tasks import grid
 from pipeline.tasks.boxes import corners, suppress
 from pipeline.tasks.results import Detections, Unfit

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pipeline.fit import Size
+from pipeline.pictures.fit import Size
 
 _STRIDES = (4, 8, 16, 32, 64, 128)
 USUAL = [(8, 16, 32), (8, 16, 32, 64), (4, 8, 16, 32), (16, 32)]

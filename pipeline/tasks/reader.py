@@ -4,10 +4,10 @@ import numpy as np
 import onnx
 
 from pipeline.errors import Refused, quoted
-from pipeline.fit import Size
 from pipeline.graph.ports import dtype_of, shape_of, shape_text
-from pipeline.manifest import TaskName
-from pipeline.runtime import DoesNotRun, Session, Tensors
+from pipeline.graph.runtime import DoesNotRun, Session, Tensors
+from pipeline.output.manifest import TaskName
+from pipeline.pictures.fit import Size
 from pipeline.tasks import dense, detect, grid
 from pipeline.tasks.results import Result, Unfit
 

@@ -8,8 +8,8 @@ from pathlib import Path
 import onnx
 
 from pipeline.errors import CheckFailed, Refused
-from pipeline.manifest import Check, StageRecord
-from pipeline.runtime import DoesNotRun, Session, Tensors
+from pipeline.graph.runtime import DoesNotRun, Session, Tensors
+from pipeline.output.manifest import Check, StageRecord
 from pipeline.verify.claims import FLOAT32, Edited, Outcome, Resized, Same
 from pipeline.verify.edited import check_edited
 from pipeline.verify.resized import check_resized

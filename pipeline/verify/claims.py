@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 import onnx
 
-from pipeline.manifest import Change
-from pipeline.runtime import Tensors
+from pipeline.graph.runtime import Tensors
+from pipeline.output.manifest import Change
 
 # The largest difference that passes, as a share of the largest magnitude in an output or in one of the
 # channel groups that a Concat joined into it. Reordered float32 sums reach 1e-4 in a deep network.

@@ -7,10 +7,10 @@ import onnx
 
 from pipeline.errors import Refused, quoted
 from pipeline.graph.ports import shape_text
-from pipeline.manifest import Check
-from pipeline.metrics import difference
-from pipeline.runtime import DoesNotRun, Session, Tensors
+from pipeline.graph.runtime import DoesNotRun, Session, Tensors
+from pipeline.output.manifest import Check
 from pipeline.verify.claims import FLOAT32
+from pipeline.verify.metrics import difference
 
 
 def check_edited(

@@ -8,8 +8,8 @@ import onnx
 
 from pipeline.errors import quoted
 from pipeline.graph.edit import label
-from pipeline.metrics import difference
-from pipeline.runtime import DoesNotRun, Session, Tensors
+from pipeline.graph.runtime import DoesNotRun, Session, Tensors
+from pipeline.verify.metrics import difference
 
 
 def explain(

@@ -11,8 +11,8 @@ import onnx
 from pipeline.errors import quoted
 from pipeline.graph.groups import Joins
 from pipeline.graph.ports import shape_text, shapes, static
-from pipeline.metrics import FLOOR, difference, largest_gap, magnitude
-from pipeline.runtime import Session, Tensors
+from pipeline.graph.runtime import Session, Tensors
+from pipeline.verify.metrics import FLOOR, difference, largest_gap, magnitude
 
 
 @dataclass(frozen=True)

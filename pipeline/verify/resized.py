@@ -6,8 +6,8 @@ import onnx
 
 from pipeline.errors import CheckFailed, Refused, quoted
 from pipeline.graph.ports import shape_text, shapes
-from pipeline.manifest import Check
-from pipeline.runtime import Session, Tensors
+from pipeline.graph.runtime import Session, Tensors
+from pipeline.output.manifest import Check
 from pipeline.verify.claims import Resized, Same
 from pipeline.verify.same import check_same, must_run
 

@@ -7,8 +7,8 @@ import numpy as np
 import onnx
 
 from pipeline.errors import CheckFailed, quoted
-from pipeline.manifest import Check
-from pipeline.runtime import DoesNotRun, Session, Tensors
+from pipeline.graph.runtime import DoesNotRun, Session, Tensors
+from pipeline.output.manifest import Check
 from pipeline.verify.claims import Same
 from pipeline.verify.explain import explain
 from pipeline.verify.measure import Meter

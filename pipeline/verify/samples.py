@@ -9,10 +9,10 @@ import onnx
 
 from pipeline import limits
 from pipeline.errors import Refused, quoted
-from pipeline.fit import Size
 from pipeline.graph.ports import Shape, dtype_of, shape_of, shape_text, static
-from pipeline.preprocessing import Preprocessing
-from pipeline.runtime import DoesNotRun, Session, Tensors
+from pipeline.graph.runtime import DoesNotRun, Session, Tensors
+from pipeline.pictures.fit import Size
+from pipeline.pictures.preprocessing import Preprocessing
 
 Lengths = dict[str, tuple[int, ...]]
 
@@ -96,8 +96,8 @@ def noise_picture(size: Size, seed: int) -> np.ndarray:
     return blobs + random.integers(0, 65, blobs.shape, np.uint8)
 
 
-def noise_input(statement: Preprocessing, seed: int) -> np.ndarray:
+def noise_input(preprocessing: Preprocessing, seed: int) -> np.ndarray:
     """A batch of different noise pictures, as the model takes them."""
-    single = replace(statement, batch=1)
-    pictures = (noise_picture(statement.frame, seed * statement.batch + n) for n in range(statement.batch))
+    single = replace(preprocessing, batch=1)
+    pictures = (noise_picture(preprocessing.frame, seed * preprocessing.batch + n) for n in range(preprocessing.batch))
     return np.concatenate([single.to_input(single.to_frame(picture)) for picture in pictures])

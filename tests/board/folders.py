@@ -8,13 +8,13 @@ import numpy as np
 import onnx
 
 from pipeline.board.reference import write_reference
-from pipeline.fit import Fit, Size
-from pipeline.manifest import NAME, Manifest
-from pipeline.ports import describe
-from pipeline.preprocessing import Preprocessing
+from pipeline.graph.runtime import Session
+from pipeline.output.describe import describe
+from pipeline.output.manifest import NAME, Manifest
+from pipeline.pictures.fit import Fit, Size
+from pipeline.pictures.preprocessing import Preprocessing
 from pipeline.quantize import quantize
-from pipeline.runtime import Session
-from pipeline.target import Target
+from pipeline.targets.boards import Target
 from tests.nb_files import nb_bytes
 from tests.support import build, random
 

@@ -8,8 +8,8 @@ import onnx
 import pytest
 
 from pipeline.board.compare import compare_dumps
-from pipeline.encoding import Encoding
 from pipeline.errors import Refused
+from pipeline.targets.encoding import Encoding
 from tests.board.folders import dump, make_folder, picture
 
 KINDS = {

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 import pytest
 
-from pipeline.images import encode, read_picture
+from pipeline.pictures.files import encode, read_picture
 from tests.support import small_net, write_pictures
 
 SECTIONS = '[calibration]\nimages = "pictures"\n[preprocess]\nfit = "letterbox"\n'

@@ -4,11 +4,11 @@ import pytest
 from PIL import Image
 
 from pipeline import limits
-from pipeline.calibration.choose import choose
-from pipeline.calibration.find import find_pictures
 from pipeline.errors import Refused
-from pipeline.fit import Size
-from pipeline.images import encode, read_picture
+from pipeline.pictures.calibration.choose import choose
+from pipeline.pictures.calibration.find import find_pictures
+from pipeline.pictures.files import encode, read_picture
+from pipeline.pictures.fit import Size
 from pipeline.verify.samples import noise_picture
 from tests.support import write_pictures
 

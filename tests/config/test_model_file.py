@@ -6,7 +6,7 @@ import pytest
 
 from pipeline import limits
 from pipeline.errors import Refused
-from pipeline.model_file import read_model
+from pipeline.graph.model_file import read_model
 from tests.support import small_net
 
 

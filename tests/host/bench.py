@@ -7,14 +7,14 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from pipeline.encoding import Encoding
-from pipeline.fit import Fit, Size
 from pipeline.graph.ports import shape_of
+from pipeline.graph.runtime import Session
 from pipeline.host import write_host_code
-from pipeline.manifest import Manifest, Port
-from pipeline.preprocessing import Preprocessing
-from pipeline.runtime import Session
-from pipeline.target import Target
+from pipeline.output.manifest import Manifest, Port
+from pipeline.pictures.fit import Fit, Size
+from pipeline.pictures.preprocessing import Preprocessing
+from pipeline.targets.boards import Target
+from pipeline.targets.encoding import Encoding
 from tests.nb_files import nb_bytes
 
 PIXELS = Encoding("uint8", 1.0, 0)

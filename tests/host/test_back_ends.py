@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from pipeline.encoding import Encoding
+from pipeline.targets.encoding import Encoding
 from tests.host.bench import PIXELS, Bench, decoded, encoded, noise, prepare, preprocessing, write_picture
 from tests.nb_files import nb_bytes
 from tests.support import build, random

@@ -10,9 +10,9 @@ import pytest
 from pipeline.board.expectation import Allowance, board_check
 from pipeline.board.expectation import Bench as Simulation
 from pipeline.cli.run import run
+from pipeline.graph.runtime import Session
 from pipeline.host import write_host_code
-from pipeline.manifest import read_manifest
-from pipeline.runtime import Session
+from pipeline.output.manifest import read_manifest
 from tests.host.bench import Bench, noise, write_picture
 from tests.support import ROOT
 

@@ -4,9 +4,9 @@ import cv2
 import numpy as np
 import pytest
 
-from pipeline.fit import Fit, Size
+from pipeline.graph.runtime import Session
 from pipeline.host import task as host_task
-from pipeline.runtime import Session
+from pipeline.pictures.fit import Fit, Size
 from pipeline.tasks import Reader, grid
 from tests.host.bench import noise, prepare, preprocessing, write_picture
 from tests.support import build, random

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 import pipeline.host
-from pipeline.encoding import Encoding
-from pipeline.fit import Fit, Size
+from pipeline.pictures.fit import Fit, Size
+from pipeline.targets.encoding import Encoding
 from tests.host.bench import PIXELS, decoded, encoded, noise, prepare, preprocessing, write_picture
 from tests.support import build
 

@@ -8,14 +8,7 @@ from pathlib import Path
 import cv2
 import pytest
 
-from tests.host.bench import (
-    PIXELS,
-    Bench,
-    noise,
-    prepare,
-    preprocessing,
-    write_picture,
-)
+from tests.host.bench import PIXELS, Bench, noise, prepare, preprocessing, write_picture
 from tests.host.stacks import STAND_INS
 from tests.nb_files import nb_bytes
 from tests.support import build, random

@@ -8,8 +8,8 @@ import subprocess
 import numpy as np
 import pytest
 
-from pipeline.host import tail as translation
-from pipeline.host.tail.values import Unwritable
+from pipeline import codegen as translation
+from pipeline.codegen.values import Unwritable
 from tests.host.bench import noise, prepare, preprocessing, write_picture
 from tests.host.stacks import GCC, STAND_INS
 from tests.host.tails import SHAPES, TAILS, tail

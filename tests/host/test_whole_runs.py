@@ -6,15 +6,15 @@ import numpy as np
 import onnx
 import pytest
 
-from pipeline.fit import Size
-from pipeline.images import read_picture
-from pipeline.manifest import read_manifest
-from pipeline.runtime import Session
-from pipeline.stages import cut
+from pipeline.graph.runtime import Session
+from pipeline.output.manifest import read_manifest
+from pipeline.pictures.files import read_picture
+from pipeline.pictures.fit import Size
+from pipeline.stages.cut import stage as cut
 from pipeline.tasks import Reader
-from tests.cutting import heads
 from tests.host.bench import PIXELS, Bench, prepare, preprocessing, write_picture
 from tests.host.test_tail import in_c, in_python
+from tests.stages.cut import heads
 from tests.support import ROOT, noise_for, outputs_of
 
 DETECTORS = {

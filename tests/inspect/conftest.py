@@ -1,7 +1,7 @@
 import cv2
 import pytest
 
-from pipeline.fit import Size
+from pipeline.pictures.fit import Size
 from pipeline.verify.samples import noise_picture
 
 

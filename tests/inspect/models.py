@@ -1,7 +1,7 @@
 """Small models of the kinds that the presets and the shipped configs are for."""
 
-from tests.resize.nets import export
-from tests.resize.networks import yolov5, yolov8
+from tests.stages.size.nets import export
+from tests.stages.size.networks import yolov5, yolov8
 
 
 def classifier(net, classes=10):

@@ -7,7 +7,7 @@ import pytest
 
 from pipeline.config.read import read_config
 from tests.inspect.models import classifier, small, without_tuning
-from tests.resize.nets import Net, declared_free, export
+from tests.stages.size.nets import Net, declared_free, export
 from tests.support import ROOT, build
 
 

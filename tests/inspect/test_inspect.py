@@ -4,8 +4,8 @@ import numpy as np
 import onnx
 import pytest
 
-from tests.resize import networks
-from tests.resize.nets import Net, declared_free, export
+from tests.stages.size import networks
+from tests.stages.size.nets import Net, declared_free, export
 from tests.support import build
 
 

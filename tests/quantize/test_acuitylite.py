@@ -4,12 +4,12 @@ import numpy as np
 import onnx
 import pytest
 
-from pipeline.toolkits.acuitylite.prepared import read_prepared
-from pipeline.toolkits.acuitylite.toolchain import quantized_outputs
-from pipeline.toolkits.acuitylite.worker import NEW
+from pipeline.targets.acuity.lite.prepared import read_prepared
+from pipeline.targets.acuity.lite.toolchain import quantized_outputs
+from pipeline.targets.acuity.lite.worker import NEW
+from tests.acuity.runs import needs, prepare
 from tests.quantize.nets import everything, uneven
 from tests.support import outputs_of
-from tests.toolkits.runs import needs, prepare
 
 pytestmark = [pytest.mark.acuity, pytest.mark.acuity_in_ci]
 

@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
-from pipeline.fit import Size
+from pipeline.graph.runtime import Session
+from pipeline.pictures.fit import Size
 from pipeline.quantize.gradients import Backward
 from pipeline.quantize.linear import Linear
 from pipeline.quantize.network import Network
 from pipeline.quantize.objective import Objective
-from pipeline.runtime import Session
 from pipeline.tasks import Reader
 from tests.quantize.nets import integers, net
 from tests.support import random

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from scripts.measure_accuracy import measure
-from tests.toolkits.runs import prepare
+from tests.acuity.runs import prepare
 
 YOLOX = '[preprocess]\ncolor = "bgr"\nfit = "letterbox"\npad = 114\n[outputs]\ntask = "yolox"\ncut = "auto"'
 

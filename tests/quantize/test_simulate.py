@@ -2,12 +2,12 @@ import numpy as np
 import onnx
 import pytest
 
-from pipeline.encoding import Encoding
 from pipeline.errors import Refused
 from pipeline.quantize.absorb import absorb
 from pipeline.quantize.network import Network
 from pipeline.quantize.observe import observe, toolkit_ranges
 from pipeline.quantize.simulate import simulation
+from pipeline.targets.encoding import Encoding
 from tests.quantize.nets import everything, integers, kernel, net, pictures, quantized, uneven, worst
 from tests.support import outputs_of, random
 

@@ -5,9 +5,8 @@ import onnx
 import pytest
 
 import pipeline.quantize
-from pipeline.accuracy import Score
-from pipeline.encoding import Encoding
-from pipeline.fit import Size
+from pipeline.output.accuracy import Score
+from pipeline.pictures.fit import Size
 from pipeline.quantize import tuning
 from pipeline.quantize.clipping import best_range, beyond
 from pipeline.quantize.network import Network
@@ -15,6 +14,7 @@ from pipeline.quantize.observe import Ranges
 from pipeline.quantize.rounding import fit
 from pipeline.quantize.score import Judge
 from pipeline.quantize.simulate import simulation
+from pipeline.targets.encoding import Encoding
 from pipeline.tasks import Reader
 from tests.quantize.nets import ACTIVATIONS, everything, kernel, net, pictures, quantized, uneven, worst
 from tests.support import random

@@ -13,7 +13,7 @@ import typer
 from pipeline import __version__
 from pipeline.cli import app
 from pipeline.graph.ports import shapes
-from pipeline.manifest import read_manifest
+from pipeline.output.manifest import read_manifest
 from tests.support import ROOT, build, random, small_net, write_pictures
 
 README = (ROOT / "README.md").read_text()

@@ -10,11 +10,11 @@ from pathlib import Path
 
 import pytest
 
-from pipeline import job
+from pipeline.commands import run as job
 from pipeline.errors import CheckFailed
-from pipeline.folder import hashes
-from pipeline.manifest import read_manifest
-from pipeline.staging import workspace
+from pipeline.output.folder import hashes
+from pipeline.output.manifest import read_manifest
+from pipeline.output.staging import workspace
 from tests.support import ROOT, small_net, write_pictures
 
 WHOLE = (

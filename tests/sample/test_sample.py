@@ -3,12 +3,13 @@ import numpy as np
 import onnx
 import pytest
 
-from pipeline.fit import Fit, Size
 from pipeline.graph.ports import ImageInput, opset_of, shape_of
-from pipeline.images import read_picture
-from pipeline.preprocessing import Preprocessing
-from pipeline.runtime import Session
-from pipeline.stages import load, size
+from pipeline.graph.runtime import Session
+from pipeline.pictures.files import read_picture
+from pipeline.pictures.fit import Fit, Size
+from pipeline.pictures.preprocessing import Preprocessing
+from pipeline.stages import load
+from pipeline.stages.size import stage as size
 from pipeline.tasks import Reader, recognise
 from pipeline.tasks.boxes import overlaps
 from scripts.sample.drawing import calibration_scenes, draw_scene

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from pipeline.errors import Refused
-from pipeline.ports import describe
+from pipeline.output.describe import describe
 from pipeline.stages.layout import settle
 from tests.support import build, random, small_net
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from pipeline.fit import Size
+from pipeline.pictures.fit import Size
 from pipeline.tasks import Reader
 
 LABELS = np.random.default_rng(0).integers(5, size=(5, 9))

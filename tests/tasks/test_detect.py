@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from pipeline.errors import Refused
-from pipeline.fit import Fit, Size
-from pipeline.preprocessing import Preprocessing
+from pipeline.pictures.fit import Fit, Size
+from pipeline.pictures.preprocessing import Preprocessing
 from pipeline.tasks import Reader
 from tests.support import build
 

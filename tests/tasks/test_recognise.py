@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from pipeline.fit import Size
-from pipeline.model_file import read_model
+from pipeline.graph.model_file import read_model
+from pipeline.pictures.fit import Size
 from pipeline.stages import load
 from pipeline.tasks import recognise
 from tests.support import build, random

@@ -4,10 +4,10 @@ import numpy as np
 import onnx
 import pytest
 
-from pipeline.fit import Fit, Size
-from pipeline.images import read_picture
-from pipeline.preprocessing import Preprocessing
-from pipeline.runtime import Session
+from pipeline.graph.runtime import Session
+from pipeline.pictures.files import read_picture
+from pipeline.pictures.fit import Fit, Size
+from pipeline.pictures.preprocessing import Preprocessing
 from pipeline.tasks import Reader, agreement
 from scripts.measure_accuracy import coco_ap
 

@@ -68,9 +68,9 @@ def test_the_right_stage_passes(run_config, monkeypatch):
 def test_a_stage_whose_claim_shares_its_mistake_is_caught_end_to_end(run_config, monkeypatch, stage):
     right = stage.apply
 
-    def wrong(model, image, *statement, **settings):
-        if statement:
-            return right(model, image, replace(statement[0], mean=(0, 0, 0)))
+    def wrong(model, image, *preprocessing, **settings):
+        if preprocessing:
+            return right(model, image, replace(preprocessing[0], mean=(0, 0, 0)))
         return right(model, image, **settings | {"pad": np.zeros(1)})
 
     monkeypatch.setattr(stage, "apply", wrong)

@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass, field
 from typing import Literal, cast, get_args
 
-from pipeline.encoding import Encoding
-from pipeline.target import Quantization
+from pipeline.targets.boards import Quantization
+from pipeline.targets.encoding import Encoding
 
 Direction = Literal["input", "output"]
 Kind = Literal["log", "nb", "nbg_meta", "acuity_json", "quantize", "inputmeta"]

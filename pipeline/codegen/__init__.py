@@ -1,0 +1,105 @@
+"""Restates `tail.onnx` as a program that can be written in C and in NumPy, and checks the restatement."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import onnx
+
+from pipeline.codegen import arithmetic, movement, windows
+from pipeline.codegen.as_python import python_source
+from pipeline.codegen.call import Call
+from pipeline.codegen.values import Program, Unwritable, Value, constant, reshape
+from pipeline.errors import quoted
+from pipeline.graph.edit import label
+from pipeline.graph.ports import dtype_of, opset_of, reads
+from pipeline.graph.runtime import DoesNotRun, Session, Tensors
+from pipeline.verify.claims import FLOAT32
+
+RULES = arithmetic.RULES | movement.RULES | windows.RULES
+
+# The rules take these operators' shapes from the sample run, so the input that sets them must not vary.
+_SHAPE_INPUTS = {"Expand": 1, "Reshape": 1, "Resize": 3, "Split": 1}
+
+# Rounding can tip a near tie, and after these operators the two results then differ by a whole step.
+_STEPWISE = frozenset({"ArgMax", "ArgMin", "Cast", "Ceil", "Floor", "Greater", "Less", "Round", "TopK"})
+_TIPPED = 1e-3  # the share of a tensor's values that may
+
+
+def translate(tail: onnx.ModelProto, shapes: Mapping[str, tuple[int, ...]]) -> Program:
+    """`shapes` has the NPU's outputs in order. Raises `Unwritable`, naming the node."""
+    varying = _varying_nodes(tail)
+    for node in varying:
+        if node.op_type not in RULES or node.domain not in ("", "ai.onnx"):
+            raise Unwritable(f"{label(node)} has no rule")
+    random = np.random.default_rng(0)
+    types = {port.name: dtype_of(port) for port in tail.graph.input}
+    feeds = {
+        name: random.standard_normal(shape).astype(types.get(name, "f")) for name, shape in shapes.items()
+    }
+    sample = {weight.name: onnx.numpy_helper.to_array(weight) for weight in tail.graph.initializer} | feeds
+    inputs = tuple(Value("input", shape, detail=position) for position, shape in enumerate(shapes.values()))
+    computed = dict(zip(shapes, inputs, strict=True))
+    try:
+        sample |= Session(tail, [name for node in tail.graph.node for name in node.output if name])(feeds)
+        for node in varying:
+            computed |= _outputs_of(Call(node, opset_of(tail), computed, sample))
+    except DoesNotRun as error:
+        raise Unwritable(f"it does not run on noise: {error}") from error
+    names = [output.name for output in tail.graph.output]
+    outputs = {name: computed[name] if name in computed else constant(sample[name]) for name in names}
+    program = Program(inputs, outputs, {value: name for name, value in reversed(computed.items())})
+    stepwise = any(node.op_type in _STEPWISE for node in varying)
+    # Every tensor is checked, since in an output that joins boxes and scores a wrong score would be lost.
+    _check(replace(program, outputs=computed), list(feeds.values()), sample, _TIPPED if stepwise else 0)
+    return program
+
+
+def _varying_nodes(tail: onnx.ModelProto) -> list[onnx.NodeProto]:
+    """The nodes whose results depend on the picture. The rest are constants, whatever their operator."""
+    varying, nodes = {port.name for port in tail.graph.input}, []
+    for node in tail.graph.node:
+        if node.op_type not in ("Shape", "Size") and varying.intersection(reads(node)):
+            varying.update(node.output)
+            nodes.append(node)
+    return nodes
+
+
+def _outputs_of(call: Call) -> dict[str, Value]:
+    try:
+        if (position := _SHAPE_INPUTS.get(call.node.op_type)) and call.has(position):
+            call.fixed(position)
+        made = RULES[call.node.op_type](call)
+        values = made if isinstance(made, list) else [made]
+        if any(call.node.output[len(values) :]):
+            raise Unwritable("only its first output can be computed")
+        if any(value.size != call.result(position).size for position, value in enumerate(values)):
+            raise Unwritable("this form of it is not covered")
+    except Unwritable as error:
+        raise Unwritable(f"{label(call.node)}: {error}") from error
+    return {
+        name: reshape(value, call.sample[name].shape)
+        for name, value in zip(call.node.output, values, strict=False)
+    }
+
+
+def evaluate(program: Program, inputs: list[np.ndarray]) -> list[np.ndarray]:
+    """Runs the very NumPy code that will be written."""
+    source, constants = python_source(program)
+    module: dict[str, Any] = {"np": np}
+    exec(source, module)
+    with np.errstate(all="ignore"):
+        return module["compute"]([array.astype(np.float32) for array in inputs], constants)
+
+
+def _check(program: Program, feeds: list[np.ndarray], expected: Tensors, allowed: float) -> None:
+    for name, got in zip(program.outputs, evaluate(program, feeds), strict=True):
+        wanted = expected[name].astype(np.float32, copy=False)
+        if np.array_equal(got, wanted):
+            continue
+        finite = np.abs(wanted[np.isfinite(wanted)])
+        typical = float(np.median(finite)) if finite.size else 0
+        close = np.isclose(got, wanted, FLOAT32, FLOAT32 * typical + 1e-6, equal_nan=True)
+        if np.count_nonzero(~close) > allowed * close.size:
+            raise Unwritable(f"the translation's {quoted(name)} differs from onnxruntime's")

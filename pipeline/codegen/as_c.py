@@ -1,0 +1,175 @@
+"""A program as C: static arrays, and loops that each do as many steps as they can."""
+
+import textwrap
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from pipeline.codegen.loops import Expression, View, assignment, reduction
+from pipeline.codegen.values import Program, Value
+from pipeline.host.literals import c_float, c_string
+
+_LONGEST_EXPRESSION = 400  # characters; a longer one is stored, so that it can be read
+
+
+@dataclass
+class CSource:
+    """The pieces of `run_tail(outputs, results)`."""
+
+    constants: list[str] = field(default_factory=list)
+    arrays: list[str] = field(default_factory=list)
+    statements: list[str] = field(default_factory=list)
+
+
+def c_source(program: Program) -> CSource:
+    steps = program.steps()
+    readers = defaultdict(list)
+    for value in steps:
+        for argument in value.arguments:
+            readers[argument].append(value)
+    writer, results = _Writer(), set(program.outputs.values())
+    for value in steps:
+        written = len(writer.source.statements)
+        writer.add(value)
+        # Slices that part a tensor between them compute each value once; other readers would each repeat it.
+        reads = sum(reader.size if reader.kind == "slice" else value.size for reader in readers[value])
+        if reads + value.size * (value in results) > value.size or writer.is_long(value):
+            writer.settled(value)
+        if value in program.origins and len(writer.source.statements) > written:
+            writer.source.statements.insert(written, f"/* for {c_string(program.origins[value])} */")
+    for position, value in enumerate(program.outputs.values()):
+        name = writer.contiguous(value).name
+        writer.source.statements.append(f"results[{position}] = {name};")
+    return writer.source
+
+
+class _Writer:
+    def __init__(self) -> None:
+        self.source = CSource()
+        self._expressions: dict[Value, Expression] = {}
+
+    def add(self, value: Value) -> None:
+        if value.size == 0:
+            self._expressions[value] = Expression("0.0f")
+        else:
+            self._expressions[value] = getattr(self, f"_{value.kind}")(value, *value.arguments)
+
+    def is_long(self, value: Value) -> bool:
+        return len(self._expressions[value].text) > _LONGEST_EXPRESSION
+
+    def settled(self, value: Value) -> Expression:
+        """The value in a form that is free to read more than once."""
+        if not self._expressions[value].is_free:
+            self._stored(value)
+        return self._expressions[value]
+
+    def contiguous(self, value: Value) -> View:
+        """The value as the whole of an array of floats, in row-major order."""
+        expression = self._expressions[value]
+        if expression.text == "{}":
+            view = expression.views[0]
+            if view.part.flags.c_contiguous and view.part.size == view.whole.size:
+                return view
+        return self._stored(value)
+
+    def _stored(self, value: Value) -> View:
+        target = self._array(value)
+        self.source.statements += assignment(target, self._expressions[value])
+        self._expressions[value] = Expression.reading(target)
+        return target
+
+    def _array(self, value: Value) -> View:
+        name = f"t{len(self.source.arrays)}"
+        self.source.arrays.append(f"static float {name}[{max(value.size, 1)}];")
+        return View.of(name, value.shape)
+
+    def _spread(self, x: Value, shape: tuple[int, ...]) -> Expression:
+        expression = self.settled(x) if x.size < np.prod(shape) else self._expressions[x]
+        return expression.moved(lambda array: np.broadcast_to(array, shape))
+
+    # One method for each kind of value. It takes the value and its arguments.
+
+    def _input(self, value: Value) -> Expression:
+        return Expression.reading(View.of(f"outputs[{value.detail}]", value.shape))
+
+    def _constant(self, value: Value) -> Expression:
+        if value.size == 1:
+            return Expression(c_float(value.detail.item()))
+        name = f"c{len(self.source.constants)}"
+        self.source.constants.append(_table(name, value.detail))
+        return Expression.reading(View.of(name, value.shape))
+
+    def _reshape(self, value: Value, x: Value) -> Expression:
+        reshaped = self._expressions[x].moved(lambda array: array.reshape(value.shape))
+        if any(view.is_copy for view in reshaped.views):
+            return Expression.reading(self._stored(x).moved(lambda array: array.reshape(value.shape)))
+        return reshaped
+
+    def _transpose(self, value: Value, x: Value) -> Expression:
+        return self._expressions[x].moved(lambda array: array.transpose(value.detail))
+
+    def _slice(self, value: Value, x: Value) -> Expression:
+        return self._expressions[x].moved(lambda array: array[value.detail])
+
+    def _broadcast(self, value: Value, x: Value) -> Expression:
+        return self._spread(x, value.shape)
+
+    def _concat(self, value: Value, *parts: Value) -> Expression:
+        target, axis = self._array(value), value.detail
+        pieces = np.split(target.part, np.cumsum([part.shape[axis] for part in parts[:-1]]), axis)
+        for part, piece in zip(parts, pieces, strict=True):
+            self.source.statements += assignment(
+                View(target.name, target.whole, piece), self._expressions[part]
+            )
+        return Expression.reading(target)
+
+    def _apply(self, value: Value, *arguments: Value) -> Expression:
+        return Expression.joining(value.detail.c, [self._spread(x, value.shape) for x in arguments])
+
+    def _reduce(self, value: Value, x: Value) -> Expression:
+        target, (how, axis) = self._array(value), value.detail
+        self.source.statements += reduction(target, self._expressions[x], how, axis, x.shape[axis])
+        return Expression.reading(target)
+
+    def _matmul(self, value: Value, a: Value, b: Value) -> Expression:
+        *batch, rows, columns = value.shape
+        depth = a.shape[-1]
+        shape = (*batch, rows, depth, columns)
+        left = self.settled(a) if columns > 1 else self._expressions[a]
+        right = self.settled(b) if rows > 1 else self._expressions[b]
+        factors = [
+            left.moved(lambda array: np.broadcast_to(array[..., None], shape)),
+            right.moved(lambda array: np.broadcast_to(array[..., None, :, :], shape)),
+        ]
+        target = self._array(value)
+        sums = target.moved(lambda array: array[..., None, :])
+        products = Expression.joining("{} * {}", factors)
+        self.source.statements += reduction(sums, products, "sum", len(shape) - 2, depth)
+        return Expression.reading(target)
+
+    def _take(self, value: Value, x: Value, indices: Value) -> Expression:
+        """The element at index 0 of the axis, and from its address as many strides on as the index says."""
+        axis, table = value.detail, self.contiguous(x)
+        start = (*[slice(None)] * axis, 0, *[None] * indices.rank, ...)
+        trailing = (..., *[None] * (x.rank - axis - 1))
+        first = table.moved(lambda array: np.broadcast_to(array[start], value.shape))
+        index = self.settled(indices).moved(lambda array: np.broadcast_to(array[trailing], value.shape))
+        length, stride = x.shape[axis], int(np.prod(x.shape[axis + 1 :]))
+        is_plain = indices.kind == "constant" and indices.detail.min() >= 0
+        position = "(int){}" if is_plain else f"wrapped({{}}, {length})"
+        return Expression.joining(f"(&{{}})[{position} * {stride}]", [Expression.reading(first), index])
+
+    def _rank(self, value: Value, x: Value) -> Expression:
+        keys, target, length = self.contiguous(x), self._array(value), x.shape[-1]
+        sizes = f"{x.size // length}, {length}, {value.shape[-1]}"
+        self.source.statements.append(f"rank_rows({keys.name}, {sizes}, {target.name});")
+        return Expression.reading(target)
+
+
+def _table(name: str, numbers: np.ndarray) -> str:
+    texts = (c_float(number).removesuffix(".0f") if number else "0" for number in numbers.ravel())
+    rows = textwrap.fill(
+        ", ".join(texts), 110, initial_indent="    ", subsequent_indent="    ", break_on_hyphens=False
+    )
+    return f"static const float {name}[{numbers.size}] = {{\n{rows}\n}};"

@@ -1,0 +1,160 @@
+"""`prep convert`: imports, quantizes and compiles an output folder, with a check behind every step."""
+
+import json
+import shutil
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from pipeline.board import readers
+from pipeline.board.reference import SIMULATION, read_case
+from pipeline.errors import CheckFailed, Refused, quoted
+from pipeline.output import folder as folders
+from pipeline.output.manifest import Check
+from pipeline.output.staging import workspace
+from pipeline.targets.acuity.lite import compiled, simulator, worker
+from pipeline.targets.acuity.lite.imported import check_import
+from pipeline.targets.acuity.lite.prepared import AGAIN, Prepared, read_prepared
+from pipeline.targets.acuity.lite.quantized import Measured, check_quantized
+from pipeline.targets.acuity.lite.simulator import Simulated
+from pipeline.targets.acuity.lite.toolchain import DUMPS, Toolchain, opened
+
+FOLDER = "acuitylite"
+RECORD = "files.json"  # the hashes of what was written, by which a later run knows what it may replace
+NEWER_FORMAT = (
+    "This .nb has a newer format than a stock VIM3 driver may take, and no board has run one. The way to such"
+    " a board is Khadas's toolkit, with pegasus/convert.sh, legacy/convert.sh or ksnn/convert.sh."
+)
+
+
+@dataclass(frozen=True)
+class Step:
+    name: str
+    acuitylite: str  # its version
+    checks: tuple[Check, ...]
+
+
+@dataclass
+class Converted:
+    folder: Path
+    model: str
+    steps: list[Step] = field(default_factory=list)
+    accuracy: Measured | None = None
+    nb: Path | None = None
+    chip: int | None = None
+    inputs: tuple[readers.Tensor, ...] = ()  # as the .nb lists them
+    outputs: tuple[readers.Tensor, ...] = ()
+    dumps: Path | None = None
+    simulator: Simulated | None = None
+    kept: Path | None = None  # an earlier folder that held other files
+    warnings: list[str] = field(default_factory=list)
+    note: str | None = None
+
+
+@dataclass(frozen=True)
+class Options:
+    compile: bool
+    simulate: bool
+    hybrid: bool
+    also_old: bool
+    time_limit: float
+
+
+def convert(out: Path, options: Options) -> Converted:
+    prepared = read_prepared(out)
+    python = worker.interpreter()
+    old = worker.interpreter(worker.OLD) if options.also_old else None
+    _require_possible(prepared, options)
+    place = out / FOLDER
+    result = Converted(place, prepared.conversion.model, warnings=_changed_files(prepared))
+    with workspace(prepared.folder / FOLDER) as scratch:
+        built = at_work = scratch / FOLDER
+        try:
+            with opened(prepared, python, built, options.time_limit) as toolchain:
+                _convert(toolchain, options, result)
+            if old:
+                at_work = scratch / "old"
+                with opened(prepared, old, at_work, options.time_limit) as toolchain:
+                    _import(toolchain, result)
+        except CheckFailed as error:
+            log = folders.deliver_evidence(at_work, place, str(error)) / worker.LOG
+            raise CheckFailed(f"{str(error).rstrip('.')}. The log is {quoted(log)}") from None
+        (built / RECORD).write_text(json.dumps({"files": folders.hashes(built)}, indent=2) + "\n")
+        result.kept = folders.deliver(built, place, RECORD)
+    return result
+
+
+def _require_possible(prepared: Prepared, options: Options) -> None:
+    if not (prepared.folder / SIMULATION).is_file():
+        raise Refused(f"{quoted(prepared.folder / SIMULATION)} is missing; {AGAIN}")
+    if options.hybrid and not prepared.conversion.hybrid:
+        raise Refused("--hybrid: `prep run` found no layers that int16 would help; leave it out")
+    if options.simulate:
+        if not options.compile:
+            raise Refused("--simulate runs the compiled network; leave out --no-compile")
+        read_case(prepared.folder, prepared.manifest)
+    if options.compile:
+        compiled.require_known_chip(prepared)
+        for program in ("make", "gcc"):
+            if not shutil.which(program):
+                raise Refused(f"acuitylite compiles with {program}; install it, or pass --no-compile")
+
+
+def _changed_files(prepared: Prepared) -> list[str]:
+    return [
+        f"{name} was changed after `prep run`, so it is not what that run verified"
+        for name, digest in prepared.manifest.files.items()
+        if name in ("model.onnx", "model.tuned.onnx", "ranges.json", "calibration/dataset.txt")
+        and folders.sha256(prepared.folder / name) != digest
+    ]
+
+
+def _import(toolchain: Toolchain, result: Converted) -> None:
+    toolchain.import_model()
+    result.steps.append(Step("import", toolchain.version, tuple(check_import(toolchain))))
+
+
+def _convert(toolchain: Toolchain, options: Options, result: Converted) -> None:
+    def passed(step: str, *checks: Check) -> None:
+        result.steps.append(Step(step, toolchain.version, checks))
+
+    if not toolchain.complete:
+        raise Refused(
+            f"{worker.NEW}: acuitylite {toolchain.version} cannot compile, and serves only --also-old;"
+            f" {worker.how_to_get(worker.NEW)}"
+        )
+    _import(toolchain, result)
+    toolchain.quantize(hybrid=options.hybrid)
+    toolchain.load_quantized()
+    check, result.accuracy = check_quantized(toolchain)
+    passed("quantize", check)
+    if not options.compile:
+        return
+    toolchain.compile()
+    try:
+        header = readers.read(toolchain.folder / "model.nb")
+    except Refused as error:
+        raise CheckFailed(f"the compiled network cannot be checked: {error}") from None
+    checks, warnings = compiled.check_header(toolchain.prepared, header)
+    passed("compile", *checks)
+    result.nb, result.note = result.folder / "model.nb", NEWER_FORMAT
+    result.chip, result.inputs, result.outputs = header.chip, header.inputs, header.outputs
+    result.warnings += warnings
+    if options.simulate:
+        _simulate(toolchain, header, result)
+
+
+def _simulate(toolchain: Toolchain, header: readers.Listing, result: Converted) -> None:
+    check, simulated = simulator.check_on_simulator(toolchain, header)
+    checks = [check]
+    if not simulated.ran_nb:
+        result.warnings.append(simulator.OTHER_NB)
+    if (toolchain.prepared.folder / "board/c/npu_openvx.c").is_file():
+        check, host_code = simulator.check_host_code(toolchain, header)
+        checks.append(check)
+        simulated = replace(simulated, host_code=host_code)
+        if not host_code.check_passed:
+            result.warnings.append(simulator.CHECK_FAILS)
+    else:
+        result.warnings.append(simulator.NO_OPENVX)
+    result.steps.append(Step("simulate", toolchain.version, tuple(checks)))
+    result.simulator, result.dumps = simulated, result.folder / DUMPS

@@ -1,0 +1,216 @@
+"""Proposes a config for a model. What the file does not show is marked as a guess."""
+
+from dataclasses import dataclass, replace
+from math import prod
+
+import numpy as np
+import onnx
+
+from pipeline.config.presets import PRESETS, UNKNOWN, Preset, with_arithmetic
+from pipeline.config.template import Key, Table
+from pipeline.errors import Refused, nearest, quoted
+from pipeline.graph.edit import Draft, constant_of, label
+from pipeline.graph.front import axes_of
+from pipeline.graph.layout import Layouts, image_input
+from pipeline.graph.ports import ImageInput, shape_of, shape_text
+from pipeline.graph.runtime import DoesNotRun, Session, Tensors
+from pipeline.pictures.fit import Size
+from pipeline.tasks import Reader, recognise
+from pipeline.verify.samples import lengths_for, noise
+
+# Trained first filters measure 0.001 to 0.03 on pixels of 0 to 255, and 0.4 to 8 on scaled ones.
+_RAW_PIXEL_NORM = 0.05
+_MEANINGS = {
+    "color": "rgb, bgr or gray",
+    "divide_by": "x = (pixel / divide_by - mean) / std",
+    "mean": "in the order of `color`",
+    "std": "likewise",
+    "fit": "stretch, crop, letterbox or letterbox-center",
+    "pad": "the letterbox's grey",
+    "crop_fraction": "the share of the picture that is kept",
+}
+
+
+@dataclass(frozen=True)
+class Proposal:
+    preset: str | None  # the one that was asked for or recognised
+    tables: tuple[Table, ...]
+
+    @property
+    def guesses(self) -> dict[str, Key]:
+        return {
+            f"{table.name}.{key.name}": key
+            for table in self.tables
+            if table.on
+            for key in table.keys
+            if key.guess
+        }
+
+
+def propose(model: onnx.ModelProto, model_path: str, images: str | None, asked: str | None) -> Proposal:
+    """`model` is as the load stage leaves it. The paths are as the config is to hold them."""
+    name = asked and asked.strip().lower()
+    if name is not None and name not in PRESETS:
+        raise Refused(
+            f"--preset: no preset {quoted(asked)}; {nearest(name, PRESETS)} (of {', '.join(PRESETS)})"
+        )
+    image, input_keys = _image(model)
+    size, outputs = _try(model, image, PRESETS.get(name or "", UNKNOWN))
+    if name:
+        _require_fitting(name, size, outputs)
+    elif name := _recognised(model, size, outputs):
+        size, _ = _try(model, image, PRESETS[name])
+    preset = PRESETS.get(name or "", UNKNOWN)
+    if not asked and image.layout == "nhwc" and preset.task in (None, "classify", "segment"):
+        preset = with_arithmetic(preset, "many TensorFlow networks", mean=127.5, std=127.5)
+    if scaler := _own_scaling(model, image):
+        preset = with_arithmetic(preset, f"a network that scales its own input ({scaler})", divide_by=1)
+    elif not asked and "yolo" not in (name or "") and _has_small_first_weights(model):
+        preset = with_arithmetic(
+            preset, "a network whose first weights are small enough for 0 to 255", divide_by=1
+        )
+    channels = axes_of(model, image)["c"]
+    pictures = channels in (1, 3) or not isinstance(channels, int)
+    if images and not pictures:
+        raise Refused(
+            f"--images: {quoted(image.name)} has {channels} channels, and pictures have one or three; leave it out"
+        )
+    alone = len(model.graph.input) == 1
+    camera = [Key("height", 540), Key("width", 960), Key("color", "rgb")]
+    tables = (
+        Table("model", "", [Key("path", model_path)]),
+        Table("input", "the size at which the network runs", input_keys + _size_keys(model, image, size)),
+        Table("camera", "what the board supplies; without this, RGB at the network's size", camera, on=False),
+        Table(
+            "preprocess",
+            f"what it was trained on; here, as for {preset.source}",
+            _preprocess(preset, channels == 1),
+            pictures,
+        ),
+        Table("outputs", "", _output_keys(preset, asked=bool(asked))),
+        Table(
+            "calibration",
+            "pictures like those that the camera will see"
+            + ("" if images else "; the toolkit's scripts need them"),
+            [
+                Key("images", images or "pictures", "a folder, or a list file"),
+                Key("count", 100, "at most", on=False),
+            ],
+            on=bool(images),
+        ),
+        Table(
+            "target",
+            "" if alone else "off, since the NPU's scripts take a model whose only input is the image",
+            [Key("board", "vim3", "or vim3l"), Key("quantization", "uint8", "or int8, int16", on=False)],
+            on=alone and isinstance(channels, int),
+        ),
+    )
+    return Proposal(name, tables)
+
+
+def _image(model: onnx.ModelProto) -> tuple[ImageInput, list[Key]]:
+    candidates = [info for info in model.graph.input if len(shape_of(info) or ()) == 4]
+    info = candidates[0] if candidates else image_input(model)
+    keys = [Key("name", info.name, "the first of several image inputs", guess=True)] * (len(candidates) > 1)
+    if layout := Layouts(model).of_input(info.name).layout:
+        return ImageInput(info.name, layout), keys
+    shape = shape_of(info) or ()
+    image = ImageInput(info.name, "nhwc" if shape[3] in (1, 3) and shape[1] not in (1, 3) else "nchw")
+    return image, [
+        *keys,
+        Key("layout", image.layout, "from the lengths alone; the graph does not show it", guess=True),
+    ]
+
+
+def _try(model: onnx.ModelProto, image: ImageInput, preset: Preset) -> tuple[Size, Tensors]:
+    """A size at which the model runs, the preset's if it is free to choose, and its outputs there."""
+    lengths = lengths_for(model, [Size(preset.side, preset.side)])
+    try:
+        outputs = Session(model)(noise(model, lengths, 0))
+    except DoesNotRun as reason:
+        raise Refused(
+            f"the model does not run on an input of {shape_text(lengths[image.name])}: {reason}; export it again, "
+            "or mend it with [[edit]] in a config of your own"
+        ) from None
+    return Size(*(lengths[image.name][image.axis(letter)] for letter in "hw")), outputs
+
+
+def _require_fitting(name: str, size: Size, outputs: Tensors) -> None:
+    try:
+        if task := PRESETS[name].task:
+            Reader(task, size, None).read(outputs)
+    except Refused as refusal:
+        finding = str(refusal).removeprefix("outputs.task: ")
+        raise Refused(
+            f"--preset {name} does not fit this model: {finding}. Without --preset, prep init looks for itself"
+        ) from None
+
+
+def _recognised(model: onnx.ModelProto, size: Size, outputs: Tensors) -> str | None:
+    task = recognise(model, size)
+    if task == "classify" and prod(next(iter(outputs.values())).shape[1:]) in (1000, 1001):
+        return "imagenet"
+    return task
+
+
+def _own_scaling(model: onnx.ModelProto, image: ImageInput) -> str | None:
+    """The node, if any, with which the model brings pixels of 0 to 255 into a small range."""
+    value = next(port for port in Draft(model).graph.inputs if port.name == image.name)
+    while len(readers := value.consumers()) == 1:
+        node, value = readers[0], readers[0].outputs[0]
+        if node.op_type not in ("Add", "Sub", "Mul", "Div", "Cast", "Transpose", "Identity", "Gather"):
+            break
+        for constant in map(constant_of, node.inputs):
+            if constant is not None and 0 < constant.size <= 3 and node.op_type != "Gather":
+                largest = np.abs(constant).max()
+                if largest < 0.05 if node.op_type == "Mul" else largest > 20:
+                    return label(node)
+    return None
+
+
+def _has_small_first_weights(model: onnx.ModelProto) -> bool:
+    """With its normalisation folded in, a first Conv gives values near 1, so its filters show the input's scale."""
+    first = next((node for node in Draft(model).graph if node.op_type == "Conv"), None)
+    if first is None or (filters := constant_of(first.inputs[1])) is None:
+        return False
+    folded = all("Normalization" not in reader.op_type for reader in first.successors())
+    return folded and bool(
+        np.median(np.linalg.norm(filters.reshape(len(filters), -1), axis=1)) < _RAW_PIXEL_NORM
+    )
+
+
+def _size_keys(model: onnx.ModelProto, image: ImageInput, size: Size) -> list[Key]:
+    axes = axes_of(model, image)
+    keys = [
+        Key(name, length, "as exported; another number rebuilds what depends on it", on=False)
+        if isinstance(axes[name[0]], int)
+        else Key(name, length, "the model leaves it free, and the NPU needs a number", guess=True)
+        for name, length in (("height", size.height), ("width", size.width))
+    ]
+    return keys + [Key("batch", 1, "one picture at a time")] * (axes["n"] != 1)
+
+
+def _preprocess(preset: Preset, grey: bool) -> list[Key]:
+    keys = [Key(name, value, _MEANINGS[name], guess=True) for name, value in preset.preprocess.items()]
+    if grey:
+        keys = [
+            replace(key, value=round(float(np.mean(key.value)), 3)) if isinstance(key.value, list) else key
+            for key in keys
+        ]
+        keys[0] = Key("color", "gray", "the input has one channel")
+    unset = [Key(name, value, _MEANINGS[name], on=False) for name, value in (("mean", 0), ("std", 1))]
+    return keys + [key for key in unset if key.name not in preset.preprocess]
+
+
+def _output_keys(preset: Preset, *, asked: bool) -> list[Key]:
+    if preset.task:
+        why = "the decoder and the measure of accuracy" if asked else "from the outputs' shapes and values"
+        task = Key("task", preset.task, why, guess=not asked)
+    else:
+        task = Key(
+            "task", "classify", "none was recognised: yolox, yolov5, yolov8, classify or segment", on=False
+        )
+    return [
+        task,
+        Key("cut", "auto", "keeps from the NPU what 8 bits would ruin; that part becomes tail.onnx"),
+    ]

@@ -1,1 +1,0 @@
-"""What there is to know of an ONNX model before a config is written for it."""

@@ -1,0 +1,123 @@
+"""`manifest.json`: the record of a run, and what later commands know of an output folder."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Literal
+
+from pydantic import TypeAdapter, ValidationError
+
+from pipeline.errors import Refused, quoted
+from pipeline.output.accuracy import Accuracy
+from pipeline.pictures.preprocessing import Layout, Preprocessing
+from pipeline.targets.boards import Target
+from pipeline.targets.encoding import Encoding
+
+FORMAT = 1
+NAME = "manifest.json"
+
+_LEAST_AGREEMENT = 0.85
+_MOST_ERROR = 0.15  # of an output, where there is no task to judge by
+
+TaskName = Literal["yolox", "yolov5", "yolov8", "classify", "segment"]
+
+
+@dataclass(frozen=True)
+class Port:
+    """An input or output of `model.onnx`."""
+
+    name: str
+    shape: tuple[int | str | None, ...]
+    layout: Layout | None
+    sizes_of_dim: tuple[int, ...] | None  # what the board prints: the shape reversed; None if an axis is free
+    dtype: str = "float32"
+    encoding: Encoding | None = None  # in the simulation; None where there is none, or it stays float
+
+
+@dataclass(frozen=True)
+class Check:
+    says: str
+    passed: bool
+    difference: float | None = None  # the largest, as a share of the values' magnitude
+    tolerance: float | None = None
+
+
+@dataclass(frozen=True)
+class Change:
+    """A constant or attribute that meets an axis whose length changed."""
+
+    node: str
+    what: str
+    rule: str  # what rebuilt it, or shows it harmless
+    before: str
+    after: str  # equal to `before` where it is harmless
+
+
+@dataclass(frozen=True)
+class StageRecord:
+    name: str
+    claim: Literal["same", "resized", "edited", "unchanged"]
+    checks: tuple[Check, ...]
+    notes: tuple[str, ...] = ()
+    changes: tuple[Change, ...] = ()
+    file: str | None = None
+
+
+@dataclass(frozen=True)
+class CalibrationRecord:
+    sources: dict[str, str]  # each line of dataset.txt, and the name of the picture that it was made from
+    unseen: tuple[str, ...] = ()  # the pictures that were held back to measure accuracy
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Manifest:
+    format: int = FORMAT
+    versions: dict[str, str] = field(default_factory=dict)  # of prep and its libraries
+    source: dict[str, str] = field(default_factory=dict)  # the original model's `name` and `sha256`
+    inputs: tuple[Port, ...]
+    outputs: tuple[Port, ...]
+    stages: tuple[StageRecord, ...] = ()
+    preprocessing: Preprocessing | None = None
+    task: TaskName | None = None
+    target: Target | None = None
+    calibration: CalibrationRecord | None = None
+    accuracy: Accuracy | None = None
+    warnings: tuple[str, ...] = ()
+    files: dict[str, str] = field(default_factory=dict)  # the SHA-256 of every other file that the run wrote
+
+    @property
+    def loses_accuracy(self) -> bool:
+        """Whether quantization costs enough for a loud warning."""
+        if self.accuracy is None:
+            return False
+        score = self.accuracy.delivered
+        if score.agreement is None:
+            return max(score.errors.values(), default=0) > _MOST_ERROR
+        return score.agreement < _LEAST_AGREEMENT
+
+    def warned(self, warnings: Iterable[str]) -> "Manifest":
+        return replace(self, warnings=(*self.warnings, *warnings))
+
+    def to_json(self) -> str:
+        return _ADAPTER.dump_json(self, indent=2).decode() + "\n"
+
+
+_ADAPTER = TypeAdapter(Manifest)
+
+
+def read_manifest(folder: Path) -> Manifest:
+    path = folder / NAME
+    if not path.is_file():
+        raise Refused(f"{quoted(folder)} holds no {NAME}; give the folder that `prep run` wrote")
+    try:
+        document = json.loads(path.read_bytes())
+        version = document.get("format") if isinstance(document, dict) else None
+        if isinstance(version, int) and version > FORMAT:
+            raise Refused(f"{quoted(path)} has format {version} and this prep reads {FORMAT}; upgrade prep")
+        if version == FORMAT:
+            return _ADAPTER.validate_python(document)
+    except (ValueError, ValidationError, RecursionError):
+        pass
+    raise Refused(f"{quoted(path)} is damaged or not prep's; write the folder again with `prep run`")

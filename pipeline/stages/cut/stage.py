@@ -1,0 +1,58 @@
+"""Ends the model where 8 bits still serve, and hands the rest to the host as a second model, the tail."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import onnx
+
+from pipeline.errors import quoted
+from pipeline.graph.edit import label
+from pipeline.graph.runtime import Tensors
+from pipeline.stages.cut import auto, named, roles
+from pipeline.stages.cut.split import split
+from pipeline.stages.cut.wiring import Wiring
+from pipeline.verify.claims import Outcome, Same
+
+
+def apply(
+    model: onnx.ModelProto, cut: Literal["auto"] | Sequence[str], samples: Sequence[Tensors]
+) -> Outcome:
+    wiring = Wiring(model)
+    warnings = []
+    if cut == "auto":
+        choice = auto.choose(wiring, samples)
+        if not choice.removed:
+            return Outcome(
+                model, notes=("nothing to cut: no NMS, decode arithmetic or join of unlike ranges",)
+            )
+        tensors, notes, moved = choice.tensors, choice.notes, _listed(choice.removed)
+    else:
+        tensors, notes, moved = named.complete(wiring, cut), [], "the rest"
+        if tensors == wiring.outputs:
+            return Outcome(model, notes=("nothing to cut: the model already ends there",))
+        if added := [name for name in tensors if name not in cut and name not in wiring.outputs]:
+            warnings.append(
+                f"outputs.cut: the tail also needs {_listed(list(map(quoted, added)))}, so the model ends "
+                "there too; to choose for yourself, name a tensor on every path to the outputs"
+            )
+
+    head, tail = split(wiring, tensors, samples[0])
+    count = len(head.graph.output)
+    summary = f"{count} output{'s' * (count > 1)}; moved to tail.onnx: {moved}"
+    claim = Same(tail=tail, says="head and tail give the same outputs")
+    return Outcome(head, claim, (summary, *notes), (*warnings, *_slow_tail(tail)))
+
+
+def _slow_tail(tail: onnx.ModelProto) -> list[str]:
+    wiring = Wiring(tail)
+    layers = [node for at, node in enumerate(wiring.nodes) if roles.is_layer(wiring, at)]
+    if not layers:
+        return []
+    return [
+        f"outputs.cut: tail.onnx holds {len(layers)} of the network's layers, from {label(layers[0])} on, "
+        "and they run on the host's CPU"
+    ]
+
+
+def _listed(items: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))

@@ -1,0 +1,201 @@
+"""Chains that an importer fuses into one layer by their operators, without reading their constants.
+
+Most hold the Add of a constant. A Sub of the negated constant is exactly equal, and matches no pattern.
+A chain that really is the fused layer stays, and is quantized once instead of at every step.
+"""
+
+import math
+
+import numpy as np
+import onnx_ir as ir
+
+from pipeline.graph.edit import attribute, constant_of
+from pipeline.stages.lower.batch_norm import merges_wrongly
+from pipeline.stages.lower.rule import Replacement, Rule, Site
+
+
+def _behind(node: ir.Node, *ops: str) -> list[ir.Node]:
+    """The producers of a node's computed input, nearest first, if they are of these operators."""
+    chain = []
+    for op in ops:
+        computed = (value for value in node.inputs if value is not None and constant_of(value) is None)
+        source = next((value.producer() for value in computed), None)
+        if source is None or source.op_type != op:
+            return []
+        chain.append(node := source)
+    return chain
+
+
+def _ahead(node: ir.Node, *ops: str) -> list[ir.Node]:
+    chain = []
+    for op in ops:
+        reader = next((other for other in node.outputs[0].consumers() if other.op_type == op), None)
+        if reader is None:
+            return []
+        chain.append(node := reader)
+    return chain
+
+
+def _constants(*nodes: ir.Node) -> list[np.ndarray]:
+    return [array for node in nodes for value in node.inputs if (array := constant_of(value)) is not None]
+
+
+def _differ(constants: list[np.ndarray], expected: tuple[float, ...]) -> bool:
+    """Whether there are as many constants as the fused layer has, but other ones."""
+    if len(constants) != len(expected):
+        return False
+    pairs = zip(constants, expected, strict=True)
+    return not all(got.size == 1 and math.isclose(got.item(), want, rel_tol=1e-3) for got, want in pairs)
+
+
+def by_channel(constant: np.ndarray, rank: int) -> bool:
+    """Whether a constant varies along nothing but axis 1 of a tensor of this rank."""
+    shape = (1,) * (rank - constant.ndim) + constant.shape
+    return len(shape) == rank > 1 and shape[1] == constant.size
+
+
+def _false_bias(site: Site) -> bool:
+    for op in ("Conv", "ConvTranspose"):
+        if (chain := _behind(site.node, op)) and len([v for v in chain[0].inputs if v]) == 2:
+            return not by_channel(_constants(site.node)[0], site.rank(chain[0].outputs[0]))
+    if (chain := _behind(site.node, "MatMul")) and site.rank(chain[0].outputs[0]) == 2:
+        return _constants(site.node)[0].shape[:-1] not in ((), (1,))
+    return False
+
+
+def _needed_elsewhere(*inner: ir.Node) -> bool:
+    """Whether the model needs a tensor from inside a chain, which the fused layer does not give."""
+    return any(len(node.outputs[0].uses()) > 1 or node.outputs[0].is_graph_output() for node in inner)
+
+
+def _false_dense(site: Site) -> bool:
+    """The fused layer drops a Reshape in front of it, and takes the first axis of its input for the rows."""
+    if (
+        not (chain := _behind(site.node, "MatMul"))
+        or not _constants(*chain)
+        or site.rank(chain[0].outputs[0]) != 2
+    ):
+        return False
+    reshapes = _behind(chain[0], "Reshape")
+    if _needed_elsewhere(*chain, *reshapes):
+        return True
+    return any(site.at(node).shape()[:1] != site.shape(node.outputs[0])[:1] for node in reshapes)
+
+
+def _lost_tensor(add: ir.Node) -> bool:
+    if (chain := _behind(add, "ConvTranspose")) and len([v for v in chain[0].inputs if v]) == 2:
+        return _needed_elsewhere(*chain)
+    chain = _ahead(add, "Clip", "Mul", "Div")
+    return bool(chain) and _needed_elsewhere(add, *chain[:2])
+
+
+def _lost_shift(add: ir.Node) -> bool:
+    return bool(_behind(add, "Mul")) and any(map(merges_wrongly, add.outputs[0].consumers()))
+
+
+def _false_hard_swish(add: ir.Node) -> bool:
+    if chain := _ahead(add, "Clip", "Mul", "Div"):
+        return _differ(_constants(add, *chain), (3, 0, 6, 6))
+    chain = _ahead(add, "Clip", "Div", "Mul")
+    return bool(chain) and _differ(_constants(add, *chain), (3, 0, 6, 6))
+
+
+def _false_gelu(add: ir.Node) -> bool:
+    if not (after := _ahead(add, "Mul", "Mul")):
+        return False
+    for op, scale in (("Div", math.sqrt(2)), ("Mul", math.sqrt(0.5))):
+        if before := _behind(add, "Erf", op):
+            return _differ(_constants(*before, add, *after), (scale, 1, 0.5))
+    if before := _behind(add, "Tanh", "Mul"):
+        return _differ(_constants(*before, add, *after), (math.sqrt(2 / math.pi), 1, 0.5))
+    return False
+
+
+def _false_mish(add: ir.Node) -> bool:
+    return bool(_behind(add, "Exp") and _ahead(add, "Log", "Tanh", "Mul")) and _differ(_constants(add), (1,))
+
+
+def _reduced(site: Site, reduction: ir.Node) -> list[int]:
+    rank = site.rank(reduction.inputs[0])
+    return sorted(axis % rank for axis in attribute(reduction, "axes", range(rank)))
+
+
+def _false_layer_norm(site: Site) -> bool:
+    """The fused layer works on the last axes, and has a weight and a bias for each place along them."""
+    if not (chain := _behind(site.node, "Mul", "Div", "Sub")) or (mean := chain[-1].inputs[1]) is None:
+        return False
+    if (source := mean.producer()) is None or source.op_type != "ReduceMean":
+        return False
+    axes, rank = _reduced(site, source), site.rank(mean)
+    if axes != list(range(rank - len(axes), rank)):
+        return True
+    return any(array.ndim > len(axes) for array in _constants(site.node, chain[0]))
+
+
+def _false_rms_norm(site: Site) -> bool:
+    chain = _behind(site.node, "ReduceMean", "Pow")
+    if not chain or _behind(chain[1], "Sub"):
+        return False
+    return _reduced(site, chain[0]) != [site.rank(chain[0].inputs[0]) - 1]
+
+
+def _false_softmax(site: Site) -> bool:
+    """A softmax written out, but less the maximum over other axes than those of its sum."""
+    if not (chain := _behind(site.node, "Exp", "Sub")):
+        return False
+    total, peak = (value and value.producer() for value in (site.input(1), chain[1].inputs[1]))
+    if not (total and peak and (total.op_type, peak.op_type) == ("ReduceSum", "ReduceMax")):
+        return False
+    return _reduced(site, total) != _reduced(site, peak)
+
+
+def _lost_norm(site: Site) -> bool:
+    norm = site.required(1).producer()
+    return (
+        norm is not None
+        and norm.op_type == "ReduceL2"
+        and norm.inputs[0] is site.x
+        and _needed_elsewhere(norm)
+    )
+
+
+def _div_as_mul(site: Site) -> Replacement:
+    if not (_false_softmax(site) or _lost_norm(site)):
+        return None
+    return site.op("Mul", site.x, site.op("Reciprocal", site.input(1)))
+
+
+def _add_as_sub(site: Site) -> Replacement:
+    add = site.node
+    if len(constants := _constants(add)) != 1 or constants[0].dtype.kind != "f":
+        return None
+    if not (
+        _false_bias(site)
+        or _behind(add, "Mul", "BatchNormalization")
+        or _false_hard_swish(add)
+        or _false_gelu(add)
+        or _false_mish(add)
+        or _false_dense(site)
+        or _lost_tensor(add)
+        or _lost_shift(add)
+        or _false_layer_norm(site)
+        or _false_rms_norm(site)
+    ):
+        return None
+    return site.op("Sub", next(value for value in add.inputs if constant_of(value) is None), -constants[0])
+
+
+RULES = (
+    Rule(
+        "Add",
+        _add_as_sub,
+        "of a constant becomes Sub, in a chain that only looks like a fused layer",
+        "the importers take the chain for a bias, a norm, a hard swish, a Gelu or a Mish",
+    ),
+    Rule(
+        "Div",
+        _div_as_mul,
+        "becomes Reciprocal and Mul, in a chain that only looks like a fused layer",
+        "acuitylite 6.57.1 takes the chain for a softmax, or both importers lose a norm that is needed too",
+    ),
+)

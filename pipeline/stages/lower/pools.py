@@ -1,0 +1,84 @@
+"""MaxPool and AveragePool, in forms that both importers get right."""
+
+import math
+
+import numpy as np
+import onnx_ir as ir
+
+from pipeline.stages.lower.rule import NoForm, Replacement, Rule, Site
+from pipeline.stages.lower.sweep import Sweep, pads_of, sweeps
+
+
+def _as_declared(site: Site, mean: ir.Value, axes: list[Sweep]) -> ir.Value:
+    """Turns means over whole kernels into means over the values that the node counts."""
+    factors = np.ones((1, 1))
+    for sweep in axes:
+        padding = site.attribute("count_include_pad")
+        low, high = (-sweep.before, sweep.length + sweep.after) if padding else (0, sweep.length)
+        counted = ((sweep.places >= low) & (sweep.places < high)).sum(1)
+        factors = np.multiply.outer(factors, sweep.kernel / np.maximum(counted, 1))
+    return mean if np.all(factors == 1) else site.op("Mul", mean, factors.astype(np.float32))
+
+
+def _padded_average(site: Site) -> Replacement:
+    if not (any(site.attribute("pads", ())) or site.attribute("ceil_mode")):
+        return None
+    if any(pads_of(sweeps(site))):
+        return _average_by_conv(site)
+    return site.again(site.x, ceil_mode=None)
+
+
+def dilated_average(site: Site) -> Replacement:
+    return _average_by_conv(site) if site.attribute("dilations") else None
+
+
+def _average_by_conv(site: Site) -> ir.Value:
+    axes, channels = sweeps(site), site.shape()[1]
+    kernel = [sweep.kernel for sweep in axes]
+    mean = site.op(
+        "Conv",
+        site.x,
+        np.full((channels, 1, *kernel), 1 / math.prod(kernel), np.float32),
+        np.zeros(channels, np.float32),
+        group=channels,
+        kernel_shape=kernel,
+        strides=[sweep.stride for sweep in axes],
+        dilations=[sweep.dilation for sweep in axes],
+        pads=pads_of(axes),
+    )
+    return _as_declared(site, mean, axes)
+
+
+def _dilated_max(site: Site) -> Replacement:
+    """Lays the windows side by side. A place in the padding repeats another of its window."""
+    if set(site.attribute("dilations", [1])) == {1}:
+        return None
+    x, axes = site.x, sweeps(site)
+    for axis, sweep in enumerate(axes, 2):
+        inside = (sweep.places >= 0) & (sweep.places < sweep.length)
+        if not inside.any(1).all():
+            raise NoForm("has a window that covers only padding")
+        spare = np.take_along_axis(sweep.places, inside.argmax(1)[:, None], 1)
+        x = site.op("Gather", x, np.where(inside, sweep.places, spare).ravel(), axis=axis)
+    kernel = [sweep.kernel for sweep in axes]
+    return site.op("MaxPool", x, kernel_shape=kernel, strides=kernel)
+
+
+def _ceil_mode(site: Site) -> Replacement:
+    if not site.attribute("ceil_mode"):
+        return None
+    return site.again(site.x, ceil_mode=None, pads=pads_of(sweeps(site)))
+
+
+RULES = (
+    Rule(
+        "AveragePool",
+        _padded_average,
+        "with padding or ceil_mode becomes a depthwise Conv, and a Mul where the border counts fewer values",
+        "both importers get the border wrong, in different cases",
+    ),
+    Rule(
+        "MaxPool", _dilated_max, "with dilations becomes Gather and MaxPool", "acuitylite 6.6.0 ignores them"
+    ),
+    Rule("MaxPool", _ceil_mode, "with ceil_mode gets explicit pads", "the importers fail on some sizes"),
+)

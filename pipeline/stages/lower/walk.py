@@ -1,0 +1,143 @@
+"""Takes a model through the rules, node by node, and records what happened to each."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+import onnx
+import onnx.inliner
+import onnx_ir as ir
+
+from pipeline.graph.edit import Draft
+from pipeline.graph.ports import opset_of
+from pipeline.stages.lower import (
+    batch_norm,
+    convs,
+    down,
+    entry,
+    expand,
+    khadas,
+    lookalikes,
+    pads,
+    pools,
+    resize,
+    safe,
+    up,
+)
+from pipeline.stages.lower.rule import Evidence, NoForm, NotFixed, Rule, Site, infer
+from pipeline.stages.lower.support import require_supported
+from pipeline.stages.lower.validity import require_valid
+from pipeline.targets.boards import OPSET
+
+VERSION_RULES = (*up.RULES, *down.RULES, *expand.RULES)
+SAFE_RULES = (
+    *convs.RULES,
+    *batch_norm.RULES,
+    *pools.RULES,
+    *pads.RULES,
+    *resize.RULES,
+    *khadas.RULES,
+    *safe.RULES,
+    *lookalikes.RULES,
+    *entry.RULES,
+)
+
+Action = Literal["rewrite", "refuse", "undecided"]
+
+
+def _by_operator(rules: Iterable[Rule]) -> dict[str, list[Rule]]:
+    table = defaultdict(list)
+    for rule in rules:
+        for op in rule.ops.split():
+            table[op].append(rule)
+    return dict(table)
+
+
+_VERSION, _SAFE = _by_operator(VERSION_RULES), _by_operator(SAFE_RULES)
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One thing that lowering does to a set of nodes, or one reason why it cannot."""
+
+    action: Action  # "undecided": it depends on sizes or constants that this model has not fixed yet
+    rule: str  # the rule's name; empty unless the action is "rewrite"
+    op: str
+    nodes: tuple[str, ...]  # as the given model names them
+    what: str  # a sentence that starts with the operator
+    why: str  # the reason for a rewrite; otherwise the way out
+    evidence: Evidence
+
+
+class Walk:
+    """`visit` a model's nodes in order. `draft` is then in opset 11, but for the nodes that were refused."""
+
+    def __init__(self, model: onnx.ModelProto, *, for_toolkit: bool) -> None:
+        self.opset = opset_of(model) or OPSET
+        self.draft = Draft(onnx.inliner.inline_local_functions(model) if model.functions else model)
+        self._for_toolkit = for_toolkit
+        self._found: dict[tuple[Action, str, str, str, str, Evidence], dict[str, None]] = defaultdict(dict)
+        self._shapes_moved = False
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        return tuple(
+            Finding(action, rule, op, tuple(nodes), what, why, evidence)
+            for (action, rule, op, what, why, evidence), nodes in self._found.items()
+        )
+
+    def visit(self, node: ir.Node) -> None:
+        name = node.name or node.outputs[0].name or ""
+        op, site = node.op_type, Site(self.draft, node, self.opset, node.outputs[0].name or name)
+        if self._shapes_moved:
+            infer(node, self.opset)
+        try:
+            if self._for_toolkit and op == "Constant" and expand.constants_to_weights(site):
+                return
+            if self.opset > OPSET and not node.domain:
+                down.drop_idle_attributes(site)
+            if not self._rewrite(site, _VERSION, name):
+                self._settle(node, site.stem, name)
+        except NoForm as error:
+            action: Action = "undecided" if isinstance(error, NotFixed) else "refuse"
+            self._found[action, "", op, f"{op} {error}", error.way_out, error.evidence][name] = None
+        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+            what = f"{op} has attributes or shapes that do not fit together ({error})"
+            self._found["refuse", "", op, what, "export the model again", "observed"][name] = None
+
+    def _settle(self, node: ir.Node, stem: str, origin: str) -> None:
+        """Brings a node that should now be of opset 11 into a safe form, or refuses it."""
+        if self._for_toolkit:
+            require_valid(node)
+            site = Site(self.draft, node, OPSET, stem)
+            if not self._rewrite(site, _SAFE, origin):
+                require_supported(site)
+
+    def _rewrite(self, site: Site, table: dict[str, list[Rule]], origin: str) -> bool:
+        node = site.node
+        for rule in [] if node.domain else table.get(node.op_type, []):
+            if site.opset in rule.opsets and (result := rule.rewrite(site)) is not None:
+                self._put(site, [result] if isinstance(result, ir.Value) else list(result))
+                for made in site.made:
+                    self._settle(made, site.stem, origin)
+                what = f"{node.op_type} {rule.does}"
+                self._found["rewrite", rule.name, node.op_type, what, rule.why, rule.evidence][origin] = None
+                return True
+        return False
+
+    def _put(self, site: Site, values: list[ir.Value]) -> None:
+        node = site.node
+        if any(extra.uses() or extra.is_graph_output() for extra in node.outputs[len(values) :]):
+            raise NoForm("has a second output in use, which its equal form lacks")
+        for old, new in zip(node.outputs, values, strict=False):
+            if new.shape is None or not new.shape.is_static():
+                new.shape = old.shape
+            elif old.shape != new.shape:
+                # ONNX's inference gives some ceil_mode pools one window more than they have.
+                self._shapes_moved, old.shape = True, new.shape
+            if old.name:
+                self.draft.replace(old, new)
+        site.made[-1].name = node.name
+        assert node.graph is not None
+        node.graph.remove(node, safe=True)

@@ -1,0 +1,147 @@
+"""A model at another size, with the list of what that took."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+import onnx
+import onnx_ir as ir
+
+from pipeline.errors import Refused
+from pipeline.graph.edit import Draft, label
+from pipeline.graph.ports import Dim, ImageInput, shape_text
+from pipeline.stages.size.axes import SIDES
+from pipeline.stages.size.plan import Lengths, Planner
+from pipeline.stages.size.walk import Misfit, Site, Stop, Walk
+from pipeline.stages.size.write import Freer, set_input, set_values, with_inputs
+from pipeline.verify.claims import Change
+
+Size = Mapping[str, Dim]  # by role: a length, or the name of a free axis, or None for a nameless one
+
+# A free axis is tried at a multiple of its length, which shows what does not follow it.
+_TRIAL = {"n": 5, "h": 2, "w": 3}
+_NOMINAL = 256  # stands in for a side that is free before and after
+
+
+@dataclass(frozen=True)
+class Result:
+    model: onnx.ModelProto
+    changes: tuple[Change, ...]
+    doubts: tuple[str, ...]
+    edits: list[Site]
+    readable: bool  # whether the new model can be expected to show what the old one did
+
+
+def change_size(model: onnx.ModelProto, image: ImageInput, before: Size, after: Size) -> Result:
+    draft = Draft(model)
+    was_free, free = (frozenset(r for r in SIDES if not isinstance(size[r], int)) for size in (before, after))
+    planner = Planner(draft.model, image, was_free | free | {r for r in SIDES if before[r] != after[r]})
+    old = {role: _number(before[role]) or _number(after[role]) or _NOMINAL for role in SIDES}
+    old["n"] = _number(before["n"]) or 1
+    new = {role: _number(after[role]) or _TRIAL[role] * old[role] for role in SIDES}
+    try:
+        if was_free - {"n"}:
+            walk = _from_free_sides(planner, old, new, was_free - {"n"})
+        elif planner.moving == was_free:  # only a free batch is fixed or renamed
+            walk = Walk({}) if new == old else planner.walk(old, new, lenient=True)
+        else:
+            walk = planner.walk(old, new) if free - {"n"} else _to_fixed_sides(planner, old, new)
+        changes = _write(draft, walk, free)
+    except Stop as stop:
+        raise _refusal(stop, before, after) from None
+    set_input(draft, image, {role: after[role] for role in SIDES if after[role] != before[role]})
+    edits = [site for site in walk.sites if site.changed]
+    shrunk = any(part.new == 1 < part.old for parts in walk.maps.values() for part in parts)
+    if any(change.before != change.after for change in changes):
+        model = draft.finish()
+    else:
+        model = with_inputs(model, map(ir.serde.serialize_value, draft.graph.inputs))
+    return Result(model, changes, tuple(dict.fromkeys(walk.doubts)), edits, not (walk.doubts or shrunk))
+
+
+def _number(dim: Dim) -> int | None:
+    return dim if isinstance(dim, int) else None
+
+
+def _to_fixed_sides(planner: Planner, old: Lengths, new: Lengths) -> Walk:
+    try:
+        return planner.walk(old, new)
+    except Misfit as stop:
+        _refuse_with_nearest(planner, stop, old, new)
+        raise
+
+
+def _from_free_sides(planner: Planner, old: Lengths, new: Lengths, sides: frozenset[str]) -> Walk:
+    """A model that declares free sides may hold at any size, or have been noted down at one after all."""
+    trial = {role: length * (_TRIAL[role] if role in sides else 1) for role, length in old.items()}
+    try:
+        walk = planner.walk(old, trial, traced=False, lenient=True)
+        baked_in = [f"{label(site.node)} has a baked {site.what}" for site in walk.sites if site.changed]
+        finding = next(iter(baked_in + walk.passed_over), "")
+    except Stop as stop:
+        finding = str(stop)
+    if any(old[role] != new[role] for role in "hw" if role not in sides) and not finding:
+        return _to_fixed_sides(planner, old, new)
+    if not finding:
+        return walk if new == trial else planner.walk(old, new, traced=False, lenient=True)
+    if baked := planner.baked_size(old, sides):
+        walk = _to_fixed_sides(planner, baked, new)
+        if baked != old:
+            walk.doubts.append(
+                f"the input is declared free, but the graph was made for {baked['h']}x{baked['w']}"
+            )
+        return walk
+    try:
+        walk = replace(planner, moving=planner.moving - sides).walk(old, new, traced=False, lenient=True)
+    except Misfit as stop:
+        _refuse_with_nearest(planner, stop, None, new)
+        raise
+    walk.doubts.append(f"the input is declared free, but {finding}; check that it was made for this size")
+    return walk
+
+
+def _refuse_with_nearest(planner: Planner, stop: Misfit, old: Lengths | None, new: Lengths) -> None:
+    found = {role: planner.nearest(old, new, role) for role in "hw" if role in planner.moving}
+    if wrong := {role: lengths for role, lengths in found.items() if lengths}:
+        keys = " and ".join(f"input.{SIDES[role]}" for role in wrong)
+        ways = ", and ".join(
+            f"{SIDES[role]} {' or '.join(map(str, lengths))}" for role, lengths in wrong.items()
+        )
+        raise Refused(f"{keys}: at {new['h']}x{new['w']}, {stop}; the nearest that work: {ways}")
+
+
+def _refusal(stop: Stop, before: Size, after: Size) -> Refused:
+    roles = [role for role in SIDES if before[role] != after[role]]
+    keys = " and ".join(f"input.{SIDES[role]}" for role in roles)
+    if any(isinstance(after[role], str) for role in roles):
+        way_out = "give a number, or export the model again with that axis dynamic"
+    elif roles == ["n"]:
+        way_out = "keep the batch, or export the model again with the new one"
+    else:
+        way_out = (
+            "export the model again at the new size, or keep its size and set camera.height and camera.width"
+        )
+    return Refused(f"{keys}: {stop}; {way_out}")
+
+
+def _write(draft: Draft, walk: Walk, free: frozenset[str]) -> tuple[Change, ...]:
+    freer = Freer(draft, walk, free)
+    changes, edits = [], []
+    for site, name in [(site, label(site.node)) for site in walk.sites]:
+        before, after = _text(site.before), _text(site.after)
+        if site.follows & free and site.freed != "as is":
+            after = freer.write(site)
+        elif site.changed:
+            edits.append((site.node, site.slot, site.after))
+            after += ", other values" * (after == before)
+        changes.append(Change(name, site.what, site.rule, before, after))
+    set_values(draft, edits)
+    return tuple(changes)
+
+
+def _text(value: object) -> str:
+    array = np.asarray(value)
+    if array.size > 8 or array.ndim > 1:
+        return f"shape {shape_text(array.shape)}"
+    entries = (f"{entry:g}" if isinstance(entry, float) else str(entry) for entry in array.ravel().tolist())
+    return f"[{', '.join(entries)}]"

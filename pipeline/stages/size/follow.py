@@ -1,0 +1,162 @@
+"""One pass over the graph, which follows the input's axes through every node."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import onnx_ir as ir
+
+from pipeline.graph.edit import attribute, constant_of
+from pipeline.graph.ports import ImageInput
+from pipeline.stages.size import values
+from pipeline.stages.size.axes import Axis, Shape, Source, fixed, follows, moves
+from pipeline.stages.size.rules import RULES
+from pipeline.stages.size.rules.arrange import reduced_axes
+from pipeline.stages.size.walk import Tensor, Unexplained, Walk
+
+_PICKS = frozenset(
+    "Compress Gather GatherElements GatherND NonMaxSuppression NonZero RoiAlign Unique".split()
+)
+_ARITHMETIC = frozenset({"Mul", "Div", "Mod", "Clip", "Min", "Max", "Sub"})
+
+
+def follow(model: ir.Model, image: ImageInput, walk: Walk, *, lenient: bool = False) -> Walk:
+    """Fills in `walk`. `lenient` passes over nodes that no rule explains, and over all that follows them."""
+    _enter(model.graph, image, walk)
+    _visit(walk, model.graph, model.opset_imports.get("", 0), lenient)
+    return walk
+
+
+def _visit(walk: Walk, graph: ir.Graph, opset: int, lenient: bool) -> None:
+    for value in graph.initializers.values():
+        array = constant_of(value)
+        walk.tensors[value] = Tensor(None) if array is None else values.known(array, array)
+    for node in graph:
+        inputs = [walk.tensors[value] for value in node.inputs if value is not None]
+        try:
+            if (branch := _taken_branch(node, inputs)) is not None:
+                _visit(walk, branch, opset, lenient)
+                outputs = [walk.tensors[value] for value in branch.outputs]
+            else:
+                outputs = _outputs(walk, node, inputs, opset)
+        except Unexplained as stop:
+            if not lenient or stop.ratio is not None:
+                raise
+            if node.op_type in RULES and all(tensor.shape is not None for tensor in inputs):
+                walk.passed_over.append(str(stop))
+            outputs = [Tensor(None)] * len(node.outputs)
+        for value, tensor in zip(node.outputs, outputs, strict=True):
+            walk.tensors[value] = _registered(walk, value, tensor)
+
+
+def _taken_branch(node: ir.Node, inputs: list[Tensor]) -> ir.Graph | None:
+    """Of an If whose condition is known, and the same at both sizes."""
+    if node.op_type != "If" or inputs[0].old is None or inputs[0].old != inputs[0].new:
+        return None
+    return node.attributes["then_branch" if inputs[0].old else "else_branch"].as_graph()
+
+
+def _enter(graph: ir.Graph, image: ImageInput, walk: Walk) -> None:
+    picture = next(value for value in graph.inputs if value.name == image.name)
+    assert picture.shape is not None
+    sides = {letter: (part,) for letter, part in walk.sides.items()}
+    shape = tuple(
+        sides.get(letter) or fixed(dim if isinstance(dim, int) else 3)
+        for letter, dim in zip(image.layout, picture.shape, strict=True)
+    )
+    named = {str(dim): axis for dim, axis in zip(picture.shape, shape, strict=True) if _is_named(dim)}
+    for value in graph.inputs:
+        walk.tensors[value] = _registered(
+            walk, value, Tensor(shape if value is picture else _declared(value, named))
+        )
+
+
+def _is_named(dim: int | ir.SymbolicDim) -> bool:
+    return isinstance(dim, ir.SymbolicDim) and dim.value is not None
+
+
+def _declared(value: ir.Value, named: Mapping[str, Axis]) -> Shape | None:
+    if value.shape is None or not all(isinstance(dim, int) or str(dim) in named for dim in value.shape):
+        return None
+    return tuple(fixed(dim) if isinstance(dim, int) else named[str(dim)] for dim in value.shape)
+
+
+def _outputs(walk: Walk, node: ir.Node, inputs: list[Tensor], opset: int) -> list[Tensor]:
+    count = len(node.outputs)
+    if node.op_type == "Constant" and (array := constant_of(node.outputs[0])) is not None:
+        return [values.known(array, array)]
+    inner = [walk.tensors[value] for value in _read_inside(node) if value in walk.tensors]
+    if node.op_type in ("Shape", "Size"):
+        return [Tensor(None) if inputs[0].shape is None else values.measure(walk, node)]
+    if inputs and not inner and not node.domain and all(tensor.old is not None for tensor in inputs):
+        return values.evaluate(walk, node, opset)
+    lost = any(tensor.shape is None for tensor in inputs + inner)
+    try:
+        shapes = _by_rule(walk, node, lost)
+    except Unexplained:
+        moving = any(
+            follows(*tensor.shape or ()) or (tensor.computed and not lost) for tensor in inputs + inner
+        )
+        if moving:
+            raise
+        shapes = [None if lost else _declared(value, {}) for value in node.outputs]
+    if node.op_type in _ARITHMETIC:
+        for slot in range(len(node.inputs)):
+            tensor = walk.tensor(node, slot)
+            if tensor and tensor.old is not None and 0 < tensor.old.size <= 8 and not tensor.computed:
+                walk.scalars.append((node, slot))
+    shapes = shapes if isinstance(shapes, list) else [shapes] * count
+    sums: Axis = ()
+    if node.op_type == "ReduceSum" and not lost:
+        sums = inputs[0].sums + sum((walk.shape(node)[index] for index in reduced_axes(walk, node)), ())
+    return [
+        Tensor(shape, indexes=_indexes(walk, node, inputs, output), sums=sums if moves(sums) else ())
+        for output, shape in enumerate(shapes)
+    ]
+
+
+def _by_rule(walk: Walk, node: ir.Node, lost: bool) -> Shape | list[Shape | None] | None:
+    if node.domain or node.op_type not in RULES:
+        raise Unexplained(node, "has no rule for a new size")
+    if lost and node.op_type not in _PICKS:
+        raise Unexplained(node, "meets a tensor whose shape depends on the picture's content")
+    try:
+        return RULES[node.op_type](walk, node)
+    except (ValueError, IndexError, KeyError, ZeroDivisionError) as error:
+        raise Unexplained(node, f"has a form that no rule for a new size covers ({error})") from None
+
+
+def _read_inside(node: ir.Node) -> list[ir.Value]:
+    """What the branches of an If or the body of a Loop read and give."""
+    if node.op_type not in ("If", "Loop", "Scan"):
+        return []
+    graphs = [item.as_graph() for item in node.attributes.values() if item.type == ir.AttributeType.GRAPH]
+    reads = [value for graph in graphs for inner in graph.all_nodes() for value in inner.inputs if value]
+    return reads + [value for graph in graphs for value in graph.outputs]
+
+
+def _indexes(walk: Walk, node: ir.Node, inputs: list[Tensor], output: int) -> Axis:
+    """The moving axis whose positions an output holds."""
+    shape, op = inputs[0].shape if inputs else None, node.op_type
+    if shape and (op in ("ArgMax", "ArgMin") or (op == "TopK" and output == 1)):
+        axis = shape[attribute(node, "axis", -1 if op == "TopK" else 0)]
+    elif shape and op in ("NonMaxSuppression", "NonZero"):
+        axis = next((axis for axis in reversed(shape) if moves(axis)), ())
+    else:
+        carriers = inputs[:1] if op in _PICKS else inputs
+        return next((tensor.indexes for tensor in carriers if tensor.indexes), ())
+    return axis if moves(axis) else ()
+
+
+def _registered(walk: Walk, value: ir.Value, tensor: Tensor) -> Tensor:
+    """Notes the tensor's maps, and makes it the place to read the lengths that it is the first to have."""
+    if tensor.shape is None or tensor.old is not None:
+        return tensor
+    shape = list(tensor.shape)
+    for index, axis in enumerate(tensor.shape):
+        part = axis[0]
+        if part.role and len(axis) == 1:
+            if part.source is None:
+                shape[index] = (replace(part, source=Source(value, index)),)
+            if part not in (maps := walk.maps[part.role, part.old]):
+                maps.append(shape[index][0])
+    return replace(tensor, shape=tuple(shape))

@@ -1,0 +1,140 @@
+"""Works out what a change of size takes, and which sizes would do where it fails."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from fractions import Fraction
+
+import onnx_ir as ir
+
+from pipeline import limits
+from pipeline.graph.edit import attribute
+from pipeline.graph.ports import ImageInput
+from pipeline.stages.size import grids, scalars
+from pipeline.stages.size.axes import Part, follows, moves, old
+from pipeline.stages.size.follow import follow
+from pipeline.stages.size.walk import OUTPUT, Misfit, Span, Stop, Walk
+
+Lengths = Mapping[str, int]  # by role: "n", "h" and "w"
+
+_FARTHEST = 256  # how far from a refused length others are tried
+
+
+@dataclass(frozen=True)
+class Planner:
+    model: ir.Model
+    image: ImageInput
+    moving: frozenset[str]  # the roles whose lengths change or are free
+
+    def walk(self, before: Lengths, after: Lengths, *, traced: bool = True, lenient: bool = False) -> Walk:
+        """Every site, with its value at `after`. Raises `Stop`."""
+
+        def attempt(assume_same: bool) -> Walk:
+            followed = self.moving | {"h", "w"} if self.moving - {"n"} else self.moving
+            sides = {r: Part(before[r], after[r], r * (r in followed), self.moving & {r}) for r in "nhw"}
+            walks.append(Walk(sides, assume_same=assume_same, traced=traced))
+            return follow(self.model, self.image, walks[-1], lenient=lenient)
+
+        walks: list[Walk] = []
+        try:
+            walk = attempt(assume_same=False)
+            if traced and _shows_same(walk):
+                walk = attempt(assume_same=True)
+            elif traced and self._from_tensorflow and (padded := _padded_evenly(walk)):
+                walk = attempt(assume_same=True)
+                if any(site.changed and site.what == "pads" for site in walk.sites):
+                    walk.doubt(padded, "taken for SAME padding, since the model comes from TensorFlow")
+        except Misfit:
+            if not traced or len(walks) > 1 or not walks[0].paddings["either"]:
+                raise
+            shown = _shows_same(self._at_rest(before))
+            if not (shown or self._from_tensorflow):
+                raise
+            walk = attempt(assume_same=True)
+            if not shown:
+                walk.doubt(walk.paddings["either"][0], "taken for SAME padding, since this size needs that")
+        _constant_outputs(self.model.graph, walk)
+        scalars.rebuild(self.model.graph, walk, grids.rebuild(walk))
+        return walk
+
+    def _at_rest(self, lengths: Lengths) -> Walk:
+        sides = {role: Part(lengths[role], lengths[role], role, frozenset(role)) for role in "hw"}
+        sides["n"] = Part(lengths["n"], lengths["n"])
+        return follow(self.model, self.image, Walk(sides), lenient=True)
+
+    @property
+    def _from_tensorflow(self) -> bool:
+        return (self.model.producer_name or "").lower().startswith(("tf", "keras", "tensorflow"))
+
+    def nearest(self, before: Lengths | None, after: Lengths, role: str) -> list[int] | None:
+        """The next lengths below and above that work; None if this one does. `before` is None for a free model."""
+
+        def works(length: int) -> bool:
+            rest = before or {side: -(-after[side] // 128) * 128 if side != "n" else 1 for side in after}
+            lengths = {**rest, role: length}
+            try:
+                self.walk(before or lengths, lengths, traced=before is not None, lenient=before is None)
+            except Stop:
+                return False
+            return True
+
+        if works(after[role]):
+            return None
+        below = range(after[role] - 1, max(0, after[role] - _FARTHEST), -1)
+        above = range(after[role] + 1, min(after[role] + _FARTHEST, limits.INPUT_SIDE) + 1)
+        return [found for lengths in (below, above) if (found := next(filter(works, lengths), None))]
+
+    def baked_size(self, given: Lengths, free: frozenset[str]) -> Lengths | None:
+        """The size at which the constants of a model with `free` sides were noted down, if one explains them all."""
+        probe = {**given, **dict.fromkeys(free, 256)}
+        ratios = set()
+        for traced in (True, False):
+            try:
+                self.walk(probe, probe, traced=traced)
+            except Stop as stop:
+                ratios |= {stop.ratio, 1 / stop.ratio} if stop.ratio else set()
+        sizes = [size for ratio in sorted(ratios or {Fraction(1)}) for size in _with_area(probe, free, ratio)]
+        for lengths in (given, *sizes):
+            try:
+                if not self.walk(lengths, lengths).doubts:
+                    return lengths
+            except Stop:
+                continue
+        return None
+
+
+def _with_area(probe: Lengths, free: frozenset[str], ratio: Fraction) -> Iterator[Lengths]:
+    """Sizes with `ratio` times the probe's area, the squarest first."""
+    area = probe["h"] * probe["w"] * ratio
+    heights = range(4, limits.INPUT_SIDE + 1, 4) if "h" in free else [probe["h"]]
+    sizes = [(height, int(area / height)) for height in heights if area % height == 0]
+    for height, width in sorted(sizes, key=lambda size: max(size) / min(size)):
+        if max(height, width) <= 8 * min(height, width) and ("w" in free or width == probe["w"]):
+            yield {**probe, "h": height, "w": width}
+
+
+def _shows_same(walk: Walk) -> bool:
+    return bool(walk.paddings["same"] and walk.paddings["either"] and not walk.paddings["fixed"])
+
+
+def _padded_evenly(walk: Walk) -> ir.Node | None:
+    """A layer whose padding is SAME's and more than none, in a model that shows no fixed padding."""
+    padded = (node for node in walk.paddings["either"] if any(attribute(node, "pads", ())))
+    return None if walk.paddings["fixed"] else next(padded, None)
+
+
+def _constant_outputs(graph: ir.Graph, walk: Walk) -> None:
+    """Priors that the model hands out beside its predictions lie along the predictions' axis."""
+    tensors = [walk.tensors[value] for value in graph.outputs]
+    rows = {
+        old(axis): axis for t in tensors if t.old is None for axis in t.shape or () if follows(axis) - {"n"}
+    }
+    for value, tensor in zip(graph.outputs, tensors, strict=True):
+        if tensor.old is None or tensor.computed or tensor.shape is None:
+            continue
+        shape = tuple(rows.get(old(axis), axis) for axis in tensor.shape)
+        if any(map(moves, shape)):
+            walk.spans.append(Span(ir.node(OUTPUT, [], name=value.name), 0, tensor.old, shape, False))
+        elif rows and tensor.old.size > 16:
+            walk.doubts.append(
+                f'the output "{value.name}" is a constant and was kept; it may depend on the size'
+            )

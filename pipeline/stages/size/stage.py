@@ -1,0 +1,53 @@
+"""Fixes, changes or frees the input's height, width and batch, with everything that depends on them."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import onnx
+
+from pipeline import limits
+from pipeline.graph.ports import Dim, ImageInput, shape_of, shape_text, static
+from pipeline.stages.size.axes import SIDES
+from pipeline.stages.size.batch import require_same_pictures
+from pipeline.stages.size.change import change_size
+from pipeline.stages.size.restore import change_back
+from pipeline.verify.claims import Outcome, Resized
+
+
+def apply(
+    model: onnx.ModelProto,
+    image: ImageInput,
+    *,
+    height: int | str | None,
+    width: int | str | None,
+    batch: int | str | None,
+) -> Outcome:
+    """None keeps an axis as it is, and a string frees it under that name."""
+    shape = shape_of(next(info for info in model.graph.input if info.name == image.name)) or ()
+    before = {role: shape[image.axis(role)] for role in SIDES}
+    asked = {"n": batch, "h": height, "w": width}
+    after = {role: before[role] if asked[role] is None else asked[role] for role in SIDES}
+    if after == before:
+        return Outcome(model)
+    new_shape = [after.get(letter, dim) for letter, dim in zip(image.layout, shape, strict=True)]
+    for role in "hw":
+        if isinstance(length := asked[role], int):
+            limits.require_within(
+                f"input.{SIDES[role]}", length, limits.INPUT_SIDE, "pixels", "choose a smaller one"
+            )
+    limits.require_small_input(f"input: a size of {shape_text(new_shape)}", new_shape)
+
+    result = change_size(model, image, before, after)
+    if after["n"] != before["n"] and (isinstance(before["n"], int) or after["n"] != 1):
+        same_batch = {**after, "n": before["n"]}
+        reference = model if same_batch == before else change_size(model, image, before, same_batch).model
+        require_same_pictures(reference, result.model, image)
+    old = {role: length for role, length in before.items() if isinstance(length, int)}
+    restore = partial(change_back, model, result, image, old, after) if old == before else None
+    rebuilt = [change for change in result.changes if change.before != change.after]
+    summary = f"{_text(shape)} to {_text(new_shape)}" + (f", {len(rebuilt)} rebuilt" if rebuilt else "")
+    return Outcome(result.model, Resized(result.changes, restore), (summary,), result.doubts)
+
+
+def _text(shape: Sequence[Dim]) -> str:
+    return shape_text(shape) if static(tuple(shape)) else " x ".join(str(dim or "?") for dim in shape)

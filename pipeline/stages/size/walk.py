@@ -1,0 +1,147 @@
+"""What is known while the graph is walked, and the two ways in which a walk stops."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+
+from pipeline.graph.edit import attribute, label
+from pipeline.stages.size.axes import Axis, Part, Shape, follows
+
+Slot = int | str  # one of a node's inputs, or an attribute
+
+
+OUTPUT = "Output"  # the operator of a node that stands for the graph's output of its name
+
+
+class Stop(Exception):
+    """`ratio` is between the cells that the node was made for and those it got, where that is known."""
+
+    def __init__(self, node: ir.Node, finding: str, ratio: Fraction | None = None) -> None:
+        super().__init__(f"{label(node)} {finding}")
+        self.ratio = ratio
+
+
+class Misfit(Stop):
+    """The network cannot take this size, though it may take others."""
+
+
+class Unexplained(Stop):
+    """No rule says what the node should be at another size."""
+
+
+@dataclass(frozen=True)
+class Tensor:
+    shape: Shape | None  # None where it depends on the picture's content, as after NonMaxSuppression
+    # Its values at both sizes, if constants and shapes alone make it; `computed` if a moving shape is among them.
+    old: np.ndarray | None = None
+    new: np.ndarray | None = None
+    computed: bool = False
+    indexes: Axis = ()  # the moving axis whose positions it holds
+    sums: Axis = ()  # the moving axes that it was just summed over
+
+
+@dataclass(frozen=True)
+class Site:
+    """A constant or attribute that meets a moving axis."""
+
+    node: ir.Node
+    slot: Slot
+    what: str
+    rule: str
+    before: Any
+    after: Any
+    follows: frozenset[str]
+    # What takes its place if one of those axes is freed: lengths that the graph is to compute, a constant
+    # to spread out, or the name of a form that needs neither. "as is" needs no change. None: there is no such form.
+    freed: "Freed" = None
+
+    @property
+    def changed(self) -> bool:
+        return not np.array_equal(self.before, self.after)
+
+
+@dataclass(frozen=True)
+class Span:
+    """A constant that lies along moving axes. All are rebuilt together, once the walk is over."""
+
+    node: ir.Node
+    slot: int
+    values: np.ndarray
+    shape: Shape
+    broadcast: bool  # whether the node would stretch an axis of length 1
+
+
+Freed = Sequence[int | Axis] | Span | str | None
+
+
+@dataclass
+class Walk:
+    sides: dict[str, Part]  # the input's batch, height and width, by role
+    tensors: dict[ir.Value, Tensor] = field(default_factory=dict)
+    # The maps seen so far, by role and old length.
+    maps: dict[tuple[str, int], list[Part]] = field(default_factory=lambda: defaultdict(list))
+    sites: list[Site] = field(default_factory=list)
+    spans: list[Span] = field(default_factory=list)
+    scalars: list[tuple[ir.Node, int]] = field(default_factory=list)  # small constants in arithmetic
+    # Pads that SAME padding and a fixed padding explain alike, and those that only one of them explains.
+    paddings: dict[str, list[ir.Node]] = field(default_factory=lambda: defaultdict(list))
+    assume_same: bool = False
+    traced: bool = True  # False for a model with free axes, whose constants were not noted down at one size
+    doubts: list[str] = field(default_factory=list)
+    passed_over: list[str] = field(default_factory=list)  # what a lenient walk found unexplained
+
+    def tensor(self, node: ir.Node, index: int) -> Tensor | None:
+        value = node.inputs[index] if index < len(node.inputs) else None
+        return None if value is None else self.tensors.get(value)
+
+    def shape(self, node: ir.Node, index: int = 0) -> Shape:
+        tensor = self.tensor(node, index)
+        if tensor is None or tensor.shape is None:
+            raise Unexplained(node, "reads a tensor whose shape depends on the picture's content")
+        return tensor.shape
+
+    def argument(self, node: ir.Node, index: int, name: str = "") -> tuple[Slot, list, list]:
+        """Where a list of numbers lies, and its values at both sizes. Early opsets hold it in attribute `name`."""
+        if name in node.attributes:
+            values = np.ravel(attribute(node, name)).tolist()
+            return name, values, list(values)
+        tensor = self.tensor(node, index)
+        if tensor is None:
+            return index, [], []
+        if tensor.old is None or tensor.new is None:
+            raise Unexplained(node, f"takes its {name or 'lengths'} from the picture's content")
+        return index, tensor.old.ravel().tolist(), tensor.new.ravel().tolist()
+
+    def axes(self, node: ir.Node, index: int, rank: int) -> list[int]:
+        return [axis % rank for axis in self.argument(node, index, "axes")[1]]
+
+    def note(
+        self,
+        node: ir.Node,
+        slot: Slot,
+        what: str,
+        rule: str,
+        values: tuple[Any, Any],
+        axes: Sequence[Axis],
+        freed: Freed = None,
+    ) -> None:
+        held = self.tensor(node, slot) if isinstance(slot, int) else None
+        if held and held.old is not None:
+            values = np.asarray(values[0], held.old.dtype), np.asarray(values[1], held.old.dtype)
+        self.sites.append(Site(node, slot, what, rule, *values, follows(*axes), freed))
+
+    def keep(self, node: ir.Node, slot: Slot, what: str, rule: str, value: Any, axes: Sequence[Axis]) -> None:
+        """Notes a value that is right at every size."""
+        self.note(node, slot, what, rule, (value, value), axes, "as is")
+
+    def doubt(self, node: ir.Node, reading: str) -> None:
+        self.doubts.append(f"{label(node)}: {reading}")
+
+    def maps_of(self, role: str, length: int) -> list[Part]:
+        """The maps that had that length at the old size, latest first."""
+        return self.maps.get((role, length), [])[::-1]

@@ -1,0 +1,102 @@
+"""Holds Acuity's quantized outputs against the float model's, beside what the simulation promised."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pipeline import progress
+from pipeline.board.reference import SIMULATION
+from pipeline.errors import CheckFailed, quoted
+from pipeline.graph.model_file import read_model
+from pipeline.graph.runtime import Session
+from pipeline.output.accuracy import Score
+from pipeline.output.manifest import Check
+from pipeline.targets.acuity.lite.layers import first_difference, inner_tensors
+from pipeline.targets.acuity.lite.prepared import Prepared
+from pipeline.targets.acuity.lite.toolchain import Toolchain
+from pipeline.tasks import METRICS, Reader, Result, agreement
+
+PICTURES = 16
+
+
+@dataclass(frozen=True)
+class Measured:
+    """Two quantized models against `model.onnx`, on the same calibration pictures."""
+
+    metric: str | None
+    pictures: int
+    acuitylite: Score
+    simulation: Score
+
+
+def allowed(error: float) -> float:
+    """Two correct quantizers round differently, so their errors are alike in size and no more."""
+    return 1.5 * error + 0.01
+
+
+def error_of(expected: np.ndarray, got: np.ndarray) -> float:
+    """The error's RMS as a share of the values'."""
+    return float(np.linalg.norm(got.astype(np.float64) - expected) / (np.linalg.norm(expected) or 1))
+
+
+def check_quantized(toolchain: Toolchain) -> tuple[Check, Measured]:
+    measured = _measure(toolchain)
+    got, promised = measured.acuitylite, measured.simulation
+    name = max(got.errors, key=lambda name: got.errors[name] / allowed(promised.errors[name]))
+    if not got.errors[name] <= allowed(promised.errors[name]):
+        finding = f"output {quoted(name)} is off by {got.errors[name]:.1%}, not {promised.errors[name]:.1%}"
+        raise _failed(toolchain, finding)
+    # Rounding alone can turn the result of a picture or two.
+    margin = 0.1 + 2 / measured.pictures
+    if got.agreement is not None and got.agreement < (promised.agreement or 0) - margin:
+        raise _failed(toolchain, f"{measured.metric} is {got.agreement:.1%}, not {promised.agreement:.1%}")
+    says = "quantized, it loses no more than the simulation"
+    return Check(says, True, got.errors[name], allowed(promised.errors[name])), measured
+
+
+def _reader(prepared: Prepared) -> Reader | None:
+    if prepared.manifest.task is None:
+        return None
+    tail = prepared.folder / "tail.onnx"
+    network = prepared.preprocessing.network
+    return Reader(prepared.manifest.task, network, read_model(tail) if tail.exists() else None)
+
+
+def _measure(toolchain: Toolchain) -> Measured:
+    prepared = toolchain.prepared
+    reader, count = _reader(prepared), min(PICTURES, len(prepared.conversion.files))
+    exact = Session(read_model(prepared.folder / "model.onnx"), optimise=True)
+    simulation = Session(read_model(prepared.folder / SIMULATION))
+    squares = np.zeros((3, len(exact.outputs)))  # of the float values, Acuity's errors and the simulation's
+    results: list[list[Result]] = [[], [], []]
+    for index in progress.track(range(count), "Comparing the quantized outputs"):
+        values = prepared.input(index * len(prepared.conversion.files) // count)
+        feeds = {exact.inputs[0]: values}
+        wanted = exact(feeds)
+        for row, outputs in enumerate((wanted, toolchain.run(values), simulation(feeds))):
+            for column, (name, got) in enumerate(outputs.items()):
+                squares[row, column] += np.square(got.astype(np.float64) - (wanted[name] if row else 0)).sum()
+            if reader:
+                results[row].append(reader.read(outputs))
+    errors = np.sqrt(squares / np.where(squares[0] > 0, squares[0], 1))
+    acuitylite, simulated = (
+        Score(
+            agreement(reader.task, results[0], results[row]) if reader else None,
+            dict(zip(exact.outputs, errors[row].tolist(), strict=True)),
+        )
+        for row in (1, 2)
+    )
+    return Measured(METRICS[reader.task] if reader else None, count, acuitylite, simulated)
+
+
+def _failed(toolchain: Toolchain, finding: str) -> CheckFailed:
+    values = toolchain.prepared.input(0)
+    exact = inner_tensors(toolchain.model, values)
+    simulated = inner_tensors(read_model(toolchain.prepared.folder / SIMULATION), values)
+    expected = {name: tensor for name, tensor in exact.items() if name in simulated}
+
+    def differs(name: str, got: np.ndarray) -> bool:
+        return not error_of(exact[name], got) <= allowed(error_of(exact[name], simulated[name]))
+
+    layer = first_difference(toolchain, expected, differs, quantized=True)
+    return CheckFailed(f"quantized by acuitylite, the model is worse than its simulation: {finding}. {layer}")

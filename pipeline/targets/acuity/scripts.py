@@ -1,0 +1,78 @@
+"""Writes the folders of the three Khadas toolkits."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+from pipeline import progress
+from pipeline.output.manifest import Manifest
+from pipeline.pictures.files import encode, read_picture
+from pipeline.pictures.preprocessing import to_images
+from pipeline.targets.acuity import dialects
+from pipeline.targets.acuity.conversion import DATASET, NODES, Conversion, describe
+from pipeline.targets.acuity.nodes import node_list
+from pipeline.targets.acuity.standalone import write_ranges
+
+_NO_LAYOUT_FLAG = (
+    "camera.layout: the legacy and KSNN converters have no flag for an NHWC input, and Acuity scrambles the"
+    " calibration pictures unless it is told, so their scripts refuse to run; use pegasus/convert.sh, or set"
+    ' camera.layout = "nchw"'
+)
+
+
+def write_scripts(folder: Path, manifest: Manifest) -> list[str]:
+    """Writes legacy/, pegasus/ and ksnn/, and gives warnings for the user."""
+    conversion = describe(manifest)
+    if conversion.tuned or conversion.hybrid:
+        _write_range_tool(folder, conversion)
+    warnings = []
+    folders = {"pegasus": dialects.pegasus(conversion)}
+    if conversion.layout == "nhwc" and conversion.files[0].endswith(".png"):
+        warnings.append(_NO_LAYOUT_FLAG)
+        folders["legacy"] = folders["ksnn"] = dialects.refusing(_NO_LAYOUT_FLAG)
+    else:
+        arrays = conversion.files[0].endswith(".npy")
+        folders["legacy"] = dialects.legacy(
+            conversion, _write_unbatched(folder, conversion) if arrays else DATASET
+        )
+        in_order = _write_reversed(folder, conversion) if conversion.reverse else DATASET
+        folders["ksnn"] = dialects.ksnn(conversion, in_order)
+    for name, files in folders.items():
+        (folder / name).mkdir(exist_ok=True)
+        for file, text in files.items():
+            (folder / name / file).write_text(text, encoding="ascii", newline="\n")
+        (folder / name / "convert.sh").chmod(0o755)
+    return warnings
+
+
+def _write_range_tool(folder: Path, conversion: Conversion) -> None:
+    shutil.copyfile(write_ranges.__file__, folder / "write_ranges.py")
+    nodes = node_list(onnx.load(folder / conversion.model))
+    (folder / NODES).write_text("[\n" + ",\n".join(map(json.dumps, nodes)) + "\n]\n", encoding="ascii")
+
+
+def _write_reversed(folder: Path, conversion: Conversion) -> str:
+    """Copies of the pictures that decode to BGR, for the toolkit that cannot be told to reverse them."""
+    source, copies = _copy_list(folder, "ksnn")
+    for name in progress.track(conversion.files, "Writing BGR pictures for KSNN"):
+        (copies / name).write_bytes(encode(read_picture(source / name)[..., ::-1]))
+    return f"ksnn/{DATASET}"
+
+
+def _write_unbatched(folder: Path, conversion: Conversion) -> str:
+    """Copies of the arrays as height x width x channels, which the vendor's own script makes for any layout."""
+    source, copies = _copy_list(folder, "legacy")
+    for name in progress.track(conversion.files, "Writing arrays for the legacy toolkit"):
+        np.save(copies / name, np.ascontiguousarray(to_images(np.load(source / name), conversion.layout)[0]))
+    return f"legacy/{DATASET}"
+
+
+def _copy_list(folder: Path, dialect: str) -> tuple[Path, Path]:
+    """Gives a dialect its own dataset.txt. Returns the folders of the calibration files and of their copies."""
+    original, copy = folder / DATASET, folder / dialect / DATASET
+    copy.parent.mkdir(parents=True, exist_ok=True)
+    shutil.copyfile(original, copy)
+    return original.parent, copy.parent

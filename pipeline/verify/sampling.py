@@ -1,0 +1,96 @@
+"""The inputs on which each stage's model is checked, made as the config says the model takes them."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+from pipeline.config import resolve
+from pipeline.config.schema import CameraSection, Config, InputSection
+from pipeline.errors import Refused
+from pipeline.graph.ports import ImageInput, dtype_of, shapes, static
+from pipeline.graph.runtime import Tensors
+from pipeline.pictures.files import read_picture
+from pipeline.pictures.fit import Size
+from pipeline.pictures.preprocessing import Preprocessing
+from pipeline.stages.layout import settle
+from pipeline.verify.samples import Lengths, lengths_for, noise, noise_input, noise_picture
+
+CHECKED_PICTURES = 2
+
+
+class Sampling:
+    def __init__(self, config: Config, pictures: Sequence[Path]) -> None:
+        self._config, self._input, self._pictures = config, config.input or InputSection(), pictures
+        height, width = self._input.height, self._input.width
+        # For free axes: the size that the config asks for, then the size that the model had.
+        self._sizes = [Size(height, width)] if isinstance(height, int) and isinstance(width, int) else []
+
+    def lengths(self, model: onnx.ModelProto) -> Lengths:
+        return lengths_for(model, self._sizes, (2, 1) if isinstance(self._input.batch, str) else (1, 2))
+
+    def of_network(self, model: onnx.ModelProto, pictures: int = CHECKED_PICTURES) -> list[Tensors]:
+        """For a model that still takes what it was trained on."""
+        lengths = self.lengths(model)
+        return self._samples(model, lengths, self._as_trained(model, lengths), pictures)
+
+    def of_prepared(
+        self, model: onnx.ModelProto, name: str, preprocessing: Preprocessing | None
+    ) -> list[Tensors]:
+        """For a model whose input `name` takes what `preprocessing` says."""
+        return self._samples(
+            model, self.lengths(model), (name, preprocessing) if preprocessing else None, CHECKED_PICTURES
+        )
+
+    def of_resized(self, old: onnx.ModelProto, image: ImageInput, model: onnx.ModelProto) -> list[Tensors]:
+        """Axes that were just freed must take their old length, and twice that."""
+        shape = shapes(model)[image.name]
+        if model is old or static(shape) is not None:
+            return self.of_network(model, 1 if self._pictures else 0)[-1:]
+        before = self.lengths(old)
+        sides = dict(zip(image.layout, before[image.name], strict=True))
+        self._sizes.append(Size(sides["h"], sides["w"]))
+        samples = []
+        for times in (1, 2):
+            lengths = self.lengths(model) if len(before) > 1 else {}
+            lengths[image.name] = tuple(
+                dim if isinstance(dim, int) else length * (1 if letter == "c" else times)
+                for letter, dim, length in zip(image.layout, shape, before[image.name], strict=True)
+            )
+            samples.append(noise(model, lengths, times))
+        return samples
+
+    def frames(self, preprocessing: Preprocessing) -> list[np.ndarray]:
+        """Frames from the picture files, or from a noise picture of an odd size where there are none."""
+        pictures = [read_picture(path) for path in self._pictures[:CHECKED_PICTURES]]
+        return [preprocessing.to_frame(picture) for picture in pictures or [noise_picture(Size(301, 467), 0)]]
+
+    def _samples(
+        self, model: onnx.ModelProto, lengths: Lengths, image: tuple[str, Preprocessing] | None, pictures: int
+    ) -> list[Tensors]:
+        if image is None:
+            return [noise(model, lengths, seed) for seed in range(2)]
+        name, preprocessing = image
+        inputs = noise(model, lengths, 0)
+        frames = (preprocessing.to_frame(read_picture(path)) for path in self._pictures[:pictures])
+        tensors = [noise_input(preprocessing, 0), *map(preprocessing.to_input, frames)]
+        return [inputs | {name: tensor.astype(inputs[name].dtype, copy=False)} for tensor in tensors]
+
+    def _as_trained(self, model: onnx.ModelProto, lengths: Lengths) -> tuple[str, Preprocessing] | None:
+        """None where the config does not fit the model; the stage that needs it to fit says why."""
+        if not (section := self._config.preprocess):
+            return None
+        try:
+            image, _ = settle(model, self._input.name, self._input.layout)
+        except Refused:
+            return None
+        axes = dict(zip(image.layout, lengths[image.name], strict=True))
+        floats = all(dtype_of(info).kind == "f" for info in model.graph.input if info.name == image.name)
+        if axes["c"] != section.channels or not floats:
+            return None
+        preprocessing = resolve.preprocessing(
+            section, CameraSection(), Size(axes["h"], axes["w"]), image.layout, axes["n"]
+        )
+        return image.name, replace(preprocessing, apply="host")

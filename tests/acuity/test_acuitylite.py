@@ -1,0 +1,224 @@
+"""`prep convert` in the real acuitylite. Starting it takes ten seconds, so each test asks much of one run."""
+
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+import yaml
+
+from pipeline.cli.probe import probe
+from pipeline.cli.run import run
+from pipeline.graph.runtime import Session
+from pipeline.output.manifest import read_manifest
+from pipeline.pictures.files import read_picture
+from pipeline.pictures.fit import Size
+from pipeline.targets.acuity.lite.prepared import read_prepared
+from pipeline.targets.acuity.lite.simulator import NO_OPENVX, OTHER_NB
+from pipeline.targets.acuity.lite.toolchain import quantized_outputs
+from pipeline.targets.acuity.lite.worker import OLD
+from pipeline.targets.encoding import Encoding
+from pipeline.tasks import Reader
+from pipeline.tasks.boxes import overlaps
+from tests.acuity.runs import needs, prepare, prepare_small
+from tests.host.stacks import Ran, execute, make
+from tests.support import ROOT, build, random
+
+pytestmark = [pytest.mark.acuity, pytest.mark.usefixtures("acuity")]
+
+SIMULATOR_ONLY = "acuitylite/simulator/simulator_only.nb"
+
+
+def converted(prep, folder, *flags):
+    done = prep("convert", folder, "--json", *flags)
+    assert done.status == 0, done.err
+    return json.loads(done.out)
+
+
+def runs_on_the_simulator(prep, folder):
+    result = converted(prep, folder, "--simulate")
+    assert (folder / "acuitylite/model.nb").read_bytes()[8:12] == b"\x88\0\0\0"
+    assert (result["inputs"][0]["scale"], result["inputs"][0]["zero_point"]) == (1, 0)
+    assert result["warnings"] == ([] if result["simulator"]["ran_nb"] else [OTHER_NB])
+    assert "newer format" in result["note"]
+    assert result["simulator"]["host_code"]["check_passed"]
+    assert json.loads(prep("board", "compare", folder, result["dumps"], "--json").out)["cause"] == "match"
+    return result
+
+
+@pytest.mark.acuity_in_ci
+def test_the_probe_compiles_and_runs_on_the_simulator(prep, tmp_path, out):
+    probe(tmp_path / "probe.onnx", 48, 80)
+    prepare(tmp_path, tmp_path / "probe.onnx", '[preprocess]\ncolor = "rgb"\ndivide_by = 255').rename(out)
+    (out / "acuitylite").mkdir()
+    (out / "acuitylite/notes.txt").write_text("mine")
+    result = runs_on_the_simulator(prep, out)
+    assert result["simulator"]["levels"] <= 2
+    assert result["simulator"]["ran_nb"]
+    assert result["inputs"][0]["sizes_of_dim"] == [80, 48, 3, 1]
+    written = {path.name for path in (out / "acuitylite").iterdir()}
+    assert written >= {"model.json", "model.data", "model_inputmeta.yml", "model.quantize", "convert.log"}
+    assert (out / "acuitylite.1/notes.txt").read_text() == "mine"
+
+
+@pytest.mark.acuity_in_ci
+def test_the_sample_compiles_and_runs_on_the_simulator(prep, out):
+    run(ROOT / "configs/yolox_vim3.toml", out=out)
+    result = runs_on_the_simulator(prep, out)
+    assert result["accuracy"]["acuitylite"]["agreement"] > 0.9
+    assert result["simulator"]["levels"] <= 2
+    printed = Ran(0, "\n".join(result["simulator"]["host_code"]["printed"]), "").numbers()
+    assert_finds_the_float_models_boxes(printed, out, out / "board/input0.png")
+
+
+def assert_finds_the_float_models_boxes(printed, out, photo):
+    """Each box that either side scores over 0.5 is on the other side too."""
+    given, picture = read_manifest(out).preprocessing, read_picture(photo)
+    session = Session(onnx.load(out / "model.onnx"))
+    reader = Reader("yolox", given.network, onnx.load(out / "tail.onnx"))
+    wanted = reader.read(session({session.inputs[0]: given.to_input(given.to_frame(picture))})).above(0.3)
+    same = overlaps(given.boxes_back(wanted.boxes, Size(*picture.shape[:2])), printed[:, 2:]) > 0.75
+    same &= wanted.classes[:, None] == printed[:, 0]
+    assert (wanted.scores > 0.5).any()
+    assert same.any(1)[wanted.scores > 0.5].all() and same.any(0)[printed[:, 1] > 0.5].all()
+
+
+@pytest.mark.acuity_in_ci
+def test_a_fault_in_the_host_code_is_caught_on_the_simulator(prep, folder):
+    source = folder / "board/c/npu_openvx.c"
+    source.write_text(source.read_text().replace("!copy_tensor(self->ports, input, VX_WRITE_ONLY)", "!input"))
+    done = prep("convert", folder, "--simulate")
+    assert done.status == 1 and "than the vendor's program" in done.err
+
+
+def test_a_folder_without_the_openvx_back_end_still_simulates(prep, folder):
+    (folder / "board/c/npu_openvx.c").unlink()
+    result = converted(prep, folder, "--simulate")
+    assert result["simulator"]["host_code"] is None and NO_OPENVX in result["warnings"]
+
+
+@pytest.mark.parametrize("quantization", [pytest.param("int8", marks=pytest.mark.acuity_in_ci), "int16"])
+def test_both_host_programs_run_fixed_point_on_the_simulator(
+    quantization, prep, acuity, tmp_path, monkeypatch
+):
+    sections = '[preprocess]\ncolor = "rgb"\nmean = 120\nstd = 60\napply = "host"'
+    folder = prepare_small(tmp_path, sections, target=f'quantization = "{quantization}"\ntune = false')
+    runs_in_c = converted(prep, folder, "--simulate")["simulator"]["host_code"]
+    assert runs_in_c["check_passed"]
+    build_for_simulator(folder, acuity, monkeypatch)
+    ran = execute(
+        [sys.executable, folder / "board/python/run_model.py"], [folder / SIMULATOR_ONLY, "--check"]
+    )
+    assert (ran.status, ran.out.splitlines()) == (0, runs_in_c["printed"])
+
+
+def build_for_simulator(folder, acuity, monkeypatch):
+    """As docs/host-code.md tells users to."""
+    archive = Path(acuity).parent.parent / "lib/python3.10/site-packages/acuitylib/vsi_sdk.tar.gz"
+    subprocess.run(["tar", "xzf", archive, "-C", folder.parent], check=True)
+    make(folder, "NPU=openvx", f"OPENVX={folder.parent}/vsi_sdk/prebuilt-sdk/x86_64_linux")
+    monkeypatch.setenv("VSIMULATOR_CONFIG", "VIPNANOQI_PID0X88")
+
+
+@pytest.mark.parametrize("kernel", [1, 5])
+def test_weights_that_the_simulator_misreads_are_compiled_again_for_it(prep, tmp_path, kernel):
+    model = build(
+        """wide (float[1,3,16,24] x) => (float[1,24,H,W] y) {
+            inner = Conv<pads=[1,1,1,1]>(x, w1)
+            y = Conv(inner, w2)
+        }""",
+        w1=random(24, 3, 3, 3, seed=1),
+        w2=random(24, 24, kernel, kernel),
+    )
+    onnx.save(model, tmp_path / "wide.onnx")
+    folder = prepare(tmp_path, tmp_path / "wide.onnx", '[preprocess]\ncolor = "rgb"')
+    simulator = runs_on_the_simulator(prep, folder)["simulator"]
+    assert simulator["levels"] <= 2
+    assert not simulator["ran_nb"]
+
+
+def test_yolox_nano_compiles_with_its_tuned_ranges(prep, shared, out):
+    pictures = out.with_name("pictures")
+    pictures.mkdir()
+    for picture in sorted((shared / "coco/train/images").iterdir())[:12]:
+        shutil.copy(picture, pictures)
+    run(ROOT / "configs/yolox_vim3.toml", shared / "models/yolox_nano.onnx", pictures, out)
+    result = converted(prep, out)
+    assert (result["model"], result["chip"], result["warnings"]) == ("model.tuned.onnx", 0x88, [])
+    assert result["accuracy"]["acuitylite"]["agreement"] > 0.6  # untuned, it finds next to nothing
+
+
+def test_int16_with_flags_and_a_list_saved_on_windows(prep, tmp_path):
+    sections = '[preprocess]\ncolor = "bgr"\nmean = [10, 50, 90]\nstd = 40\napply = "toolkit"'
+    folder = prepare_small(tmp_path, sections, count=3, target='quantization = "int16"\ntune = false')
+    listing = folder / "calibration/dataset.txt"
+    listing.write_text(listing.read_text() + "\n", encoding="utf-8-sig", newline="\r\n")
+    done = prep("convert", folder)
+    assert done.status == 0, done.err
+    assert "24,16,3,1" in done.out
+    assert "int16" in done.out
+    assert "newer format than a stock VIM3 driver" in done.out
+
+
+def as_if_tuned(folder, tensors, int16=()):
+    manifest = json.loads((folder / "manifest.json").read_text())
+    manifest["accuracy"] |= {"tuned": manifest["accuracy"]["plain"], "int16_layers": int16}
+    (folder / "manifest.json").write_text(json.dumps(manifest))
+    shutil.copyfile(folder / "model.onnx", folder / "model.tuned.onnx")
+    (folder / "ranges.json").write_text(json.dumps({"format": 1, "tensors": tensors, "weights": {}}))
+
+
+def test_hybrid_mode_keeps_the_ranges_and_the_ports(prep, folder):
+    as_if_tuned(folder, {"x": [0, 255], "first": [0, 20], "inner": [0, 20]}, ["y"])
+    result = converted(prep, folder, "--hybrid", "--simulate")
+    assert {tensor["dtype"] for tensor in result["inputs"] + result["outputs"]} == {"uint8"}
+    entries = yaml.safe_load((folder / "acuitylite/model.quantize").read_text())["quantize_parameters"]
+    (converter,) = [entry for key, entry in entries.items() if "_pre_" in key]
+    assert (converter["qtype"], converter["max_value"], converter["fl"]) == ("i16", 20, 10)
+    wide = {key.rpartition(":")[2]: entry["fl"] for key, entry in entries.items() if "fl" in entry}
+    assert wide["bias"] == 10 + wide["weight"]
+
+
+def test_acuity_computes_with_the_ranges_that_it_is_given(folder):
+    as_if_tuned(folder, {"y": [-1, 2]})
+    prepared = read_prepared(folder)
+    values = prepared.input(0)
+    (got,) = quantized_outputs(prepared, [values])
+    encoding = Encoding.for_range(-1, 2, "uint8")
+    np.testing.assert_allclose(got["y"], encoding.dequantize(encoding.quantize(got["y"])), atol=1e-6)
+    assert np.abs(Session(onnx.load(folder / "model.onnx"))({"x": values})["y"]).max() > 3
+
+
+def test_a_form_that_the_importer_gets_wrong_is_caught_and_its_layer_named(prep, folder):
+    model = onnx.load(folder / "model.onnx")
+    (conv,) = [node for node in model.graph.node if node.output == ["first"]]
+    weight = next(item for item in model.graph.initializer if item.name == conv.input[1])
+    weight.CopyFrom(
+        onnx.numpy_helper.from_array(onnx.numpy_helper.to_array(weight)[..., :2, :2], weight.name)
+    )
+    del conv.attribute[:]
+    conv.attribute.append(onnx.helper.make_attribute("auto_pad", "SAME_LOWER"))
+    onnx.save(model, folder / "model.onnx")
+    done = prep("convert", folder)
+    assert done.status == 1
+    assert 'from Conv "first"' in done.err
+    assert not (folder / "acuitylite").exists()
+
+
+def test_a_vim3l_gets_every_check_but_compiling_in_both_versions(prep, tmp_path):
+    needs(OLD)
+    folder = prepare_small(tmp_path, '[camera]\ncolor = "gray"\n[preprocess]\ncolor = "gray"', channels=1)
+    manifest = folder / "manifest.json"
+    manifest.write_text(manifest.read_text().replace('"vim3"', '"vim3l"'))
+    result = converted(prep, folder, "--no-compile", "--also-old")
+    assert [(step["name"], step["acuitylite"]) for step in result["steps"]] == [
+        ("import", "6.57.1"),
+        ("quantize", "6.57.1"),
+        ("import", "6.6.0"),
+    ]
+    assert result["nb"] is None
+    assert yaml.safe_load((folder / "acuitylite/model.quantize").read_text())["quantize_parameters"]
