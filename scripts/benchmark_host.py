@@ -17,6 +17,7 @@ import numpy as np
 import onnx
 
 from pipeline.graph.runtime import Session
+from pipeline.output import paths
 from pipeline.output.manifest import read_manifest
 from pipeline.pictures.files import read_picture
 from pipeline.tasks import Reader
@@ -69,7 +70,7 @@ def main(out: Path, file: Path) -> None:
     if (
         given is None
         or manifest.task not in ("yolox", "yolov5", "yolov8")
-        or not (out / "tail.onnx").is_file()
+        or not (out / paths.TAIL).is_file()
     ):
         sys.exit(f"{out}: give the folder of a detector with a cut")
     cv2.setNumThreads(1)
@@ -80,8 +81,8 @@ def main(out: Path, file: Path) -> None:
         c = compiled(out / "board/c", Path(scratch))
 
     tensor = given.to_input(given.to_frame(picture))
-    named = Session(onnx.load(out / "model.onnx"))({manifest.inputs[0].name: tensor})
-    outputs, peer = list(named.values()), Session(onnx.load(out / "tail.onnx"), optimise=True)
+    named = Session(onnx.load(out / paths.MODEL))({manifest.inputs[0].name: tensor})
+    outputs, peer = list(named.values()), Session(onnx.load(out / paths.TAIL), optimise=True)
     results, wanted, reader = tail.run(outputs), peer(named), Reader(manifest.task, given.network, score=0.3)
     pointers = (ctypes.c_void_p * len(outputs))(*(output.ctypes.data for output in outputs))
     buffers = [np.empty(tensor.size, np.uint8).ctypes for _ in range(2)]

@@ -22,6 +22,7 @@ from pycocotools.cocoeval import COCOeval
 
 from pipeline.errors import CheckFailed, Refused
 from pipeline.graph.runtime import Session, Tensors
+from pipeline.output import paths
 from pipeline.pictures.calibration.find import find_pictures
 from pipeline.pictures.calibration.write import Lazy, read_input
 from pipeline.pictures.files import read_picture
@@ -33,7 +34,6 @@ from pipeline.quantize.network import Network
 from pipeline.quantize.observe import observe, toolkit_ranges
 from pipeline.quantize.parallel import each
 from pipeline.quantize.simulate import simulation
-from pipeline.targets.acuity.conversion import DATASET
 from pipeline.targets.acuity.lite.prepared import Prepared, read_prepared
 from pipeline.targets.acuity.lite.toolchain import quantized_outputs
 from pipeline.tasks import METRICS, Detections, Reader, Result, agreement
@@ -49,9 +49,9 @@ class Variant:
 
 
 VARIANTS = {
-    "plain": Variant("plain", "model.onnx"),
-    "tuned": Variant("tuned", "model.tuned.onnx", ranges=True),
-    "ksnn": Variant("tuned, without ranges.json", "model.tuned.onnx"),
+    "plain": Variant("plain", paths.MODEL),
+    "tuned": Variant("tuned", paths.TUNED, ranges=True),
+    "ksnn": Variant("tuned, without ranges.json", paths.TUNED),
 }
 
 
@@ -61,7 +61,7 @@ def run(session: Session, inputs: Sequence[np.ndarray]) -> Iterator[Tensors]:
 
 def simulated(prepared: Prepared, variant: Variant, inputs: Sequence[np.ndarray]) -> Iterator[Tensors]:
     if variant.ranges:
-        return run(Session(onnx.load(prepared.folder / "model.sim.onnx")), inputs)
+        return run(Session(onnx.load(prepared.folder / paths.SIMULATION)), inputs)
     preprocessing, conversion = prepared.preprocessing, prepared.conversion
     pictures = Lazy(
         [prepared.file(line) for line in conversion.files], lambda path: read_input(path, preprocessing)
@@ -75,8 +75,8 @@ def in_acuitylite(prepared: Prepared, variant: Variant, inputs: Sequence[np.ndar
     with tempfile.TemporaryDirectory() as scratch:
         if not variant.ranges:  # a folder that holds this model as if it were not tuned
             (folder := Path(scratch, "out")).mkdir()
-            (folder / "model.onnx").symlink_to(prepared.folder / variant.file)
-            (folder / DATASET).parent.symlink_to((prepared.folder / DATASET).parent)
+            (folder / paths.MODEL).symlink_to(prepared.folder / variant.file)
+            (folder / paths.DATASET).parent.symlink_to((prepared.folder / paths.DATASET).parent)
             prepared = replace(prepared, folder=folder, conversion=replace(prepared.conversion, tuned=False))
         yield from quantized_outputs(prepared, inputs)
 
@@ -129,14 +129,14 @@ def measure(
     preprocessing, task = prepared.preprocessing, prepared.manifest.task
     if task is None:
         raise Refused("the folder has no task to score; set outputs.task")
-    tail = onnx.load(folder / "tail.onnx") if (folder / "tail.onnx").exists() else None
+    tail = onnx.load(folder / paths.TAIL) if (folder / paths.TAIL).exists() else None
     reader = Reader(task, preprocessing.network, tail, LEAST_SCORE)
     inputs = Lazy(photos, lambda path: preprocessing.to_input(preprocessing.to_frame(read_picture(path))))
 
     def read(outputs: Iterator[Tensors], name: str) -> list[Result]:
         return [reader.read(values) for _, values in zip(track(photos, name), outputs, strict=True)]
 
-    floats = read(run(Session(onnx.load(folder / "model.onnx"), optimise=True), inputs), "float")
+    floats = read(run(Session(onnx.load(folder / paths.MODEL), optimise=True), inputs), "float")
     results = {("float", "onnxruntime"): floats}
     places = {"simulation": simulated} | ({"acuitylite": in_acuitylite} if acuitylite else {})
     for variant in (VARIANTS[key] for key in variants if (folder / VARIANTS[key].file).exists()):

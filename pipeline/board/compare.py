@@ -18,6 +18,7 @@ from pipeline.board.pairing import pair_by_layer
 from pipeline.board.reference import Case, read_case
 from pipeline.errors import Refused, quoted
 from pipeline.graph.model_file import read_model
+from pipeline.output import paths
 from pipeline.output.manifest import read_manifest
 
 _RUINED = 0.3  # an output's error against the float model, as a share of its values
@@ -74,7 +75,7 @@ def compare_dumps(folder: Path, paths: Sequence[Path], compiled: Path | None = N
 
 def _reordered(folder: Path, compiled: Path, names: Sequence[str]) -> Iterator[str]:
     listing = readers.read(compiled)
-    places = pair_by_layer(listing.outputs, layer_names(read_model(folder / "model.onnx")))
+    places = pair_by_layer(listing.outputs, layer_names(read_model(folder / paths.MODEL)))
     moved = [f"{quoted(names[place])} is output {at}" for place, at in places.items() if place != at]
     if moved and listing.kind == "nb":
         yield f"The .nb has another order than the model: {', '.join(moved)}. {REORDERED_NB_FIX}"

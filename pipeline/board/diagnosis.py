@@ -14,9 +14,10 @@ from pipeline.board.dumps import Dump
 from pipeline.board.expectation import Allowance, Bench, Expected, rms
 from pipeline.board.fitting import CLEARLY, Fit, Question, best_fits, distance
 from pipeline.board.mistakes import InputCause, Mistake, mistakes
-from pipeline.board.reference import INPUT, Case
+from pipeline.board.reference import Case
 from pipeline.board.views import OutputCause
 from pipeline.errors import quoted
+from pipeline.output import paths
 
 Cause = Literal["match", "outputs-swapped", "constant-output", "unknown"] | InputCause | OutputCause
 
@@ -29,7 +30,7 @@ _FAINT = 8  # levels: a pattern no higher than this may drift away altogether
 _LOOKALIKES = {"input-scale", "input-truncated"}
 
 _UNKNOWN_FIX = (
-    f"Run one of prep's host programs with --check, which feeds {INPUT} and so rules out your own code. "
+    f"Run one of prep's host programs with --check, which feeds {paths.TEST_INPUT} and so rules out your own code. "
     "KSNN 1.4's nn_inference steps through the rows by the wrong side, which scrambles a non-square or NHWC "
     "input, and it has room for only 8 outputs. Run `prep board dims` on the .nb, to rule out an old or "
     "other one. Give raw dumps that .nb with --compiled. Then run the toolkit's quantized inference on the "

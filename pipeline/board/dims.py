@@ -18,6 +18,7 @@ from pipeline.errors import Refused, quoted
 from pipeline.graph.model_file import read_model
 from pipeline.graph.ports import shape_text
 from pipeline.graph.shapes import with_shapes
+from pipeline.output import paths
 from pipeline.output.describe import describe
 from pipeline.output.manifest import Manifest, Port, read_manifest
 from pipeline.stages import load
@@ -127,7 +128,7 @@ def check_dims(out: Path, listing: Listing) -> Dims:
 
 def _subject(out: Path) -> tuple[onnx.ModelProto, Manifest]:
     manifest = read_manifest(out) if out.is_dir() else None
-    model = load.apply(read_model(out / "model.onnx" if manifest else out)).model
+    model = load.apply(read_model(out / paths.MODEL if manifest else out)).model
     for info in model.graph.input:
         for dim in info.type.tensor_type.shape.dim[:1]:
             dim.dim_value = dim.dim_value or 1  # the toolkits compile a free batch as 1

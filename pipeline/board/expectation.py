@@ -19,9 +19,10 @@ from onnx import numpy_helper
 from pipeline.board import readers
 from pipeline.board.names import attached_output, layer_names
 from pipeline.board.pairing import pair
-from pipeline.board.reference import SIMULATION, Case, Network, lengths, read_case
+from pipeline.board.reference import Case, Network, lengths, read_case
 from pipeline.errors import Refused, quoted
 from pipeline.graph.model_file import read_model
+from pipeline.output import paths
 from pipeline.output.manifest import Manifest
 from pipeline.targets.encoding import Encoding
 
@@ -68,7 +69,7 @@ class Bench:
 
     def __init__(self, folder: Path, manifest: Manifest, case: Case, compiled: Path | None) -> None:
         self._folder, self._manifest, self._encoding = folder, manifest, case.encoding
-        self._model = read_model(folder / SIMULATION)
+        self._model = read_model(folder / paths.SIMULATION)
         self._simulation = Network(self._model)
         self.knows_scales = compiled is not None
         toolkit = _toolkit_encodings(folder, manifest, compiled)
@@ -87,7 +88,7 @@ class Bench:
     @cached_property
     def _others(self) -> list[Network]:
         twins = [_twin(self._model, seed) for seed in range(_TWINS)]
-        return [Network(model) for model in (read_model(self._folder / "model.onnx"), *twins)]
+        return [Network(model) for model in (read_model(self._folder / paths.MODEL), *twins)]
 
     def allowances(self, stored: np.ndarray, outputs: Sequence[np.ndarray]) -> list[Allowance]:
         """Around `outputs`, which the simulation gives for `stored`."""
@@ -146,7 +147,7 @@ def _twin(simulation: onnx.ModelProto, seed: int) -> onnx.ModelProto:
 
 def _toolkit_encodings(folder: Path, manifest: Manifest, compiled: Path | None) -> dict[int, Encoding]:
     """By output: those of `compiled`, or else of what `prep convert` left."""
-    converted = [folder / "acuitylite" / name for name in ("model.nb", "model.quantize")]
+    converted = [folder / paths.ACUITYLITE / name for name in ("model.nb", "model.quantize")]
     path = compiled or next((path for path in converted if path.is_file()), None)
     if path is None:
         return {}
@@ -157,7 +158,7 @@ def _toolkit_encodings(folder: Path, manifest: Manifest, compiled: Path | None) 
         names = [port.name for port in manifest.outputs]
         places = {_place(tensor.name, names): tensor for tensor in listing.outputs}
     else:
-        spellings = layer_names(read_model(folder / "model.onnx"))
+        spellings = layer_names(read_model(folder / paths.MODEL))
         paired = pair(manifest.outputs, listing.outputs, listing.counts.get("output"), spellings)
         places = {place: listing.outputs[at] for place, at in paired.items()}
     return {place: tensor.encoding for place, tensor in places.items() if tensor.encoding}

@@ -9,14 +9,11 @@ import onnx
 from pipeline.errors import Refused, quoted
 from pipeline.graph.model_file import read_model
 from pipeline.graph.runtime import DoesNotRun, Session
+from pipeline.output import paths
 from pipeline.output.manifest import Manifest, Port
 from pipeline.pictures.files import encode, read_picture
 from pipeline.pictures.preprocessing import Preprocessing
 from pipeline.targets.encoding import Encoding
-
-INPUT = "board/input0.bin"
-PICTURE = "board/input0.png"
-SIMULATION = "model.sim.onnx"
 
 _AGAIN = "write the folder again with `prep run`"
 
@@ -51,20 +48,25 @@ def lengths(port: Port) -> tuple[int, ...]:
 def write_reference(folder: Path, manifest: Manifest, frame: np.ndarray) -> None:
     preprocessing, encoding = _input_of(folder, manifest)
     stored = encoding.quantize(preprocessing.to_input(frame))
-    (folder / INPUT).parent.mkdir(exist_ok=True)
-    (folder / INPUT).write_bytes(stored.tobytes())
-    (folder / PICTURE).write_bytes(encode(frame))
-    outputs = Network(read_model(folder / SIMULATION))(encoding.dequantize(stored))
+    (folder / paths.TEST_INPUT).parent.mkdir(exist_ok=True)
+    (folder / paths.TEST_INPUT).write_bytes(stored.tobytes())
+    (folder / paths.TEST_PICTURE).write_bytes(encode(frame))
+    outputs = Network(read_model(folder / paths.SIMULATION))(encoding.dequantize(stored))
     for index, (port, values) in enumerate(zip(manifest.outputs, outputs, strict=True)):
-        np.save(folder / "board" / f"expected{index}.npy", values.reshape(lengths(port)))
+        np.save(folder / paths.EXPECTED.format(index), values.reshape(lengths(port)))
 
 
 def read_case(folder: Path, manifest: Manifest) -> Case:
     preprocessing, encoding = _input_of(folder, manifest)
-    frame = read_picture(folder / PICTURE)[..., : preprocessing.input_channels]
+    frame = read_picture(folder / paths.TEST_PICTURE)[..., : preprocessing.input_channels]
     stored = encoding.quantize(preprocessing.to_input(frame))
-    if stored.shape != lengths(manifest.inputs[0]) or stored.tobytes() != (folder / INPUT).read_bytes():
-        raise Refused(f"{quoted(folder / INPUT)} is no longer the input for {PICTURE}; {_AGAIN}")
+    if (
+        stored.shape != lengths(manifest.inputs[0])
+        or stored.tobytes() != (folder / paths.TEST_INPUT).read_bytes()
+    ):
+        raise Refused(
+            f"{quoted(folder / paths.TEST_INPUT)} is no longer the input for {paths.TEST_PICTURE}; {_AGAIN}"
+        )
     return Case(preprocessing, encoding, frame, stored)
 
 

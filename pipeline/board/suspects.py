@@ -8,7 +8,7 @@ import onnx
 
 from pipeline.board.names import plain
 from pipeline.board.readers import Layer
-from pipeline.graph.edit import label
+from pipeline.graph.nodes import label
 from pipeline.graph.ports import reads, shapes, static
 
 _POOL = (("ceil_mode",), ("pads",), ("ceil_mode", "pads"), ("auto_pad",))

@@ -12,7 +12,7 @@ from pipeline.codegen.as_python import python_source
 from pipeline.codegen.call import Call
 from pipeline.codegen.values import Program, Unwritable, Value, constant, reshape
 from pipeline.errors import quoted
-from pipeline.graph.edit import label
+from pipeline.graph.nodes import label
 from pipeline.graph.ports import dtype_of, opset_of, reads
 from pipeline.graph.runtime import DoesNotRun, Session, Tensors
 from pipeline.verify.claims import FLOAT32

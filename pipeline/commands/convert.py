@@ -6,9 +6,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pipeline.board import readers
-from pipeline.board.reference import SIMULATION, read_case
+from pipeline.board.reference import read_case
 from pipeline.errors import CheckFailed, Refused, quoted
 from pipeline.output import folder as folders
+from pipeline.output import paths
 from pipeline.output.manifest import Check
 from pipeline.output.staging import workspace
 from pipeline.targets.acuity.lite import compiled, simulator, worker
@@ -18,7 +19,6 @@ from pipeline.targets.acuity.lite.quantized import Measured, check_quantized
 from pipeline.targets.acuity.lite.simulator import Simulated
 from pipeline.targets.acuity.lite.toolchain import DUMPS, Toolchain, opened
 
-FOLDER = "acuitylite"
 RECORD = "files.json"  # the hashes of what was written, by which a later run knows what it may replace
 NEWER_FORMAT = (
     "This .nb has a newer format than a stock VIM3 driver may take, and no board has run one. The way to such"
@@ -64,10 +64,10 @@ def convert(out: Path, options: Options) -> Converted:
     python = worker.interpreter()
     old = worker.interpreter(worker.OLD) if options.also_old else None
     _require_possible(prepared, options)
-    place = out / FOLDER
+    place = out / paths.ACUITYLITE
     result = Converted(place, prepared.conversion.model, warnings=_changed_files(prepared))
-    with workspace(prepared.folder / FOLDER) as scratch:
-        built = at_work = scratch / FOLDER
+    with workspace(prepared.folder / paths.ACUITYLITE) as scratch:
+        built = at_work = scratch / paths.ACUITYLITE
         try:
             with opened(prepared, python, built, options.time_limit) as toolchain:
                 _convert(toolchain, options, result)
@@ -84,8 +84,8 @@ def convert(out: Path, options: Options) -> Converted:
 
 
 def _require_possible(prepared: Prepared, options: Options) -> None:
-    if not (prepared.folder / SIMULATION).is_file():
-        raise Refused(f"{quoted(prepared.folder / SIMULATION)} is missing; {AGAIN}")
+    if not (prepared.folder / paths.SIMULATION).is_file():
+        raise Refused(f"{quoted(prepared.folder / paths.SIMULATION)} is missing; {AGAIN}")
     if options.hybrid and not prepared.conversion.hybrid:
         raise Refused("--hybrid: `prep run` found no layers that int16 would help; leave it out")
     if options.simulate:
@@ -103,7 +103,7 @@ def _changed_files(prepared: Prepared) -> list[str]:
     return [
         f"{name} was changed after `prep run`, so it is not what that run verified"
         for name, digest in prepared.manifest.files.items()
-        if name in ("model.onnx", "model.tuned.onnx", "ranges.json", "calibration/dataset.txt")
+        if name in (paths.MODEL, paths.TUNED, paths.RANGES, paths.DATASET)
         and folders.sha256(prepared.folder / name) != digest
     ]
 
@@ -148,7 +148,7 @@ def _simulate(toolchain: Toolchain, header: readers.Listing, result: Converted) 
     checks = [check]
     if not simulated.ran_nb:
         result.warnings.append(simulator.OTHER_NB)
-    if (toolchain.prepared.folder / "board/c/npu_openvx.c").is_file():
+    if (toolchain.prepared.folder / paths.BOARD / "c/npu_openvx.c").is_file():
         check, host_code = simulator.check_host_code(toolchain, header)
         checks.append(check)
         simulated = replace(simulated, host_code=host_code)

@@ -9,10 +9,10 @@ import onnx
 from pipeline.config.presets import PRESETS, UNKNOWN, Preset, with_arithmetic
 from pipeline.config.template import Key, Table
 from pipeline.errors import Refused, nearest, quoted
-from pipeline.graph.edit import Draft, constant_of, label
-from pipeline.graph.front import axes_of
+from pipeline.graph.edit import Draft
 from pipeline.graph.layout import Layouts, image_input
-from pipeline.graph.ports import ImageInput, shape_of, shape_text
+from pipeline.graph.nodes import constant_of, label
+from pipeline.graph.ports import ImageInput, axes_of, shape_of, shape_text
 from pipeline.graph.runtime import DoesNotRun, Session, Tensors
 from pipeline.pictures.fit import Size
 from pipeline.tasks import Reader, recognise

@@ -7,8 +7,7 @@ from typing import Literal
 import onnx
 
 from pipeline.errors import Refused, quoted
-from pipeline.graph.front import axes_of
-from pipeline.graph.ports import ImageInput
+from pipeline.graph.ports import ImageInput, axes_of
 from pipeline.graph.runtime import DoesNotRun, Session
 from pipeline.stages import fold
 from pipeline.stages import lower as opset

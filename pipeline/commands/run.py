@@ -14,7 +14,7 @@ from pipeline.config.rules import doubts
 from pipeline.config.schema import Config, TargetSection
 from pipeline.errors import CheckFailed, printable, quoted
 from pipeline.graph.model_file import read_model
-from pipeline.output import manifest
+from pipeline.output import paths
 from pipeline.output.describe import describe
 from pipeline.output.folder import deliver, deliver_evidence, hashes, require_replaceable, sha256
 from pipeline.output.manifest import Manifest
@@ -55,9 +55,9 @@ def run(config: Config, config_path: Path, out: Path, write_report: Reporter) ->
             where = f"{quoted(out)} was not touched. The evidence is in {quoted(evidence)}."
             raise CheckFailed(f"{failure}\n{where}") from None
         record = replace(record, files=hashes(folder))
-        (folder / manifest.NAME).write_text(record.to_json(), encoding="utf-8")
+        (folder / paths.MANIFEST).write_text(record.to_json(), encoding="utf-8")
         require_replaceable(place)  # as it is now, after a run that may have been long
-        return Finished(record, out, deliver(folder, place, manifest.NAME))
+        return Finished(record, out, deliver(folder, place, paths.MANIFEST))
 
 
 def _build(
@@ -94,9 +94,9 @@ def _named_files(config: Config) -> list[Path]:
 
 
 def _write_models(config: Config, prepared: Prepared, folder: Path) -> Manifest:
-    (folder / "model.onnx").write_bytes(prepared.model.SerializeToString())
+    (folder / paths.MODEL).write_bytes(prepared.model.SerializeToString())
     if prepared.tail:
-        (folder / "tail.onnx").write_bytes(prepared.tail.SerializeToString())
+        (folder / paths.TAIL).write_bytes(prepared.tail.SerializeToString())
     inputs, outputs = describe(prepared.model, prepared.image)
     libraries = {library.__name__: library.__version__ for library in (onnx, onnxruntime, numpy, cv2)}
     return Manifest(

@@ -10,7 +10,6 @@ import onnx_ir as ir
 from numpy.typing import ArrayLike, DTypeLike
 from onnx_ir.passes.common import RemoveUnusedNodesPass
 
-from pipeline.errors import quoted
 from pipeline.graph.ports import graphs
 from pipeline.graph.shapes import with_shapes
 
@@ -73,18 +72,3 @@ class Draft:
         self.graph.sort()
         RemoveUnusedNodesPass()(self.model)
         return with_shapes(ir.serde.serialize_model(self.model))
-
-
-def constant_of(value: ir.Value | None) -> np.ndarray | None:
-    """The value of a weight or of a Constant node's output; None for anything else."""
-    tensor = None if value is None else ir.convenience.get_const_tensor(value)
-    return None if tensor is None else tensor.numpy()
-
-
-def attribute(node: ir.Node, name: str, default: Any = None) -> Any:
-    return node.attributes[name].value if name in node.attributes else default
-
-
-def label(node: ir.Node | onnx.NodeProto) -> str:
-    """How messages name a node."""
-    return f"{node.op_type} {quoted(node.name)}"

@@ -4,16 +4,12 @@ import onnx
 import onnx_ir as ir
 
 from pipeline.errors import Refused, quoted
-from pipeline.graph.edit import Draft, attribute
-from pipeline.graph.ports import Dim, ImageInput, shapes
+from pipeline.graph.edit import Draft
+from pipeline.graph.nodes import attribute
+from pipeline.graph.ports import Dim, ImageInput
 from pipeline.pictures.preprocessing import Layout
 
 _TO_NCHW, _TO_NHWC = [0, 3, 1, 2], [0, 2, 3, 1]
-
-
-def axes_of(model: onnx.ModelProto, image: ImageInput) -> dict[str, Dim]:
-    """The image input's lengths under the letters "n", "c", "h" and "w"."""
-    return dict(zip(image.layout, shapes(model)[image.name], strict=True))
 
 
 class Front:

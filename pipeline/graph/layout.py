@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import onnx
 
 from pipeline.errors import Refused, nearest, quoted
-from pipeline.graph.edit import label
-from pipeline.graph.ports import Shape, shape_of, shape_text, shapes
+from pipeline.graph.nodes import label
+from pipeline.graph.ports import ImageInput, Shape, shape_of, shape_text, shapes
 from pipeline.pictures.preprocessing import Layout
 
 # ONNX defines these on batch x channels x height x width.
@@ -144,3 +144,23 @@ def _verdict(uses: dict[int, str]) -> Evidence:
         return Evidence(None, "the graph uses it in more than one way: " + "; ".join(uses.values()))
     ((axis, why),) = uses.items()
     return Evidence(_BY_CHANNEL_AXIS.get(axis), why)
+
+
+def settle(model: onnx.ModelProto, name: str | None, stated: Layout | None) -> tuple[ImageInput, str]:
+    """The input, and the evidence for its layout."""
+    info = image_input(model, name)
+    evidence = Layouts(model).of_input(info.name)
+    subject = f"{quoted(info.name)} ({shape_text(shape_of(info))})"
+    if evidence.layout and stated and evidence.layout != stated:
+        raise Refused(
+            f"input.layout: {subject} is {evidence.layout}, not {stated}: {evidence.why}. Remove the key; "
+            "to give the model frames in another layout, set camera.layout"
+        )
+    if evidence.layout:
+        return ImageInput(info.name, evidence.layout), f"{evidence.layout.upper()}: {evidence.why}"
+    if stated:
+        return ImageInput(info.name, stated), f"{stated.upper()}, as input.layout says"
+    raise Refused(
+        f"input.layout: the graph does not show the layout of {subject}, since {evidence.why}; "
+        'set it to "nchw" or "nhwc"'
+    )

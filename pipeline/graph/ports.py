@@ -46,6 +46,11 @@ def shapes(model: onnx.ModelProto) -> dict[str, Shape]:
     return found | {weight.name: tuple(weight.dims) for weight in graph.initializer}
 
 
+def axes_of(model: onnx.ModelProto, image: ImageInput) -> dict[str, Dim]:
+    """The image input's lengths under the letters "n", "c", "h" and "w"."""
+    return dict(zip(image.layout, shapes(model)[image.name], strict=True))
+
+
 def static(shape: Shape | None) -> tuple[int, ...] | None:
     """The shape, if all its lengths are numbers."""
     if shape is None:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 import onnx
+import onnx_ir as ir
 import onnxruntime as ort
 
 Tensors = dict[str, np.ndarray]
@@ -67,3 +68,28 @@ class Session:
         except Exception as error:
             raise DoesNotRun(_reason(error)) from error
         return dict(zip(self.outputs, values, strict=True))
+
+
+def model_of(
+    nodes: Iterable[ir.Node | onnx.NodeProto],
+    opset: int,
+    constants: Mapping[str, np.ndarray],
+    inputs: Iterable[onnx.ValueInfoProto] = (),
+) -> onnx.ModelProto:
+    """A model of some nodes on their own. It has no outputs: name them to `Session`."""
+    messages = [ir.serde.serialize_node(node) if isinstance(node, ir.Node) else node for node in nodes]
+    weights = [onnx.numpy_helper.from_array(np.asarray(value), name) for name, value in constants.items()]
+    graph = onnx.helper.make_graph(messages, "part", list(inputs), [], weights)
+    return onnx.helper.make_model(
+        graph, opset_imports=[onnx.helper.make_opsetid("", opset)], ir_version=NEWEST_IR
+    )
+
+
+def run_nodes(
+    nodes: Iterable[ir.Node | onnx.NodeProto],
+    opset: int,
+    values: Mapping[str, np.ndarray],
+    outputs: Iterable[str],
+) -> Tensors:
+    """Runs some nodes once, given the value of each tensor that they read."""
+    return Session(model_of(nodes, opset, values), outputs)({})

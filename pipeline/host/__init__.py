@@ -14,7 +14,6 @@ import onnx
 
 from pipeline.board.expectation import board_check
 from pipeline.board.names import layer_names
-from pipeline.board.reference import INPUT
 from pipeline.codegen import translate
 from pipeline.codegen.as_c import c_source
 from pipeline.codegen.as_python import python_source
@@ -24,6 +23,7 @@ from pipeline.graph.ports import shape_text, static
 from pipeline.graph.runtime import Session, Tensors
 from pipeline.host.literals import c_float, c_string
 from pipeline.host.task import Decoding, decoding
+from pipeline.output import paths
 from pipeline.output.manifest import Manifest
 from pipeline.pictures.preprocessing import Preprocessing
 from pipeline.tasks import boxes
@@ -55,7 +55,7 @@ def write_host_code(folder: Path, manifest: Manifest) -> list[str]:
     if len(outputs) < len(known):
         return ['no host code was written, as an output has no fixed shape; set outputs.cut = "auto"']
 
-    board, cut = folder / "board", folder / "tail.onnx"
+    board, cut = folder / "board", folder / paths.TAIL
     for source in (path for pattern in _COPIED for path in _HERE.glob(pattern)):
         _write(board / source.relative_to(_HERE), source.read_text(encoding="utf-8"))
     _write(board / "README.md", _templates.get_template("README.md").render())
@@ -90,7 +90,7 @@ def write_host_code(folder: Path, manifest: Manifest) -> list[str]:
         "boxes": boxes,
         "size": math.prod,
         "layer_names": _layer_names(folder),
-        "check": board_check(folder, manifest) if (folder / INPUT).is_file() else None,
+        "check": board_check(folder, manifest) if (folder / paths.TEST_INPUT).is_file() else None,
         **_input_facts(given),
     }
     _write(board / "c/model.c", _templates.get_template("model.c.j2").render(facts))
@@ -105,9 +105,7 @@ def write_host_code(folder: Path, manifest: Manifest) -> list[str]:
 
 def _layer_names(folder: Path) -> dict[str, int]:
     """Each name that a toolkit may give an output's layer, with that output. Tuning may have renamed its node."""
-    models = [
-        onnx.load(path) for name in ("model.onnx", "model.tuned.onnx") if (path := folder / name).is_file()
-    ]
+    models = [onnx.load(path) for name in (paths.MODEL, paths.TUNED) if (path := folder / name).is_file()]
     return {
         name: output for model in models for output, names in enumerate(layer_names(model)) for name in names
     }
@@ -130,7 +128,7 @@ def _sample(folder: Path, manifest: Manifest, given: Preprocessing) -> Tensors:
     """The results of the model and its tail for a frame of noise."""
     picture = np.random.default_rng(0).integers(0, 256, (given.frame.height, given.frame.width, 3), np.uint8)
     tensors = {manifest.inputs[0].name: given.to_input(given.to_frame(picture))}
-    for path in (folder / "model.onnx", folder / "tail.onnx"):
+    for path in (folder / paths.MODEL, folder / paths.TAIL):
         if path.is_file():
             tensors = Session(onnx.load(path))(tensors)
     return tensors

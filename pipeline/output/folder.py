@@ -7,10 +7,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from pipeline.errors import Refused, quoted
-from pipeline.output import manifest
+from pipeline.output import manifest, paths
 from pipeline.output.staging import swap_in
-
-FAILURE = "failure.json"
 
 
 def sha256(path: Path) -> str:
@@ -41,7 +39,7 @@ def require_replaceable(out: Path, inputs: Iterable[Path] = ()) -> None:
             manifest.read_manifest(out)
         except Refused:
             raise Refused(
-                f"{quoted(out)} is not empty and has no {manifest.NAME} that this prep reads, so it is not "
+                f"{quoted(out)} is not empty and has no {paths.MANIFEST} that this prep reads, so it is not "
                 f"replaced; {way_out}"
             ) from None
 
@@ -52,7 +50,7 @@ def deliver(built: Path, out: Path, record: str) -> Path | None:
     `record` is the JSON file in such a folder whose `files` has the hashes of all that prep wrote there.
     """
     kept = swap_in(built, out, keep_old=not _is_all_ours(out, record))
-    if _is_all_ours(failed_place(out), FAILURE):
+    if _is_all_ours(failed_place(out), paths.FAILURE):
         shutil.rmtree(failed_place(out))
     return kept
 
@@ -60,8 +58,8 @@ def deliver(built: Path, out: Path, record: str) -> Path | None:
 def deliver_evidence(built: Path, out: Path, error: str) -> Path:
     """Puts what a failed run had made beside `out`, and gives its place."""
     place = failed_place(out)
-    (built / FAILURE).write_text(json.dumps({"error": error, "files": hashes(built)}, indent=2) + "\n")
-    swap_in(built, place, keep_old=not _is_all_ours(place, FAILURE))
+    (built / paths.FAILURE).write_text(json.dumps({"error": error, "files": hashes(built)}, indent=2) + "\n")
+    swap_in(built, place, keep_old=not _is_all_ours(place, paths.FAILURE))
     return place
 
 

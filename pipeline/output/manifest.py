@@ -9,13 +9,13 @@ from typing import Literal
 from pydantic import TypeAdapter, ValidationError
 
 from pipeline.errors import Refused, quoted
+from pipeline.output import paths
 from pipeline.output.accuracy import Accuracy
 from pipeline.pictures.preprocessing import Layout, Preprocessing
 from pipeline.targets.boards import Target
 from pipeline.targets.encoding import Encoding
 
 FORMAT = 1
-NAME = "manifest.json"
 
 _LEAST_AGREEMENT = 0.85
 _MOST_ERROR = 0.15  # of an output, where there is no task to judge by
@@ -108,9 +108,9 @@ _ADAPTER = TypeAdapter(Manifest)
 
 
 def read_manifest(folder: Path) -> Manifest:
-    path = folder / NAME
+    path = folder / paths.MANIFEST
     if not path.is_file():
-        raise Refused(f"{quoted(folder)} holds no {NAME}; give the folder that `prep run` wrote")
+        raise Refused(f"{quoted(folder)} holds no {paths.MANIFEST}; give the folder that `prep run` wrote")
     try:
         document = json.loads(path.read_bytes())
         version = document.get("format") if isinstance(document, dict) else None

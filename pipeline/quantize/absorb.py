@@ -8,7 +8,8 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
-from pipeline.graph.edit import Draft, attribute, constant_of
+from pipeline.graph.edit import Draft
+from pipeline.graph.nodes import attribute, constant_of
 from pipeline.quantize.layers import WEIGHTED
 
 

@@ -11,9 +11,10 @@ import numpy as np
 from pipeline.board.reference import write_reference
 from pipeline.errors import quoted
 from pipeline.graph.runtime import Session
+from pipeline.output import paths
 from pipeline.output.manifest import Manifest
 from pipeline.pictures.calibration.choose import Choice
-from pipeline.pictures.calibration.write import FOLDER, Lazy, read_input
+from pipeline.pictures.calibration.write import Lazy, read_input
 from pipeline.pictures.files import read_picture
 from pipeline.quantize import quantize
 from pipeline.stages.runner import Prepared
@@ -38,7 +39,8 @@ def simulate_npu(
         prepared.model,
         quantization=target.quantization,
         calibration=Lazy(
-            [folder / FOLDER / name for name in written.sources], lambda path: read_input(path, preprocessing)
+            [folder / paths.CALIBRATION / name for name in written.sources],
+            lambda path: read_input(path, preprocessing),
         ),
         unseen=inputs,
         reader=reader,
@@ -46,10 +48,10 @@ def simulate_npu(
         pixel_input=preprocessing.apply == "graph",
         hybrid="int16" in target.chip.quantizations,
     )
-    (folder / "model.sim.onnx").write_bytes(result.sim.SerializeToString())
+    (folder / paths.SIMULATION).write_bytes(result.sim.SerializeToString())
     if result.tuned:
-        (folder / "model.tuned.onnx").write_bytes(result.tuned.SerializeToString())
-        (folder / "ranges.json").write_text(json.dumps(result.ranges, indent=1) + "\n")
+        (folder / paths.TUNED).write_bytes(result.tuned.SerializeToString())
+        (folder / paths.RANGES).write_text(json.dumps(result.ranges, indent=1) + "\n")
     record = replace(
         record,
         inputs=tuple(replace(port, encoding=result.encodings.get(port.name)) for port in record.inputs),

@@ -13,8 +13,9 @@ import onnx
 from pipeline import tasks
 from pipeline.errors import printable
 from pipeline.graph.runtime import Session, Tensors
+from pipeline.output import paths
 from pipeline.output.manifest import Manifest, Port
-from pipeline.pictures.calibration.write import FOLDER, read_frame
+from pipeline.pictures.calibration.write import read_frame
 from pipeline.pictures.files import encode, read_picture
 from pipeline.pictures.fit import Size
 from pipeline.pictures.preprocessing import Preprocessing, to_images
@@ -41,7 +42,9 @@ def worked_pixel(record: Manifest) -> list[Step]:
     """One pixel from the camera to the network's first layer."""
     if not (preprocessing := record.preprocessing):
         return []
-    frame = preprocessing.to_frame(np.full((preprocessing.frame.height, preprocessing.frame.width, 3), _PIXEL, np.uint8))
+    frame = preprocessing.to_frame(
+        np.full((preprocessing.frame.height, preprocessing.frame.width, 3), _PIXEL, np.uint8)
+    )
     seen = preprocessing.seen(frame)
     placed = preprocessing.fit.placement(preprocessing.frame, preprocessing.network).placed
     pixel = seen[placed.top + placed.height // 2, placed.left + placed.width // 2].astype(float)
@@ -60,8 +63,18 @@ def worked_pixel(record: Manifest) -> list[Step]:
         ),
         ("In the network's channels", where, preprocessing.color, pixel),
         (f"Divided by {preprocessing.divide_by:g}", where, preprocessing.color, divided),
-        (f"Less the mean {_numbers(preprocessing.mean)}", where, preprocessing.color, divided - preprocessing.mean),
-        (f"Divided by the std {_numbers(preprocessing.std)}", where, preprocessing.color, preprocessing.normalise(pixel)),
+        (
+            f"Less the mean {_numbers(preprocessing.mean)}",
+            where,
+            preprocessing.color,
+            divided - preprocessing.mean,
+        ),
+        (
+            f"Divided by the std {_numbers(preprocessing.std)}",
+            where,
+            preprocessing.color,
+            preprocessing.normalise(pixel),
+        ),
     ]
     if preprocessing.apply == "graph" and len(delivered) == 3:
         order = preprocessing.camera_color
@@ -89,7 +102,10 @@ def calibration_pictures(folder: Path, record: Manifest) -> list[Figure]:
     if not (record.calibration and (preprocessing := record.preprocessing)):
         return []
     return [
-        Figure(_url(_seen(read_frame(folder / FOLDER / name, preprocessing), preprocessing), 240), source)
+        Figure(
+            _url(_seen(read_frame(folder / paths.CALIBRATION / name, preprocessing), preprocessing), 240),
+            source,
+        )
         for name, source in islice(record.calibration.sources.items(), _CALIBRATION_SHOWN)
     ]
 
@@ -98,8 +114,8 @@ def results(folder: Path, record: Manifest, unseen: Sequence[Path]) -> list[tupl
     """For a few pictures: its name, the float result and the quantized one."""
     if not (record.accuracy and (preprocessing := record.preprocessing)):
         return []
-    sessions = [Session(onnx.load(folder / name)) for name in ("model.onnx", "model.sim.onnx")]
-    tail = onnx.load(folder / "tail.onnx") if (folder / "tail.onnx").exists() else None
+    sessions = [Session(onnx.load(folder / name)) for name in (paths.MODEL, paths.SIMULATION)]
+    tail = onnx.load(folder / paths.TAIL) if (folder / paths.TAIL).exists() else None
     reader = tasks.Reader(record.task, preprocessing.network, tail) if record.task else None
     rows = []
     for path in unseen[:_RESULTS_SHOWN]:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import jinja2
 
+from pipeline.output import paths
 from pipeline.output.manifest import Manifest
 from pipeline.report import figures, wording
 
@@ -29,4 +30,4 @@ def write_report(
         calibration=figures.calibration_pictures(folder, record),
         results=figures.results(folder, record, unseen),
     )
-    (folder / "report.html").write_text(page, encoding="utf-8")
+    (folder / paths.REPORT).write_text(page, encoding="utf-8")

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 
 from pipeline.commands.run import Finished
+from pipeline.output import paths
 from pipeline.output.accuracy import Accuracy
 from pipeline.output.manifest import Manifest, Port, StageRecord
 from pipeline.report import console, wording
@@ -31,7 +32,7 @@ def print_run(finished: Finished) -> None:
         _print_accuracy(record, record.accuracy)
     for warning in record.warnings:
         console.say(f"\nwarning: {warning}", "bold red" if warning.startswith("ACCURACY") else "yellow")
-    console.say(f"\nAll checks hold. Wrote {finished.out}; open {finished.out / 'report.html'}", "bold green")
+    console.say(f"\nAll checks hold. Wrote {finished.out}; open {finished.out / paths.REPORT}", "bold green")
     if finished.kept:
         console.say(f"The old folder held files that prep run did not write, and is kept as {finished.kept}")
     console.say("\nNext:")

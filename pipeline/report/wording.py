@@ -5,6 +5,7 @@ from pathlib import Path
 
 from pipeline.errors import printable
 from pipeline.graph.ports import shape_text
+from pipeline.output import paths
 from pipeline.output.accuracy import Accuracy, Score
 from pipeline.output.manifest import Change, Check, Manifest, Port, StageRecord
 
@@ -26,7 +27,10 @@ def next_steps(record: Manifest, out: Path) -> list[tuple[str, str]]:
                 "Convert it with Khadas's toolkit (or with legacy/ or ksnn/)",
                 command("ACUITY_PATH=/path/to/acuity-toolkit/bin bash", out / "pegasus/convert.sh"),
             ),
-            ("Read how to run it on the board, from C or Python", command("cat", out / "board/README.md")),
+            (
+                "Read how to run it on the board, from C or Python",
+                command("cat", out / paths.BOARD / "README.md"),
+            ),
             ("Explain what the board prints", command("prep board dims", out, "board.log")),
         ]
     absent = {
@@ -36,7 +40,7 @@ def next_steps(record: Manifest, out: Path) -> list[tuple[str, str]]:
     }
     missing = ", ".join(name for name, part in absent.items() if not part)
     purpose = f"Look at the result (for the toolkit's inputs, add {missing} to the config)"
-    return [(purpose, command("prep inspect", out / "model.onnx"))]
+    return [(purpose, command("prep inspect", out / paths.MODEL))]
 
 
 def port_rows(inputs: tuple[Port, ...], outputs: tuple[Port, ...]) -> list[tuple[str, ...]]:

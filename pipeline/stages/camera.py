@@ -10,8 +10,8 @@ import onnx_ir as ir
 
 from pipeline.errors import Refused
 from pipeline.graph.edit import Draft
-from pipeline.graph.front import Front, axes_of
-from pipeline.graph.ports import ImageInput, opset_of, shape_text
+from pipeline.graph.front import Front
+from pipeline.graph.ports import ImageInput, axes_of, opset_of, shape_text
 from pipeline.graph.runtime import Tensors
 from pipeline.pictures.fit import Fit, Interpolation, Placement, Size, Window
 from pipeline.pictures.preprocessing import Layout, from_images, to_images

@@ -9,7 +9,8 @@ import onnx
 import onnx_ir as ir
 
 from pipeline.errors import Refused, nearest, quoted
-from pipeline.graph.edit import Draft, attribute, constant_of, label
+from pipeline.graph.edit import Draft
+from pipeline.graph.nodes import attribute, constant_of, label
 from pipeline.graph.ports import opset_of, shape_text
 from pipeline.verify.claims import Edited, Outcome
 

@@ -15,7 +15,8 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
-from pipeline.graph.edit import Draft, attribute, constant_of
+from pipeline.graph.edit import Draft
+from pipeline.graph.nodes import attribute, constant_of
 from pipeline.graph.runtime import Session
 from pipeline.verify.claims import Outcome
 

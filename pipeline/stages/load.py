@@ -14,8 +14,9 @@ import onnx
 from onnx import TensorProto, numpy_helper
 
 from pipeline.errors import Refused
-from pipeline.graph.edit import Draft, label
+from pipeline.graph.edit import Draft
 from pipeline.graph.model_file import stored_tensors
+from pipeline.graph.nodes import label
 from pipeline.graph.ports import dtype_of, graphs, opset_of
 from pipeline.graph.runtime import NEWEST_IR, Tensors
 from pipeline.graph.shapes import with_shapes

@@ -9,8 +9,8 @@ import cv2
 import numpy as np
 import onnx
 
-from pipeline.graph.front import Front, axes_of
-from pipeline.graph.ports import ImageInput
+from pipeline.graph.front import Front
+from pipeline.graph.ports import ImageInput, axes_of
 from pipeline.graph.runtime import Tensors
 from pipeline.pictures.preprocessing import LUMA, Preprocessing, from_images, to_images
 from pipeline.verify.claims import Outcome, Same

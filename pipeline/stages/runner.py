@@ -11,8 +11,7 @@ from pipeline import limits
 from pipeline.config import resolve
 from pipeline.config.schema import CameraSection, Config, InputSection
 from pipeline.errors import Refused, quoted
-from pipeline.graph.front import axes_of
-from pipeline.graph.ports import ImageInput, dtype_of, shape_text, shapes
+from pipeline.graph.ports import ImageInput, axes_of, dtype_of, shape_text, shapes
 from pipeline.graph.runtime import Session, Tensors
 from pipeline.output.manifest import StageRecord
 from pipeline.pictures.fit import Size
@@ -155,7 +154,9 @@ class _Run:
         self.image = ImageInput(image.name, section.layout or image.layout)
         if preprocessing:
             pad = pad if preprocessing.apply == "graph" else preprocessing.normalise(pad)
-            frame = Size(section.height or preprocessing.frame.height, section.width or preprocessing.frame.width)
+            frame = Size(
+                section.height or preprocessing.frame.height, section.width or preprocessing.frame.width
+            )
             self.preprocessing = replace(preprocessing, frame=frame, layout=self.image.layout)
         outcome = camera.apply(
             model,

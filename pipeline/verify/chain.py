@@ -9,6 +9,7 @@ import onnx
 
 from pipeline.errors import CheckFailed, Refused
 from pipeline.graph.runtime import DoesNotRun, Session, Tensors
+from pipeline.output import paths
 from pipeline.output.manifest import Check, StageRecord
 from pipeline.verify.claims import FLOAT32, Edited, Outcome, Resized, Same
 from pipeline.verify.edited import check_edited
@@ -57,7 +58,7 @@ class Chain:
             self.records.append(StageRecord(name, "unchanged", (), outcome.notes))
             return
         record = StageRecord(name, "same", (), outcome.notes, file=self._file(name))
-        (self._folder / "stages").mkdir(exist_ok=True)
+        (self._folder / paths.STAGES).mkdir(exist_ok=True)
         (self._folder / self._file(name)).write_bytes(
             new.SerializeToString()
         )  # also the evidence of a failure
@@ -105,7 +106,7 @@ class Chain:
         self._baseline_name, self._claims = name, []
 
     def _file(self, name: str) -> str:
-        return f"stages/{len(self.records) + 1:02}-{name}.onnx"
+        return f"{paths.STAGES}/{len(self.records) + 1:02}-{name}.onnx"
 
 
 @contextmanager

@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 
 from pipeline.errors import quoted
-from pipeline.graph.edit import label
+from pipeline.graph.nodes import label
 from pipeline.graph.runtime import DoesNotRun, Session, Tensors
 from pipeline.verify.metrics import difference
 

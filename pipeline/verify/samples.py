@@ -99,5 +99,7 @@ def noise_picture(size: Size, seed: int) -> np.ndarray:
 def noise_input(preprocessing: Preprocessing, seed: int) -> np.ndarray:
     """A batch of different noise pictures, as the model takes them."""
     single = replace(preprocessing, batch=1)
-    pictures = (noise_picture(preprocessing.frame, seed * preprocessing.batch + n) for n in range(preprocessing.batch))
+    pictures = (
+        noise_picture(preprocessing.frame, seed * preprocessing.batch + n) for n in range(preprocessing.batch)
+    )
     return np.concatenate([single.to_input(single.to_frame(picture)) for picture in pictures])

@@ -10,12 +10,12 @@ import onnx
 from pipeline.config import resolve
 from pipeline.config.schema import CameraSection, Config, InputSection
 from pipeline.errors import Refused
+from pipeline.graph.layout import settle
 from pipeline.graph.ports import ImageInput, dtype_of, shapes, static
 from pipeline.graph.runtime import Tensors
 from pipeline.pictures.files import read_picture
 from pipeline.pictures.fit import Size
 from pipeline.pictures.preprocessing import Preprocessing
-from pipeline.stages.layout import settle
 from pipeline.verify.samples import Lengths, lengths_for, noise, noise_input, noise_picture
 
 CHECKED_PICTURES = 2

@@ -14,7 +14,7 @@ import yaml
 
 from pipeline.output.accuracy import Accuracy, Score
 from pipeline.output.manifest import CalibrationRecord, Manifest
-from pipeline.pictures.files import encode, read_picture
+from pipeline.pictures.files import encode
 from pipeline.pictures.fit import Fit, Size
 from pipeline.pictures.preprocessing import Preprocessing, from_images
 from pipeline.targets.acuity import write_scripts

@@ -9,8 +9,9 @@ import onnx
 
 from pipeline.board.reference import write_reference
 from pipeline.graph.runtime import Session
+from pipeline.output import paths
 from pipeline.output.describe import describe
-from pipeline.output.manifest import NAME, Manifest
+from pipeline.output.manifest import Manifest
 from pipeline.pictures.fit import Fit, Size
 from pipeline.pictures.preprocessing import Preprocessing
 from pipeline.quantize import quantize
@@ -101,7 +102,7 @@ def make_folder(
     )
     onnx.save(model, path / "model.onnx")
     onnx.save(quantized.sim, path / "model.sim.onnx")
-    (path / NAME).write_text(manifest.to_json())
+    (path / paths.MANIFEST).write_text(manifest.to_json())
     write_reference(path, manifest, frames[0])
     return Folder(path, manifest, frames[0])
 

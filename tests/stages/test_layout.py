@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from pipeline.errors import Refused
+from pipeline.graph.layout import settle
 from pipeline.output.describe import describe
-from pipeline.stages.layout import settle
 from tests.support import build, random, small_net
 
 

@@ -7,13 +7,13 @@ from typing import overload
 import numpy as np
 
 from pipeline.errors import printable
+from pipeline.output import paths
 from pipeline.output.manifest import CalibrationRecord
 from pipeline.pictures.calibration.choose import Choice
 from pipeline.pictures.files import encode, read_picture
 from pipeline.pictures.preprocessing import Preprocessing, to_images
 from pipeline.progress import track
 
-FOLDER = "calibration"
 _WHITE = 254.99  # a Resize between white pixels, in float32
 
 
@@ -24,7 +24,7 @@ def write_calibration(
 
     That is what makes every toolkit choose scale 1 and zero point 0 for an input of pixels.
     """
-    folder = out / FOLDER
+    folder = out / paths.CALIBRATION
     folder.mkdir()
     suffix = ".npy" if preprocessing.apply == "host" else ".png"
     sources, notes, white = {}, list(choice.notes), not full_range
@@ -42,12 +42,16 @@ def write_calibration(
         (folder / name).write_bytes(encode(_with_white_patch(frame, preprocessing)))
         sources[name] = printable(path.name)
         notes.append(f"no picture reaches 255, so {name} has a white patch, which gives the input scale 1")
-    (folder / "dataset.txt").write_text("".join(f"{name}\n" for name in sources))
+    (out / paths.DATASET).write_text("".join(f"{name}\n" for name in sources))
     return CalibrationRecord(sources, tuple(printable(path.name) for path in choice.unseen), tuple(notes))
 
 
 def _fitted(frame: np.ndarray, preprocessing: Preprocessing) -> np.ndarray:
-    return preprocessing.fit.apply(frame.astype(np.float32), preprocessing.network) if preprocessing.resizes else frame
+    return (
+        preprocessing.fit.apply(frame.astype(np.float32), preprocessing.network)
+        if preprocessing.resizes
+        else frame
+    )
 
 
 def _with_white_patch(frame: np.ndarray, preprocessing: Preprocessing) -> np.ndarray:
@@ -62,7 +66,11 @@ def _with_white_patch(frame: np.ndarray, preprocessing: Preprocessing) -> np.nda
 
 def read_input(path: Path, preprocessing: Preprocessing) -> np.ndarray:
     """The model's input for a calibration file."""
-    return np.load(path) if preprocessing.apply == "host" else preprocessing.to_input(read_frame(path, preprocessing))
+    return (
+        np.load(path)
+        if preprocessing.apply == "host"
+        else preprocessing.to_input(read_frame(path, preprocessing))
+    )
 
 
 def read_frame(path: Path, preprocessing: Preprocessing) -> np.ndarray:
@@ -70,7 +78,9 @@ def read_frame(path: Path, preprocessing: Preprocessing) -> np.ndarray:
     if preprocessing.apply != "host":
         return read_picture(path)[..., : preprocessing.input_channels]
     values = to_images(np.load(path), preprocessing.layout)[0]
-    pixels = np.rint((values * preprocessing.std + preprocessing.mean) * preprocessing.divide_by).astype(np.uint8)
+    pixels = np.rint((values * preprocessing.std + preprocessing.mean) * preprocessing.divide_by).astype(
+        np.uint8
+    )
     return pixels[..., ::-1] if preprocessing.color == "bgr" else pixels
 
 

@@ -6,7 +6,7 @@ from typing import Literal
 import onnx
 
 from pipeline.errors import quoted
-from pipeline.graph.edit import label
+from pipeline.graph.nodes import label
 from pipeline.graph.runtime import Tensors
 from pipeline.stages.cut import auto, named, roles
 from pipeline.stages.cut.split import split

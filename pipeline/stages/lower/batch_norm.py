@@ -3,7 +3,7 @@
 import numpy as np
 import onnx_ir as ir
 
-from pipeline.graph.edit import attribute, constant_of
+from pipeline.graph.nodes import attribute, constant_of
 from pipeline.stages.lower.pads import with_blocks
 from pipeline.stages.lower.rule import Replacement, Rule, Site
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from pipeline.graph.edit import constant_of
+from pipeline.graph.nodes import constant_of
 from pipeline.stages.lower.rule import NoForm, Replacement, Rule, Site
 from pipeline.stages.lower.sweep import declared, halves, sweeps
 

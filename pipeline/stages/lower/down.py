@@ -3,7 +3,7 @@
 import numpy as np
 import onnx
 
-from pipeline.graph.edit import constant_of
+from pipeline.graph.nodes import constant_of
 from pipeline.stages.lower import pads, pools, resize
 from pipeline.stages.lower.rule import NoForm, Replacement, Rule, Site, newer
 from pipeline.targets.boards import OPSET

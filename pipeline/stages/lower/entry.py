@@ -2,7 +2,7 @@
 
 import onnx_ir as ir
 
-from pipeline.graph.edit import constant_of
+from pipeline.graph.nodes import constant_of
 from pipeline.stages.lower.rule import Replacement, Rule, Site
 
 # They pass their reader's range back to their input, so they hide nothing.

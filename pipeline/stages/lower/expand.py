@@ -5,7 +5,7 @@ import math
 import numpy as np
 import onnx_ir as ir
 
-from pipeline.graph.edit import constant_of
+from pipeline.graph.nodes import constant_of
 from pipeline.stages.lower import products
 from pipeline.stages.lower.rule import NoForm, NotFixed, Replacement, Site, newer
 

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from pipeline.graph.edit import constant_of
+from pipeline.graph.nodes import constant_of
 from pipeline.stages.lower.rule import NoForm, Replacement, Rule, Site
 
 _LONGEST = 8192  # a matrix of sums has a row and a column for each position on its axis

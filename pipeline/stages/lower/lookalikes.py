@@ -9,7 +9,7 @@ import math
 import numpy as np
 import onnx_ir as ir
 
-from pipeline.graph.edit import attribute, constant_of
+from pipeline.graph.nodes import attribute, constant_of
 from pipeline.stages.lower.batch_norm import merges_wrongly
 from pipeline.stages.lower.rule import Replacement, Rule, Site
 

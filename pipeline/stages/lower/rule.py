@@ -8,7 +8,8 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
-from pipeline.graph.edit import Draft, attribute, constant_of
+from pipeline.graph.edit import Draft
+from pipeline.graph.nodes import attribute, constant_of
 from pipeline.targets.boards import OPSET
 
 # "observed": seen by running acuitylite 6.57.1, 6.6.0 or onnx 1.6.0.

@@ -5,7 +5,7 @@ from functools import reduce
 
 import numpy as np
 
-from pipeline.graph.edit import constant_of
+from pipeline.graph.nodes import constant_of
 from pipeline.stages.lower.down import REDUCTIONS
 from pipeline.stages.lower.lookalikes import by_channel
 from pipeline.stages.lower.rule import Operand, Replacement, Rule, Site

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from pipeline.graph.edit import constant_of
+from pipeline.graph.nodes import constant_of
 from pipeline.stages.lower.rule import NoForm, Replacement, Rule, Site
 
 EMPTY = np.zeros(0, np.float32)  # onnx 1.6.0 takes an empty `roi` or `scales`, but not one that is left out

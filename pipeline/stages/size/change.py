@@ -8,7 +8,8 @@ import onnx
 import onnx_ir as ir
 
 from pipeline.errors import Refused
-from pipeline.graph.edit import Draft, label
+from pipeline.graph.edit import Draft
+from pipeline.graph.nodes import label
 from pipeline.graph.ports import Dim, ImageInput, shape_text
 from pipeline.stages.size.axes import SIDES
 from pipeline.stages.size.plan import Lengths, Planner

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import onnx_ir as ir
 
-from pipeline.graph.edit import attribute, constant_of
+from pipeline.graph.nodes import attribute, constant_of
 from pipeline.graph.ports import ImageInput
 from pipeline.stages.size import values
 from pipeline.stages.size.axes import Axis, Shape, Source, fixed, follows, moves

@@ -7,7 +7,7 @@ from fractions import Fraction
 import onnx_ir as ir
 
 from pipeline import limits
-from pipeline.graph.edit import attribute
+from pipeline.graph.nodes import attribute
 from pipeline.graph.ports import ImageInput
 from pipeline.stages.size import grids, scalars
 from pipeline.stages.size.axes import Part, follows, moves, old

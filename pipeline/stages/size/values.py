@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
-from pipeline.graph.edit import attribute
+from pipeline.graph.nodes import attribute
 from pipeline.graph.runtime import DoesNotRun, Session
 from pipeline.stages.size import axes
 from pipeline.stages.size.axes import Part

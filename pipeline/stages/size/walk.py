@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from pipeline.graph.edit import attribute, label
+from pipeline.graph.nodes import attribute, label
 from pipeline.stages.size.axes import Axis, Part, Shape, follows
 
 Slot = int | str  # one of a node's inputs, or an attribute

@@ -7,7 +7,8 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
-from pipeline.graph.edit import Draft, constant_of
+from pipeline.graph.edit import Draft
+from pipeline.graph.nodes import constant_of
 from pipeline.graph.ports import Dim, ImageInput
 from pipeline.graph.shapes import with_shapes
 from pipeline.stages.size.axes import Axis, Part, follows, new, side_names

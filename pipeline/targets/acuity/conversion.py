@@ -5,13 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from pipeline.errors import Refused
+from pipeline.output import paths
 from pipeline.output.manifest import Manifest
 from pipeline.pictures.preprocessing import Layout, Preprocessing
 from pipeline.targets.boards import Target
-
-DATASET = "calibration/dataset.txt"
-RANGES = "ranges.json"
-NODES = "nodes.json"
 
 
 @dataclass(frozen=True)
@@ -30,7 +27,7 @@ class Conversion:
 
     @property
     def model(self) -> str:
-        return "model.tuned.onnx" if self.tuned else "model.onnx"
+        return paths.TUNED if self.tuned else paths.MODEL
 
     @property
     def quantizer(self) -> str:

@@ -4,7 +4,8 @@ import shlex
 
 import jinja2
 
-from pipeline.targets.acuity.conversion import DATASET, Conversion
+from pipeline.output import paths
+from pipeline.targets.acuity.conversion import Conversion
 from pipeline.targets.acuity.inputmeta import LID, inputmeta
 
 Flags = dict[str, str | int | None]  # None marks a switch
@@ -77,7 +78,7 @@ def pegasus(conversion: Conversion) -> dict[str, str]:
             "--model": "model.json",
             "--input-meta-output": "generated_inputmeta.yml",
             "--channel-mean-value": conversion.mean_string(1 / conversion.divisor),
-            "--source-file": f"../{DATASET}",
+            "--source-file": f"../{paths.DATASET}",
         },
         quantizing={**quantizing, "--rebuild": None},
         widening={**quantizing, "--model-quantize": "model.quantize", "--hybrid": None},

@@ -2,7 +2,8 @@
 
 import yaml
 
-from pipeline.targets.acuity.conversion import DATASET, Conversion, number
+from pipeline.output import paths
+from pipeline.targets.acuity.conversion import Conversion, number
 
 LID = "INPUT_LAYER_ID"  # stands for the id that the importer gives the input
 
@@ -30,5 +31,5 @@ def inputmeta(conversion: Conversion) -> str:
         },
         "redirect_to_output": False,
     }
-    database = {"path": f"../{DATASET}", "type": "TEXT", "ports": [port]}
+    database = {"path": f"../{paths.DATASET}", "type": "TEXT", "ports": [port]}
     return yaml.safe_dump({"input_meta": {"databases": [database]}}, sort_keys=False)

@@ -8,11 +8,12 @@ import numpy as np
 import onnx
 
 from pipeline import progress
+from pipeline.output import paths
 from pipeline.output.manifest import Manifest
 from pipeline.pictures.files import encode, read_picture
 from pipeline.pictures.preprocessing import to_images
 from pipeline.targets.acuity import dialects
-from pipeline.targets.acuity.conversion import DATASET, NODES, Conversion, describe
+from pipeline.targets.acuity.conversion import Conversion, describe
 from pipeline.targets.acuity.nodes import node_list
 from pipeline.targets.acuity.standalone import write_ranges
 
@@ -36,9 +37,9 @@ def write_scripts(folder: Path, manifest: Manifest) -> list[str]:
     else:
         arrays = conversion.files[0].endswith(".npy")
         folders["legacy"] = dialects.legacy(
-            conversion, _write_unbatched(folder, conversion) if arrays else DATASET
+            conversion, _write_unbatched(folder, conversion) if arrays else paths.DATASET
         )
-        in_order = _write_reversed(folder, conversion) if conversion.reverse else DATASET
+        in_order = _write_reversed(folder, conversion) if conversion.reverse else paths.DATASET
         folders["ksnn"] = dialects.ksnn(conversion, in_order)
     for name, files in folders.items():
         (folder / name).mkdir(exist_ok=True)
@@ -49,9 +50,9 @@ def write_scripts(folder: Path, manifest: Manifest) -> list[str]:
 
 
 def _write_range_tool(folder: Path, conversion: Conversion) -> None:
-    shutil.copyfile(write_ranges.__file__, folder / "write_ranges.py")
+    shutil.copyfile(write_ranges.__file__, folder / paths.WRITE_RANGES)
     nodes = node_list(onnx.load(folder / conversion.model))
-    (folder / NODES).write_text("[\n" + ",\n".join(map(json.dumps, nodes)) + "\n]\n", encoding="ascii")
+    (folder / paths.NODES).write_text("[\n" + ",\n".join(map(json.dumps, nodes)) + "\n]\n", encoding="ascii")
 
 
 def _write_reversed(folder: Path, conversion: Conversion) -> str:
@@ -59,7 +60,7 @@ def _write_reversed(folder: Path, conversion: Conversion) -> str:
     source, copies = _copy_list(folder, "ksnn")
     for name in progress.track(conversion.files, "Writing BGR pictures for KSNN"):
         (copies / name).write_bytes(encode(read_picture(source / name)[..., ::-1]))
-    return f"ksnn/{DATASET}"
+    return f"ksnn/{paths.DATASET}"
 
 
 def _write_unbatched(folder: Path, conversion: Conversion) -> str:
@@ -67,12 +68,12 @@ def _write_unbatched(folder: Path, conversion: Conversion) -> str:
     source, copies = _copy_list(folder, "legacy")
     for name in progress.track(conversion.files, "Writing arrays for the legacy toolkit"):
         np.save(copies / name, np.ascontiguousarray(to_images(np.load(source / name), conversion.layout)[0]))
-    return f"legacy/{DATASET}"
+    return f"legacy/{paths.DATASET}"
 
 
 def _copy_list(folder: Path, dialect: str) -> tuple[Path, Path]:
     """Gives a dialect its own dataset.txt. Returns the folders of the calibration files and of their copies."""
-    original, copy = folder / DATASET, folder / dialect / DATASET
+    original, copy = folder / paths.DATASET, folder / dialect / paths.DATASET
     copy.parent.mkdir(parents=True, exist_ok=True)
     shutil.copyfile(original, copy)
     return original.parent, copy.parent

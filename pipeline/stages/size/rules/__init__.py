@@ -5,9 +5,7 @@ from collections.abc import Callable
 import onnx_ir as ir
 
 from pipeline.stages.size.axes import Shape
-from pipeline.stages.size.rules import arrange, resample, reshape, windows
-from pipeline.stages.size.rules import broadcast
-from pipeline.stages.size.rules import slicing
+from pipeline.stages.size.rules import arrange, broadcast, resample, reshape, slicing, windows
 from pipeline.stages.size.walk import Walk
 
 Rule = Callable[[Walk, ir.Node], Shape | list[Shape | None] | None]

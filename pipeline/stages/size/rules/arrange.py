@@ -4,7 +4,7 @@ from fractions import Fraction
 
 import onnx_ir as ir
 
-from pipeline.graph.edit import attribute
+from pipeline.graph.nodes import attribute
 from pipeline.stages.size.axes import Shape, fixed, merged, moves, new, old, scaled
 from pipeline.stages.size.walk import Misfit, Unexplained, Walk
 

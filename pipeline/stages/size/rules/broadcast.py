@@ -7,7 +7,7 @@ from math import prod
 import numpy as np
 import onnx_ir as ir
 
-from pipeline.graph.edit import attribute
+from pipeline.graph.nodes import attribute
 from pipeline.stages.size.axes import Axis, Shape, fixed, follows, joined, leaves, moves, new, old
 from pipeline.stages.size.walk import Misfit, Span, Stop, Tensor, Unexplained, Walk
 

@@ -5,7 +5,7 @@ from fractions import Fraction
 import numpy as np
 import onnx_ir as ir
 
-from pipeline.graph.edit import attribute
+from pipeline.graph.nodes import attribute
 from pipeline.stages.size.axes import (
     Axis,
     Part,

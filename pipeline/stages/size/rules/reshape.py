@@ -8,7 +8,7 @@ from operator import mul
 
 import onnx_ir as ir
 
-from pipeline.graph.edit import attribute
+from pipeline.graph.nodes import attribute
 from pipeline.stages.size.axes import Axis, Part, Shape, fixed, follows, joined, merged, new, old, scaled
 from pipeline.stages.size.walk import Misfit, Stop, Unexplained, Walk
 

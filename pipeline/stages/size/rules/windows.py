@@ -10,7 +10,7 @@ from fractions import Fraction
 
 import onnx_ir as ir
 
-from pipeline.graph.edit import attribute
+from pipeline.graph.nodes import attribute
 from pipeline.stages.size.axes import Axis, Part, Shape, fixed, follows, lengthened, merged, moves, new, old
 from pipeline.stages.size.rules.broadcast import partner, require_fixed
 from pipeline.stages.size.walk import Misfit, Unexplained, Walk

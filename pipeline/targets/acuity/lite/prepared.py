@@ -6,11 +6,12 @@ from pathlib import Path
 import numpy as np
 
 from pipeline.errors import Refused, quoted
+from pipeline.output import paths
 from pipeline.output.manifest import Manifest, read_manifest
-from pipeline.pictures.files import encode, read_picture
+from pipeline.pictures.files import read_picture
 from pipeline.pictures.fit import Size
 from pipeline.pictures.preprocessing import Preprocessing
-from pipeline.targets.acuity.conversion import DATASET, RANGES, Conversion, describe
+from pipeline.targets.acuity.conversion import Conversion, describe
 
 AGAIN = "write the folder again with `prep run`"
 
@@ -23,7 +24,7 @@ class Prepared:
     conversion: Conversion
 
     def file(self, line: str) -> Path:
-        return (self.folder / DATASET).parent / line
+        return (self.folder / paths.DATASET).parent / line
 
     def input(self, index: int) -> np.ndarray:
         """What the model should be given for a line of the list, worked out without the toolkit."""
@@ -48,19 +49,19 @@ def read_prepared(folder: Path) -> Prepared:
     manifest = read_manifest(folder)
     conversion = describe(manifest)
     assert manifest.preprocessing is not None
-    for name in (DATASET, "model.onnx", *((conversion.model, RANGES) if conversion.tuned else ())):
+    for name in (paths.DATASET, paths.MODEL, *((conversion.model, paths.RANGES) if conversion.tuned else ())):
         if not (folder / name).is_file():
             raise Refused(f"{quoted(folder / name)} is missing; {AGAIN}")
-    text = (folder / DATASET).read_text(encoding="utf-8-sig", errors="replace")
+    text = (folder / paths.DATASET).read_text(encoding="utf-8-sig", errors="replace")
     lines = tuple(line.strip() for line in text.splitlines() if line.strip())
     prepared = Prepared(folder.resolve(), manifest, manifest.preprocessing, replace(conversion, files=lines))
     if not lines:
-        raise Refused(f"{quoted(folder / DATASET)} is empty; {AGAIN}")
+        raise Refused(f"{quoted(folder / paths.DATASET)} is empty; {AGAIN}")
     for line in lines:
         if not prepared.file(line).is_file():
-            raise Refused(f"{quoted(folder / DATASET)} lists {quoted(line)}, which is missing; {AGAIN}")
+            raise Refused(f"{quoted(folder / paths.DATASET)} lists {quoted(line)}, which is missing; {AGAIN}")
         if set(line) & set(" ,#/"):
             raise Refused(
-                f"{quoted(folder / DATASET)}: Acuity needs a bare name, not {quoted(line)}; {AGAIN}"
+                f"{quoted(folder / paths.DATASET)}: Acuity needs a bare name, not {quoted(line)}; {AGAIN}"
             )
     return prepared

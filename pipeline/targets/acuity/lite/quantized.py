@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from pipeline import progress
-from pipeline.board.reference import SIMULATION
 from pipeline.errors import CheckFailed, quoted
 from pipeline.graph.model_file import read_model
 from pipeline.graph.runtime import Session
+from pipeline.output import paths
 from pipeline.output.accuracy import Score
 from pipeline.output.manifest import Check
 from pipeline.targets.acuity.lite.layers import first_difference, inner_tensors
@@ -57,7 +57,7 @@ def check_quantized(toolchain: Toolchain) -> tuple[Check, Measured]:
 def _reader(prepared: Prepared) -> Reader | None:
     if prepared.manifest.task is None:
         return None
-    tail = prepared.folder / "tail.onnx"
+    tail = prepared.folder / paths.TAIL
     network = prepared.preprocessing.network
     return Reader(prepared.manifest.task, network, read_model(tail) if tail.exists() else None)
 
@@ -65,8 +65,8 @@ def _reader(prepared: Prepared) -> Reader | None:
 def _measure(toolchain: Toolchain) -> Measured:
     prepared = toolchain.prepared
     reader, count = _reader(prepared), min(PICTURES, len(prepared.conversion.files))
-    exact = Session(read_model(prepared.folder / "model.onnx"), optimise=True)
-    simulation = Session(read_model(prepared.folder / SIMULATION))
+    exact = Session(read_model(prepared.folder / paths.MODEL), optimise=True)
+    simulation = Session(read_model(prepared.folder / paths.SIMULATION))
     squares = np.zeros((3, len(exact.outputs)))  # of the float values, Acuity's errors and the simulation's
     results: list[list[Result]] = [[], [], []]
     for index in progress.track(range(count), "Comparing the quantized outputs"):
@@ -92,7 +92,7 @@ def _measure(toolchain: Toolchain) -> Measured:
 def _failed(toolchain: Toolchain, finding: str) -> CheckFailed:
     values = toolchain.prepared.input(0)
     exact = inner_tensors(toolchain.model, values)
-    simulated = inner_tensors(read_model(toolchain.prepared.folder / SIMULATION), values)
+    simulated = inner_tensors(read_model(toolchain.prepared.folder / paths.SIMULATION), values)
     expected = {name: tensor for name, tensor in exact.items() if name in simulated}
 
     def differs(name: str, got: np.ndarray) -> bool:

@@ -14,8 +14,7 @@ from pipeline import progress
 from pipeline.errors import CheckFailed, Refused, quoted
 from pipeline.graph.model_file import read_model
 from pipeline.graph.runtime import Tensors
-from pipeline.output import manifest
-from pipeline.targets.acuity.conversion import DATASET, RANGES
+from pipeline.output import paths
 from pipeline.targets.acuity.inputmeta import LID, inputmeta
 from pipeline.targets.acuity.lite import worker
 from pipeline.targets.acuity.lite.prepared import Prepared
@@ -98,10 +97,10 @@ class Toolchain:
         }
         self._step(f"calibrating on {len(conversion.files)} pictures", "quantize", **settings, hybrid=False)
         if hybrid:
-            self._write(manifest.NAME, int16=True)
+            self._write(paths.MANIFEST, int16=True)
             self._step("calibrating again with int16 layers", "quantize", **settings, hybrid=True)
         if conversion.tuned:
-            self._write(RANGES, int16=False)
+            self._write(paths.RANGES, int16=False)
 
     def _write(self, source: str, *, int16: bool) -> None:
         try:
@@ -156,7 +155,7 @@ class Toolchain:
             "running board/c on the simulator",
             "run_host_code",
             chip=self.prepared.conversion.optimize,
-            board=str(self.prepared.folder / "board"),
+            board=str(self.prepared.folder / paths.BOARD),
             network=str(self.folder / SIMULATOR_NB),
             folder=str(dumps),
         )
@@ -178,7 +177,7 @@ def opened(
     prepared: Prepared, python: worker.Interpreter, folder: Path, time_limit: float
 ) -> Iterator[Toolchain]:
     """Makes `folder`, and links the model and the pictures beside it: its parent must be scratch space."""
-    conversion, listing = prepared.conversion, folder.parent / DATASET
+    conversion, listing = prepared.conversion, folder.parent / paths.DATASET
     folder.mkdir(parents=True)
     if not listing.exists():
         listing.parent.mkdir()

@@ -1,0 +1,117 @@
+"""A model to read: who writes and reads each tensor, and which tensors depend on the picture."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+
+import numpy as np
+import onnx
+import onnx_ir as ir
+
+from pipeline.graph.nodes import constant_of, output_names, reads
+from pipeline.graph.ops import Trait, ops_with
+from pipeline.graph.ports import shapes
+
+MEASURES = ops_with(Trait.MEASURES)
+
+
+class View:
+    """Tensors go by name, and nodes are onnx_ir's. It copies no weights, so edit a `Draft` and never this.
+
+    The model's nodes must come in running order, as the load stage leaves them. A node with graphs inside it
+    counts as reading all that those graphs mention.
+
+    A tensor is *live* if it changes with the values of the model's inputs. Constants are not live, and nor is
+    what is computed from them and from shapes alone.
+    """
+
+    def __init__(self, model: onnx.ModelProto) -> None:
+        self.model, self.shapes = model, shapes(model)
+        graph = ir.serde.deserialize_graph(model.graph)
+        self.values = ir.convenience.create_value_mapping(graph, include_subgraphs=False)
+        self.nodes = dict(
+            zip(graph, model.graph.node, strict=True)
+        )  # in running order, each with its message
+        self.inputs = [port.name for port in model.graph.input]
+        self.outputs = [port.name for port in model.graph.output]
+        self.live = set(self.inputs)
+        self._consumers: dict[str, list[ir.Node]] = defaultdict(list)
+        for node in self.nodes:
+            sources = dict.fromkeys(reads(node))
+            for name in sources:
+                self._consumers[name].append(node)
+            if node.op_type not in MEASURES and not self.live.isdisjoint(sources):
+                self.live.update(filter(None, output_names(node)))
+            if node.op_type == "Constant" and "value" in node.attributes:
+                _shield_constant(node)
+
+    def producer(self, name: str) -> ir.Node | None:
+        """None for an input or a weight."""
+        return self.values[name].producer() if name in self.values else None
+
+    def consumers(self, name: str) -> list[ir.Node]:
+        """Each once, in running order."""
+        return self._consumers.get(name, [])
+
+    def op_of(self, name: str) -> str:
+        """The operator that writes a tensor; empty for an input or a weight."""
+        return node.op_type if (node := self.producer(name)) else ""
+
+    def constant(self, name: str) -> np.ndarray | None:
+        return constant_of(self.values.get(name))
+
+    def is_live(self, node: ir.Node) -> bool:
+        return not self.live.isdisjoint(output_names(node))
+
+    def live_reads(self, node: ir.Node) -> list[str]:
+        return [name for name in reads(node) if name in self.live]
+
+    def origin(self, name: str, through: Collection[str]) -> str:
+        """Follows first inputs back from a tensor, for as long as its producer is one of these operators."""
+        while (node := self.producer(name)) and node.op_type in through:
+            name = reads(node)[0]
+        return name
+
+    def upstream(self, names: Iterable[str]) -> set[ir.Node]:
+        """The nodes that write these tensors, and all that those depend on."""
+        needed, found = set(names), set()
+        for node in reversed(self.nodes):
+            if not needed.isdisjoint(output_names(node)):
+                found.add(node)
+                needed.update(reads(node))
+        return found
+
+    def downstream(self, nodes: Iterable[ir.Node]) -> set[ir.Node]:
+        """These nodes, and all that depend on them."""
+        found = set(nodes)
+        for node in self.nodes:
+            if node in found:
+                found.update(reader for name in output_names(node) for reader in self.consumers(name))
+        return found
+
+    def extract(
+        self,
+        nodes: Collection[ir.Node],
+        inputs: Sequence[onnx.ValueInfoProto],
+        outputs: Sequence[onnx.ValueInfoProto],
+    ) -> onnx.ModelProto:
+        """A model of these nodes and the weights that they read, with everything else as it is in this one."""
+        whole, ports = self.model.graph, {port.name for port in (*inputs, *outputs)}
+        read = {name for node in nodes for name in reads(node)} | ports
+        graph = onnx.helper.make_graph(
+            [message for node, message in self.nodes.items() if node in nodes],
+            whole.name,
+            inputs,
+            outputs,
+            [weight for weight in whole.initializer if weight.name in read],
+            value_info=[
+                i for i in whole.value_info if self.producer(i.name) in nodes and i.name not in ports
+            ],
+        )
+        rest = {field.name: value for field, value in self.model.ListFields() if field.name != "graph"}
+        return onnx.ModelProto(graph=graph, **rest)
+
+
+def _shield_constant(node: ir.Node) -> None:
+    """onnx_ir names a Constant's tensor when it is read, and would write that name into the model."""
+    held = node.attributes["value"].value
+    node.attributes.add(ir.AttrTensor("value", ir.LazyTensor(lambda: held, held.dtype, held.shape)))

@@ -1,0 +1,1 @@
+"""The output folder: its files' names, its manifest, and the rules for replacing it."""

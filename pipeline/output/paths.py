@@ -1,0 +1,26 @@
+"""The name of every file and folder in an output folder."""
+
+MANIFEST = "manifest.json"
+REPORT = "report.html"
+STAGES = "stages"
+
+MODEL = "model.onnx"
+TAIL = "tail.onnx"
+SIMULATION = "model.sim.onnx"
+TUNED = "model.tuned.onnx"
+RANGES = "ranges.json"
+
+CALIBRATION = "calibration"
+DATASET = f"{CALIBRATION}/dataset.txt"
+
+# With these two, the scripts for Khadas's toolkits write the tuned ranges into their `.quantize` file.
+WRITE_RANGES = "write_ranges.py"
+NODES = "nodes.json"
+
+BOARD = "board"
+TEST_INPUT = f"{BOARD}/input0.bin"
+TEST_PICTURE = f"{BOARD}/input0.png"
+EXPECTED = BOARD + "/expected{}.npy"  # for the output of that number
+
+ACUITYLITE = "acuitylite"  # what `prep convert` writes
+FAILURE = "failure.json"  # in the folder that a failed run leaves beside the output folder

@@ -1,0 +1,1 @@
+"""Pictures: reading them, fitting them to a size, and preprocessing them."""
