@@ -2,11 +2,18 @@
 
 import difflib
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 
 class Refused(Exception):
-    """Bad input (exit status 2). The message gives the key, file or node, the finding and the way out."""
+    """Bad input (exit status 2). The message gives the key, file or node, the finding and the way out.
+
+    Where a caller words the refusal for another place than the config, the key is given apart from the rest.
+    """
+
+    def __init__(self, finding: str, *, key: str | None = None) -> None:
+        super().__init__(f"{key}: {finding}" if key else finding)
+        self.finding = finding
 
 
 class CheckFailed(Exception):
@@ -32,3 +39,8 @@ def nearest(name: str, valid: Iterable[str]) -> str:
         return "there are none to choose from"
     shown = ", ".join(quoted(choice) for choice in list(by_lower.values())[:12])
     return f"choose from {shown}" + (", ..." if len(by_lower) > 12 else "")
+
+
+def listed(items: Sequence[str], conjunction: str = "and") -> str:
+    """As in "a, b and c"."""
+    return f" {conjunction} ".join(filter(None, [", ".join(items[:-1]), items[-1]]))

@@ -10,6 +10,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -20,7 +21,7 @@ from pipeline.graph.runtime import Session
 from pipeline.output import paths
 from pipeline.output.manifest import read_manifest
 from pipeline.pictures.files import read_picture
-from pipeline.tasks import Reader
+from pipeline.tasks.decoder import open_decoder
 
 # Each step as the C program's main does it, behind arguments that ctypes can pass.
 STEPS = """
@@ -83,7 +84,10 @@ def main(out: Path, file: Path) -> None:
     tensor = given.to_input(given.to_frame(picture))
     named = Session(onnx.load(out / paths.MODEL))({manifest.inputs[0].name: tensor})
     outputs, peer = list(named.values()), Session(onnx.load(out / paths.TAIL), optimise=True)
-    results, wanted, reader = tail.run(outputs), peer(named), Reader(manifest.task, given.network, score=0.3)
+    results, wanted = tail.run(outputs), peer(named)
+    opened = open_decoder(out, manifest, [tensor])
+    assert opened
+    decoder = replace(opened, tail=None, least_score=0.3)
     pointers = (ctypes.c_void_p * len(outputs))(*(output.ctypes.data for output in outputs))
     buffers = [np.empty(tensor.size, np.uint8).ctypes for _ in range(2)]
     steps: dict[str, list[Callable[[], object]]] = {
@@ -93,7 +97,7 @@ def main(out: Path, file: Path) -> None:
             lambda: given.to_input(given.to_frame(picture)),
         ],
         "tail": [lambda: c.tail(pointers), lambda: tail.run(outputs), lambda: peer(named)],
-        "decoding": [c.boxes, lambda: decode.boxes(results, picture.shape[:2]), lambda: reader.read(wanted)],
+        "decoding": [c.boxes, lambda: decode.boxes(results, picture.shape[:2]), lambda: decoder(wanted)],
     }
     print(f"{'ms of CPU':18}{'C':>8}{'Python':>8}{'peer':>8}")
     for name, ways in steps.items():

@@ -36,7 +36,8 @@ from pipeline.quantize.parallel import each
 from pipeline.quantize.simulate import simulation
 from pipeline.targets.acuity.lite.prepared import Prepared, read_prepared
 from pipeline.targets.acuity.lite.toolchain import quantized_outputs
-from pipeline.tasks import METRICS, Detections, Reader, Result, agreement
+from pipeline.tasks.boxes import Detections
+from pipeline.tasks.decoder import open_decoder
 
 LEAST_SCORE = 0.01
 
@@ -82,7 +83,7 @@ def in_acuitylite(prepared: Prepared, variant: Variant, inputs: Sequence[np.ndar
 
 
 def coco_ap(
-    results: Sequence[Result], photos: Sequence[Path], labels: Path, preprocessing: Preprocessing
+    results: Sequence[object], photos: Sequence[Path], labels: Path, preprocessing: Preprocessing
 ) -> float:
     """AP at IoU 0.50 to 0.95, in points."""
     truths: list[dict[str, object]] = []
@@ -126,15 +127,14 @@ def measure(
 ) -> list[dict[str, str | float]]:
     """A row for the float model, and one for each variant that the folder has, in each place that it runs."""
     prepared, photos = read_prepared(folder), find_pictures(images)
-    preprocessing, task = prepared.preprocessing, prepared.manifest.task
-    if task is None:
-        raise Refused("the folder has no task to score; set outputs.task")
-    tail = onnx.load(folder / paths.TAIL) if (folder / paths.TAIL).exists() else None
-    reader = Reader(task, preprocessing.network, tail, LEAST_SCORE)
+    preprocessing = prepared.preprocessing
     inputs = Lazy(photos, lambda path: preprocessing.to_input(preprocessing.to_frame(read_picture(path))))
+    if not (opened := open_decoder(folder, prepared.manifest, inputs[:8])):
+        raise Refused("the folder has no task to score; set outputs.task")
+    decoder, task = replace(opened, least_score=LEAST_SCORE), opened.task
 
-    def read(outputs: Iterator[Tensors], name: str) -> list[Result]:
-        return [reader.read(values) for _, values in zip(track(photos, name), outputs, strict=True)]
+    def read(outputs: Iterator[Tensors], name: str) -> list[object]:
+        return [decoder(values) for _, values in zip(track(photos, name), outputs, strict=True)]
 
     floats = read(run(Session(onnx.load(folder / paths.MODEL), optimise=True), inputs), "float")
     results = {("float", "onnxruntime"): floats}
@@ -148,7 +148,7 @@ def measure(
     rows: list[dict[str, str | float]] = []
     for (name, place), got in results.items():
         rows.append(
-            {"model": name, "run in": place, METRICS[task]: round(100 * agreement(task, floats, got), 1)}
+            {"model": name, "run in": place, task.metric: round(100 * task.agreement(floats, got), 1)}
         )
         if labels:
             rows[-1]["COCO AP"] = round(coco_ap(got, photos, labels, preprocessing), 2)

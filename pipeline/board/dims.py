@@ -22,7 +22,7 @@ from pipeline.output import paths
 from pipeline.output.describe import describe
 from pipeline.output.manifest import Manifest, Port, read_manifest
 from pipeline.stages import load
-from pipeline.targets.boards import CHIPS
+from pipeline.targets.boards import BOARDS
 
 Cause = Literal["match", "layout", "size", "chip", "count"]
 Verdict = Relation | Literal["missing", "extra", "reordered", "unlisted"]
@@ -220,12 +220,12 @@ def _all_is_well(kind: Kind) -> str:
 
 
 def _chip_name(pid: int) -> str:
-    boards = [f" ({board.upper()}, {chip.name})" for board, chip in CHIPS.items() if chip.pid == pid]
+    boards = [f" ({name.upper()}, {board.chip})" for name, board in BOARDS.items() if board.chip_id == pid]
     return f"0x{pid:02X}" + "".join(boards)
 
 
 def _wrong_chip(manifest: Manifest, listing: Listing) -> tuple[str, str] | None:
-    wanted = [chip.pid for chip in ([manifest.target.chip] if manifest.target else CHIPS.values())]
+    wanted = [board.chip_id for board in ([manifest.target.hardware] if manifest.target else BOARDS.values())]
     if listing.chip is None or listing.chip in wanted:
         return None
     whose = "The log is from" if listing.kind == "log" else "It was compiled for"

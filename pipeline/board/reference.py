@@ -1,5 +1,6 @@
 """The test case in `board/`: one picture, the input bytes for it, and what the NPU should give."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -45,7 +46,9 @@ def lengths(port: Port) -> tuple[int, ...]:
     return (port.sizes_of_dim or ())[::-1]
 
 
-def write_reference(folder: Path, manifest: Manifest, frame: np.ndarray) -> None:
+def write_reference(folder: Path, manifest: Manifest, frames: Iterable[np.ndarray]) -> None:
+    """Takes the most colourful of the frames, so that swapped channels change the outputs."""
+    frame = max(frames, key=lambda frame: np.abs(frame[..., 0].astype(np.int16) - frame[..., -1]).mean())
     preprocessing, encoding = _input_of(folder, manifest)
     stored = encoding.quantize(preprocessing.to_input(frame))
     (folder / paths.TEST_INPUT).parent.mkdir(exist_ok=True)

@@ -63,8 +63,8 @@ def main() -> None:
         if os.environ.get("PREP_TRACEBACK"):
             raise
         _leave(
-            f"error: prep cannot handle this input, and changed nothing ({type(error).__name__}: {error}). "
-            "That is a fault in prep: please report it, with what PREP_TRACEBACK=1 prints",
+            f"error: a fault in prep itself stopped it, and nothing was changed ({type(error).__name__}: {error}). "
+            "Please report it, with what PREP_TRACEBACK=1 prints",
             2,
         )
 

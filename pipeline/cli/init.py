@@ -8,7 +8,9 @@ import typer
 from pipeline.cli.options import AsJson
 from pipeline.errors import printable, quoted
 
-_PRESET_HELP = "yolox, yolov5, yolov8, classify, segment or imagenet.  [default: recognised from the outputs]"
+_PRESET_HELP = (
+    "The name of a task, such as yolox or classify, or imagenet.  [default: recognised from the outputs]"
+)
 
 
 def init(

@@ -20,11 +20,11 @@ def run(
     as_json: AsJson = False,
 ) -> None:
     """Prepare a model, check every stage, and write the toolkit's inputs."""
-    from pipeline.commands import run as job
+    from pipeline.commands import run as command
     from pipeline.config.read import read_config
     from pipeline.report import html
     from pipeline.report import run as report
 
     settings = read_config(config, model=model, images=images)
-    finished = job.run(settings, config, out or Path("build", config.stem), html.write_report)
+    finished = command.run(settings, config, out or Path("build", config.stem), html.write_report)
     (report.print_json if as_json else report.print_run)(finished)

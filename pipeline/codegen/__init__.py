@@ -2,15 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import onnx
 
 from pipeline.codegen import arithmetic, movement, windows
-from pipeline.codegen.as_python import python_source
+from pipeline.codegen.as_python import compiled
 from pipeline.codegen.call import Call
-from pipeline.codegen.values import Program, Unwritable, Value, constant, reshape
+from pipeline.codegen.values import Program, Unwritable, Value, constant, inputs_of, reshape
 from pipeline.errors import quoted
 from pipeline.graph.nodes import label
 from pipeline.graph.ports import dtype_of, opset_of, reads
@@ -39,7 +38,7 @@ def translate(tail: onnx.ModelProto, shapes: Mapping[str, tuple[int, ...]]) -> P
         name: random.standard_normal(shape).astype(types.get(name, "f")) for name, shape in shapes.items()
     }
     sample = {weight.name: onnx.numpy_helper.to_array(weight) for weight in tail.graph.initializer} | feeds
-    inputs = tuple(Value("input", shape, detail=position) for position, shape in enumerate(shapes.values()))
+    inputs = inputs_of(shapes.values())
     computed = dict(zip(shapes, inputs, strict=True))
     try:
         sample |= Session(tail, [name for node in tail.graph.node for name in node.output if name])(feeds)
@@ -84,17 +83,8 @@ def _outputs_of(call: Call) -> dict[str, Value]:
     }
 
 
-def evaluate(program: Program, inputs: list[np.ndarray]) -> list[np.ndarray]:
-    """Runs the very NumPy code that will be written."""
-    source, constants = python_source(program)
-    module: dict[str, Any] = {"np": np}
-    exec(source, module)
-    with np.errstate(all="ignore"):
-        return module["compute"]([array.astype(np.float32) for array in inputs], constants)
-
-
 def _check(program: Program, feeds: list[np.ndarray], expected: Tensors, allowed: float) -> None:
-    for name, got in zip(program.outputs, evaluate(program, feeds), strict=True):
+    for name, got in zip(program.outputs, compiled(program)(feeds), strict=True):
         wanted = expected[name].astype(np.float32, copy=False)
         if np.array_equal(got, wanted):
             continue

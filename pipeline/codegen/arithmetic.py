@@ -28,6 +28,7 @@ def _comparison(sign: str) -> Function:
 
 ABS = Function("fabsf({})", "np.abs({})")
 EXP = Function("expf({})", "np.exp({})")
+GREATER = _comparison(">")
 LOG = Function("logf({})", "np.log({})")
 MAX = Function("fmaxf({}, {})", "np.maximum({}, {})")
 MIN = Function("fminf({}, {})", "np.minimum({}, {})")
@@ -48,7 +49,7 @@ _FUNCTIONS = {
     "Equal": _comparison("=="),
     "Exp": EXP,
     "Floor": FLOOR,
-    "Greater": _comparison(">"),
+    "Greater": GREATER,
     "GreaterOrEqual": _comparison(">="),
     "Less": _comparison("<"),
     "LessOrEqual": _comparison("<="),
@@ -133,10 +134,14 @@ def _softmax(call: Call) -> Value:
     x, axis = call.input(), call.axis(1 if call.opset < 13 else -1)
     if call.opset < 13:
         x = reshape(x, (*x.shape[:axis], math.prod(x.shape[axis:])))
+    return softmax(x, axis, logarithm=call.node.op_type == "LogSoftmax")
+
+
+def softmax(x: Value, axis: int, *, logarithm: bool = False) -> Value:
     shifted = x - reduce("max", x, [axis])
     powers = apply(EXP, shifted)
     total = reduce("sum", powers, [axis])
-    return powers / total if call.node.op_type == "Softmax" else shifted - apply(LOG, total)
+    return shifted - apply(LOG, total) if logarithm else powers / total
 
 
 def _reduction(how: Callable[[Value, list[int]], Value]) -> Rule:

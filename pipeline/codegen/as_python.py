@@ -1,8 +1,13 @@
 """A program as NumPy code: one statement a step."""
 
+from collections.abc import Callable, Sequence
+from typing import Any
+
 import numpy as np
 
 from pipeline.codegen.values import Program, Value
+
+Compiled = Callable[[Sequence[np.ndarray]], list[np.ndarray]]
 
 
 def python_source(program: Program) -> tuple[str, dict[str, np.ndarray]]:
@@ -24,6 +29,19 @@ def python_source(program: Program) -> tuple[str, dict[str, np.ndarray]]:
             )
     lines.append(f"return [{', '.join(names[value] for value in program.outputs.values())}]")
     return "def compute(outputs, constants):\n" + "".join(f"    {line}\n" for line in lines), constants
+
+
+def compiled(program: Program) -> Compiled:
+    """A function that runs the very NumPy code that is written for the board."""
+    source, constants = python_source(program)
+    module: dict[str, Any] = {"np": np}
+    exec(source, module)
+
+    def run(inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
+        with np.errstate(all="ignore"):
+            return module["compute"]([array.astype(np.float32, copy=False) for array in inputs], constants)
+
+    return run
 
 
 def _expression(value: Value, arguments: list[str]) -> str:

@@ -4,7 +4,7 @@ Every value is float32 and has a fixed shape. Integers are exact up to 2**24, an
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -57,6 +57,10 @@ class Value:
         return apply(Function("({} / {})", "{} / {}"), self, other)
 
 
+def inputs_of(shapes: Iterable[tuple[int, ...]]) -> tuple[Value, ...]:
+    return tuple(Value("input", shape, detail=position) for position, shape in enumerate(shapes))
+
+
 def constant(numbers: np.ndarray | float) -> Value:
     """A constant that repeats along an axis, as grids and anchors do, is stored once along it."""
     array = np.asarray(numbers)
@@ -97,6 +101,11 @@ def sliced(x: Value, slices: dict[int, slice]) -> Value:
     if kept == [range(length) for length in x.shape]:
         return x
     return Value("slice", tuple(map(len, kept)), (x,), index)
+
+
+def first_picture(x: Value) -> Value:
+    """Of the batch, whose axis stays."""
+    return sliced(x, {0: slice(1)})
 
 
 def broadcast(x: Value, shape: Sequence[int]) -> Value:

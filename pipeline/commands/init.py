@@ -1,4 +1,4 @@
-"""Proposes a config for a model. What the file does not show is marked as a guess."""
+"""`prep init`: proposes a config for a model. What the file does not show is marked as a guess."""
 
 from dataclasses import dataclass, replace
 from math import prod
@@ -6,20 +6,30 @@ from math import prod
 import numpy as np
 import onnx
 
-from pipeline.config.presets import PRESETS, UNKNOWN, Preset, with_arithmetic
+from pipeline.config.presets import PRESETS, UNKNOWN, with_arithmetic
 from pipeline.config.template import Key, Table
-from pipeline.errors import Refused, nearest, quoted
-from pipeline.graph.edit import Draft
+from pipeline.errors import Refused, listed, nearest, quoted
 from pipeline.graph.layout import Layouts, image_input
-from pipeline.graph.nodes import constant_of, label
+from pipeline.graph.nodes import constant_of, label, output_names
+from pipeline.graph.ops import Trait, ops_with
 from pipeline.graph.ports import ImageInput, axes_of, shape_of, shape_text
 from pipeline.graph.runtime import DoesNotRun, Session, Tensors
+from pipeline.graph.view import View
 from pipeline.pictures.fit import Size
-from pipeline.tasks import Reader, recognise
+from pipeline.targets.boards import BOARDS
+from pipeline.tasks import TASKS
+from pipeline.tasks.decoder import find_decoder, recognise
+from pipeline.tasks.task import Preset
 from pipeline.verify.samples import lengths_for, noise
 
 # Trained first filters measure 0.001 to 0.03 on pixels of 0 to 255, and 0.4 to 8 on scaled ones.
 _RAW_PIXEL_NORM = 0.05
+_IN_FRONT = ops_with(Trait.ARITHMETIC) | {
+    "Cast",
+    "Gather",
+    "Identity",
+    "Transpose",
+}  # of a network, to scale its input
 _MEANINGS = {
     "color": "rgb, bgr or gray",
     "divide_by": "x = (pixel / divide_by - mean) / std",
@@ -55,20 +65,14 @@ def propose(model: onnx.ModelProto, model_path: str, images: str | None, asked: 
             f"--preset: no preset {quoted(asked)}; {nearest(name, PRESETS)} (of {', '.join(PRESETS)})"
         )
     image, input_keys = _image(model)
-    size, outputs = _try(model, image, PRESETS.get(name or "", UNKNOWN))
-    if name:
-        _require_fitting(name, size, outputs)
-    elif name := _recognised(model, size, outputs):
-        size, _ = _try(model, image, PRESETS[name])
-    preset = PRESETS.get(name or "", UNKNOWN)
-    if not asked and image.layout == "nhwc" and preset.task in (None, "classify", "segment"):
-        preset = with_arithmetic(preset, "many TensorFlow networks", mean=127.5, std=127.5)
-    if scaler := _own_scaling(model, image):
-        preset = with_arithmetic(preset, f"a network that scales its own input ({scaler})", divide_by=1)
-    elif not asked and "yolo" not in (name or "") and _has_small_first_weights(model):
-        preset = with_arithmetic(
-            preset, "a network whose first weights are small enough for 0 to 255", divide_by=1
-        )
+    task, preset = PRESETS.get(name or "", UNKNOWN)
+    size, sample, outputs = _try(model, image, preset)
+    if task:
+        _require_fitting(str(name), task, model, size, sample)
+    elif name := _recognised(model, size, sample, outputs):
+        task, preset = PRESETS[name]
+        size = _try(model, image, preset)[0]
+    preset = _adjusted(preset, model, image, is_guess=not (asked or preset.is_standard))
     channels = axes_of(model, image)["c"]
     pictures = channels in (1, 3) or not isinstance(channels, int)
     if images and not pictures:
@@ -87,7 +91,7 @@ def propose(model: onnx.ModelProto, model_path: str, images: str | None, asked: 
             _preprocess(preset, channels == 1),
             pictures,
         ),
-        Table("outputs", "", _output_keys(preset, asked=bool(asked))),
+        Table("outputs", "", _output_keys(task, asked=bool(asked))),
         Table(
             "calibration",
             "pictures like those that the camera will see"
@@ -101,7 +105,10 @@ def propose(model: onnx.ModelProto, model_path: str, images: str | None, asked: 
         Table(
             "target",
             "" if alone else "off, since the NPU's scripts take a model whose only input is the image",
-            [Key("board", "vim3", "or vim3l"), Key("quantization", "uint8", "or int8, int16", on=False)],
+            [
+                Key("board", "vim3", "or " + ", ".join(list(BOARDS)[1:])),
+                Key("quantization", "uint8", "or int8, int16", on=False),
+            ],
             on=alone and isinstance(channels, int),
         ),
     )
@@ -111,7 +118,11 @@ def propose(model: onnx.ModelProto, model_path: str, images: str | None, asked: 
 def _image(model: onnx.ModelProto) -> tuple[ImageInput, list[Key]]:
     candidates = [info for info in model.graph.input if len(shape_of(info) or ()) == 4]
     info = candidates[0] if candidates else image_input(model)
-    keys = [Key("name", info.name, "the first of several image inputs", guess=True)] * (len(candidates) > 1)
+    keys = (
+        [Key("name", info.name, "the first of several image inputs", guess=True)]
+        if len(candidates) > 1
+        else []
+    )
     if layout := Layouts(model).of_input(info.name).layout:
         return ImageInput(info.name, layout), keys
     shape = shape_of(info) or ()
@@ -122,44 +133,56 @@ def _image(model: onnx.ModelProto) -> tuple[ImageInput, list[Key]]:
     ]
 
 
-def _try(model: onnx.ModelProto, image: ImageInput, preset: Preset) -> tuple[Size, Tensors]:
-    """A size at which the model runs, the preset's if it is free to choose, and its outputs there."""
+def _try(model: onnx.ModelProto, image: ImageInput, preset: Preset) -> tuple[Size, Tensors, Tensors]:
+    """A size at which the model runs, the preset's if it is free to choose, and inputs and outputs of that size."""
     lengths = lengths_for(model, [Size(preset.side, preset.side)])
+    sample = noise(model, lengths, 0)
     try:
-        outputs = Session(model)(noise(model, lengths, 0))
+        outputs = Session(model)(sample)
     except DoesNotRun as reason:
         raise Refused(
             f"the model does not run on an input of {shape_text(lengths[image.name])}: {reason}; export it again, "
             "or mend it with [[edit]] in a config of your own"
         ) from None
-    return Size(*(lengths[image.name][image.axis(letter)] for letter in "hw")), outputs
+    return Size(*(lengths[image.name][image.axis(letter)] for letter in "hw")), sample, outputs
 
 
-def _require_fitting(name: str, size: Size, outputs: Tensors) -> None:
+def _require_fitting(name: str, task: str, model: onnx.ModelProto, size: Size, sample: Tensors) -> None:
     try:
-        if task := PRESETS[name].task:
-            Reader(task, size, None).read(outputs)
+        find_decoder(task, model, size, [sample])
     except Refused as refusal:
-        finding = str(refusal).removeprefix("outputs.task: ")
         raise Refused(
-            f"--preset {name} does not fit this model: {finding}. Without --preset, prep init looks for itself"
+            f"--preset {name} does not fit this model: {refusal.finding}. Without --preset, prep init looks for itself"
         ) from None
 
 
-def _recognised(model: onnx.ModelProto, size: Size, outputs: Tensors) -> str | None:
-    task = recognise(model, size)
+def _recognised(model: onnx.ModelProto, size: Size, sample: Tensors, outputs: Tensors) -> str | None:
+    """The name of a preset."""
+    task = recognise(model, size, {name: values.shape for name, values in sample.items()})
     if task == "classify" and prod(next(iter(outputs.values())).shape[1:]) in (1000, 1001):
         return "imagenet"
     return task
 
 
-def _own_scaling(model: onnx.ModelProto, image: ImageInput) -> str | None:
+def _adjusted(preset: Preset, model: onnx.ModelProto, image: ImageInput, *, is_guess: bool) -> Preset:
+    """With the arithmetic that the model itself points to. Only a guessed preset gives way to mere hints."""
+    view = View(model)
+    if scaler := _own_scaling(view, image):
+        return with_arithmetic(preset, f"a network that scales its own input ({scaler})", divide_by=1)
+    if is_guess and _has_small_first_weights(view):
+        return with_arithmetic(
+            preset, "a network whose first weights are small enough for 0 to 255", divide_by=1
+        )
+    if is_guess and image.layout == "nhwc":
+        return with_arithmetic(preset, "many TensorFlow networks", mean=127.5, std=127.5)
+    return preset
+
+
+def _own_scaling(view: View, image: ImageInput) -> str | None:
     """The node, if any, with which the model brings pixels of 0 to 255 into a small range."""
-    value = next(port for port in Draft(model).graph.inputs if port.name == image.name)
-    while len(readers := value.consumers()) == 1:
-        node, value = readers[0], readers[0].outputs[0]
-        if node.op_type not in ("Add", "Sub", "Mul", "Div", "Cast", "Transpose", "Identity", "Gather"):
-            break
+    name = image.name
+    while len(readers := view.consumers(name)) == 1 and readers[0].op_type in _IN_FRONT:
+        node, name = readers[0], output_names(readers[0])[0]
         for constant in map(constant_of, node.inputs):
             if constant is not None and 0 < constant.size <= 3 and node.op_type != "Gather":
                 largest = np.abs(constant).max()
@@ -168,9 +191,9 @@ def _own_scaling(model: onnx.ModelProto, image: ImageInput) -> str | None:
     return None
 
 
-def _has_small_first_weights(model: onnx.ModelProto) -> bool:
+def _has_small_first_weights(view: View) -> bool:
     """With its normalisation folded in, a first Conv gives values near 1, so its filters show the input's scale."""
-    first = next((node for node in Draft(model).graph if node.op_type == "Conv"), None)
+    first = next((node for node in view.nodes if node.op_type == "Conv"), None)
     if first is None or (filters := constant_of(first.inputs[1])) is None:
         return False
     folded = all("Normalization" not in reader.op_type for reader in first.successors())
@@ -187,7 +210,7 @@ def _size_keys(model: onnx.ModelProto, image: ImageInput, size: Size) -> list[Ke
         else Key(name, length, "the model leaves it free, and the NPU needs a number", guess=True)
         for name, length in (("height", size.height), ("width", size.width))
     ]
-    return keys + [Key("batch", 1, "one picture at a time")] * (axes["n"] != 1)
+    return keys if axes["n"] == 1 else [*keys, Key("batch", 1, "one picture at a time")]
 
 
 def _preprocess(preset: Preset, grey: bool) -> list[Key]:
@@ -202,14 +225,12 @@ def _preprocess(preset: Preset, grey: bool) -> list[Key]:
     return keys + [key for key in unset if key.name not in preset.preprocess]
 
 
-def _output_keys(preset: Preset, *, asked: bool) -> list[Key]:
-    if preset.task:
+def _output_keys(name: str | None, *, asked: bool) -> list[Key]:
+    if name:
         why = "the decoder and the measure of accuracy" if asked else "from the outputs' shapes and values"
-        task = Key("task", preset.task, why, guess=not asked)
+        task = Key("task", name, why, guess=not asked)
     else:
-        task = Key(
-            "task", "classify", "none was recognised: yolox, yolov5, yolov8, classify or segment", on=False
-        )
+        task = Key("task", "classify", f"none was recognised: {listed(list(TASKS), 'or')}", on=False)
     return [
         task,
         Key("cut", "auto", "keeps from the NPU what 8 bits would ruin; that part becomes tail.onnx"),

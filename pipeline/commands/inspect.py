@@ -1,4 +1,4 @@
-"""Gathers the facts that `prep inspect` shows of an ONNX model."""
+"""`prep inspect`: gathers the facts that it shows of an ONNX model."""
 
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -16,7 +16,6 @@ from pipeline.graph.shapes import with_shapes
 from pipeline.output.describe import describe
 from pipeline.output.manifest import Port
 from pipeline.stages import load
-from pipeline.verify.claims import FLOAT16, Same
 
 
 @dataclass(frozen=True)
@@ -39,12 +38,12 @@ def inspect_model(original: onnx.ModelProto) -> Inspection:
     except Refused as refusal:
         model, found = (
             with_shapes(original),
-            [Risk("model", "blocks", str(refusal).removeprefix("model.path: "))],
+            [Risk("model", "blocks", refusal.finding)],
         )
     else:
         model = loaded.model
         found = list(risks.of_model(model))
-        if isinstance(loaded.claim, Same) and loaded.claim.tolerance == FLOAT16:
+        if load.holds_float16(original):
             found.append(Risk("model", "mended", "it holds float16, which is made float32"))
     layouts = Layouts(model)
     evidence = {

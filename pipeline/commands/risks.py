@@ -11,7 +11,7 @@ from pipeline.graph.ports import ImageInput, axes_of
 from pipeline.graph.runtime import DoesNotRun, Session
 from pipeline.stages import fold
 from pipeline.stages import lower as opset
-from pipeline.stages.cut import range_warnings
+from pipeline.stages.cut.ranges import range_warnings
 from pipeline.stages.size.axes import SIDES
 from pipeline.stages.size.survey import survey
 from pipeline.verify.samples import lengths_for, noise

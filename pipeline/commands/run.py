@@ -1,11 +1,12 @@
-"""`prep run` from end to end: stages, calibration, quantization, and every file of the output folder."""
+"""`prep run`, from the config to the finished output folder. `_build` is the whole flow."""
 
-from collections.abc import Callable, Sequence
+import json
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import cv2
-import numpy
+import numpy as np
 import onnx
 import onnxruntime
 
@@ -14,20 +15,27 @@ from pipeline.config.rules import doubts
 from pipeline.config.schema import Config, TargetSection
 from pipeline.errors import CheckFailed, printable, quoted
 from pipeline.graph.model_file import read_model
+from pipeline.graph.ports import axes_of
+from pipeline.graph.runtime import Session
 from pipeline.output import paths
 from pipeline.output.describe import describe
 from pipeline.output.folder import deliver, deliver_evidence, hashes, require_replaceable, sha256
 from pipeline.output.manifest import Manifest
 from pipeline.output.staging import workspace
-from pipeline.pictures.calibration.choose import choose
+from pipeline.pictures.calibration.choose import Choice, choose
 from pipeline.pictures.calibration.find import find_pictures
-from pipeline.pictures.calibration.write import write_calibration
+from pipeline.pictures.calibration.write import Lazy, read_input, write_calibration
+from pipeline.pictures.files import read_picture
 from pipeline.progress import working
-from pipeline.stages.runner import Prepared, run_stages
-from pipeline.targets.acuity import write_scripts
+from pipeline.stages.order import STAGES
+from pipeline.stages.sampling import Sampling
+from pipeline.stages.state import State
+from pipeline.targets.backends import BACKENDS
 from pipeline.targets.boards import Target
+from pipeline.tasks.decoder import open_decoder
+from pipeline.verify.chain import Chain
 
-# Takes the folder being built, its record, its name to be, the pictures held back, and what failed, if anything.
+# Takes the folder being built, its manifest, its name to be, the pictures held back, and what failed, if anything.
 Reporter = Callable[[Path, Manifest, Path, Sequence[Path], str | None], None]
 
 
@@ -39,86 +47,168 @@ class Finished:
 
 
 def run(config: Config, config_path: Path, out: Path, write_report: Reporter) -> Finished:
+    """Builds the folder beside `out`, and swaps it in only if every check holds."""
     place = out.resolve()
     original = read_model(config.model.path)
     pictures = find_pictures(config.calibration.images) if config.calibration else []
-    require_replaceable(place, [config_path, *_named_files(config), *pictures])
+    require_replaceable(place, [config_path, *config.named_files, *pictures])
     with workspace(place) as folder:
         try:
-            record, unseen = _build(config, original, pictures, folder)
-            shortfall = _shortfall(config.target, record)
-            write_report(folder, record, out, unseen, shortfall)
+            manifest, unseen = _build(config, original, pictures, folder)
+            shortfall = _shortfall(config.target, manifest)
+            write_report(folder, manifest, out, unseen, shortfall)
             if shortfall:
                 raise CheckFailed(shortfall)
         except CheckFailed as failure:
             evidence = deliver_evidence(folder, place, str(failure))
             where = f"{quoted(out)} was not touched. The evidence is in {quoted(evidence)}."
             raise CheckFailed(f"{failure}\n{where}") from None
-        record = replace(record, files=hashes(folder))
-        (folder / paths.MANIFEST).write_text(record.to_json(), encoding="utf-8")
+        manifest = replace(manifest, files=hashes(folder))
+        (folder / paths.MANIFEST).write_text(manifest.to_json(), encoding="utf-8")
         require_replaceable(place)  # as it is now, after a run that may have been long
-        return Finished(record, out, deliver(folder, place, paths.MANIFEST))
+        return Finished(manifest, out, deliver(folder, place, paths.MANIFEST))
 
 
 def _build(
     config: Config, original: onnx.ModelProto, pictures: list[Path], folder: Path
 ) -> tuple[Manifest, Sequence[Path]]:
-    """Fills the folder. Gives its record, and the pictures that were held back."""
+    """Fills the folder. Gives its manifest, and the pictures that were held back."""
     target, calibration = config.target, config.calibration
     choice = choose(pictures, calibration.count, hold_back=target is not None) if calibration else None
+
     with working("Running and checking the stages"):
-        prepared = run_stages(config, original, list(choice.calibration if choice else ()), folder)
-    record = _write_models(config, prepared, folder)
-    if not (preprocessing := prepared.preprocessing):
-        return record, ()
+        state, chain = _run_stages(config, original, choice.calibration if choice else (), folder)
+    manifest = _write_models(state, chain, folder)
+    if not (preprocessing := manifest.preprocessing):
+        return manifest, ()
+
     if calibration and choice:
         full_range = target is not None and preprocessing.apply == "graph"
         written = write_calibration(folder, choice, preprocessing, calibration.count, full_range=full_range)
-        record = replace(record, calibration=written)
+        manifest = replace(manifest, calibration=written)
     if not target:
-        return record, ()
+        return manifest, ()
 
-    # These load SciPy and much else, which would take a plain change of size longer than its work does.
+    # This and `_quantize` load SciPy, which would take a plain change of size longer than its work does.
     from pipeline.host import write_host_code
-    from pipeline.quantize.step import simulate_npu
 
     if choice:
-        record = simulate_npu(folder, record, prepared, choice, target.tune)
-        record = record.warned(write_scripts(folder, record))
-    return record.warned(write_host_code(folder, record)), choice.unseen if choice else ()
+        manifest = _quantize(state.model, manifest, choice, target, folder)
+        for backend in BACKENDS.values():
+            manifest = manifest.warned(backend.write(folder, manifest))
+    return manifest.warned(write_host_code(folder, manifest)), choice.unseen if choice else ()
 
 
-def _named_files(config: Config) -> list[Path]:
-    files = [config.model.path, *(edit.file for edit in config.edit if edit.file)]
-    return files + ([config.calibration.images] if config.calibration else [])
+def _run_stages(
+    config: Config, original: onnx.ModelProto, pictures: Sequence[Path], folder: Path
+) -> tuple[State, Chain]:
+    """The chain tests each stage's claim, and then compares the last model with the first."""
+    state = State(config, Sampling(config, pictures), original)
+    chain = Chain(original, folder, may_be_broken=bool(config.edit))
+    for name, stage in STAGES.items():
+        step = stage(state)
+        state = state.after(step)
+        if step.outcome:
+            chain.take(name, step.outcome, step.sampler or state.samples)
+        chain.warnings += step.warnings
+    chain.close(state.tail, lambda: state.samples(state.model)[:1], state.from_pictures(chain.baseline))
+    return state, chain
 
 
-def _write_models(config: Config, prepared: Prepared, folder: Path) -> Manifest:
-    (folder / paths.MODEL).write_bytes(prepared.model.SerializeToString())
-    if prepared.tail:
-        (folder / paths.TAIL).write_bytes(prepared.tail.SerializeToString())
-    inputs, outputs = describe(prepared.model, prepared.image)
-    libraries = {library.__name__: library.__version__ for library in (onnx, onnxruntime, numpy, cv2)}
+def _write_models(state: State, chain: Chain, folder: Path) -> Manifest:
+    config, model, image = state.config, state.model, state.image
+    (folder / paths.MODEL).write_bytes(model.SerializeToString())
+    if state.tail:
+        (folder / paths.TAIL).write_bytes(state.tail.SerializeToString())
+    inputs, outputs = describe(model, image)
+    has_fixed_size = image and all(isinstance(axes_of(model, image)[side], int) for side in "hw")
+    libraries = {library.__name__: library.__version__ for library in (onnx, onnxruntime, np, cv2)}
     return Manifest(
         versions={"prep": __version__, **libraries},
         source={"name": printable(config.model.path.name), "sha256": sha256(config.model.path)},
         inputs=inputs,
         outputs=outputs,
-        stages=prepared.records,
-        preprocessing=prepared.preprocessing,
+        stages=tuple(chain.records),
+        preprocessing=state.preprocessing if has_fixed_size else None,
         task=config.outputs.task,
+        output_form=state.output_form,
         target=Target(config.target.board, config.target.quantization) if config.target else None,
-        warnings=(*doubts(config), *prepared.warnings),
+        warnings=(*doubts(config), *chain.warnings),
     )
 
 
-def _shortfall(target: TargetSection | None, record: Manifest) -> str | None:
-    if not (target and target.min_agreement is not None and record.accuracy):
+def _quantize(
+    model: onnx.ModelProto, manifest: Manifest, choice: Choice, section: TargetSection, folder: Path
+) -> Manifest:
+    """Simulates the NPU, tunes the model if that is needed, and writes the board's test case."""
+    from pipeline.board.reference import write_reference
+    from pipeline.quantize import quantize
+
+    preprocessing, target, written = manifest.preprocessing, manifest.target, manifest.calibration
+    assert preprocessing and target and written
+
+    def frame(path: Path) -> np.ndarray:
+        """Where no picture was held back, the mirror image of the only one stands in for an unseen one."""
+        picture = read_picture(path)
+        return preprocessing.to_frame(picture if choice.unseen else np.ascontiguousarray(picture[:, ::-1]))
+
+    unseen, decoder = choice.unseen or choice.calibration, open_decoder(folder, manifest)
+    inputs = Lazy(unseen, lambda path: preprocessing.to_input(frame(path)))
+    files = [folder / paths.CALIBRATION / name for name in written.sources]
+    result = quantize(
+        model,
+        quantization=target.quantization,
+        calibration=Lazy(files, lambda path: read_input(path, preprocessing)),
+        unseen=inputs,
+        decoder=decoder,
+        tune=section.tune,
+        pixel_input=preprocessing.apply == "graph",
+        hybrid="int16" in target.hardware.quantizations,
+    )
+    (folder / paths.SIMULATION).write_bytes(result.sim.SerializeToString())
+    if result.tuned:
+        (folder / paths.TUNED).write_bytes(result.tuned.SerializeToString())
+        (folder / paths.RANGES).write_text(json.dumps(result.ranges, indent=1) + "\n")
+    manifest = replace(
+        manifest,
+        inputs=tuple(replace(port, encoding=result.encodings.get(port.name)) for port in manifest.inputs),
+        outputs=tuple(replace(port, encoding=result.encodings.get(port.name)) for port in manifest.outputs),
+        accuracy=result.accuracy,
+    )
+
+    telling, too_little = list(unseen), None
+    if decoder:
+        session = Session(model, optimise=True)
+        found = [decoder(session({session.inputs[0]: tensor})) for tensor in inputs]
+        telling = [path for path, one in zip(unseen, found, strict=True) if not decoder.task.is_empty(one)]
+        too_little = decoder.task.too_little(found)
+    write_reference(folder, manifest, map(frame, telling or unseen))
+    return manifest.warned(_accuracy_warnings(manifest, len(choice.unseen), too_little))
+
+
+def _accuracy_warnings(manifest: Manifest, unseen: int, too_little: str | None) -> Iterator[str]:
+    if too_little:
+        pictures = "the picture" if unseen <= 1 else f"the {unseen} pictures"
+        yield (
+            f"the float model {too_little} in {pictures} measured, so the agreement says little; "
+            "give calibration.images that show what the model is for, and check [preprocess]"
+        )
+    if not unseen:
+        yield (
+            "calibration.images: with one picture, accuracy was measured on its mirror image and says little; "
+            "give 50 or more."
+        )
+    if manifest.lost_accuracy:
+        yield manifest.lost_accuracy
+
+
+def _shortfall(target: TargetSection | None, manifest: Manifest) -> str | None:
+    if not (target and target.min_agreement is not None and manifest.accuracy):
         return None
-    agreement = record.accuracy.delivered.agreement or 0
+    agreement = manifest.accuracy.delivered.agreement or 0
     if agreement >= target.min_agreement:
         return None
     finding = f"the {target.quantization} model's agreement with the float model is {agreement:.3f}"
     return " ".join(
-        [f"target.min_agreement: {finding}, under {target.min_agreement:g}.", *record.accuracy.advice]
+        [f"target.min_agreement: {finding}, under {target.min_agreement:g}.", *manifest.accuracy.advice]
     )

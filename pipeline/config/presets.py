@@ -1,44 +1,21 @@
-"""How each family of networks is usually trained."""
+"""The presets of `prep init`: each task's own, and further ones for families that share a task."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-from pipeline.output.manifest import TaskName
+from pipeline.tasks import TASKS
+from pipeline.tasks.task import IMAGENET, Preset, Setting
 
-Value = str | int | float | list[float]
+_CROPPED: dict[str, Setting] = {"color": "rgb", **IMAGENET, "fit": "crop", "crop_fraction": 0.875}
 
-_IMAGENET: dict[str, Value] = {"divide_by": 255, "mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225]}
-_ULTRALYTICS: dict[str, Value] = {"color": "rgb", "divide_by": 255, "fit": "letterbox-center", "pad": 114}
-
-
-@dataclass(frozen=True)
-class Preset:
-    source: str  # whose habits these are
-    task: TaskName | None
-    side: int  # for a model whose size is free
-    preprocess: dict[str, Value]
-
-
-PRESETS = {
-    "yolox": Preset("YOLOX", "yolox", 416, {"color": "bgr", "divide_by": 1, "fit": "letterbox", "pad": 114}),
-    "yolov5": Preset("YOLOv5", "yolov5", 640, _ULTRALYTICS),
-    "yolov8": Preset("YOLOv8", "yolov8", 640, _ULTRALYTICS),
-    "classify": Preset(
-        "many classifiers", "classify", 224, {"color": "rgb", "divide_by": 255, "fit": "stretch"}
-    ),
-    "segment": Preset(
-        "torchvision's segmenters", "segment", 512, {"color": "rgb", **_IMAGENET, "fit": "stretch"}
-    ),
-    "imagenet": Preset(
-        "torchvision's ImageNet classifiers",
-        "classify",
-        224,
-        {"color": "rgb", **_IMAGENET, "fit": "crop", "crop_fraction": 0.875},
-    ),
+# By name: the task, and the preset.
+PRESETS: dict[str, tuple[str | None, Preset]] = {
+    **{name: (name, task.preset) for name, task in TASKS.items()},
+    "imagenet": ("classify", Preset("torchvision's ImageNet classifiers", 224, _CROPPED)),
 }
-UNKNOWN = Preset("many networks", None, 320, {"color": "rgb", "divide_by": 255, "fit": "stretch"})
+UNKNOWN = None, Preset("many networks", 320, {"color": "rgb", "divide_by": 255, "fit": "stretch"})
 
 
-def with_arithmetic(preset: Preset, source: str, **arithmetic: Value) -> Preset:
+def with_arithmetic(preset: Preset, source: str, **arithmetic: Setting) -> Preset:
     """The preset with other values for `divide_by`, `mean` and `std`."""
-    rest = {key: value for key, value in preset.preprocess.items() if key not in _IMAGENET}
+    rest = {key: value for key, value in preset.preprocess.items() if key not in IMAGENET}
     return replace(preset, source=source, preprocess={"color": rest["color"], **arithmetic, **rest})

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from pipeline.config.schema import Config
-from pipeline.targets.boards import CHIPS
+from pipeline.targets.boards import BOARDS
 
 
 def conflicts(config: Config) -> Iterator[str]:
@@ -18,11 +18,11 @@ def conflicts(config: Config) -> Iterator[str]:
         )
     if not (target := config.target):
         return
-    chip = CHIPS[target.board]
-    if target.quantization not in chip.quantizations:
+    board = BOARDS[target.board]
+    if target.quantization not in board.quantizations:
         yield (
-            f"target.quantization: the {chip.name} of a {target.board} has no {target.quantization}; "
-            f"use {' or '.join(chip.quantizations)}"
+            f"target.quantization: the {board.chip} of a {target.board} has no {target.quantization}; "
+            f"use {' or '.join(board.quantizations)}"
         )
     for key in ("height", "width", "batch"):
         if isinstance(getattr(config.input, key, None), str):

@@ -1,7 +1,7 @@
 """Every config key, with its type and default. docs/config.md is held against this file by a test."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeAlias
 
 from pydantic import (
     BaseModel,
@@ -15,10 +15,10 @@ from pydantic import (
 
 from pipeline import limits
 from pipeline.errors import quoted
-from pipeline.output.manifest import TaskName
 from pipeline.pictures.fit import FitMode, Interpolation
 from pipeline.pictures.preprocessing import Apply, Color, Layout
-from pipeline.targets.boards import Board, Quantization
+from pipeline.targets.boards import BOARDS, BoardName, Quantization
+from pipeline.tasks import TASKS
 
 
 def _folded(value: object) -> object:
@@ -61,7 +61,7 @@ def _whole(value: object) -> object:
 def _board(value: object) -> object:
     if _folded(value) == "vim4":
         raise ValueError(
-            "the VIM4 has another NPU and toolchain, ADLA (adla_convert); prep is for vim3 and vim3l"
+            f"the VIM4 has another NPU and toolchain, ADLA (adla_convert); prep is for {' and '.join(BOARDS)}"
         )
     return _folded(value)
 
@@ -100,6 +100,7 @@ Length = Annotated[int | str, PlainValidator(_length)]
 Name = Annotated[str, Field(min_length=1)]
 Positive = Annotated[float, Field(gt=0)]
 DType = Literal["float32", "float64", "int8", "int16", "int32", "int64", "uint8", "bool"]
+TaskName: TypeAlias = Literal[tuple(TASKS)]  # type: ignore[valid-type]
 
 
 class Section(BaseModel):
@@ -174,7 +175,7 @@ class CalibrationSection(Section):
 
 
 class TargetSection(Section):
-    board: Annotated[Board, BeforeValidator(_board)]
+    board: Annotated[BoardName, BeforeValidator(_board)]
     quantization: Annotated[Quantization, AnyCase] = "uint8"
     tune: Annotated[bool | Literal["auto"], PlainValidator(_tune)] = "auto"
     min_agreement: Annotated[float, Field(ge=0, le=1)] | None = None
@@ -190,3 +191,12 @@ class Config(Section):
     edit: list[EditSection] = []
     calibration: CalibrationSection | None = None
     target: TargetSection | None = None
+
+    @property
+    def named_files(self) -> list[Path]:
+        files = [
+            self.model.path,
+            *(edit.file for edit in self.edit),
+            self.calibration and self.calibration.images,
+        ]
+        return [file for file in files if isinstance(file, Path)]

@@ -6,14 +6,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from pipeline.config.presets import Value
 from pipeline.errors import Refused, printable, quoted
+from pipeline.tasks.task import Setting
 
 
 @dataclass(frozen=True)
 class Key:
     name: str
-    value: Value
+    value: Setting
     why: str = ""
     guess: bool = False
     on: bool = True  # otherwise it is written as a comment, to show what could be set

@@ -17,17 +17,14 @@ from pipeline.board.names import layer_names
 from pipeline.codegen import translate
 from pipeline.codegen.as_c import c_source
 from pipeline.codegen.as_python import python_source
-from pipeline.codegen.values import Program, Unwritable, Value
-from pipeline.errors import Refused
+from pipeline.codegen.values import Program, Unwritable, inputs_of
 from pipeline.graph.ports import shape_text, static
-from pipeline.graph.runtime import Session, Tensors
 from pipeline.host.literals import c_float, c_string
-from pipeline.host.task import Decoding, decoding
 from pipeline.output import paths
 from pipeline.output.manifest import Manifest
 from pipeline.pictures.preprocessing import Preprocessing
 from pipeline.tasks import boxes
-from pipeline.tasks.results import CONFIDENT
+from pipeline.tasks.decoder import open_decoder
 
 _HERE = Path(__file__).parent
 _COPIED = ("c/*.[ch]", "c/Makefile", "python/*.py")
@@ -48,21 +45,20 @@ _templates.filters.update(c_string=c_string, c_float=c_float, ascii=ascii, shape
 
 def write_host_code(folder: Path, manifest: Manifest) -> list[str]:
     """Reads `model.onnx`, and `tail.onnx` if there is one. Gives a note on each thing that it left out."""
-    given = manifest.preprocessing
-    assert given is not None and manifest.target is not None
+    preprocessing = manifest.preprocessing
+    assert preprocessing is not None and manifest.target is not None
     known = {port.name: static(port.shape) for port in manifest.outputs}
     outputs = {name: shape for name, shape in known.items() if shape is not None}
     if len(outputs) < len(known):
         return ['no host code was written, as an output has no fixed shape; set outputs.cut = "auto"']
 
-    board, cut = folder / "board", folder / paths.TAIL
+    board, cut = folder / paths.BOARD, folder / paths.TAIL
     for source in (path for pattern in _COPIED for path in _HERE.glob(pattern)):
         _write(board / source.relative_to(_HERE), source.read_text(encoding="utf-8"))
     _write(board / "README.md", _templates.get_template("README.md").render())
 
-    inputs = tuple(Value("input", shape, detail=position) for position, shape in enumerate(outputs.values()))
+    inputs = inputs_of(outputs.values())
     tail, task = Program(inputs, dict(zip(outputs, inputs, strict=True)), {}), Program((), {}, {})
-    decode: Decoding = "nothing"
     left_out: dict[str, str] = {}
     try:
         tail = translate(onnx.load(cut), outputs) if cut.is_file() else tail
@@ -71,11 +67,9 @@ def write_host_code(folder: Path, manifest: Manifest) -> list[str]:
             f"the host code stops at the NPU's dequantized outputs, as tail.onnx cannot be written: "
             f"{reason}; run tail.onnx on them with onnxruntime, or write that part yourself"
         )
-    if manifest.task and not left_out:
-        try:
-            decode, task = decoding(manifest.task, given.network, _sample(folder, manifest, given))
-        except (Unwritable, Refused) as reason:
-            left_out["task"] = f"the host code stops at the model's outputs and decodes nothing: {reason}"
+    decoder = None if left_out else open_decoder(folder, manifest)
+    if decoder:
+        task = decoder.program(result.shape for result in tail.outputs.values())
 
     for stem, program in (("tail", tail), ("task", task)):
         _write_program(board, stem, program, left_out.get(stem))
@@ -84,14 +78,14 @@ def write_host_code(folder: Path, manifest: Manifest) -> list[str]:
         "input": manifest.inputs[0],
         "outputs": outputs,
         "results": {name: value.shape for name, value in tail.outputs.items()},
-        "decode": decode,
+        "decode": decoder.task.host_decoder if decoder else "nothing",
         "cells": next((part.shape for part in task.outputs.values()), (0, 0)),
-        "least_score": CONFIDENT,
+        "least_score": boxes.CONFIDENT,
         "boxes": boxes,
         "size": math.prod,
         "layer_names": _layer_names(folder),
         "check": board_check(folder, manifest) if (folder / paths.TEST_INPUT).is_file() else None,
-        **_input_facts(given),
+        **_input_facts(preprocessing),
     }
     _write(board / "c/model.c", _templates.get_template("model.c.j2").render(facts))
     _write(board / "python/model.py", _templates.get_template("model.py.j2").render(facts))
@@ -111,27 +105,21 @@ def _layer_names(folder: Path) -> dict[str, int]:
     }
 
 
-def _input_facts(given: Preprocessing) -> dict[str, Any]:
+def _input_facts(preprocessing: Preprocessing) -> dict[str, Any]:
     """Only with `apply = "graph"` does the .nb take pixels: a toolkit's mean and scale stay outside it."""
-    channels = given.input_channels
-    divide_by, mean, std = (1, 0, 1) if given.apply == "graph" else (given.divide_by, given.mean, given.std)
+    channels = preprocessing.input_channels
+    divide_by, mean, std = (
+        (1, 0, 1)
+        if preprocessing.apply == "graph"
+        else (preprocessing.divide_by, preprocessing.mean, preprocessing.std)
+    )
     return {
-        "given": given,
-        "network_crop": given.fit.crop_fraction if given.resizes else 1,
+        "preprocessing": preprocessing,
+        "network_crop": preprocessing.fit.crop_fraction if preprocessing.resizes else 1,
         "divide_by": float(divide_by),
         "mean": np.broadcast_to(mean, channels).astype(float).tolist(),
         "std": np.broadcast_to(std, channels).astype(float).tolist(),
     }
-
-
-def _sample(folder: Path, manifest: Manifest, given: Preprocessing) -> Tensors:
-    """The results of the model and its tail for a frame of noise."""
-    picture = np.random.default_rng(0).integers(0, 256, (given.frame.height, given.frame.width, 3), np.uint8)
-    tensors = {manifest.inputs[0].name: given.to_input(given.to_frame(picture))}
-    for path in (folder / paths.MODEL, folder / paths.TAIL):
-        if path.is_file():
-            tensors = Session(onnx.load(path))(tensors)
-    return tensors
 
 
 def _write_program(board: Path, stem: str, program: Program, left_out: str | None) -> None:

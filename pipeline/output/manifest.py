@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -19,8 +19,6 @@ FORMAT = 1
 
 _LEAST_AGREEMENT = 0.85
 _MOST_ERROR = 0.15  # of an output, where there is no task to judge by
-
-TaskName = Literal["yolox", "yolov5", "yolov8", "classify", "segment"]
 
 
 @dataclass(frozen=True)
@@ -80,7 +78,8 @@ class Manifest:
     outputs: tuple[Port, ...]
     stages: tuple[StageRecord, ...] = ()
     preprocessing: Preprocessing | None = None
-    task: TaskName | None = None
+    task: str | None = None
+    output_form: dict[str, Any] | None = None  # the fields of the task's form; older folders lack it
     target: Target | None = None
     calibration: CalibrationRecord | None = None
     accuracy: Accuracy | None = None
@@ -88,14 +87,22 @@ class Manifest:
     files: dict[str, str] = field(default_factory=dict)  # the SHA-256 of every other file that the run wrote
 
     @property
-    def loses_accuracy(self) -> bool:
-        """Whether quantization costs enough for a loud warning."""
-        if self.accuracy is None:
-            return False
+    def lost_accuracy(self) -> str | None:
+        """The loud warning, if quantization costs enough for one."""
+        if not (self.accuracy and self.target):
+            return None
         score = self.accuracy.delivered
         if score.agreement is None:
-            return max(score.errors.values(), default=0) > _MOST_ERROR
-        return score.agreement < _LEAST_AGREEMENT
+            worst = max(score.errors, key=score.errors.__getitem__)
+            is_lost = score.errors[worst] > _MOST_ERROR
+            finding = f"output {quoted(worst)} is off by {score.errors[worst]:.0%} of its size"
+        else:
+            is_lost = score.agreement < _LEAST_AGREEMENT
+            finding = f"agreement with the float model is {score.agreement:.1%}"
+        warning = " ".join(
+            [f"ACCURACY IS LOST in {self.target.quantization}: {finding}.", *self.accuracy.advice]
+        )
+        return warning if is_lost else None
 
     def warned(self, warnings: Iterable[str]) -> "Manifest":
         return replace(self, warnings=(*self.warnings, *warnings))

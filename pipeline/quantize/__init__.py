@@ -11,6 +11,7 @@ from pipeline.output.accuracy import Accuracy, Score
 from pipeline.quantize.absorb import absorb
 from pipeline.quantize.advice import cut_advice, hybrid_advice, int16_layers
 from pipeline.quantize.network import Network
+from pipeline.quantize.objective import differentiable
 from pipeline.quantize.observe import Ranges, observe, toolkit_ranges
 from pipeline.quantize.score import Judge, enough, loses
 from pipeline.quantize.simulate import simulation
@@ -18,7 +19,7 @@ from pipeline.quantize.survey import blame, survey
 from pipeline.quantize.tuning import tuned_from
 from pipeline.targets.boards import Quantization
 from pipeline.targets.encoding import Encoding
-from pipeline.tasks import METRICS, Reader
+from pipeline.tasks.decoder import Decoder
 
 RANGES_FORMAT = 1
 HYBRID_PICTURES = 16
@@ -40,28 +41,29 @@ def quantize(
     quantization: Quantization,
     calibration: Sequence[np.ndarray],
     unseen: Sequence[np.ndarray],
-    reader: Reader | None,
+    decoder: Decoder | None,
     tune: bool | Literal["auto"],
     pixel_input: bool,
     hybrid: bool = True,
 ) -> Quantized:
     """`pixel_input`: the input holds bytes, 0 to 255. `hybrid`: the chip has int16 to advise."""
-    network, judge = Network(absorb(model)), Judge(model, unseen, reader)
+    network, judge = Network(absorb(model)), Judge(model, unseen, decoder)
     extremes = observe(network, calibration, pixel_input=pixel_input)
     ranges = toolkit_ranges(network, extremes)
     sim = simulation(network, ranges, quantization)
-    accuracy = Accuracy(METRICS[reader.task] if reader else None, len(unseen), judge.scores(sim)[0])
+    accuracy = Accuracy(decoder.task.metric if decoder else None, len(unseen), judge.scores(sim)[0])
     if not network.fixed:
         why = 'Some shapes depend on values, so no layer was blamed or tuned; set outputs.cut = "auto".'
         return _result(network, ranges, quantization, sim, replace(accuracy, advice=(why,)))
 
-    found = survey(network, ranges, quantization, calibration, reader)
+    decoder = differentiable(decoder, model, calibration[0])
+    found = survey(network, ranges, quantization, calibration, decoder)
     blamed = blame(network, found)
     accuracy = replace(accuracy, blame=blamed)
     advice = cut_advice(network, extremes, ranges, blamed)
     if tune is True or (tune == "auto" and loses(accuracy.plain)):
         tuned = tuned_from(
-            network, extremes, found, quantization, calibration, reader, pixel_input=pixel_input
+            network, extremes, found, quantization, calibration, decoder, pixel_input=pixel_input
         )
         tuned_sim = simulation(tuned.network, tuned.ranges, quantization)
         default = toolkit_ranges(tuned.network, observe(tuned.network, calibration, pixel_input=pixel_input))
@@ -82,7 +84,7 @@ def quantize(
         advice.append('Set target.quantization = "uint8": its scales need not be powers of two.')
     if hybrid and quantization != "int16":
         if accuracy.tuned:
-            blamed = blame(network, survey(network, ranges, quantization, calibration, reader))
+            blamed = blame(network, survey(network, ranges, quantization, calibration, decoder))
 
         def hybrid_score(layers: Sequence[str]) -> Score:
             return judge.scores(simulation(network, ranges, quantization, layers), most=HYBRID_PICTURES)[0]

@@ -11,7 +11,7 @@ from pipeline.progress import track
 from pipeline.quantize.network import Network
 from pipeline.quantize.parallel import each
 from pipeline.quantize.trace import Tracer, add_to, by_channel
-from pipeline.tasks import Reader
+from pipeline.tasks.decoder import Decoder
 
 # A histogram's bin is the leading bits of a float32, so it needs no range, and is 3% to 6% wide.
 _SHIFT = 19
@@ -47,13 +47,13 @@ def tiles(shape: tuple[int, ...]) -> np.ndarray:
 
 def focus(
     network: Network,
-    reader: Reader | None,
+    decoder: Decoder | None,
     pictures: Sequence[np.ndarray],
     chosen: Sequence[int],
     counted: dict[str, str],
 ) -> Focus:
     """`counted` maps each tensor that gets a histogram to the one whose values go into it."""
-    tracer = Tracer(network, reader)
+    tracer = Tracer(network, decoder)
     weighted = {layer.name for layer in network.layers if network.weight(layer) is not None}
 
     def measure(at: int) -> Focus:

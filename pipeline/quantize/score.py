@@ -10,7 +10,7 @@ from pipeline.output.accuracy import Score
 from pipeline.progress import track
 from pipeline.quantize.parallel import each
 from pipeline.quantize.trace import spaced
-from pipeline.tasks import Reader, Result, agreement
+from pipeline.tasks.decoder import Decoder
 
 VIEWS = 48  # of the unseen pictures, where they alone don't settle which model is better
 
@@ -31,8 +31,10 @@ def squared_error(score: Score) -> float:
 
 
 class Judge:
-    def __init__(self, model: onnx.ModelProto, pictures: Sequence[np.ndarray], reader: Reader | None) -> None:
-        self._reference, self._pictures, self._reader = Session(model, optimise=True), pictures, reader
+    def __init__(
+        self, model: onnx.ModelProto, pictures: Sequence[np.ndarray], decoder: Decoder | None
+    ) -> None:
+        self._reference, self._pictures, self._decoder = Session(model, optimise=True), pictures, decoder
 
     def scores(self, *simulations: onnx.ModelProto, most: int | None = None) -> list[Score]:
         chosen = spaced(range(len(self._pictures)), most or len(self._pictures))
@@ -54,15 +56,15 @@ class Judge:
 
     def _scores(self, simulations: Sequence[onnx.ModelProto], pictures: Iterable[np.ndarray]) -> list[Score]:
         """Only sums and decoded results are kept from one picture to the next."""
-        reference, reader = self._reference, self._reader
+        reference, decoder = self._reference, self._decoder
         sessions = [reference, *map(Session, simulations)]
 
-        def measure(picture: np.ndarray) -> tuple[np.ndarray, list[Result]]:
+        def measure(picture: np.ndarray) -> tuple[np.ndarray, list[object]]:
             runs = [session({reference.inputs[0]: picture}) for session in sessions]
             wanted = [value.astype(np.float64) for value in runs[0].values()]
             squares = [[np.square(value).sum() for value in wanted]]
             squares += [list(map(_missed, run.values(), wanted)) for run in runs[1:]]
-            return np.array(squares), [reader.read(run) for run in runs] if reader else []
+            return np.array(squares), [decoder(run) for run in runs] if decoder else []
 
         total, results = np.zeros((len(sessions), len(reference.outputs))), []
         for squares, read in each(measure, pictures):
@@ -71,8 +73,8 @@ class Judge:
         errors = np.sqrt(total[1:] / np.where(total[0] > 0, total[0], 1))
         return [
             Score(
-                agreement(reader.task, [read[0] for read in results], [read[at] for read in results])
-                if reader
+                decoder.task.agreement([read[0] for read in results], [read[at] for read in results])
+                if decoder
                 else None,
                 dict(zip(reference.outputs, row.tolist(), strict=True)),
             )

@@ -21,7 +21,7 @@ from pipeline.quantize.simulate import encoding_of
 from pipeline.quantize.trace import Tracer, add_to, affordable, by_channel, spaced
 from pipeline.targets.boards import Quantization
 from pipeline.targets.encoding import Encoding
-from pipeline.tasks import Reader
+from pipeline.tasks.decoder import Decoder
 
 PICTURES = 24
 BUDGET = 120_000_000  # tensor values, over all pictures
@@ -41,7 +41,7 @@ def survey(
     ranges: Ranges,
     quantization: Quantization,
     pictures: Sequence[np.ndarray],
-    reader: Reader | None,
+    decoder: Decoder | None,
 ) -> Survey:
     encodings = {
         name: Encoding.for_range(*extent, quantization)
@@ -49,7 +49,7 @@ def survey(
         if _rounds(network, ranges, name)
     }
     sources = {layer.inputs[0] for layer in network.layers if network.weight(layer) is not None}
-    tracer = Tracer(network, reader, _weight_errors(network, quantization))
+    tracer = Tracer(network, decoder, _weight_errors(network, quantization))
 
     def measure(at: int) -> Survey:
         values, gradients = tracer(pictures[at], at)

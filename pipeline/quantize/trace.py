@@ -10,7 +10,7 @@ from pipeline.graph.runtime import Session, Tensors
 from pipeline.quantize.gradients import Backward
 from pipeline.quantize.network import Network
 from pipeline.quantize.objective import Objective
-from pipeline.tasks import Reader
+from pipeline.tasks.decoder import Decoder
 
 FEWEST = 8
 MULTIPLY_ADDS = 300  # take as long to trace as one tensor value
@@ -19,7 +19,9 @@ MULTIPLY_ADDS = 300  # take as long to trace as one tensor value
 class Tracer:
     """`extra` holds further nodes and constants to compute beside the network's own."""
 
-    def __init__(self, network: Network, reader: Reader | None, extra: onnx.GraphProto | None = None) -> None:
+    def __init__(
+        self, network: Network, decoder: Decoder | None, extra: onnx.GraphProto | None = None
+    ) -> None:
         model = network.part(network.layers)
         if extra:
             model.graph.MergeFrom(extra)
@@ -27,13 +29,13 @@ class Tracer:
         self._session = Session(
             model, [name for node in model.graph.node for name in node.output if name], threads=1
         )
-        self._objective, self._backward = Objective(network, reader), Backward(network)
+        self._objective, self._backward = Objective(network, decoder), Backward(network)
 
     def __call__(self, picture: np.ndarray, seed: int) -> tuple[Tensors, Iterator[tuple[str, np.ndarray]]]:
         """Every tensor's value, and the gradients from last to first."""
         feed = {self._network.input: picture}
         values = self._network.constants | feed | self._session(feed)
-        return values, self._backward(values, self._objective.seeds(values, np.random.default_rng(seed)))
+        return values, self._backward(values, self._objective.probes(values, np.random.default_rng(seed)))
 
 
 def spaced(positions: Sequence[int], count: int) -> list[int]:

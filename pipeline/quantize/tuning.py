@@ -18,7 +18,7 @@ from pipeline.quantize.split import split
 from pipeline.quantize.survey import Survey, survey
 from pipeline.quantize.trace import affordable, spaced
 from pipeline.targets.boards import Quantization
-from pipeline.tasks import Reader
+from pipeline.tasks.decoder import Decoder
 from pipeline.verify.claims import Same
 from pipeline.verify.same import check_same
 
@@ -41,7 +41,7 @@ def tuned_from(
     found: Survey,
     quantization: Quantization,
     pictures: Sequence[np.ndarray],
-    reader: Reader | None,
+    decoder: Decoder | None,
     *,
     pixel_input: bool,
 ) -> Tuned:
@@ -63,7 +63,7 @@ def tuned_from(
             original.model, merged, f"merged {len(original.layers) - len(network.layers)} layers into Convs"
         )
         extremes = observe(network, pictures, pixel_input=pixel_input)
-        found = survey(network, toolkit_ranges(network, extremes), quantization, pictures, reader)
+        found = survey(network, toolkit_ranges(network, extremes), quantization, pictures, decoder)
 
     extremes, found = dict(extremes), Survey(found.own, dict(found.harm), dict(found.power))
     if count := equalise(network, extremes, found):
@@ -80,7 +80,7 @@ def tuned_from(
     count = affordable(network, FITTING_VALUES, FITTING_PICTURES)
     count = min(count, max(2, FITTING_BYTES // bytes_per_picture(network)))
     chosen = spaced(range(len(pictures)), count)
-    weighed = focus(network, reader, pictures, chosen, histograms_needed(network))
+    weighed = focus(network, decoder, pictures, chosen, histograms_needed(network))
     ranges = Ranges(
         choose_ranges(network, extremes, weighed.histograms, quantization, pixel_input=pixel_input)
     )

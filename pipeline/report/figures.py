@@ -10,7 +10,6 @@ import cv2
 import numpy as np
 import onnx
 
-from pipeline import tasks
 from pipeline.errors import printable
 from pipeline.graph.runtime import Session, Tensors
 from pipeline.output import paths
@@ -19,6 +18,7 @@ from pipeline.pictures.calibration.write import read_frame
 from pipeline.pictures.files import encode, read_picture
 from pipeline.pictures.fit import Size
 from pipeline.pictures.preprocessing import Preprocessing, to_images
+from pipeline.tasks.decoder import Decoder, open_decoder
 
 _CALIBRATION_SHOWN = 12
 _RESULTS_SHOWN = 3
@@ -115,20 +115,23 @@ def results(folder: Path, record: Manifest, unseen: Sequence[Path]) -> list[tupl
     if not (record.accuracy and (preprocessing := record.preprocessing)):
         return []
     sessions = [Session(onnx.load(folder / name)) for name in (paths.MODEL, paths.SIMULATION)]
-    tail = onnx.load(folder / paths.TAIL) if (folder / paths.TAIL).exists() else None
-    reader = tasks.Reader(record.task, preprocessing.network, tail) if record.task else None
+    decoder = open_decoder(folder, record)
     rows = []
     for path in unseen[:_RESULTS_SHOWN]:
         frame = preprocessing.to_frame(read_picture(path))
         outputs = [session({record.inputs[0].name: preprocessing.to_input(frame)}) for session in sessions]
-        if reader:
-            found = [reader.read(values) for values in outputs]
-            seen = _seen(frame, preprocessing)
-            first, second = (Figure(_url(tasks.draw(seen, one), 640), tasks.describe(one)) for one in found)
+        if decoder:
+            first, second = (_drawn(_seen(frame, preprocessing), decoder, values) for values in outputs)
         else:
             first, second = _maps(record.outputs[0], outputs, preprocessing.network)
         rows.append((printable(path.name), first, second))
     return rows
+
+
+def _drawn(picture: np.ndarray, decoder: Decoder, outputs: Tensors) -> Figure:
+    canvas, result = np.broadcast_to(picture, (*picture.shape[:2], 3)).copy(), decoder(outputs)
+    decoder.task.draw(canvas, result)
+    return Figure(_url(canvas, 640), decoder.task.describe(result))
 
 
 def _maps(port: Port, outputs: Sequence[Tensors], network: Size) -> list[Figure]:

@@ -8,7 +8,7 @@ from pipeline.commands.risks import Risk
 from pipeline.errors import quoted
 from pipeline.graph.ports import shape_text
 from pipeline.report import console, wording
-from pipeline.targets.boards import CHIPS
+from pipeline.targets.boards import BOARDS
 
 _HEADINGS = {
     "blocks": ("In the way of a VIM3 (a cut may remove an operator)", "red"),
@@ -72,9 +72,12 @@ def print_listing(path: Path, listing: Listing) -> None:
         facts.append(f"format {listing.version}")
     if listing.chip is not None:
         boards = [
-            f"{board.upper()}'s {chip.name}" for board, chip in CHIPS.items() if chip.pid == listing.chip
+            f"{name.upper()}'s {board.chip}"
+            for name, board in BOARDS.items()
+            if board.chip_id == listing.chip
         ]
-        facts.append(f"for chip {listing.chip:#x} ({boards[0] if boards else 'neither a VIM3 nor a VIM3L'})")
+        none = "neither " + " nor ".join(f"a {name.upper()}" for name in BOARDS)
+        facts.append(f"for chip {listing.chip:#x} ({boards[0] if boards else none})")
     if listing.layers:
         facts.append(f"{len(listing.layers)} layers")
     console.say(f"{path.name}: {', '.join(facts)}\n", "bold")

@@ -31,7 +31,7 @@ def print_run(finished: Finished) -> None:
     if record.accuracy:
         _print_accuracy(record, record.accuracy)
     for warning in record.warnings:
-        console.say(f"\nwarning: {warning}", "bold red" if warning.startswith("ACCURACY") else "yellow")
+        console.say(f"\nwarning: {warning}", "bold red" if warning == record.lost_accuracy else "yellow")
     console.say(f"\nAll checks hold. Wrote {finished.out}; open {finished.out / paths.REPORT}", "bold green")
     if finished.kept:
         console.say(f"The old folder held files that prep run did not write, and is kept as {finished.kept}")
@@ -79,5 +79,5 @@ def _print_accuracy(record: Manifest, accuracy: Accuracy) -> None:
         console.say(f"Largest shares of the untuned error: {worst}")
     for note in accuracy.notes:
         console.say(f"Tuning: {note}")
-    for line in () if record.loses_accuracy else accuracy.advice:  # otherwise the warning holds it
+    for line in () if record.lost_accuracy else accuracy.advice:  # otherwise the warning holds it
         console.say(line)

@@ -1,1 +1,1 @@
-"""One file a stage. A stage edits a private copy and returns a claim; it does no I/O and never prints."""
+"""The stages of `prep run`. `order` lists them; each lies in a file, or in a folder with its rules."""

@@ -4,10 +4,14 @@ The Resize has `sizes`, since rounded scales can lose a row. Padding is a Concat
 older Acuity turns a Pad before a Conv into zeros, whatever its value.
 """
 
+from dataclasses import replace
+
 import numpy as np
 import onnx
 import onnx_ir as ir
 
+from pipeline import limits
+from pipeline.config import resolve
 from pipeline.errors import Refused
 from pipeline.graph.edit import Draft
 from pipeline.graph.front import Front
@@ -16,6 +20,7 @@ from pipeline.graph.runtime import Tensors
 from pipeline.pictures.fit import Fit, Interpolation, Placement, Size, Window
 from pipeline.pictures.preprocessing import Layout, from_images, to_images
 from pipeline.stages.lower import raise_to_11
+from pipeline.stages.state import State, Step
 from pipeline.verify.claims import Outcome, Same
 
 _SLOW = (
@@ -28,6 +33,24 @@ _RESIZE: dict[Interpolation, dict[str, str]] = {
     "cubic": {"mode": "cubic", "coordinate_transformation_mode": "half_pixel"},
     "nearest": {"mode": "nearest", "coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"},
 }
+
+
+def run(state: State) -> Step:
+    model, image, section, preprocessing = state.model, state.image, state.config.camera, state.preprocessing
+    if not (image and section):
+        return Step()
+    axes, layout = axes_of(model, image), section.layout or image.layout
+    limits.require_small_input(
+        "camera", [axes["n"], axes["c"], section.height or axes["h"], section.width or axes["w"]]
+    )
+    fit = resolve.fit(state.config.preprocess)
+    pad = np.array([fit.pad], np.float32)
+    if preprocessing:
+        pad = pad if preprocessing.apply == "graph" else preprocessing.normalise(pad)
+        frame = Size(section.height or preprocessing.frame.height, section.width or preprocessing.frame.width)
+        preprocessing = replace(preprocessing, frame=frame, layout=layout)
+    outcome = apply(model, image, height=section.height, width=section.width, layout=layout, fit=fit, pad=pad)
+    return Step(outcome, {"image": ImageInput(image.name, layout), "preprocessing": preprocessing})
 
 
 def apply(

@@ -8,10 +8,12 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
+from pipeline.config.schema import EditSection
 from pipeline.errors import Refused, nearest, quoted
 from pipeline.graph.edit import Draft
 from pipeline.graph.nodes import attribute, constant_of, label
 from pipeline.graph.ports import opset_of, shape_text
+from pipeline.stages.state import State, Step
 from pipeline.verify.claims import Edited, Outcome
 
 
@@ -38,6 +40,28 @@ _ITEM_TYPES: dict[ir.AttributeType, tuple[type, ...]] = {
     _Kind.STRING: (str,),
 }
 _LISTS = {_Kind.INTS: _Kind.INT, _Kind.FLOATS: _Kind.FLOAT, _Kind.STRINGS: _Kind.STRING}
+
+
+def run(state: State) -> Step:
+    edits = [_edit(section, f"edit[{number}]") for number, section in enumerate(state.config.edit, 1)]
+    return Step(apply(state.model, edits) if edits else None)
+
+
+def _edit(section: EditSection, key: str) -> Edit:
+    if section.constant is None:
+        return AttributeEdit(str(section.node), str(section.attribute), section.value)
+    if section.file is None:
+        try:
+            return ConstantEdit(section.constant, np.array(section.value), section.dtype)
+        except ValueError:
+            raise Refused(f"{key}.value: its rows differ in length; give a rectangular list") from None
+    try:
+        value = np.lib.format.open_memmap(section.file, mode="r")  # so that a false header allocates nothing
+    except (OSError, ValueError) as error:
+        raise Refused(
+            f"{key}.file: {quoted(section.file)} cannot be read ({error}); give a .npy file from numpy.save"
+        ) from None
+    return ConstantEdit(section.constant, np.array(value), section.dtype)
 
 
 def apply(model: onnx.ModelProto, edits: Sequence[Edit]) -> Outcome:

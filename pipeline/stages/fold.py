@@ -18,6 +18,7 @@ import onnx_ir as ir
 from pipeline.graph.edit import Draft
 from pipeline.graph.nodes import attribute, constant_of
 from pipeline.graph.runtime import Session
+from pipeline.stages.state import State, Step
 from pipeline.verify.claims import Outcome
 
 _NEVER_CONSTANT = (
@@ -34,6 +35,11 @@ _NEVER_CONSTANT = (
 _MEASURES = ("Shape", "Size")
 _NO_OPS = ("Identity", "Dropout", "Cast")
 _LARGEST = 50_000_000  # values in a folded tensor; a larger one would swell the file
+
+
+def run(state: State) -> Step:
+    cut = state.config.outputs.cut
+    return Step(apply(state.model, {*(cut if isinstance(cut, list) else ()), *state.config.rename}))
 
 
 def apply(model: onnx.ModelProto, keep: Collection[str] = ()) -> Outcome:

@@ -2,27 +2,49 @@
 
 import onnx
 
+from pipeline.config.schema import Config, InputSection
 from pipeline.errors import Refused, quoted
-from pipeline.graph.layout import Layouts, image_input
-from pipeline.graph.ports import ImageInput, shape_of, shape_text
-from pipeline.pictures.preprocessing import Layout
+from pipeline.graph.layout import settle
+from pipeline.graph.ports import ImageInput, axes_of, shape_text, shapes
+from pipeline.stages.state import State, Step
+from pipeline.verify.claims import Outcome
 
 
-def settle(model: onnx.ModelProto, name: str | None, stated: Layout | None) -> tuple[ImageInput, str]:
-    """The input, and the evidence for its layout."""
-    info = image_input(model, name)
-    evidence = Layouts(model).of_input(info.name)
-    subject = f"{quoted(info.name)} ({shape_text(shape_of(info))})"
-    if evidence.layout and stated and evidence.layout != stated:
+def run(state: State) -> Step:
+    config, asked = state.config, state.config.input or InputSection()
+    try:
+        image, evidence = settle(state.model, asked.name, asked.layout)
+    except Refused:
+        if config.input or config.camera or config.preprocess or config.target or config.outputs.task:
+            raise
+        return Step()  # nothing in the config needs an image
+    _require_fitting(config, state.model, image)
+    return Step(Outcome(state.model, notes=(evidence,)), {"image": image, "network_image": image})
+
+
+def _require_fitting(config: Config, model: onnx.ModelProto, image: ImageInput) -> None:
+    """Refuses, before any long work, a config that this model's input cannot meet."""
+    asked, axes = config.input or InputSection(), axes_of(model, image)
+    subject = f"{quoted(image.name)} ({shape_text(shapes(model)[image.name])})"
+    if (section := config.preprocess) and isinstance(axes["c"], int) and axes["c"] != section.channels:
+        way_out = {1: 'use "gray"', 3: 'use "rgb" or "bgr"'}.get(axes["c"], "prep prepares one or three")
         raise Refused(
-            f"input.layout: {subject} is {evidence.layout}, not {stated}: {evidence.why}. Remove the key; "
-            "to give the model frames in another layout, set camera.layout"
+            f"preprocess.color: {subject} has {axes['c']} channels, not {section.channels}; {way_out}"
         )
-    if evidence.layout:
-        return ImageInput(info.name, evidence.layout), f"{evidence.layout.upper()}: {evidence.why}"
-    if stated:
-        return ImageInput(info.name, stated), f"{stated.upper()}, as input.layout says"
-    raise Refused(
-        f"input.layout: the graph does not show the layout of {subject}, since {evidence.why}; "
-        'set it to "nchw" or "nhwc"'
-    )
+    if not (config.target or config.calibration):
+        return
+    needs = "[target]" if config.target else "[calibration]"
+    for key, length in (("height", asked.height or axes["h"]), ("width", asked.width or axes["w"])):
+        if not isinstance(length, int):
+            raise Refused(
+                f"input.{key}: {subject} has a free {key}, and {needs} needs a fixed one; set a number"
+            )
+    if not isinstance(axes["c"], int):
+        raise Refused(f"model.path: {subject} has a free number of channels; export it with a fixed one")
+    if config.calibration and (asked.batch or (axes["n"] if isinstance(axes["n"], int) else 1)) != 1:
+        raise Refused("input.batch: calibration files hold one picture each; set input.batch = 1")
+    if config.target and (others := [info.name for info in model.graph.input if info.name != image.name]):
+        raise Refused(
+            f"target: the model also has the input {', '.join(map(quoted, others))}, and prep converts models "
+            "whose only input is the image; export it with that value as a constant, or remove [target]"
+        )

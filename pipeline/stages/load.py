@@ -8,6 +8,7 @@
 """
 
 from collections import Counter
+from typing import Any
 
 import numpy as np
 import onnx
@@ -20,6 +21,7 @@ from pipeline.graph.nodes import label
 from pipeline.graph.ports import dtype_of, graphs, opset_of
 from pipeline.graph.runtime import NEWEST_IR, Tensors
 from pipeline.graph.shapes import with_shapes
+from pipeline.stages.state import State, Step
 from pipeline.verify.claims import FLOAT16, Outcome, Same
 
 _QUANTIZED = (
@@ -30,6 +32,10 @@ _QUANTIZED = (
     "ConvInteger",
     "MatMulInteger",
 )
+
+
+def run(state: State) -> Step:
+    return Step(apply(state.model))
 
 
 def apply(original: onnx.ModelProto) -> Outcome:
@@ -50,7 +56,7 @@ def apply(original: onnx.ModelProto) -> Outcome:
         _name_nodes(model)
         model = with_shapes(model) if _in_running_order(model.graph) else Draft(model).finish()
     except (ValueError, TypeError, KeyError, RuntimeError) as error:
-        raise Refused(f"model.path: the model is damaged ({error}); export it again") from None
+        raise Refused(f"the model is damaged ({error}); export it again", key="model.path") from None
     notes = ["; ".join([f"opset {opset_of(model)}, {len(model.graph.node)} nodes", *notes])]
     if not halves:
         return Outcome(model, notes=tuple(notes))
@@ -68,29 +74,40 @@ def _refuse_quantized(model: onnx.ModelProto) -> None:
         for node in graph.node:
             if node.op_type.startswith(_QUANTIZED):
                 raise Refused(
-                    f"model.path: the model is already quantized ({label(node)}); give the float model "
-                    "that it was made from, which the toolkit quantizes in the NPU's own way"
+                    f"the model is already quantized ({label(node)}); give the float model "
+                    "that it was made from, which the toolkit quantizes in the NPU's own way",
+                    key="model.path",
                 )
 
 
+def holds_float16(model: onnx.ModelProto) -> bool:
+    return any(_float16_parts(model))
+
+
+def _float16_parts(model: onnx.ModelProto) -> tuple[list[TensorProto], list[Any], list[onnx.AttributeProto]]:
+    """The tensors, the types of ports, and the attributes of casts that say float16."""
+    half, inner = TensorProto.FLOAT16, list(graphs(model.graph))
+    types = (info.type.tensor_type for graph in inner for info in (*graph.input, *graph.output))
+    attributes = (attribute for graph in inner for node in graph.node for attribute in node.attribute)
+    return (
+        [tensor for tensor in stored_tensors(model) if tensor.data_type == half],
+        [kind for kind in types if kind.elem_type == half],
+        [attribute for attribute in attributes if attribute.name in ("to", "dtype") and attribute.i == half],
+    )
+
+
 def _widen_float16(model: onnx.ModelProto) -> bool:
-    found = False
-    for tensor in stored_tensors(model):
-        if tensor.data_type == TensorProto.FLOAT16:
-            tensor.CopyFrom(
-                numpy_helper.from_array(numpy_helper.to_array(tensor).astype(np.float32), tensor.name)
-            )
-            found = True
-    for graph in graphs(model.graph):
-        for info in (*graph.input, *graph.output):
-            if info.type.tensor_type.elem_type == TensorProto.FLOAT16:
-                info.type.tensor_type.elem_type = TensorProto.FLOAT
-                found = True
-        for attribute in (attribute for node in graph.node for attribute in node.attribute):
-            if attribute.name in ("to", "dtype") and attribute.i == TensorProto.FLOAT16:
-                attribute.i = TensorProto.FLOAT
-                found = True
-    return found
+    """Gives whether there was any."""
+    tensors, types, attributes = _float16_parts(model)
+    for tensor in tensors:
+        tensor.CopyFrom(
+            numpy_helper.from_array(numpy_helper.to_array(tensor).astype(np.float32), tensor.name)
+        )
+    for kind in types:
+        kind.elem_type = TensorProto.FLOAT
+    for attribute in attributes:
+        attribute.i = TensorProto.FLOAT
+    return bool(tensors or types or attributes)
 
 
 def _drop_weight_inputs(model: onnx.ModelProto) -> int:

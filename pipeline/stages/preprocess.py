@@ -9,11 +9,30 @@ import cv2
 import numpy as np
 import onnx
 
+from pipeline.config import resolve
+from pipeline.config.schema import CameraSection
 from pipeline.graph.front import Front
 from pipeline.graph.ports import ImageInput, axes_of
 from pipeline.graph.runtime import Tensors
 from pipeline.pictures.preprocessing import LUMA, Preprocessing, from_images, to_images
+from pipeline.stages.state import State, Step
+from pipeline.targets.backends import BACKENDS
 from pipeline.verify.claims import Outcome, Same
+
+
+def run(state: State) -> Step:
+    config, model, image = state.config, state.model, state.image
+    if not (image and config.preprocess):
+        return Step()
+    camera = CameraSection(
+        color=config.camera.color if config.camera else None
+    )  # the camera stage adds the rest
+    batch = state.sampling.lengths(model)[image.name][0]
+    network = state.sampling.size(model, image)
+    preprocessing = resolve.preprocessing(config.preprocess, camera, network, image.layout, batch)
+    for backend in BACKENDS.values() if config.target else ():
+        backend.require_possible(preprocessing)
+    return Step(apply(model, image, preprocessing), {"preprocessing": preprocessing})
 
 
 def apply(model: onnx.ModelProto, image: ImageInput, preprocessing: Preprocessing) -> Outcome:
@@ -69,12 +88,13 @@ def _recoloured(frame: np.ndarray, preprocessing: Preprocessing) -> np.ndarray:
 
 
 def _summary(preprocessing: Preprocessing) -> str:
-    done = {
-        f"{preprocessing.camera_color} to {preprocessing.color}".upper().replace(" TO ", " to "): (
-            preprocessing.camera_color != preprocessing.color
-        ),
-        f"divide by {preprocessing.divide_by:g}": preprocessing.divide_by != 1,
-        "mean": any(preprocessing.mean),
-        "std": set(preprocessing.std) != {1},
-    }
-    return ", ".join(step for step, happens in done.items() if happens) + " in the graph"
+    steps = []
+    if preprocessing.camera_color != preprocessing.color:
+        steps.append(f"{preprocessing.camera_color.upper()} to {preprocessing.color.upper()}")
+    if preprocessing.divide_by != 1:
+        steps.append(f"divide by {preprocessing.divide_by:g}")
+    if any(preprocessing.mean):
+        steps.append("mean")
+    if set(preprocessing.std) != {1}:
+        steps.append("std")
+    return f"{', '.join(steps)} in the graph"

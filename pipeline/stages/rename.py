@@ -5,9 +5,19 @@ from collections.abc import Mapping
 import onnx
 
 from pipeline.errors import Refused, nearest, quoted
-from pipeline.graph.ports import graphs
+from pipeline.graph.ports import ImageInput, graphs
 from pipeline.graph.runtime import Tensors
+from pipeline.stages.state import State, Step
 from pipeline.verify.claims import Outcome, Same
+
+
+def run(state: State) -> Step:
+    names, image, tail = state.config.rename, state.image, state.tail
+    if not (names or state.config.model.name):
+        return Step()
+    outcome = apply(state.model, names, state.config.model.name, tail)
+    image = image and ImageInput(names.get(image.name, image.name), image.layout)
+    return Step(outcome, {"image": image, "tail": tail and renamed(tail, names)})
 
 
 def apply(

@@ -1,20 +1,8 @@
-"""What a model's outputs mean: a decoder for each task, and how far two models' results agree."""
+"""What a model's outputs mean. Each task is a `Task` record in a file of its own, and is listed here."""
 
-from pipeline.tasks.agreement import METRICS, agreement, doubt
-from pipeline.tasks.reader import Reader, recognise
-from pipeline.tasks.results import Classes, Detections, Result, Segments
-from pipeline.tasks.show import describe, draw
+from pipeline.tasks import classify, segment, yolov5, yolov8, yolox
+from pipeline.tasks.task import Task
 
-__all__ = [
-    "METRICS",
-    "Classes",
-    "Detections",
-    "Reader",
-    "Result",
-    "Segments",
-    "agreement",
-    "describe",
-    "doubt",
-    "draw",
-    "recognise",
-]
+TASKS: dict[str, Task] = {
+    task.name: task for task in (yolox.TASK, yolov5.TASK, yolov8.TASK, classify.TASK, segment.TASK)
+}

@@ -1,7 +1,5 @@
 """The cells of a detector's feature maps, found from the input's size and never taken to be square."""
 
-import numpy as np
-
 from pipeline.pictures.fit import Size
 
 _STRIDES = (4, 8, 16, 32, 64, 128)
@@ -27,13 +25,3 @@ def strides_for(rows: int, network: Size, anchors: int = 1) -> tuple[int, ...] |
         if anchors * sum(size.height * size.width for size in sizes) == rows:
             return strides
     return None
-
-
-def cells(network: Size, strides: tuple[int, ...]) -> np.ndarray:
-    """Column, row and stride of each cell: level by level, and row by row in each."""
-    levels = []
-    for stride in strides:
-        size = map_size(network, stride)
-        rows, columns = np.indices((size.height, size.width)).reshape(2, -1)
-        levels.append(np.stack([columns, rows, np.full_like(rows, stride)], axis=1))
-    return np.concatenate(levels)

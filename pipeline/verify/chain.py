@@ -22,9 +22,10 @@ Sampler = Callable[[onnx.ModelProto], Sequence[Tensors]]
 class Chain:
     """`baseline` is the earliest model that the present one still claims to equal."""
 
-    def __init__(self, original: onnx.ModelProto, folder: Path) -> None:
+    def __init__(self, original: onnx.ModelProto, folder: Path, *, may_be_broken: bool) -> None:
+        """`may_be_broken`: the original need not run, since edits follow that may mend it."""
+        self._may_be_broken = may_be_broken
         self.model = self.baseline = original
-        self.tail: onnx.ModelProto | None = None
         self.records: list[StageRecord] = []
         self.warnings: list[str] = []
         self._folder = folder
@@ -32,15 +33,15 @@ class Chain:
         self._claims: list[Same] = []  # since the baseline
         self._broken = False
 
-    def take_first(self, name: str, outcome: Outcome, sampler: Sampler, *, edits_follow: bool) -> None:
-        """Like `take`, for the user's own file, which may not run at all."""
+    def take(self, name: str, outcome: Outcome, sampler: Sampler) -> None:
+        """The first stage starts from the user's own file, which may not run at all."""
         try:
-            self.take(name, outcome, sampler)
+            self._check_and_take(name, outcome, sampler)
         except (CheckFailed, Refused):
-            if _why_not(self.model, sampler) is None:
+            if self.records or _why_not(self.model, sampler) is None:
                 raise
             reason = _why_not(outcome.model, sampler)
-            if reason and not edits_follow:
+            if reason and not self._may_be_broken:
                 raise Refused(
                     f"model.path: the model does not run in onnxruntime, so nothing can be checked: {reason}. "
                     "Export it again with standard operators, or mend it with [[edit]]"
@@ -51,7 +52,7 @@ class Chain:
             self.records.append(StageRecord(name, "edited", checks, notes, file=self._file(name)))
             self._start_again(outcome.model, "the loaded model")
 
-    def take(self, name: str, outcome: Outcome, sampler: Sampler) -> None:
+    def _check_and_take(self, name: str, outcome: Outcome, sampler: Sampler) -> None:
         old, new, claim = self.model, outcome.model, outcome.claim
         self.warnings += outcome.warnings
         if new is old:
@@ -59,14 +60,12 @@ class Chain:
             return
         record = StageRecord(name, "same", (), outcome.notes, file=self._file(name))
         (self._folder / paths.STAGES).mkdir(exist_ok=True)
-        (self._folder / self._file(name)).write_bytes(
-            new.SerializeToString()
-        )  # also the evidence of a failure
+        (self._folder / self._file(name)).write_bytes(new.SerializeToString())  # also a failure's evidence
         with _blamed_on(f"stage {name}"):
             match claim:
                 case Same():
                     record = replace(record, checks=check_same(old, new, claim, sampler(new)))
-                    self.model, self.tail = new, claim.tail or self.tail
+                    self.model = new
                     self._claims.append(claim)
                 case Resized():
                     checks = check_resized(old, new, claim, sampler(new), lambda: sampler(old))
@@ -79,18 +78,21 @@ class Chain:
         self.records.append(record)
 
     def close(
-        self, samples: Callable[[], Sequence[Tensors]], pictures: Sequence[tuple[Tensors, Tensors]]
+        self,
+        tail: onnx.ModelProto | None,
+        samples: Callable[[], Sequence[Tensors]],
+        pictures: Sequence[tuple[Tensors, Tensors]],
     ) -> None:
-        """Holds the last model against the baseline.
+        """Compares the last model, followed by its tail, with the baseline.
 
         `samples` are the last model's inputs, and reach the baseline through every claim's feed. `pictures`
-        are inputs for the baseline and for the last model that were made from one picture, apart.
+        are inputs for the baseline and for the last model that were each made from the same picture.
         """
         if len(self._claims) < 2 and not pictures:
-            return  # the one check there is to make has been made
+            return  # one claim: already checked
         pairs = [(self._fed_back(sample), sample) for sample in samples()] + list(pictures)
         tolerance = max((claim.tolerance for claim in self._claims), default=FLOAT32)
-        whole = Same(tail=self.tail, tolerance=tolerance, says=f"same as {self._baseline_name}")
+        whole = Same(tail=tail, tolerance=tolerance, says=f"same as {self._baseline_name}")
         with _blamed_on("end to end"):
             checks = check_pairs(self.baseline, self.model, whole, pairs)
         source = "from picture files onward" if pictures else "on noise"

@@ -17,7 +17,7 @@ from pipeline.output.manifest import CalibrationRecord, Manifest
 from pipeline.pictures.files import encode
 from pipeline.pictures.fit import Fit, Size
 from pipeline.pictures.preprocessing import Preprocessing, from_images
-from pipeline.targets.acuity import write_scripts
+from pipeline.targets.acuity.scripts import write_scripts
 from pipeline.targets.boards import Target
 
 DIALECTS = ("legacy", "pegasus", "ksnn")

@@ -22,8 +22,8 @@ from pipeline.targets.acuity.lite.simulator import NO_OPENVX, OTHER_NB
 from pipeline.targets.acuity.lite.toolchain import quantized_outputs
 from pipeline.targets.acuity.lite.worker import OLD
 from pipeline.targets.encoding import Encoding
-from pipeline.tasks import Reader
 from pipeline.tasks.boxes import overlaps
+from pipeline.tasks.decoder import open_decoder
 from tests.acuity.runs import needs, prepare, prepare_small
 from tests.host.stacks import Ran, execute, make
 from tests.support import ROOT, build, random
@@ -79,8 +79,8 @@ def assert_finds_the_float_models_boxes(printed, out, photo):
     """Each box that either side scores over 0.5 is on the other side too."""
     given, picture = read_manifest(out).preprocessing, read_picture(photo)
     session = Session(onnx.load(out / "model.onnx"))
-    reader = Reader("yolox", given.network, onnx.load(out / "tail.onnx"))
-    wanted = reader.read(session({session.inputs[0]: given.to_input(given.to_frame(picture))})).above(0.3)
+    decoder = open_decoder(out, read_manifest(out))
+    wanted = decoder(session({session.inputs[0]: given.to_input(given.to_frame(picture))})).above(0.3)
     same = overlaps(given.boxes_back(wanted.boxes, Size(*picture.shape[:2])), printed[:, 2:]) > 0.75
     same &= wanted.classes[:, None] == printed[:, 0]
     assert (wanted.scores > 0.5).any()

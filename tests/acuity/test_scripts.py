@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from pipeline.errors import Refused
-from pipeline.targets.acuity import check
+from pipeline.targets.acuity.conversion import require_expressible
 from pipeline.targets.boards import Target
 from tests.acuity.folders import DIALECTS, PLAIN, frames_for, run_script, toolkit_inputs, write_folder
 
@@ -161,13 +161,6 @@ def test_argument_files_saved_on_windows_give_the_same_call(out, toolkit):
     assert run_script(out, "legacy", toolkit).calls["tensorzonex"].arguments == lines
 
 
-@pytest.mark.parametrize(
-    ("changes", "target", "key"),
-    [
-        ({"apply": "toolkit", "std": (57.375, 57.12, 58.395)}, Target("vim3"), "preprocess.std"),
-        ({}, Target("vim3l", "int16"), "target.quantization"),
-    ],
-)
-def test_what_no_dialect_can_say_is_refused(changes, target, key):
-    with pytest.raises(Refused, match=f"^{key}: "):
-        check(replace(PLAIN, **changes), target)
+def test_what_no_dialect_can_say_is_refused():
+    with pytest.raises(Refused, match=r"^preprocess\.std: "):
+        require_expressible(replace(PLAIN, apply="toolkit", std=(57.375, 57.12, 58.395)))

@@ -1,6 +1,6 @@
 """A small model with every form that Acuity renames, fuses, drops or adds a layer to.
 
-`python -m tests.toolkits.zoo` records what both acuitylite versions make of it, in recorded/.
+`python -m tests.acuity.zoo` records what both acuitylite versions make of it, in recorded/.
 """
 
 import json

@@ -103,7 +103,7 @@ def make_folder(
     onnx.save(model, path / "model.onnx")
     onnx.save(quantized.sim, path / "model.sim.onnx")
     (path / paths.MANIFEST).write_text(manifest.to_json())
-    write_reference(path, manifest, frames[0])
+    write_reference(path, manifest, frames[:1])
     return Folder(path, manifest, frames[0])
 
 

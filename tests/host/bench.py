@@ -1,7 +1,7 @@
 """Runs a folder's host code, with onnxruntime behind the stand-ins for the vendor's runtime."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +15,7 @@ from pipeline.pictures.fit import Fit, Size
 from pipeline.pictures.preprocessing import Preprocessing
 from pipeline.targets.boards import Target
 from pipeline.targets.encoding import Encoding
+from pipeline.tasks.decoder import open_decoder
 from tests.nb_files import nb_bytes
 
 PIXELS = Encoding("uint8", 1.0, 0)
@@ -40,6 +41,8 @@ def prepare(folder, model, given, task=None, tail=None, encoding=None):
         task=task,
         target=Target("vim3"),
     )
+    decoder = open_decoder(folder, manifest, [given.to_input(given.to_frame(noise(9, 9)))] if task else [])
+    manifest = replace(manifest, output_form=decoder and asdict(decoder.form))
     return write_host_code(folder, manifest)
 
 

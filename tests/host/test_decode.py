@@ -4,15 +4,13 @@ import cv2
 import numpy as np
 import pytest
 
-from pipeline.graph.runtime import Session
-from pipeline.host import task as host_task
 from pipeline.pictures.fit import Fit, Size
-from pipeline.tasks import Reader, grid
 from tests.host.bench import noise, prepare, preprocessing, write_picture
 from tests.support import build, random
+from tests.tasks.decoding import decoded
 
 NETWORK, PICTURE = Size(64, 96), Size(50, 131)
-CELLS = grid.cells(NETWORK, (8, 16, 32))
+CELLS = np.array([(x, y, s) for s in (8, 16, 32) for y in range(64 // s) for x in range(96 // s)])
 FITS = [
     {"fit": Fit("letterbox")},
     {"fit": Fit("letterbox-center"), "frame": Size(54, 54)},
@@ -77,7 +75,7 @@ def set_up(folder, task, outputs, changes):
     model = giving(outputs, given)
     assert prepare(folder, model, given, task) == []
     picture = noise(PICTURE.height, PICTURE.width)
-    wanted = Reader(task, NETWORK).read(Session(model)({"x": given.to_input(given.to_frame(picture))}))
+    wanted = decoded(task, [output.astype(np.float32) for output in outputs], NETWORK)
     return given, write_picture(folder / "picture.ppm", picture), wanted
 
 
@@ -121,8 +119,8 @@ def test_labels(scores, changes, bench, tmp_path):
     labels = cv2.imread(str(tmp_path / "labels.pgm"), cv2.IMREAD_UNCHANGED)
 
     # Each cell, mapped back like a box, covers the pixels whose centres lie inside it.
-    painted, stride = np.full(labels.shape, 255), NETWORK.height // len(wanted.labels)
-    for (row, column), label in np.ndenumerate(wanted.labels):
+    painted, stride = np.full(labels.shape, 255), NETWORK.height // len(wanted)
+    for (row, column), label in np.ndenumerate(wanted):
         box = given.boxes_back(np.array([[column, row, column + 1, row + 1]]) * stride, PICTURE)[0]
         left, top, right, bottom = np.ceil(box - 0.5).clip(0).astype(int)
         painted[top:bottom, left:right] = label
@@ -131,12 +129,9 @@ def test_labels(scores, changes, bench, tmp_path):
     np.testing.assert_array_equal(printed.T, np.unique(labels[labels < 255], return_counts=True))
 
 
-def test_a_form_that_gives_other_boxes_than_the_decoder_is_not_written(tmp_path, monkeypatch):
-    around = host_task._around
-    monkeypatch.setattr(host_task, "_around", lambda centres, sides: around(centres + 1, sides))
-    task, outputs = DETECTORS["yolox rows"]
-    given = preprocessing(NETWORK.height, NETWORK.width)
-    (note,) = prepare(tmp_path, giving(outputs, given), given, task)
-    assert "decodes nothing" in note
-    assert "DECODE_NOTHING" in (tmp_path / "board/c/model.c").read_text()
-    assert "NOT WRITTEN" in (tmp_path / "board/python/task.py").read_text()
+def test_a_lone_logit_is_no_probability_on_the_board_either(bench, tmp_path):
+    text = "g (float[1, 3, 4, 4] x) => (float y) { flat = Flatten(x)  y = Gemm(flat, w, b) }"
+    model = build(text, w=np.zeros((48, 1), np.float32), b=np.array([0.3], np.float32))
+    prepare(tmp_path, model, preprocessing(4, 4), "classify")
+    printed = bench().run(write_picture(tmp_path / "picture.ppm", noise(4, 4))).numbers()
+    np.testing.assert_allclose(printed, [[1, 0.5744], [0, 0.4256]])

@@ -11,11 +11,11 @@ from pipeline.output.manifest import read_manifest
 from pipeline.pictures.files import read_picture
 from pipeline.pictures.fit import Size
 from pipeline.stages.cut import stage as cut
-from pipeline.tasks import Reader
 from tests.host.bench import PIXELS, Bench, prepare, preprocessing, write_picture
 from tests.host.test_tail import in_c, in_python
 from tests.stages.cut import heads
 from tests.support import ROOT, noise_for, outputs_of
+from tests.tasks.decoding import decoded
 
 DETECTORS = {
     "yolox": ("yolox_nano", 416, 'color = "bgr"\nfit = "letterbox"'),
@@ -39,7 +39,7 @@ def test_the_same_boxes_as_the_float_model_on_a_real_photo(task, shared, prep, s
     tensor = given.as_trained(given.to_frame(picture), "nchw")
     if onnx.load(source).graph.input[0].type.tensor_type.elem_type == onnx.TensorProto.FLOAT16:
         tensor = tensor.astype(np.float16)
-    wanted = Reader(task, Size(side, side)).read(original({original.inputs[0]: tensor})).above(0.3)
+    wanted = decoded(task, list(original({original.inputs[0]: tensor}).values()), Size(side, side)).above(0.3)
     boxes = given.boxes_back(wanted.boxes, Size(*picture.shape[:2]))
     assert len(boxes) >= 3
 

@@ -69,13 +69,13 @@ def pictures(model, count, seed=0, pixels=False):
     return found
 
 
-def quantized(model, *, tune, quantization="uint8", reader=None, pixels=False, count=8, **options):
+def quantized(model, *, tune, quantization="uint8", decoder=None, pixels=False, count=8, **options):
     return quantize(
         model,
         quantization=quantization,
         calibration=pictures(model, count, pixels=pixels),
         unseen=pictures(model, 4, seed=1, pixels=pixels),
-        reader=reader,
+        decoder=reader,
         tune=tune,
         pixel_input=pixels,
         **options,

@@ -7,9 +7,9 @@ from pipeline.quantize.gradients import Backward
 from pipeline.quantize.linear import Linear
 from pipeline.quantize.network import Network
 from pipeline.quantize.objective import Objective
-from pipeline.tasks import Reader
 from tests.quantize.nets import integers, net
 from tests.support import random
+from tests.tasks.decoding import decoder_for
 
 WEIGHTED = {
     "dense": ("y = Conv<pads=[1,0,0,2]>(x, w)", (5, 4, 3, 3)),
@@ -86,10 +86,12 @@ def test_every_layer_with_weights_is_a_matrix_times_patches(body, shape):
     assert np.array_equal(linear.weight(matrix), random(*shape))
 
 
-def seeds_for(task, output, size):
+def probe_for(task, output, size):
     shape = ",".join(map(str, output.shape))
     network = Network(net(f"g (float[{shape}] x) => (float[{shape}] y) {{ y = Relu(x) }}"))
-    return Objective(network, Reader(task, size)).seeds({"y": output}, np.random.default_rng(0))["y"]
+    return Objective(network, decoder_for(task, [output], size)).probes(
+        {"y": output}, np.random.default_rng(0)
+    )["y"]
 
 
 @pytest.mark.parametrize(("task", "anchors"), [("yolox", 1), ("yolov5", 3), ("yolov8", 1)])
@@ -98,12 +100,12 @@ def test_a_detectors_errors_count_where_it_finds_something(task, anchors):
     rows[..., :4] = [30, 20, 10, 10]
     rows[0, 7, 4:6] = 0.8
     turn = (lambda table: table.mT) if task == "yolov8" else (lambda table: table)
-    boxes = np.abs(turn(seeds_for(task, turn(rows), Size(32, 64)))[0, :, :4])
+    boxes = np.abs(turn(probe_for(task, turn(rows), Size(32, 64)))[0, :, :4])
     assert boxes[7].min() > 20 * np.delete(boxes, 7, axis=0).max()
 
 
 def test_a_classifiers_errors_count_among_its_likely_classes():
     logits = np.float32([[20, 19, 18, 0, 0, 0]])
-    seed = seeds_for("classify", logits, Size(8, 8))[0]
+    seed = probe_for("classify", logits, Size(8, 8))[0]
     assert np.abs(seed[:3]).max() > 20 * np.abs(seed[3:]).max()
     assert seed.sum() == pytest.approx(0, abs=1e-6)  # the same shift of every logit does no harm

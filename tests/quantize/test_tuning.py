@@ -15,9 +15,13 @@ from pipeline.quantize.rounding import fit
 from pipeline.quantize.score import Judge
 from pipeline.quantize.simulate import simulation
 from pipeline.targets.encoding import Encoding
-from pipeline.tasks import Reader
+from pipeline.tasks import TASKS
+from pipeline.tasks.decoder import Decoder
+from pipeline.tasks.segment import MapForm
 from tests.quantize.nets import ACTIVATIONS, everything, kernel, net, pictures, quantized, uneven, worst
 from tests.support import random
+
+SEGMENTER = Decoder(TASKS["segment"], MapForm(0, 1, "logits"), Size(16, 24))
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +40,7 @@ def test_tuning_takes_back_most_of_the_loss(activation, quantization):
 
 
 def test_the_tasks_agreement_rises():
-    accuracy = quantized(uneven("silu"), tune="auto", reader=Reader("segment", Size(16, 24))).accuracy
+    accuracy = quantized(uneven("silu"), tune="auto", decoder=SEGMENTER).accuracy
     assert (accuracy.metric, accuracy.pictures) == ("mean IoU", 4)
     assert accuracy.plain.agreement < 0.7 < 0.9 < accuracy.tuned.agreement
 
@@ -103,7 +107,7 @@ def test_a_tuned_model_that_does_worse_is_dropped(monkeypatch):
 
 def test_luck_on_a_few_pictures_does_not_decide():
     model = uneven("silu")
-    judge = Judge(model, pictures(model, 1), Reader("segment", Size(16, 24)))
+    judge = Judge(model, pictures(model, 1), SEGMENTER)
     unlucky = model, Score(0.9, {"y": 0.01})
     lucky = quantized(model, tune=False, hybrid=False).sim, Score(1.0, {"y": 0.4})
     assert judge.prefers(unlucky, lucky)

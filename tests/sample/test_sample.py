@@ -10,10 +10,11 @@ from pipeline.pictures.fit import Fit, Size
 from pipeline.pictures.preprocessing import Preprocessing
 from pipeline.stages import load
 from pipeline.stages.size import stage as size
-from pipeline.tasks import Reader, recognise
 from pipeline.tasks.boxes import overlaps
+from pipeline.tasks.decoder import recognise
 from scripts.sample.drawing import calibration_scenes, draw_scene
 from tests.support import ROOT
+from tests.tasks.decoding import decoded
 
 MODEL = ROOT / "configs/sample/yolox_shapes.onnx"
 PICTURES = sorted((ROOT / "calibration/images").iterdir())
@@ -25,7 +26,7 @@ def test_it_has_the_form_of_a_real_export():
     ports = [(port.name, shape_of(port)) for port in (*model.graph.input, *model.graph.output)]
     assert ports == [("images", (1, 3, 256, 256)), ("output", (1, 1344, 8))]
     assert opset_of(model) == 11
-    assert recognise(model, Size(256, 256)) == "yolox"
+    assert recognise(model, Size(256, 256), dict(ports)) == "yolox"
     assert MODEL.stat().st_size < 500_000
     assert b".py" not in MODEL.read_bytes()
 
@@ -39,13 +40,15 @@ def test_it_finds_shapes_in_frames_that_it_never_saw(network, frame):
     steps = Preprocessing(
         network, "bgr", 1, (0,) * 3, (1,) * 3, Fit("letterbox", 114), "graph", frame, "rgb", "nchw"
     )
-    rng, reader = np.random.default_rng(99), Reader("yolox", network)
+    rng = np.random.default_rng(99)
     drawn = claimed = right = 0
     for _ in range(32):
         scene = draw_scene(
             rng, frame.height, frame.width, (0.1 * frame.height, 0.38 * frame.height), tries=10
         )
-        found = reader.read(run({"images": steps.as_trained(scene.picture, "nchw")})).above(0.3)
+        found = decoded(
+            "yolox", [run({"images": steps.as_trained(scene.picture, "nchw")})["output"]], network
+        ).above(0.3)
         hits = overlaps(scene.boxes, steps.boxes_back(found.boxes, frame)) > 0.7
         right += (hits & (scene.classes[:, None] == found.classes)).any(axis=1).sum()
         drawn += len(scene.boxes)

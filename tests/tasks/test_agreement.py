@@ -1,7 +1,13 @@
 import numpy as np
 import pytest
 
-from pipeline.tasks import Classes, Detections, Segments, agreement, doubt
+from pipeline.tasks import TASKS
+from pipeline.tasks.boxes import Detections
+from pipeline.tasks.classify import Classes
+
+
+def agreement(task, reference, got):
+    return TASKS[task].agreement(reference, got)
 
 
 def scene(seed, shift=0.0, gain=1.0, count=6, relabel=0):
@@ -58,15 +64,16 @@ def test_segmenters_agree_by_mean_iou_and_a_stray_cell_counts_little():
     truth[:20] = 7
     halved, stray = truth.copy(), truth.copy()
     halved[:10], stray[50, 50] = 0, 3
-    assert agreement("segment", [Segments(truth)], [Segments(truth)]) == 1
-    assert agreement("segment", [Segments(truth)], [Segments(halved)]) == pytest.approx((1 / 2 + 8 / 9) / 2)
-    assert 0.98 < agreement("segment", [Segments(truth)], [Segments(stray)]) < 1
+    assert agreement("segment", [truth], [truth]) == 1
+    assert agreement("segment", [truth], [halved]) == pytest.approx((1 / 2 + 8 / 9) / 2)
+    assert 0.98 < agreement("segment", [truth], [stray]) < 1
 
 
 def test_a_float_model_that_finds_little_is_doubted():
-    assert "finds nothing in the 2 pictures" in doubt([scene(0, count=0), scene(1, gain=0.1)])
-    assert "only 2 objects" in doubt([scene(0, count=2)])
-    assert "only one class" in doubt([Segments(np.zeros((4, 4), np.uint8))])
-    assert "only one class" in doubt(classes(3, 3))
-    assert doubt([scene(0)]) is None
-    assert doubt(classes(3, 4)) is None
+    boxes, segment, classify = (TASKS[name].too_little for name in ("yolox", "segment", "classify"))
+    assert boxes([scene(0, count=0), scene(1, gain=0.1)]) == "finds nothing"
+    assert "only 2 objects" in boxes([scene(0, count=2)])
+    assert "only one class" in segment([np.zeros((4, 4), np.uint8)])
+    assert "only one class" in classify(classes(3, 3))
+    assert boxes([scene(0)]) is None
+    assert classify(classes(3, 4)) is None

@@ -4,8 +4,8 @@ import pytest
 from pipeline.errors import Refused
 from pipeline.pictures.fit import Fit, Size
 from pipeline.pictures.preprocessing import Preprocessing
-from pipeline.tasks import Reader
 from tests.support import build
+from tests.tasks.decoding import decoded, decoder_for, named
 
 WIDE = Size(32, 64)  # heads of 4x8, 2x4 and 1x2 cells
 BOX = (32, 18, 48, 30)  # its centre lies in row 1, column 2 at stride 16
@@ -42,7 +42,7 @@ def as_corners(rows):
 
 
 def read(task, *outputs, network=WIDE, **options):
-    return Reader(task, network, **options).read({f"out{at}": output for at, output in enumerate(outputs)})
+    return decoded(task, outputs, network, **options)
 
 
 def assert_found(found, box=BOX):
@@ -95,9 +95,11 @@ def test_nms_is_by_class_and_the_threshold_is_the_callers():
         [[[0, 0, 9, 9, 0.9, 0], [0, 0, 9, 10, 0.8, 0], [0, 0, 9, 9, 0.7, 1], [9, 9, 12, 12, 0.02, 0]]]
     )
     rows = np.pad(rows, [(0, 0), (0, 296), (0, 0)])  # as many as there are cells at stride 32
-    assert read("yolov8", rows, network=Size(480, 640)).scores.tolist() == [0.9, 0.7]
-    assert read("yolov8", rows, network=Size(480, 640), score=0.01).scores.tolist() == [0.9, 0.7, 0.02]
-    assert read("yolov8", rows, network=Size(480, 640)).above(0.8).scores.tolist() == [0.9]
+    assert read("yolov8", rows, network=Size(480, 640)).scores == pytest.approx([0.9, 0.7])
+    assert read("yolov8", rows, network=Size(480, 640), least_score=0.01).scores == pytest.approx(
+        [0.9, 0.7, 0.02]
+    )
+    assert read("yolov8", rows, network=Size(480, 640)).above(0.8).scores == pytest.approx([0.9])
 
 
 @pytest.mark.parametrize("value", [0, np.nan])
@@ -108,7 +110,19 @@ def test_a_collapsed_output_holds_nothing(task, value):
 
 def test_the_tail_runs_first():
     tail = build("g (float[1,8,42] head) => (float y) { y = Transpose<perm=[0,2,1]>(head) }")
-    assert_found(Reader("yolox", WIDE, tail).read({"head": rows_of(raw_maps()).transpose(0, 2, 1).copy()}))
+    rows = rows_of(raw_maps())
+    assert_found(decoder_for("yolox", [rows], WIDE, tail=tail)({"head": rows.transpose(0, 2, 1).copy()}))
+
+
+def test_the_form_holds_for_a_picture_that_looks_like_another():
+    alone = decoded_rows() * (decoded_rows()[..., 4:5] > 0)  # by its median, such a table looks raw
+    assert_found(decoder_for("yolox", [decoded_rows()], WIDE)(named([alone])))
+
+
+def test_rows_after_nms_may_be_any_number():
+    decoder = decoder_for("yolov8", [np.zeros((0, 6), np.float32)], WIDE)
+    assert_found(decoder(named([np.array([[*BOX, 0.72, 2]])])))
+    assert not len(decoder(named([np.zeros((0, 6))])).scores)
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,13 @@ import pytest
 from pipeline.graph.model_file import read_model
 from pipeline.pictures.fit import Size
 from pipeline.stages import load
-from pipeline.tasks import recognise
+from pipeline.tasks import decoder
+from pipeline.verify.samples import lengths_for
 from tests.support import build, random
+
+
+def recognise(model, size):
+    return decoder.recognise(model, size, lengths_for(model, [size]))
 
 
 @pytest.mark.parametrize(

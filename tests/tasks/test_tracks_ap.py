@@ -1,5 +1,7 @@
 """Box agreement, which uses no labels, against the share of COCO AP that a damaged YOLOX-Nano keeps."""
 
+from dataclasses import replace
+
 import numpy as np
 import onnx
 import pytest
@@ -8,7 +10,8 @@ from pipeline.graph.runtime import Session
 from pipeline.pictures.files import read_picture
 from pipeline.pictures.fit import Fit, Size
 from pipeline.pictures.preprocessing import Preprocessing
-from pipeline.tasks import Reader, agreement
+from pipeline.tasks.boxes import agreement
+from pipeline.tasks.decoder import find_decoder
 from scripts.measure_accuracy import coco_ap
 
 NETWORK = Size(416, 416)
@@ -26,8 +29,9 @@ def rounded(model, levels):
 
 
 def detect(model, frames):
-    run, reader = Session(model, optimise=True), Reader("yolox", NETWORK, score=0.01)
-    return [reader.read(run({"images": TRAINED.to_input(frame)})) for frame in frames]
+    run, first = Session(model, optimise=True), {"images": TRAINED.to_input(frames[0])}
+    decoder = replace(find_decoder("yolox", model, NETWORK, [first]), least_score=0.01)
+    return [decoder(run({"images": TRAINED.to_input(frame)})) for frame in frames]
 
 
 @pytest.mark.slow
@@ -43,6 +47,6 @@ def test_agreement_tracks_the_share_of_ap_kept(shared):
     assert aps[0] > 33
     usual = {levels: [result.above(0.05) for result in found] for levels, found in results.items()}
     for levels, ap in aps.items():
-        kept, agrees = ap / aps[0], agreement("yolox", usual[0], usual[levels])
+        kept, agrees = ap / aps[0], agreement(usual[0], usual[levels])
         print(f"{levels} levels: AP {ap:.1f}, kept {kept:.1%}, agreement {agrees:.1%}")
         assert agrees == pytest.approx(kept, abs=0.05 if kept > 0.5 else 0.1)

@@ -62,40 +62,18 @@ int decode_boxes(const float *const *results, float least_score, extent picture_
     return kept;
 }
 
-static int are_probabilities(const float *values, int count)
-{
-    for (int i = 0; i < count; i++)
-        if (!(values[i] >= 0 && values[i] <= 1.01f)) /* 8 bits can round 1 up a little */
-            return 0;
-    return 1;
-}
-
 int decode_classes(const float *const *results, int most, detection *found)
 {
     const float *scores;
     run_task(results, &scores);
-    int count = MODEL.cells.width, kept = 0;
-    const int are_logits = !are_probabilities(scores, count);
-    const float pair[2] = {are_logits ? 0 : 1 - scores[0], scores[0]};
-    if (count == 1) { /* a lone score is that of class 1 */
-        scores = pair;
-        count = 2;
-    }
-    for (int label = 0; label < count; label++) {
+    int kept = 0;
+    for (int label = 0; label < MODEL.cells.width; label++) {
         int at = kept < most ? kept++ : most;
         for (; at > 0 && scores[label] > found[at - 1].score; at--)
             if (at < most)
                 found[at] = found[at - 1];
         if (at < most)
             found[at] = (detection){label, scores[label], {0}};
-    }
-    if (are_logits && kept) {
-        const double best = found[0].score;
-        double total = 0;
-        for (int label = 0; label < count; label++)
-            total += exp(scores[label] - best);
-        for (int k = 0; k < kept; k++)
-            found[k].score = (float)(exp(found[k].score - best) / total);
     }
     return kept;
 }
@@ -109,16 +87,10 @@ static int cell_of(int pixel, const mapping *back, int axis)
     return cell >= 0 && cell < cells ? (int)cell : -1;
 }
 
-/* The map holds classes, or else the probability or the logit of the foreground. */
 void decode_labels(const float *const *results, extent picture_size, int *labels)
 {
     const float *map;
     run_task(results, &map);
-    const int count = MODEL.cells.height * MODEL.cells.width;
-    int are_classes = 1;
-    for (int i = 0; i < count && are_classes; i++)
-        are_classes = map[i] >= 0 && map[i] < 1e9f && map[i] == rintf(map[i]);
-    const float threshold = are_probabilities(map, count) ? 0.5f : 0;
 
     /* The last row holds each column's cell until its own turn. */
     const mapping back = mapping_back(picture_size);
@@ -128,12 +100,8 @@ void decode_labels(const float *const *results, extent picture_size, int *labels
     for (int y = 0; y < picture_size.height; y++) {
         const int row = cell_of(y, &back, 1);
         for (int x = 0; x < picture_size.width; x++) {
-            int label = -1;
-            if (row >= 0 && columns[x] >= 0) {
-                const float value = map[row * MODEL.cells.width + columns[x]];
-                label = are_classes ? (int)value : value > threshold;
-            }
-            *labels++ = label;
+            const float label = row >= 0 && columns[x] >= 0 ? map[row * MODEL.cells.width + columns[x]] : -1;
+            *labels++ = label < 1e9f ? (int)label : -1;
         }
     }
 }

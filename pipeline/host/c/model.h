@@ -79,7 +79,7 @@ extern const model_description MODEL;
 void run_tail(const float *const *outputs, const float **results);
 
 /* From run_tail's results to what decode.h reads: corners, scores and classes of all candidate boxes;
- * or one score a class; or a map. */
+ * or a probability for each class; or a map of labels. */
 void run_task(const float *const *outputs, const float **results);
 
 #endif

@@ -24,23 +24,15 @@ def boxes(results: list, picture_size: tuple, least_score: float = model.LEAST_S
 
 
 def classes(results: list, most: int = 5) -> tuple:
-    """The likeliest classes and their probabilities, best first. A lone score is that of class 1."""
+    """The likeliest classes and their probabilities, best first."""
     scores = task.run(results)[0].astype(np.float64).ravel()
-    are_logits = not _are_probabilities(scores)
-    if len(scores) == 1:
-        scores = np.array([0 if are_logits else 1 - scores[0], scores[0]])
     best = np.argsort(-scores, kind="mergesort")[:most]
-    if are_logits:
-        powers = np.exp(scores - scores.max())
-        scores = powers / powers.sum()
     return best, scores[best]
 
 
 def labels(results: list, picture_size: tuple) -> np.ndarray:
     """A class for each pixel of the picture; -1 where a crop hid the pixel from the network."""
     cells = task.run(results)[0]
-    if cells.min() < 0 or (cells != np.rint(cells)).any():  # the foreground's probability or logit
-        cells = cells > (0.5 if _are_probabilities(cells) else 0)
     scale, offset = fit.mapping_back(picture_size)
     under = []
     for axis, pixels in enumerate(picture_size):
@@ -50,10 +42,6 @@ def labels(results: list, picture_size: tuple) -> np.ndarray:
     # Both -1 and the length of an axis then meet the added row or column.
     bordered = np.pad(cells.astype(np.int32), (0, 1), "constant", constant_values=-1)
     return bordered[under[0]][:, under[1]]
-
-
-def _are_probabilities(values: np.ndarray) -> bool:
-    return bool(values.min() >= 0 and values.max() <= 1.01)  # 8 bits can round 1 up a little
 
 
 def _overlaps(box: np.ndarray, others: np.ndarray) -> np.ndarray:

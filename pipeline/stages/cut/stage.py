@@ -5,13 +5,30 @@ from typing import Literal
 
 import onnx
 
-from pipeline.errors import quoted
+from pipeline.errors import listed, quoted
 from pipeline.graph.nodes import label
 from pipeline.graph.runtime import Tensors
 from pipeline.stages.cut import auto, named, roles
+from pipeline.stages.cut.ranges import range_warnings
 from pipeline.stages.cut.split import split
 from pipeline.stages.cut.wiring import Wiring
+from pipeline.stages.state import State, Step
 from pipeline.verify.claims import Outcome, Same
+
+
+def run(state: State) -> Step:
+    if not (cut := state.config.outputs.cut):
+        return Step()
+    outcome = apply(state.model, cut, state.sampling.typical(state.model))
+    return Step(outcome, {"tail": outcome.claim.tail if isinstance(outcome.claim, Same) else None})
+
+
+def warn_of_ranges(state: State) -> Step:
+    """Of each output that still joins unlike ranges, where the config cares about the outputs."""
+    outputs = state.config.outputs
+    if not (outputs.cut or outputs.task or state.config.target):
+        return Step()
+    return Step(warnings=tuple(range_warnings(state.model, state.sampling.typical(state.model))))
 
 
 def apply(
@@ -25,14 +42,14 @@ def apply(
             return Outcome(
                 model, notes=("nothing to cut: no NMS, decode arithmetic or join of unlike ranges",)
             )
-        tensors, notes, moved = choice.tensors, choice.notes, _listed(choice.removed)
+        tensors, notes, moved = choice.tensors, choice.notes, listed(choice.removed)
     else:
         tensors, notes, moved = named.complete(wiring, cut), [], "the rest"
         if tensors == wiring.outputs:
             return Outcome(model, notes=("nothing to cut: the model already ends there",))
         if added := [name for name in tensors if name not in cut and name not in wiring.outputs]:
             warnings.append(
-                f"outputs.cut: the tail also needs {_listed(list(map(quoted, added)))}, so the model ends "
+                f"outputs.cut: the tail also needs {listed(list(map(quoted, added)))}, so the model ends "
                 "there too; to choose for yourself, name a tensor on every path to the outputs"
             )
 
@@ -52,7 +69,3 @@ def _slow_tail(tail: onnx.ModelProto) -> list[str]:
         f"outputs.cut: tail.onnx holds {len(layers)} of the network's layers, from {label(layers[0])} on, "
         "and they run on the host's CPU"
     ]
-
-
-def _listed(items: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))

@@ -4,8 +4,19 @@ import onnx
 
 from pipeline.graph.ports import opset_of
 from pipeline.stages.lower import lower
+from pipeline.stages.state import State, Step
 from pipeline.targets.boards import IR_VERSION, OPSET
+from pipeline.targets.layer_names import confused
 from pipeline.verify.claims import Outcome
+
+
+def run(state: State) -> Step:
+    return Step(apply(state.model) if state.config.target else None)
+
+
+def warn_of_names(state: State) -> Step:
+    """Of names that the importer cannot tell apart, and that lowering may not change or the user gave later."""
+    return Step(warnings=tuple(confused(state.model.graph)) if state.config.target else ())
 
 
 def apply(model: onnx.ModelProto) -> Outcome:

@@ -6,12 +6,25 @@ from functools import partial
 import onnx
 
 from pipeline import limits
-from pipeline.graph.ports import Dim, ImageInput, shape_of, shape_text, static
+from pipeline.config.schema import InputSection
+from pipeline.graph.ports import Dim, ImageInput, axes_of, shape_of, shape_text, static
 from pipeline.stages.size.axes import SIDES
 from pipeline.stages.size.batch import require_same_pictures
 from pipeline.stages.size.change import change_size
 from pipeline.stages.size.restore import change_back
+from pipeline.stages.state import State, Step
 from pipeline.verify.claims import Outcome, Resized
+
+
+def run(state: State) -> Step:
+    model, image, asked = state.model, state.image, state.config.input or InputSection()
+    if not image:
+        return Step()
+    batch = asked.batch or (None if isinstance(axes_of(model, image)["n"], int) else 1)
+    if not (asked.height or asked.width or batch):
+        return Step()
+    outcome = apply(model, image, height=asked.height, width=asked.width, batch=batch)
+    return Step(outcome, sampler=partial(state.sampling.of_resized, model, image))
 
 
 def apply(

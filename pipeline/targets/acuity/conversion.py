@@ -33,11 +33,6 @@ class Conversion:
     def quantizer(self) -> str:
         return "asymmetric_affine" if self.target.quantization == "uint8" else "dynamic_fixed_point"
 
-    @property
-    def optimize(self) -> str:
-        """The toolkits' name for the board's chip."""
-        return f"VIPNANOQI_PID0X{self.target.chip.pid:X}"
-
     def mean_string(self, fourth: float) -> str:
         """Always four numbers, for one channel too. What the fourth means depends on the dialect."""
         return " ".join(number(value) for value in (*(*self.mean, 0, 0)[:3], fourth))
@@ -48,13 +43,8 @@ def number(value: float) -> str:
     return np.format_float_positional(float(value) + 0.0, precision=10, fractional=False, trim="-")
 
 
-def check(preprocessing: Preprocessing, target: Target) -> None:
+def require_expressible(preprocessing: Preprocessing) -> None:
     """Refuses what no toolkit's flags can say."""
-    if target.quantization not in target.chip.quantizations:
-        raise Refused(
-            f"target.quantization: the {target.chip.name} of a {target.board} has no {target.quantization};"
-            f" choose {' or '.join(target.chip.quantizations)}"
-        )
     if preprocessing.apply == "toolkit" and len(set(preprocessing.std)) > 1:
         raise Refused(
             f"preprocess.std: {', '.join(map(number, preprocessing.std))} differ, and the toolkits have one"
@@ -69,7 +59,6 @@ def describe(manifest: Manifest) -> Conversion:
             "this folder was prepared without [target] or [calibration], so there is nothing to quantize"
             " for or with; add them to the config and repeat `prep run`"
         )
-    check(preprocessing, target)
     channels = preprocessing.input_channels
     frame = preprocessing.frame
     lengths = {"n": 1, "c": channels, "h": frame.height, "w": frame.width}

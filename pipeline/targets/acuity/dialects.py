@@ -44,7 +44,7 @@ def legacy(conversion: Conversion, dataset: str) -> dict[str, str]:
             "--model-quantize": "model.quantize",
             **preprocessing,
             "--export-dtype": "quantized",
-            "--optimize": conversion.optimize,
+            "--optimize": conversion.target.hardware.acuity_name,
             "--pack-nbg-unify": None,
         },
     }
@@ -86,7 +86,7 @@ def pegasus(conversion: Conversion) -> dict[str, str]:
             **data,
             "--model-quantize": "model.quantize",
             "--dtype": "quantized",
-            "--optimize": conversion.optimize,
+            "--optimize": conversion.target.hardware.acuity_name,
             "--pack-nbg-unify": None,
         },
     )

@@ -1,6 +1,6 @@
 import pytest
 
-from pipeline.stages.cut import range_warnings
+from pipeline.stages.cut.ranges import range_warnings
 from tests.stages.cut import heads
 from tests.stages.cut.heads import filters, verified_cut
 from tests.support import build, noise_for

@@ -12,9 +12,8 @@ from pipeline.output import paths
 from pipeline.output.accuracy import Score
 from pipeline.output.manifest import Check
 from pipeline.targets.acuity.lite.layers import first_difference, inner_tensors
-from pipeline.targets.acuity.lite.prepared import Prepared
 from pipeline.targets.acuity.lite.toolchain import Toolchain
-from pipeline.tasks import METRICS, Reader, Result, agreement
+from pipeline.tasks.decoder import open_decoder
 
 PICTURES = 16
 
@@ -54,21 +53,14 @@ def check_quantized(toolchain: Toolchain) -> tuple[Check, Measured]:
     return Check(says, True, got.errors[name], allowed(promised.errors[name])), measured
 
 
-def _reader(prepared: Prepared) -> Reader | None:
-    if prepared.manifest.task is None:
-        return None
-    tail = prepared.folder / paths.TAIL
-    network = prepared.preprocessing.network
-    return Reader(prepared.manifest.task, network, read_model(tail) if tail.exists() else None)
-
-
 def _measure(toolchain: Toolchain) -> Measured:
     prepared = toolchain.prepared
-    reader, count = _reader(prepared), min(PICTURES, len(prepared.conversion.files))
+    count = min(PICTURES, len(prepared.conversion.files))
+    decoder = open_decoder(prepared.folder, prepared.manifest, map(prepared.input, range(count)))
     exact = Session(read_model(prepared.folder / paths.MODEL), optimise=True)
     simulation = Session(read_model(prepared.folder / paths.SIMULATION))
     squares = np.zeros((3, len(exact.outputs)))  # of the float values, Acuity's errors and the simulation's
-    results: list[list[Result]] = [[], [], []]
+    results: list[list[object]] = [[], [], []]
     for index in progress.track(range(count), "Comparing the quantized outputs"):
         values = prepared.input(index * len(prepared.conversion.files) // count)
         feeds = {exact.inputs[0]: values}
@@ -76,17 +68,17 @@ def _measure(toolchain: Toolchain) -> Measured:
         for row, outputs in enumerate((wanted, toolchain.run(values), simulation(feeds))):
             for column, (name, got) in enumerate(outputs.items()):
                 squares[row, column] += np.square(got.astype(np.float64) - (wanted[name] if row else 0)).sum()
-            if reader:
-                results[row].append(reader.read(outputs))
+            if decoder:
+                results[row].append(decoder(outputs))
     errors = np.sqrt(squares / np.where(squares[0] > 0, squares[0], 1))
     acuitylite, simulated = (
         Score(
-            agreement(reader.task, results[0], results[row]) if reader else None,
+            decoder.task.agreement(results[0], results[row]) if decoder else None,
             dict(zip(exact.outputs, errors[row].tolist(), strict=True)),
         )
         for row in (1, 2)
     )
-    return Measured(METRICS[reader.task] if reader else None, count, acuitylite, simulated)
+    return Measured(decoder.task.metric if decoder else None, count, acuitylite, simulated)
 
 
 def _failed(toolchain: Toolchain, finding: str) -> CheckFailed:

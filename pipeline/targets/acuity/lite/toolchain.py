@@ -121,7 +121,11 @@ class Toolchain:
 
     def compile(self) -> None:
         target = self.prepared.conversion.target
-        self._step(f"compiling for the {target.chip.name}", "compile", chip=self.prepared.conversion.optimize)
+        self._step(
+            f"compiling for the {target.hardware.chip}",
+            "compile",
+            chip=self.prepared.conversion.target.hardware.acuity_name,
+        )
 
     def simulate(self, stored: bytes) -> tuple[Path, bool]:
         """Runs the network on an input's bytes, compiled once more so that the simulator can read it.
@@ -130,7 +134,7 @@ class Toolchain:
         """
         (dumps := self.folder / DUMPS).mkdir()
         (source := dumps / "input0.bin").write_bytes(stored)
-        chip = self.prepared.conversion.optimize
+        chip = self.prepared.conversion.target.hardware.acuity_name
         self._step("compiling for the simulator", "compile_for_simulator", chip=chip, file=SIMULATOR_NB)
 
         def fault(network: str, folder: Path, seconds: float) -> str | None:
@@ -154,7 +158,7 @@ class Toolchain:
         fault, printed = self._step(
             "running board/c on the simulator",
             "run_host_code",
-            chip=self.prepared.conversion.optimize,
+            chip=self.prepared.conversion.target.hardware.acuity_name,
             board=str(self.prepared.folder / paths.BOARD),
             network=str(self.folder / SIMULATOR_NB),
             folder=str(dumps),

@@ -19,6 +19,7 @@ from pipeline.pictures.preprocessing import Preprocessing
 from pipeline.verify.samples import Lengths, lengths_for, noise, noise_input, noise_picture
 
 CHECKED_PICTURES = 2
+TYPICAL_PICTURES = 8
 
 
 class Sampling:
@@ -31,18 +32,23 @@ class Sampling:
     def lengths(self, model: onnx.ModelProto) -> Lengths:
         return lengths_for(model, self._sizes, (2, 1) if isinstance(self._input.batch, str) else (1, 2))
 
+    def size(self, model: onnx.ModelProto, image: ImageInput) -> Size:
+        """That of the image in the samples."""
+        return Size(*(self.lengths(model)[image.name][image.axis(side)] for side in "hw"))
+
+    def typical(self, model: onnx.ModelProto) -> list[Tensors]:
+        """To measure the bare network's values on: pictures, or noise where there are none."""
+        samples = self.of_network(model, TYPICAL_PICTURES)
+        return samples[1:] if self._config.calibration else samples
+
     def of_network(self, model: onnx.ModelProto, pictures: int = CHECKED_PICTURES) -> list[Tensors]:
         """For a model that still takes what it was trained on."""
         lengths = self.lengths(model)
         return self._samples(model, lengths, self._as_trained(model, lengths), pictures)
 
-    def of_prepared(
-        self, model: onnx.ModelProto, name: str, preprocessing: Preprocessing | None
-    ) -> list[Tensors]:
+    def of_prepared(self, model: onnx.ModelProto, name: str, preprocessing: Preprocessing) -> list[Tensors]:
         """For a model whose input `name` takes what `preprocessing` says."""
-        return self._samples(
-            model, self.lengths(model), (name, preprocessing) if preprocessing else None, CHECKED_PICTURES
-        )
+        return self._samples(model, self.lengths(model), (name, preprocessing), CHECKED_PICTURES)
 
     def of_resized(self, old: onnx.ModelProto, image: ImageInput, model: onnx.ModelProto) -> list[Tensors]:
         """Axes that were just freed must take their old length, and twice that."""

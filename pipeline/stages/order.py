@@ -1,0 +1,25 @@
+"""The stages, in the one order that is right. Each is passed over unless the config asks for it."""
+
+from collections.abc import Callable
+
+from pipeline.stages import camera, edit, fold, layout, load, preprocess, rename, task
+from pipeline.stages.cut import stage as cut
+from pipeline.stages.lower import stage as lower
+from pipeline.stages.size import stage as size
+from pipeline.stages.state import State, Step
+
+STAGES: dict[str, Callable[[State], Step]] = {
+    "load": load.run,
+    "edit": edit.run,  # first, since edits go by the original names and may mend the model
+    "layout": layout.run,
+    "size": size.run,  # before folding, which would bake the old size in
+    "fold": fold.run,
+    "task": task.run,  # before the cut, while the graph still shows what its outputs are
+    "cut": cut.run,
+    "ranges": cut.warn_of_ranges,
+    "preprocess": preprocess.run,
+    "camera": camera.run,  # in front of the preprocessing, so that it pads with pixels
+    "lower": lower.run,  # after all stages that add nodes
+    "rename": rename.run,
+    "names": lower.warn_of_names,
+}

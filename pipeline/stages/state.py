@@ -1,0 +1,69 @@
+"""What a stage is given, and what it gives back."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import onnx
+
+from pipeline.config.schema import Config
+from pipeline.graph.ports import ImageInput, dtype_of
+from pipeline.graph.runtime import Tensors
+from pipeline.pictures.preprocessing import Preprocessing
+from pipeline.stages.sampling import Sampling
+from pipeline.verify.chain import Sampler
+from pipeline.verify.claims import Outcome
+
+
+@dataclass(frozen=True)
+class State:
+    """The model so far, and what is known of it."""
+
+    config: Config
+    sampling: Sampling
+    model: onnx.ModelProto
+    tail: onnx.ModelProto | None = None
+    image: ImageInput | None = None  # None where the model has no image input, or its layout is unknown
+    network_image: ImageInput | None = None  # the same input, before any stage put nodes in front of it
+    preprocessing: Preprocessing | None = None  # None until the preprocess stage, or without one
+    output_form: dict[str, Any] | None = None  # of the outputs as they were before the cut, for the task
+
+    def samples(self, model: onnx.ModelProto) -> list[Tensors]:
+        """Inputs for a model that takes what this state describes."""
+        if self.image and self.preprocessing:
+            return self.sampling.of_prepared(model, self.image.name, self.preprocessing)
+        return self.sampling.of_network(model)
+
+    def from_pictures(self, baseline: onnx.ModelProto) -> list[tuple[Tensors, Tensors]]:
+        """For a few pictures: the inputs of the bare network, and those of this model.
+
+        The first are made by OpenCV and NumPy, as in training, and by no stage's code.
+        """
+        preprocessing, image, network = self.preprocessing, self.image, self.network_image
+        if not (preprocessing and image and network):
+            return []
+        ours = self.samples(self.model)[0]  # for any other inputs
+        pairs = []
+        for frame in self.sampling.frames(preprocessing):
+            theirs = {
+                info.name: ours[self.config.rename.get(info.name, info.name)] for info in baseline.graph.input
+            }
+            theirs[network.name] = preprocessing.as_trained(frame, network.layout)
+            theirs = {
+                info.name: theirs[info.name].astype(dtype_of(info), copy=False)
+                for info in baseline.graph.input
+            }
+            pairs.append((theirs, ours | {image.name: preprocessing.to_input(frame)}))
+        return pairs
+
+    def after(self, step: "Step") -> "State":
+        return replace(self, model=step.outcome.model if step.outcome else self.model, **step.learned)
+
+
+@dataclass(frozen=True)
+class Step:
+    outcome: Outcome | None = (
+        None  # None from a stage that only looks, or was not asked for: it gets no record
+    )
+    learned: dict[str, Any] = field(default_factory=dict)  # new values for fields of `State`, but for `model`
+    warnings: tuple[str, ...] = ()
+    sampler: Sampler | None = None  # the inputs to check it on, if not those of `State.samples`

@@ -1,0 +1,53 @@
+"""Scores for classes: whether a tensor holds logits or probabilities, and which of its errors matter."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+
+from pipeline.graph.ops import Trait, ops_with
+from pipeline.graph.view import View
+
+ScoreKind = Literal["logits", "probabilities", "labels"]
+
+_KEEP_THE_KIND = ops_with(Trait.MOVES | Trait.RESAMPLES | Trait.POOLS) - {"Concat"} | {"Cast", "ReduceMean"}
+_KINDS: dict[str, ScoreKind] = {
+    **dict.fromkeys(ops_with(Trait.WEIGHTED | Trait.NORMALISES) | {"LogSoftmax"}, "logits"),
+    **dict.fromkeys(("HardSigmoid", "Sigmoid", "Softmax"), "probabilities"),
+    **dict.fromkeys(("ArgMax", "ArgMin"), "labels"),
+}
+
+
+def kind_by_graph(view: View, name: str) -> ScoreKind | None:
+    """By the operator that computes the tensor's values; None where that does not tell."""
+    source = view.origin(name, _KEEP_THE_KIND)
+    if (node := view.producer(source)) and node.op_type == "Add":  # a bias, or a sum of heads
+        return "logits" if "logits" in (kind_by_graph(view, term) for term in view.live_reads(node)) else None
+    return _KINDS.get(view.op_of(source))
+
+
+def kind_by_values(samples: Sequence[np.ndarray]) -> ScoreKind:
+    """For a tensor of which the graph does not tell. Rounding can take a probability a little past 1."""
+    return "probabilities" if all(x.min() >= 0 and x.max() <= 1.01 for x in samples) else "logits"
+
+
+def random_signs(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
+    return rng.integers(0, 2, shape, np.int8) * np.float32(2) - 1
+
+
+def class_probe(
+    scores: np.ndarray, axis: int, kind: ScoreKind | None, rng: np.random.Generator
+) -> np.ndarray:
+    """Weighs the differences between the logits of likely classes, of which `axis` holds two or more.
+
+    The softmax has a temperature of 2, so that one picture also stands for others with other classes.
+    """
+    are_probabilities = kind == "probabilities"
+    logits = np.log(scores + 1e-12) if are_probabilities else scores
+    softened = np.exp((logits - logits.max(axis, keepdims=True)) / 2)
+    softened /= softened.sum(axis, keepdims=True)
+    probe = np.sqrt(softened) * random_signs(scores.shape, rng)
+    probe -= softened * probe.sum(axis, keepdims=True)
+    return (probe / (scores + 1e-12) if are_probabilities else probe) / np.sqrt(
+        scores.size / scores.shape[axis]
+    )
