@@ -1,53 +1,51 @@
 """Imports go one way."""
 
 import ast
-import graphlib
-import re
 import subprocess
 import sys
 
+from pipeline.stages.order import STAGES
 from tests.support import ROOT
 
-ROWS = [
-    re.findall(r"`(\w+)/?`", line.split("|")[1])
-    for line in (ROOT / "docs/architecture.md")
-    .read_text()
-    .split("## Modules")[1]
-    .split("\n## ")[0]
-    .splitlines()
-    if line.startswith("| `")
-]
+# A module may import only from its own layer and from later ones. It belongs to the longest name that fits.
+LAYERS = """
+    __main__ cli report commands stages.order targets.acuity.lite host board quantize stages targets.backends
+    targets.acuity config pictures.calibration tasks codegen verify output targets graph pictures
+    config.text_file progress limits errors __init__ __version__
+""".split()
 
 
 def imports():
-    """Each module's name under pipeline/, in parts, and those of what it imports."""
+    """Each module's name under pipeline/, and the name of what it imports."""
     for path in (ROOT / "pipeline").rglob("*.py"):
-        source = path.relative_to(ROOT / "pipeline").with_suffix("").parts
+        source = ".".join(path.relative_to(ROOT / "pipeline").with_suffix("").parts)
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.ImportFrom) and (node.module or "").split(".")[0] == "pipeline":
-                yield from ((source, (*node.module.split(".")[1:], name.name)) for name in node.names)
+                yield from ((source, f"{node.module}.{name.name}".partition(".")[2]) for name in node.names)
 
 
-def row(module):
-    return next((number for number, names in enumerate(ROWS) if module[0] in names), len(ROWS) - 1)
+def layer(module):
+    fitting = [name for name in LAYERS if f"{module}.".startswith(f"{name}.")]
+    assert fitting, f"{module} is in no layer"
+    return LAYERS.index(max(fitting, key=len))
 
 
-def test_no_module_imports_from_a_row_above_it_in_the_architecture():
-    assert len(ROWS) > 5
-    upward = [(source, target) for source, target in imports() if row(target) < row(source)]
-    assert upward == [(("__main__",), ("cli", "main"))]
-
-
-def test_subjects_do_not_import_in_a_circle():
-    order = graphlib.TopologicalSorter()
-    for source, target in imports():
-        if source[0] != target[0]:
-            order.add(source[0], target[0])
-    assert "errors" in list(order.static_order())
+def test_no_module_imports_from_an_earlier_layer():
+    assert [(source, target) for source, target in imports() if layer(target) < layer(source)] == []
 
 
 def test_stages_do_not_import_each_other():
-    assert not [(source, target) for source, target in imports() if source[0] == target[0] == "stages"]
+    def stage(module):
+        package, _, rest = module.partition(".")
+        return name if package == "stages" and (name := rest.partition(".")[0]) in STAGES else None
+
+    pairs = {(stage(source), stage(target)) for source, target in imports()}
+    # The camera's Resize needs opset 11, to which the rules of lowering raise an older model.
+    assert {pair for pair in pairs if None not in pair and pair[0] != pair[1]} == {("camera", "lower")}
+
+
+def test_few_modules_lie_loose():
+    assert len(list((ROOT / "pipeline").glob("*.py"))) <= 5
 
 
 def test_help_imports_no_heavy_library():

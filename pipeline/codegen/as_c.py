@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from pipeline.codegen.literals import c_float, c_string
 from pipeline.codegen.loops import Expression, View, assignment, reduction
 from pipeline.codegen.values import Program, Value
-from pipeline.host.literals import c_float, c_string
 
 _LONGEST_EXPRESSION = 400  # characters; a longer one is stored, so that it can be read
 

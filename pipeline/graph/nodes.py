@@ -1,5 +1,6 @@
 """Reads one onnx_ir node: its attributes, its constant inputs and the tensors that it depends on."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,13 @@ def constant_of(value: ir.Value | None) -> np.ndarray | None:
     """The value of a weight or of a Constant node's output; None for anything else."""
     tensor = None if value is None else ir.convenience.get_const_tensor(value)
     return None if tensor is None else tensor.numpy()
+
+
+def gain_and_offset(batch_norm: ir.Node, statistics: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """What a BatchNormalization multiplies each channel by and then adds, from its four constant inputs."""
+    scale, bias, mean, variance = statistics
+    gain = scale / np.sqrt(variance + attribute(batch_norm, "epsilon", 1e-5))
+    return gain, bias - mean * gain
 
 
 def input_names(node: ir.Node) -> list[str]:

@@ -81,7 +81,9 @@ _ROWS: dict[str, Trait] = {
     "If": _T.CONTROL_FLOW | _T.SELECTS | _T.MIXES_AXES | _T.SIZED_BY_INPUTS,
     "Loop": _T.CONTROL_FLOW | _T.SELECTS | _T.MIXES_AXES | _T.SIZED_BY_RESULT,
     "Scan": _T.CONTROL_FLOW | _T.SELECTS | _T.MIXES_AXES,
-    "Constant CumSum Hardmax LogSoftmax ReverseSequence Softmax": _T.OTHER,
+    "Constant CumSum Hardmax LogSoftmax ReverseSequence RoiAlign Softmax Trilu": _T.OTHER,
+    "GlobalLpPool LpNormalization MeanVarianceNormalization RMSNormalization": _T.OTHER,
+    "RandomNormalLike RandomUniformLike": _T.OTHER,
 }
 TRAITS: dict[str, Trait] = {op: traits for ops, traits in _ROWS.items() for op in ops.split()}
 

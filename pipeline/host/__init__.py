@@ -17,9 +17,9 @@ from pipeline.board.names import layer_names
 from pipeline.codegen import translate
 from pipeline.codegen.as_c import c_source
 from pipeline.codegen.as_python import python_source
+from pipeline.codegen.literals import c_float, c_string
 from pipeline.codegen.values import Program, Unwritable, inputs_of
 from pipeline.graph.ports import shape_text, static
-from pipeline.host.literals import c_float, c_string
 from pipeline.output import paths
 from pipeline.output.manifest import Manifest
 from pipeline.pictures.preprocessing import Preprocessing

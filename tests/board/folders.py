@@ -85,7 +85,7 @@ def make_folder(
         quantization=dtype,
         calibration=tensors[:3],
         unseen=tensors[3:],
-        reader=None,
+        decoder=None,
         tune=False,
         pixel_input=apply == "graph",
     )

@@ -135,7 +135,7 @@ def test_a_wrong_rule_is_caught_when_the_code_is_written(monkeypatch):
 
 
 def test_without_its_tail_the_code_says_so_and_stops_at_dequantized_tensors(bench, tmp_path):
-    (note,) = prepare(tmp_path, HEAD, preprocessing(6, 5), "yolox", tail("y = NonZero (a)", 13))
+    (note,) = prepare(tmp_path, HEAD, preprocessing(6, 5), None, tail("y = NonZero (a)", 13))
     assert "stops at the NPU's dequantized outputs" in note and 'NonZero "y"' in note
     for file in ("c/tail.c", "python/tail.py"):
         assert "NOT WRITTEN" in (tmp_path / "board" / file).read_text()

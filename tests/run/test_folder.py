@@ -84,7 +84,8 @@ def test_a_run_that_stops_leaves_the_good_folder(
 
 
 def test_a_kill_leaves_the_good_folder_and_the_next_run_tidies_up(run_config, tmp_path, good):
-    code = "import os; from pipeline import cli; from pipeline.commands import run; run.describe = lambda *_: os.kill(os.getpid(), 9); cli.main()"
+    code = "import os; from pipeline import cli; from pipeline.commands import run; "
+    code += "run.describe = lambda *_: os.kill(os.getpid(), 9); cli.main()"
     command = [sys.executable, "-c", code, "run", tmp_path / "net.toml", "--out", tmp_path / "out"]
     assert subprocess.run(command, cwd=ROOT, capture_output=True).returncode == -signal.SIGKILL
     assert hashes(tmp_path / "out") == good and len(beside(tmp_path)) == 2
