@@ -9,7 +9,7 @@ import typer
 from pipeline.cli.options import AsJson
 
 app = typer.Typer(
-    help="Hold what the board says against the prepared model.", no_args_is_help=True, rich_markup_mode=None
+    help="Compare what the board says with the prepared model.", no_args_is_help=True, rich_markup_mode=None
 )
 
 
@@ -50,7 +50,7 @@ def compare(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Hold the board's outputs against the expected ones, and name the mistake."""
+    """Compare the board's outputs with the expected ones, and name the mistake."""
     from pipeline.board.compare import compare_dumps
     from pipeline.report import board, console
 

@@ -47,7 +47,7 @@ def init(
     heading = [
         f"Prepares {quoted(model.name)} for a VIM3. Paths are relative to this file.",
         "A model's file does not say how it was trained, and no check can see a wrong guess at that:",
-        "hold each line marked as a guess against the training code.",
+        "compare each line marked as a guess with the training code.",
     ]
     write_new_file(output, as_toml(heading, proposal.tables).encode())
     guesses = {name: key.value for name, key in proposal.guesses.items()}
@@ -67,7 +67,7 @@ def init(
         )
     )
     if guesses:
-        console.say("\nThese are guesses. Hold them against the training code, since no check can:", "yellow")
+        console.say("\nThese are guesses. Compare them with the training code, since no check can:", "yellow")
         for name, value in guesses.items():
             console.say(f"  {name} = {value}")
     if not images:

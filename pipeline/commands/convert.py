@@ -27,7 +27,7 @@ NEWER_FORMAT = (
 
 
 @dataclass(frozen=True)
-class Step:
+class ToolchainStep:
     name: str
     acuitylite: str  # its version
     checks: tuple[Check, ...]
@@ -37,7 +37,7 @@ class Step:
 class Converted:
     folder: Path
     model: str
-    steps: list[Step] = field(default_factory=list)
+    steps: list[ToolchainStep] = field(default_factory=list)
     accuracy: Measured | None = None
     nb: Path | None = None
     chip: int | None = None
@@ -110,12 +110,12 @@ def _changed_files(prepared: Prepared) -> list[str]:
 
 def _import(toolchain: Toolchain, result: Converted) -> None:
     toolchain.import_model()
-    result.steps.append(Step("import", toolchain.version, tuple(check_import(toolchain))))
+    result.steps.append(ToolchainStep("import", toolchain.version, tuple(check_import(toolchain))))
 
 
 def _convert(toolchain: Toolchain, options: Options, result: Converted) -> None:
     def passed(step: str, *checks: Check) -> None:
-        result.steps.append(Step(step, toolchain.version, checks))
+        result.steps.append(ToolchainStep(step, toolchain.version, checks))
 
     if not toolchain.complete:
         raise Refused(
@@ -156,5 +156,5 @@ def _simulate(toolchain: Toolchain, header: readers.Listing, result: Converted) 
             result.warnings.append(simulator.CHECK_FAILS)
     else:
         result.warnings.append(simulator.NO_OPENVX)
-    result.steps.append(Step("simulate", toolchain.version, tuple(checks)))
+    result.steps.append(ToolchainStep("simulate", toolchain.version, tuple(checks)))
     result.simulator, result.dumps = simulated, result.folder / DUMPS

@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 
 from pipeline.config.presets import PRESETS, UNKNOWN, with_arithmetic
-from pipeline.config.template import Key, Table
+from pipeline.config.template import Entry, Table
 from pipeline.errors import Refused, listed, nearest, quoted
 from pipeline.graph.layout import Layouts, image_input
 from pipeline.graph.nodes import constant_of, label, output_names
@@ -47,7 +47,7 @@ class Proposal:
     tables: tuple[Table, ...]
 
     @property
-    def guesses(self) -> dict[str, Key]:
+    def guesses(self) -> dict[str, Entry]:
         return {
             f"{table.name}.{key.name}": key
             for table in self.tables
@@ -80,9 +80,9 @@ def propose(model: onnx.ModelProto, model_path: str, images: str | None, asked: 
             f"--images: {quoted(image.name)} has {channels} channels, and pictures have one or three; leave it out"
         )
     alone = len(model.graph.input) == 1
-    camera = [Key("height", 540), Key("width", 960), Key("color", "rgb")]
+    camera = [Entry("height", 540), Entry("width", 960), Entry("color", "rgb")]
     tables = (
-        Table("model", "", [Key("path", model_path)]),
+        Table("model", "", [Entry("path", model_path)]),
         Table("input", "the size at which the network runs", input_keys + _size_keys(model, image, size)),
         Table("camera", "what the board supplies; without this, RGB at the network's size", camera, on=False),
         Table(
@@ -97,8 +97,8 @@ def propose(model: onnx.ModelProto, model_path: str, images: str | None, asked: 
             "pictures like those that the camera will see"
             + ("" if images else "; the toolkit's scripts need them"),
             [
-                Key("images", images or "pictures", "a folder, or a list file"),
-                Key("count", 100, "at most", on=False),
+                Entry("images", images or "pictures", "a folder, or a list file"),
+                Entry("count", 100, "at most", on=False),
             ],
             on=bool(images),
         ),
@@ -106,8 +106,8 @@ def propose(model: onnx.ModelProto, model_path: str, images: str | None, asked: 
             "target",
             "" if alone else "off, since the NPU's scripts take a model whose only input is the image",
             [
-                Key("board", "vim3", "or " + ", ".join(list(BOARDS)[1:])),
-                Key("quantization", "uint8", "or int8, int16", on=False),
+                Entry("board", "vim3", "or " + ", ".join(list(BOARDS)[1:])),
+                Entry("quantization", "uint8", "or int8, int16", on=False),
             ],
             on=alone and isinstance(channels, int),
         ),
@@ -115,11 +115,11 @@ def propose(model: onnx.ModelProto, model_path: str, images: str | None, asked: 
     return Proposal(name, tables)
 
 
-def _image(model: onnx.ModelProto) -> tuple[ImageInput, list[Key]]:
+def _image(model: onnx.ModelProto) -> tuple[ImageInput, list[Entry]]:
     candidates = [info for info in model.graph.input if len(shape_of(info) or ()) == 4]
     info = candidates[0] if candidates else image_input(model)
     keys = (
-        [Key("name", info.name, "the first of several image inputs", guess=True)]
+        [Entry("name", info.name, "the first of several image inputs", guess=True)]
         if len(candidates) > 1
         else []
     )
@@ -129,7 +129,7 @@ def _image(model: onnx.ModelProto) -> tuple[ImageInput, list[Key]]:
     image = ImageInput(info.name, "nhwc" if shape[3] in (1, 3) and shape[1] not in (1, 3) else "nchw")
     return image, [
         *keys,
-        Key("layout", image.layout, "from the lengths alone; the graph does not show it", guess=True),
+        Entry("layout", image.layout, "from the lengths alone; the graph does not show it", guess=True),
     ]
 
 
@@ -202,36 +202,36 @@ def _has_small_first_weights(view: View) -> bool:
     )
 
 
-def _size_keys(model: onnx.ModelProto, image: ImageInput, size: Size) -> list[Key]:
+def _size_keys(model: onnx.ModelProto, image: ImageInput, size: Size) -> list[Entry]:
     axes = axes_of(model, image)
     keys = [
-        Key(name, length, "as exported; another number rebuilds what depends on it", on=False)
+        Entry(name, length, "as exported; another number rebuilds what depends on it", on=False)
         if isinstance(axes[name[0]], int)
-        else Key(name, length, "the model leaves it free, and the NPU needs a number", guess=True)
+        else Entry(name, length, "the model leaves it free, and the NPU needs a number", guess=True)
         for name, length in (("height", size.height), ("width", size.width))
     ]
-    return keys if axes["n"] == 1 else [*keys, Key("batch", 1, "one picture at a time")]
+    return keys if axes["n"] == 1 else [*keys, Entry("batch", 1, "one picture at a time")]
 
 
-def _preprocess(preset: Preset, grey: bool) -> list[Key]:
-    keys = [Key(name, value, _MEANINGS[name], guess=True) for name, value in preset.preprocess.items()]
+def _preprocess(preset: Preset, grey: bool) -> list[Entry]:
+    keys = [Entry(name, value, _MEANINGS[name], guess=True) for name, value in preset.preprocess.items()]
     if grey:
         keys = [
             replace(key, value=round(float(np.mean(key.value)), 3)) if isinstance(key.value, list) else key
             for key in keys
         ]
-        keys[0] = Key("color", "gray", "the input has one channel")
-    unset = [Key(name, value, _MEANINGS[name], on=False) for name, value in (("mean", 0), ("std", 1))]
+        keys[0] = Entry("color", "gray", "the input has one channel")
+    unset = [Entry(name, value, _MEANINGS[name], on=False) for name, value in (("mean", 0), ("std", 1))]
     return keys + [key for key in unset if key.name not in preset.preprocess]
 
 
-def _output_keys(name: str | None, *, asked: bool) -> list[Key]:
+def _output_keys(name: str | None, *, asked: bool) -> list[Entry]:
     if name:
         why = "the decoder and the measure of accuracy" if asked else "from the outputs' shapes and values"
-        task = Key("task", name, why, guess=not asked)
+        task = Entry("task", name, why, guess=not asked)
     else:
-        task = Key("task", "classify", f"none was recognised: {listed(list(TASKS), 'or')}", on=False)
+        task = Entry("task", "classify", f"none was recognised: {listed(list(TASKS), 'or')}", on=False)
     return [
         task,
-        Key("cut", "auto", "keeps from the NPU what 8 bits would ruin; that part becomes tail.onnx"),
+        Entry("cut", "auto", "keeps from the NPU what 8 bits would ruin; that part becomes tail.onnx"),
     ]

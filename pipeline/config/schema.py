@@ -1,4 +1,4 @@
-"""Every config key, with its type and default. docs/config.md is held against this file by a test."""
+"""Every config key, with its type and default. A test compares docs/config.md with this file."""
 
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeAlias

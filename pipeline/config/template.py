@@ -11,7 +11,7 @@ from pipeline.tasks.task import Setting
 
 
 @dataclass(frozen=True)
-class Key:
+class Entry:
     name: str
     value: Setting
     why: str = ""
@@ -23,7 +23,7 @@ class Key:
 class Table:
     name: str
     why: str
-    keys: Sequence[Key]
+    keys: Sequence[Entry]
     on: bool = True
 
 

@@ -59,20 +59,20 @@ def write_host_code(folder: Path, manifest: Manifest) -> list[str]:
 
     inputs = inputs_of(outputs.values())
     tail, task = Program(inputs, dict(zip(outputs, inputs, strict=True)), {}), Program((), {}, {})
-    left_out: dict[str, str] = {}
+    no_tail = None
     try:
         tail = translate(onnx.load(cut), outputs) if cut.is_file() else tail
     except Unwritable as reason:
-        left_out["tail"] = (
+        no_tail = (
             f"the host code stops at the NPU's dequantized outputs, as tail.onnx cannot be written: "
             f"{reason}; run tail.onnx on them with onnxruntime, or write that part yourself"
         )
-    decoder = None if left_out else open_decoder(folder, manifest)
+    decoder = None if no_tail else open_decoder(folder, manifest)
     if decoder:
         task = decoder.program(result.shape for result in tail.outputs.values())
 
-    for stem, program in (("tail", tail), ("task", task)):
-        _write_program(board, stem, program, left_out.get(stem))
+    _write_program(board, "tail", tail, no_tail)
+    _write_program(board, "task", task)
     facts = {
         "board": manifest.target.board,
         "input": manifest.inputs[0],
@@ -89,12 +89,13 @@ def write_host_code(folder: Path, manifest: Manifest) -> list[str]:
     }
     _write(board / "c/model.c", _templates.get_template("model.c.j2").render(facts))
     _write(board / "python/model.py", _templates.get_template("model.py.j2").render(facts))
+    notes = [no_tail] if no_tail else []
     if len(outputs) > _NNSDK_OUTPUTS:
-        left_out["nnsdk"] = (
+        notes.append(
             f"nnsdk takes at most {_NNSDK_OUTPUTS} outputs and the model has {len(outputs)}; build the C host "
             "code for OpenVX, with `make -C c NPU=openvx`"
         )
-    return list(left_out.values())
+    return notes
 
 
 def _layer_names(folder: Path) -> dict[str, int]:
@@ -122,7 +123,7 @@ def _input_facts(preprocessing: Preprocessing) -> dict[str, Any]:
     }
 
 
-def _write_program(board: Path, stem: str, program: Program, left_out: str | None) -> None:
+def _write_program(board: Path, stem: str, program: Program, left_out: str | None = None) -> None:
     facts = {"stem": stem, "purpose": _PURPOSES[stem], "program": program, "left_out": left_out}
     _write(
         board / f"c/{stem}.c", _templates.get_template("program.c.j2").render(facts, source=c_source(program))

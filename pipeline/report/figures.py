@@ -32,15 +32,15 @@ class Figure:
 
 
 @dataclass(frozen=True)
-class Step:
+class PixelStep:
     what: str
     where: str
     values: tuple[str, ...]
 
 
-def worked_pixel(record: Manifest) -> list[Step]:
+def worked_pixel(manifest: Manifest) -> list[PixelStep]:
     """One pixel from the camera to the network's first layer."""
-    if not (preprocessing := record.preprocessing):
+    if not (preprocessing := manifest.preprocessing):
         return []
     frame = preprocessing.to_frame(
         np.full((preprocessing.frame.height, preprocessing.frame.width, 3), _PIXEL, np.uint8)
@@ -80,7 +80,7 @@ def worked_pixel(record: Manifest) -> list[Step]:
         order = preprocessing.camera_color
         steps[0] = ("An orange pixel", "from the camera", order, delivered[:: 1 if order == "rgb" else -1])
     return [
-        Step(
+        PixelStep(
             what,
             place,
             tuple(f"{name} {value:.4g}" for name, value in zip(_names(color), values, strict=True)),
@@ -97,33 +97,33 @@ def _numbers(values: Iterable[float]) -> str:
     return ", ".join(f"{value:g}" for value in values)
 
 
-def calibration_pictures(folder: Path, record: Manifest) -> list[Figure]:
+def calibration_pictures(folder: Path, manifest: Manifest) -> list[Figure]:
     """The written files themselves, taken through the graph's fit."""
-    if not (record.calibration and (preprocessing := record.preprocessing)):
+    if not (manifest.calibration and (preprocessing := manifest.preprocessing)):
         return []
     return [
         Figure(
             _url(_seen(read_frame(folder / paths.CALIBRATION / name, preprocessing), preprocessing), 240),
             source,
         )
-        for name, source in islice(record.calibration.sources.items(), _CALIBRATION_SHOWN)
+        for name, source in islice(manifest.calibration.sources.items(), _CALIBRATION_SHOWN)
     ]
 
 
-def results(folder: Path, record: Manifest, unseen: Sequence[Path]) -> list[tuple[str, Figure, Figure]]:
+def results(folder: Path, manifest: Manifest, unseen: Sequence[Path]) -> list[tuple[str, Figure, Figure]]:
     """For a few pictures: its name, the float result and the quantized one."""
-    if not (record.accuracy and (preprocessing := record.preprocessing)):
+    if not (manifest.accuracy and (preprocessing := manifest.preprocessing)):
         return []
     sessions = [Session(onnx.load(folder / name)) for name in (paths.MODEL, paths.SIMULATION)]
-    decoder = open_decoder(folder, record)
+    decoder = open_decoder(folder, manifest)
     rows = []
     for path in unseen[:_RESULTS_SHOWN]:
         frame = preprocessing.to_frame(read_picture(path))
-        outputs = [session({record.inputs[0].name: preprocessing.to_input(frame)}) for session in sessions]
+        outputs = [session({manifest.inputs[0].name: preprocessing.to_input(frame)}) for session in sessions]
         if decoder:
             first, second = (_drawn(_seen(frame, preprocessing), decoder, values) for values in outputs)
         else:
-            first, second = _maps(record.outputs[0], outputs, preprocessing.network)
+            first, second = _maps(manifest.outputs[0], outputs, preprocessing.network)
         rows.append((printable(path.name), first, second))
     return rows
 

@@ -19,15 +19,15 @@ _templates = jinja2.Environment(
 
 
 def write_report(
-    folder: Path, record: Manifest, out: Path, unseen: Sequence[Path], failure: str | None
+    folder: Path, manifest: Manifest, out: Path, unseen: Sequence[Path], failure: str | None
 ) -> None:
     page = _templates.get_template("report.html").render(
-        record=record,
+        manifest=manifest,
         failure=failure,
         wording=wording,
-        steps=wording.next_steps(record, out),
-        pixel=figures.worked_pixel(record),
-        calibration=figures.calibration_pictures(folder, record),
-        results=figures.results(folder, record, unseen),
+        steps=wording.next_steps(manifest, out),
+        pixel=figures.worked_pixel(manifest),
+        calibration=figures.calibration_pictures(folder, manifest),
+        results=figures.results(folder, manifest, unseen),
     )
     (folder / paths.REPORT).write_text(page, encoding="utf-8")

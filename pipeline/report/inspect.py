@@ -88,7 +88,7 @@ def print_listing(path: Path, listing: Listing) -> None:
         console.say("An output's layer is attach_<operator>_<ONNX node>/out<k>_<uid>.", "dim")
     else:
         console.table(headers, map(_tensor_row, listing.tensors))
-    console.say(f"\nTo hold it against a model:\n  {wording.command('prep board dims OUT', path)}")
+    console.say(f"\nTo compare it with a model:\n  {wording.command('prep board dims OUT', path)}")
 
 
 def _tensor_row(tensor: Tensor) -> tuple[str, ...]:

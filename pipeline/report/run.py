@@ -14,29 +14,29 @@ _DETAILS = 8  # lines a stage; report.html and manifest.json have them all
 
 def print_json(finished: Finished) -> None:
     steps = [command for _, command in wording.next_steps(finished.manifest, finished.out)]
-    record = json.loads(finished.manifest.to_json())
-    console.print_json(record | {"out": finished.out, "kept": finished.kept, "next": steps})
+    manifest = json.loads(finished.manifest.to_json())
+    console.print_json(manifest | {"out": finished.out, "kept": finished.kept, "next": steps})
 
 
 def print_run(finished: Finished) -> None:
-    record = finished.manifest
-    rows = [row for stage in record.stages for row in _stage_rows(stage)]
+    manifest = finished.manifest
+    rows = [row for stage in manifest.stages for row in _stage_rows(stage)]
     console.table(("Stage", "What it did", "Checked in onnxruntime", "Difference"), rows)
-    for stage in record.stages:
+    for stage in manifest.stages:
         _print_details(stage)
     console.say()
-    print_ports(record.inputs, record.outputs)
-    if record.calibration:
-        console.say(f"\nCalibration: {'; '.join(record.calibration.notes)}.")
-    if record.accuracy:
-        _print_accuracy(record, record.accuracy)
-    for warning in record.warnings:
-        console.say(f"\nwarning: {warning}", "bold red" if warning == record.lost_accuracy else "yellow")
+    print_ports(manifest.inputs, manifest.outputs)
+    if manifest.calibration:
+        console.say(f"\nCalibration: {'; '.join(manifest.calibration.notes)}.")
+    if manifest.accuracy:
+        _print_accuracy(manifest, manifest.accuracy)
+    for warning in manifest.warnings:
+        console.say(f"\nwarning: {warning}", "bold red" if warning == manifest.lost_accuracy else "yellow")
     console.say(f"\nAll checks hold. Wrote {finished.out}; open {finished.out / paths.REPORT}", "bold green")
     if finished.kept:
         console.say(f"The old folder held files that prep run did not write, and is kept as {finished.kept}")
     console.say("\nNext:")
-    for purpose, command in wording.next_steps(record, finished.out):
+    for purpose, command in wording.next_steps(manifest, finished.out):
         console.say(f"  # {purpose}", "dim")
         console.say(f"  {command}")
 
@@ -68,8 +68,8 @@ def _print_details(stage: StageRecord) -> None:
         console.say(f"  and {len(lines) - _DETAILS} more, in report.html")
 
 
-def _print_accuracy(record: Manifest, accuracy: Accuracy) -> None:
-    quantization = record.target.quantization if record.target else ""
+def _print_accuracy(manifest: Manifest, accuracy: Accuracy) -> None:
+    quantization = manifest.target.quantization if manifest.target else ""
     console.say(
         f"\nSimulated {quantization} against float, on {accuracy.pictures} pictures that calibration did not see:"
     )
@@ -79,5 +79,5 @@ def _print_accuracy(record: Manifest, accuracy: Accuracy) -> None:
         console.say(f"Largest shares of the untuned error: {worst}")
     for note in accuracy.notes:
         console.say(f"Tuning: {note}")
-    for line in () if record.lost_accuracy else accuracy.advice:  # otherwise the warning holds it
+    for line in () if manifest.lost_accuracy else accuracy.advice:  # otherwise the warning holds it
         console.say(line)

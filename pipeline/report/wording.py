@@ -18,9 +18,9 @@ def command(start: str, *arguments: object) -> str:
     return " ".join([start, *(shlex.quote(f"./{word}" if word.startswith("-") else word) for word in words)])
 
 
-def next_steps(record: Manifest, out: Path) -> list[tuple[str, str]]:
+def next_steps(manifest: Manifest, out: Path) -> list[tuple[str, str]]:
     """Commands to type, each after what it is for."""
-    if record.target and record.calibration:
+    if manifest.target and manifest.calibration:
         return [
             ("Try it in the vendor's acuitylite", command("prep convert", out)),
             (
@@ -34,9 +34,9 @@ def next_steps(record: Manifest, out: Path) -> list[tuple[str, str]]:
             ("Explain what the board prints", command("prep board dims", out, "board.log")),
         ]
     absent = {
-        "[preprocess]": record.preprocessing,
-        "[calibration]": record.calibration,
-        "[target]": record.target,
+        "[preprocess]": manifest.preprocessing,
+        "[calibration]": manifest.calibration,
+        "[target]": manifest.target,
     }
     missing = ", ".join(name for name, part in absent.items() if not part)
     purpose = f"Look at the result (for the toolkit's inputs, add {missing} to the config)"

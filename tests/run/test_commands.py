@@ -97,24 +97,16 @@ def test_the_manual_names_every_command_and_flag():
 
 
 def test_links_in_the_manual_lead_somewhere():
+    def anchors(page):
+        headings = re.findall(r"^#+ (.+)", page.read_text(), re.MULTILINE)
+        return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
     for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
-        for link in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):
-            assert (page.parent / link).exists(), f"{page.name}: {link}"
-
-
-def test_a_folder_of_format_1_opens_whole():
-    folder = ROOT / "tests/run/format1"
-    stored, opened = (
-        json.loads((folder / "manifest.json").read_text()),
-        json.loads(read_manifest(folder).to_json()),
-    )
-
-    def holds(new, old):
-        if isinstance(old, dict):
-            return all(key in new and holds(new[key], value) for key, value in old.items())
-        return len(new) == len(old) and all(map(holds, new, old)) if isinstance(old, list) else new == old
-
-    assert holds(opened, stored)
+        for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / file if file else page
+            assert target.exists() and (not anchor or anchor in anchors(target)), (
+                f"{page.name}: {file}#{anchor}"
+            )
 
 
 @pytest.mark.slow

@@ -8,7 +8,7 @@
 
 size_t value_bytes(value_type type);
 
-/* Holds the runtime's `sizes_of_dim` against a shape. `room` is how many entries its header has space for.
+/* Compares the runtime's `sizes_of_dim` with a shape. `room` is how many entries its header has space for.
  * Gives 0, or says what differs on standard error and gives -1. */
 int check_sizes(const tensor_shape *wanted, const unsigned *sizes_of_dim, unsigned dim_count, unsigned room);
 
