@@ -11,9 +11,11 @@ from pipeline.codegen.as_python import compiled
 from pipeline.codegen.call import Call
 from pipeline.codegen.values import Program, Unwritable, Value, constant, inputs_of, reshape
 from pipeline.errors import quoted
-from pipeline.graph.nodes import label
-from pipeline.graph.ports import dtype_of, opset_of, reads
+from pipeline.graph.nodes import label, output_names
+from pipeline.graph.ops import Trait, ops_with
+from pipeline.graph.ports import dtype_of, opset_of
 from pipeline.graph.runtime import DoesNotRun, Session, Tensors
+from pipeline.graph.view import View
 from pipeline.verify.claims import FLOAT32
 
 RULES = arithmetic.RULES | movement.RULES | windows.RULES
@@ -22,14 +24,18 @@ RULES = arithmetic.RULES | movement.RULES | windows.RULES
 _SHAPE_INPUTS = {"Expand": 1, "Reshape": 1, "Resize": 3, "Split": 1}
 
 # Rounding can tip a near tie, and after these operators the two results then differ by a whole step.
-_STEPWISE = frozenset({"ArgMax", "ArgMin", "Cast", "Ceil", "Floor", "Greater", "Less", "Round", "TopK"})
-_TIPPED = 1e-3  # the share of a tensor's values that may
+# Those left out here get no such allowance.
+_STEPWISE = ops_with(Trait.STEPWISE).difference(
+    "And CastLike Equal GreaterOrEqual LessOrEqual Mod Not Or Where Xor".split()
+)
+_TIPPED = 1e-3  # the share of a tensor's values that may differ so
 
 
 def translate(tail: onnx.ModelProto, shapes: Mapping[str, tuple[int, ...]]) -> Program:
     """`shapes` has the NPU's outputs in order. Raises `Unwritable`, naming the node."""
-    varying = _varying_nodes(tail)
-    for node in varying:
+    view = View(tail)
+    live = list(filter(view.is_live, view.nodes))  # the rest are constants, whatever their operator
+    for node in live:
         if node.op_type not in RULES or node.domain not in ("", "ai.onnx"):
             raise Unwritable(f"{label(node)} has no rule")
     random = np.random.default_rng(0)
@@ -42,27 +48,17 @@ def translate(tail: onnx.ModelProto, shapes: Mapping[str, tuple[int, ...]]) -> P
     computed = dict(zip(shapes, inputs, strict=True))
     try:
         sample |= Session(tail, [name for node in tail.graph.node for name in node.output if name])(feeds)
-        for node in varying:
+        for node in live:
             computed |= _outputs_of(Call(node, opset_of(tail), computed, sample))
     except DoesNotRun as error:
         raise Unwritable(f"it does not run on noise: {error}") from error
     names = [output.name for output in tail.graph.output]
     outputs = {name: computed[name] if name in computed else constant(sample[name]) for name in names}
     program = Program(inputs, outputs, {value: name for name, value in reversed(computed.items())})
-    stepwise = any(node.op_type in _STEPWISE for node in varying)
+    stepwise = any(node.op_type in _STEPWISE for node in live)
     # Every tensor is checked, since in an output that joins boxes and scores a wrong score would be lost.
     _check(replace(program, outputs=computed), list(feeds.values()), sample, _TIPPED if stepwise else 0)
     return program
-
-
-def _varying_nodes(tail: onnx.ModelProto) -> list[onnx.NodeProto]:
-    """The nodes whose results depend on the picture. The rest are constants, whatever their operator."""
-    varying, nodes = {port.name for port in tail.graph.input}, []
-    for node in tail.graph.node:
-        if node.op_type not in ("Shape", "Size") and varying.intersection(reads(node)):
-            varying.update(node.output)
-            nodes.append(node)
-    return nodes
 
 
 def _outputs_of(call: Call) -> dict[str, Value]:
@@ -71,7 +67,7 @@ def _outputs_of(call: Call) -> dict[str, Value]:
             call.fixed(position)
         made = RULES[call.node.op_type](call)
         values = made if isinstance(made, list) else [made]
-        if any(call.node.output[len(values) :]):
+        if any(output_names(call.node)[len(values) :]):
             raise Unwritable("only its first output can be computed")
         if any(value.size != call.result(position).size for position, value in enumerate(values)):
             raise Unwritable("this form of it is not covered")
@@ -79,7 +75,7 @@ def _outputs_of(call: Call) -> dict[str, Value]:
         raise Unwritable(f"{label(call.node)}: {error}") from error
     return {
         name: reshape(value, call.sample[name].shape)
-        for name, value in zip(call.node.output, values, strict=False)
+        for name, value in zip(output_names(call.node), values, strict=False)
     }
 
 

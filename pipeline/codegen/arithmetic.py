@@ -7,10 +7,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from pipeline.codegen.call import Call, Rule
+from pipeline.codegen.call import Call, Translator
 from pipeline.codegen.values import (
     Function,
-    Reduction,
     Unwritable,
     Value,
     apply,
@@ -20,6 +19,7 @@ from pipeline.codegen.values import (
     sliced,
     transpose,
 )
+from pipeline.graph.nodes import input_names
 
 
 def _comparison(sign: str) -> Function:
@@ -34,9 +34,7 @@ MAX = Function("fmaxf({}, {})", "np.maximum({}, {})")
 MIN = Function("fminf({}, {})", "np.minimum({}, {})")
 NEG = Function("(- {})", "-{}")
 ROUND = Function("rintf({})", "np.rint({})")
-SIGMOID = Function("(1.0f / (1.0f + expf(- {})))", "1 / (1 + np.exp(-{}))")
 SQRT = Function("sqrtf({})", "np.sqrt({})")
-TANH = Function("tanhf({})", "np.tanh({})")
 TRUNC = Function("truncf({})", "np.trunc({})")
 FLOOR = Function("floorf({})", "np.floor({})")
 UNEQUAL = _comparison("!=")
@@ -58,20 +56,20 @@ _FUNCTIONS = {
     "Not": Function("(1.0f - {})", "1 - {}"),
     "Reciprocal": Function("(1.0f / {})", "1 / {}"),
     "Round": ROUND,
-    "Sigmoid": SIGMOID,
+    "Sigmoid": Function("(1.0f / (1.0f + expf(- {})))", "1 / (1 + np.exp(-{}))"),
     "Sin": Function("sinf({})", "np.sin({})"),
     "Sqrt": SQRT,
-    "Tanh": TANH,
+    "Tanh": Function("tanhf({})", "np.tanh({})"),
     "Where": Function("({} != 0.0f ? {} : {})", "np.where({} != 0, {}, {})"),
     "Xor": UNEQUAL,
 }
 
 
-def _direct(function: Function) -> Rule:
+def _direct(function: Function) -> Translator:
     return lambda call: apply(function, *call.inputs())
 
 
-def _folded(combine: Callable[[Value, Value], Value]) -> Rule:
+def _folded(combine: Callable[[Value, Value], Value]) -> Translator:
     return lambda call: functools.reduce(combine, call.inputs())
 
 
@@ -103,7 +101,7 @@ def _cast(call: Call) -> Value:
     if wanted == np.bool_:
         return apply(UNEQUAL, x, 0)
     if _is_integer(call):
-        return apply(TRUNC, x) if call.sample[call.node.input[0]].dtype.kind == "f" else x
+        return apply(TRUNC, x) if call.sample[input_names(call.node)[0]].dtype.kind == "f" else x
     if wanted not in (np.float32, np.float64):
         raise Unwritable(f"it rounds to {wanted}")
     return x
@@ -144,7 +142,7 @@ def softmax(x: Value, axis: int, *, logarithm: bool = False) -> Value:
     return shifted - apply(LOG, total) if logarithm else powers / total
 
 
-def _reduction(how: Callable[[Value, list[int]], Value]) -> Rule:
+def _reduction(how: Callable[[Value, list[int]], Value]) -> Translator:
     def rule(call: Call) -> Value:
         x = call.input()
         axes = call.setting("axes", 1) or ([] if call.attribute("noop_with_empty_axes") else range(x.rank))
@@ -154,16 +152,8 @@ def _reduction(how: Callable[[Value, list[int]], Value]) -> Rule:
     return rule
 
 
-def _plain_reduction(how: Reduction) -> Rule:
-    return _reduction(functools.partial(reduce, how))
-
-
 def _mean(x: Value, axes: list[int]) -> Value:
     return reduce("sum", x, axes) / math.prod(x.shape[axis] for axis in axes)
-
-
-def _length(x: Value, axes: list[int]) -> Value:
-    return apply(SQRT, reduce("sum", x * x, axes))
 
 
 def _arg(call: Call) -> Value:
@@ -195,7 +185,7 @@ def _batch_normalization(call: Call) -> Value:
     return (x - mean) * (scale / apply(SQRT, variance + call.attribute("epsilon", 1e-5))) + bias
 
 
-RULES: dict[str, Rule] = {
+RULES: dict[str, Translator] = {
     **{op: _direct(function) for op, function in _FUNCTIONS.items()},
     "Add": _folded(operator.add),
     "And": _folded(operator.mul),
@@ -217,7 +207,7 @@ RULES: dict[str, Rule] = {
     "LogSoftmax": _softmax,
     "MatMul": _matmul,
     "Max": _folded(functools.partial(apply, MAX)),
-    "Mean": lambda call: functools.reduce(operator.add, call.inputs()) / len(call.node.input),
+    "Mean": lambda call: functools.reduce(operator.add, call.inputs()) / len(call.node.inputs),
     "Min": _folded(functools.partial(apply, MIN)),
     "Mod": _mod,
     "Mul": _folded(operator.mul),
@@ -225,12 +215,12 @@ RULES: dict[str, Rule] = {
     "PRelu": lambda call: _leaky(*call.inputs()),
     "Pow": _pow,
     "ReduceL1": _reduction(lambda x, axes: reduce("sum", apply(ABS, x), axes)),
-    "ReduceL2": _reduction(_length),
-    "ReduceMax": _plain_reduction("max"),
+    "ReduceL2": _reduction(lambda x, axes: apply(SQRT, reduce("sum", x * x, axes))),
+    "ReduceMax": _reduction(functools.partial(reduce, "max")),
     "ReduceMean": _reduction(_mean),
-    "ReduceMin": _plain_reduction("min"),
-    "ReduceProd": _plain_reduction("prod"),
-    "ReduceSum": _plain_reduction("sum"),
+    "ReduceMin": _reduction(functools.partial(reduce, "min")),
+    "ReduceProd": _reduction(functools.partial(reduce, "prod")),
+    "ReduceSum": _reduction(functools.partial(reduce, "sum")),
     "ReduceSumSquare": _reduction(lambda x, axes: reduce("sum", x * x, axes)),
     "Relu": lambda call: apply(MAX, call.input(), 0),
     "Softmax": _softmax,

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from pipeline.codegen.literals import c_float, c_string
-from pipeline.codegen.loops import Expression, View, assignment, reduction
+from pipeline.codegen.loops import ArrayPart, Expression, assignment, reduction
 from pipeline.codegen.values import Program, Value
 
 _LONGEST_EXPRESSION = 400  # characters; a longer one is stored, so that it can be read
@@ -50,10 +50,7 @@ class _Writer:
         self._expressions: dict[Value, Expression] = {}
 
     def add(self, value: Value) -> None:
-        if value.size == 0:
-            self._expressions[value] = Expression("0.0f")
-        else:
-            self._expressions[value] = getattr(self, f"_{value.kind}")(value, *value.arguments)
+        self._expressions[value] = self._expression(value) if value.size else Expression("0.0f")
 
     def is_long(self, value: Value) -> bool:
         return len(self._expressions[value].text) > _LONGEST_EXPRESSION
@@ -64,7 +61,7 @@ class _Writer:
             self._stored(value)
         return self._expressions[value]
 
-    def contiguous(self, value: Value) -> View:
+    def contiguous(self, value: Value) -> ArrayPart:
         """The value as the whole of an array of floats, in row-major order."""
         expression = self._expressions[value]
         if expression.text == "{}":
@@ -73,32 +70,56 @@ class _Writer:
                 return view
         return self._stored(value)
 
-    def _stored(self, value: Value) -> View:
+    def _stored(self, value: Value) -> ArrayPart:
         target = self._array(value)
         self.source.statements += assignment(target, self._expressions[value])
         self._expressions[value] = Expression.reading(target)
         return target
 
-    def _array(self, value: Value) -> View:
+    def _array(self, value: Value) -> ArrayPart:
         name = f"t{len(self.source.arrays)}"
         self.source.arrays.append(f"static float {name}[{max(value.size, 1)}];")
-        return View.of(name, value.shape)
+        return ArrayPart.of(name, value.shape)
 
     def _spread(self, x: Value, shape: tuple[int, ...]) -> Expression:
         expression = self.settled(x) if x.size < np.prod(shape) else self._expressions[x]
         return expression.moved(lambda array: np.broadcast_to(array, shape))
 
-    # One method for each kind of value. It takes the value and its arguments.
-
-    def _input(self, value: Value) -> Expression:
-        return Expression.reading(View.of(f"outputs[{value.detail}]", value.shape))
+    def _expression(self, value: Value) -> Expression:
+        """Writes whatever statements the value needs first."""
+        arguments = value.arguments
+        match value.kind:
+            case "input":
+                return Expression.reading(ArrayPart.of(f"outputs[{value.detail}]", value.shape))
+            case "transpose":
+                return self._expressions[arguments[0]].moved(lambda array: array.transpose(value.detail))
+            case "slice":
+                return self._expressions[arguments[0]].moved(lambda array: array[value.detail])
+            case "broadcast":
+                return self._spread(arguments[0], value.shape)
+            case "apply":
+                return Expression.joining(value.detail.c, [self._spread(x, value.shape) for x in arguments])
+            case "constant":
+                return self._constant(value)
+            case "reshape":
+                return self._reshape(value, *arguments)
+            case "concat":
+                return self._concat(value, *arguments)
+            case "reduce":
+                return self._reduce(value, *arguments)
+            case "matmul":
+                return self._matmul(value, *arguments)
+            case "take":
+                return self._take(value, *arguments)
+            case "rank":
+                return self._rank(value, *arguments)
 
     def _constant(self, value: Value) -> Expression:
         if value.size == 1:
             return Expression(c_float(value.detail.item()))
         name = f"c{len(self.source.constants)}"
         self.source.constants.append(_table(name, value.detail))
-        return Expression.reading(View.of(name, value.shape))
+        return Expression.reading(ArrayPart.of(name, value.shape))
 
     def _reshape(self, value: Value, x: Value) -> Expression:
         reshaped = self._expressions[x].moved(lambda array: array.reshape(value.shape))
@@ -106,26 +127,14 @@ class _Writer:
             return Expression.reading(self._stored(x).moved(lambda array: array.reshape(value.shape)))
         return reshaped
 
-    def _transpose(self, value: Value, x: Value) -> Expression:
-        return self._expressions[x].moved(lambda array: array.transpose(value.detail))
-
-    def _slice(self, value: Value, x: Value) -> Expression:
-        return self._expressions[x].moved(lambda array: array[value.detail])
-
-    def _broadcast(self, value: Value, x: Value) -> Expression:
-        return self._spread(x, value.shape)
-
     def _concat(self, value: Value, *parts: Value) -> Expression:
         target, axis = self._array(value), value.detail
         pieces = np.split(target.part, np.cumsum([part.shape[axis] for part in parts[:-1]]), axis)
         for part, piece in zip(parts, pieces, strict=True):
             self.source.statements += assignment(
-                View(target.name, target.whole, piece), self._expressions[part]
+                ArrayPart(target.name, target.whole, piece), self._expressions[part]
             )
         return Expression.reading(target)
-
-    def _apply(self, value: Value, *arguments: Value) -> Expression:
-        return Expression.joining(value.detail.c, [self._spread(x, value.shape) for x in arguments])
 
     def _reduce(self, value: Value, x: Value) -> Expression:
         target, (how, axis) = self._array(value), value.detail

@@ -45,10 +45,10 @@ def compiled(program: Program) -> Compiled:
 
 
 def _expression(value: Value, arguments: list[str]) -> str:
-    if value.kind == "input":
-        return f"outputs[{value.detail}]"
-    x = arguments[0]
+    x = arguments[0] if arguments else ""
     match value.kind:
+        case "input":
+            return f"outputs[{value.detail}]"
         case "reshape":
             return f"{x}.reshape({value.shape})"
         case "transpose":

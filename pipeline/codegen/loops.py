@@ -11,7 +11,7 @@ import numpy as np
 
 
 @dataclass(frozen=True, eq=False)
-class View:
+class ArrayPart:
     """Part of the C array `name`."""
 
     name: str
@@ -19,11 +19,11 @@ class View:
     part: np.ndarray
 
     @classmethod
-    def of(cls, name: str, shape: Sequence[int]) -> "View":
+    def of(cls, name: str, shape: Sequence[int]) -> "ArrayPart":
         whole = np.empty(shape, np.uint8)
         return cls(name, whole, whole)
 
-    def moved(self, move: Callable[[np.ndarray], np.ndarray]) -> "View":
+    def moved(self, move: Callable[[np.ndarray], np.ndarray]) -> "ArrayPart":
         return replace(self, part=move(self.part))
 
     @property
@@ -44,10 +44,10 @@ class Expression:
     """C text in which each `{}` is an element of the next view. The views all have one shape."""
 
     text: str
-    views: tuple[View, ...] = ()
+    views: tuple[ArrayPart, ...] = ()
 
     @classmethod
-    def reading(cls, view: View) -> "Expression":
+    def reading(cls, view: ArrayPart) -> "Expression":
         return cls("{}", (view,))
 
     @classmethod
@@ -77,12 +77,12 @@ _UPDATES = {
 }
 
 
-def assignment(target: View, source: Expression) -> list[str]:
+def assignment(target: ArrayPart, source: Expression) -> list[str]:
     heads, counters = _loops(target.part.shape, [target, *source.views])
     return _nested(heads, [f"{target.element(counters)} = {source.at(counters)};"])
 
 
-def reduction(target: View, source: Expression, how: str, axis: int, length: int) -> list[str]:
+def reduction(target: ArrayPart, source: Expression, how: str, axis: int, length: int) -> list[str]:
     """`target` has length 1 where `source` has `length`."""
     heads, counters = _loops(target.part.shape, [target, *source.views])
     step = [f"const float x = {source.at(counters | {axis: 'k'})};", _UPDATES[how]]
@@ -95,7 +95,7 @@ def reduction(target: View, source: Expression, how: str, axis: int, length: int
     return _nested(heads, body)
 
 
-def _loops(shape: Sequence[int], views: Sequence[View]) -> tuple[list[str], dict[int, str]]:
+def _loops(shape: Sequence[int], views: Sequence[ArrayPart]) -> tuple[list[str], dict[int, str]]:
     """The loops over a shape, and their counters. Axes that follow on in every view share a loop."""
     lengths: dict[int, int] = {}
     for axis, length in enumerate(shape):

@@ -2,11 +2,10 @@
 
 import itertools
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
-from pipeline.codegen.call import Call, Rule
+from pipeline.codegen.call import Call, Translator
 from pipeline.codegen.values import (
     Function,
     Unwritable,
@@ -21,10 +20,9 @@ from pipeline.codegen.values import (
     take,
     transpose,
 )
+from pipeline.graph.ops import Trait, ops_with
 
-_RESHAPES = ("Dropout", "Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze")
 _IS_NEGATIVE = Function("(float)({} < 0.0f)", "({} < 0).astype(np.float32)")
-_PAD_MODES: dict[str, Any] = {"edge": "edge", "reflect": "reflect", "wrap": "wrap"}
 
 
 def _slice(call: Call) -> Value:
@@ -39,7 +37,7 @@ def _slice(call: Call) -> Value:
 
 def _split(call: Call) -> list[Value]:
     axis = call.axis(0)
-    lengths = [call.result(position).shape[axis] for position in range(len(call.node.output))]
+    lengths = [call.result(position).shape[axis] for position in range(len(call.node.outputs))]
     edges = itertools.pairwise([0, *itertools.accumulate(lengths)])
     return [sliced(call.input(), {axis: slice(*edge)}) for edge in edges]
 
@@ -117,7 +115,7 @@ def _pad(call: Call) -> Value:
         if mode == "constant":
             x = padded(x, axis, widths, float(np.ravel(call.setting("value", 2, 0))[0]))
         elif any(widths):
-            x = take(x, constant(np.pad(np.arange(x.shape[axis]), widths, _PAD_MODES[mode])), axis)
+            x = take(x, constant(np.pad(np.arange(x.shape[axis]), widths, mode)), axis)
     return x
 
 
@@ -130,8 +128,8 @@ def _depth_to_space(call: Call) -> Value:
     return transpose(reshape(x, (batch, depth, block, block, height, width)), (0, 1, 4, 2, 5, 3))
 
 
-RULES: dict[str, Rule] = {
-    **dict.fromkeys(_RESHAPES, Call.input),
+RULES: dict[str, Translator] = {
+    **dict.fromkeys(ops_with(Trait.RESHAPES), Call.input),
     "Concat": lambda call: concat(call.inputs(), call.axis(0)),
     "DepthToSpace": _depth_to_space,
     "Expand": lambda call: broadcast(call.input(), call.result().shape),

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-Kind = Literal[
+Operation = Literal[
     "input", "constant", "reshape", "transpose", "slice", "broadcast", "concat",
     "apply", "reduce", "matmul", "take", "rank",
 ]  # fmt: skip
@@ -31,7 +31,7 @@ class Function:
 
 @dataclass(frozen=True, eq=False)
 class Value:
-    kind: Kind
+    kind: Operation
     shape: tuple[int, ...]
     arguments: tuple["Value", ...] = ()
     detail: Any = None  # as the function that makes this kind sets it

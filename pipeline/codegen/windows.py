@@ -9,10 +9,11 @@ import numpy as np
 import onnx
 
 from pipeline.codegen.arithmetic import MAX
-from pipeline.codegen.call import Call, Rule
+from pipeline.codegen.call import Call, Translator
 from pipeline.codegen.movement import padded
 from pipeline.codegen.values import Unwritable, Value, apply, constant, matmul, reshape, sliced, take
-from pipeline.graph.runtime import Session
+from pipeline.graph.runtime import run_nodes
+from pipeline.graph.windows import sweeps
 
 _LARGEST_WINDOW = 121  # each position of a window is a statement in the generated code
 
@@ -21,21 +22,13 @@ def _taps(call: Call, kernel: Sequence[int], fill: float) -> dict[tuple[int, ...
     """For each position in the window, the input pixel that it meets at every output pixel."""
     if math.prod(kernel) > _LARGEST_WINDOW:
         raise Unwritable(f"its window has more than {_LARGEST_WINDOW} positions")
-    x, lengths, count = call.input(), call.result().shape[2:], len(kernel)
-    strides, dilations = (call.attribute(name, [1] * count) for name in ("strides", "dilations"))
-    for side in range(count):
-        reach = (lengths[side] - 1) * strides[side] + (kernel[side] - 1) * dilations[side] + 1
-        missing = max(reach - x.shape[2 + side], 0)
-        automatic = {"SAME_UPPER": missing // 2, "SAME_LOWER": missing - missing // 2}
-        before = automatic.get(call.attribute("auto_pad"), call.attribute("pads", [0] * count)[side])
-        x = padded(x, 2 + side, (before, max(missing - before, 0)), fill)
-
-    def met(side: int, offset: int) -> slice:
-        start = offset * dilations[side]
-        return slice(start, start + (lengths[side] - 1) * strides[side] + 1, strides[side])
-
+    x = call.input()
+    axes = dict(enumerate(sweeps(call.node, x.shape[2:], kernel), 2))
+    for axis, sweep in axes.items():
+        overhang = sweep.tap(sweep.kernel - 1).stop - sweep.before - sweep.length
+        x = padded(x, axis, (sweep.before, max(overhang, 0)), fill)
     return {
-        position: sliced(x, {2 + side: met(side, offset) for side, offset in enumerate(position)})
+        position: sliced(x, {axis: sweep.tap(position[axis - 2]) for axis, sweep in axes.items()})
         for position in np.ndindex(*kernel)
     }
 
@@ -60,21 +53,6 @@ def _max_pool(call: Call) -> Value:
     return functools.reduce(functools.partial(apply, MAX), taps.values())
 
 
-def _run_alone(call: Call, node: onnx.NodeProto, x: np.ndarray, **constants: np.ndarray) -> np.ndarray:
-    """onnxruntime's answer for a node that reads "x" and writes "y"."""
-    graph = onnx.helper.make_graph(
-        [node],
-        "alone",
-        [onnx.helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, x.shape)],
-        [onnx.ValueInfoProto(name="y")],
-        [onnx.numpy_helper.from_array(value, name) for name, value in constants.items()],
-    )
-    model = onnx.helper.make_model(
-        graph, opset_imports=[onnx.helper.make_opsetid("", call.opset)], ir_version=10
-    )
-    return Session(model)({"x": x})["y"]
-
-
 def _resize_weights(call: Call, axis: int) -> np.ndarray:
     """How much of each old position is in each new one: what the node makes of an identity matrix.
 
@@ -91,13 +69,13 @@ def _resize_weights(call: Call, axis: int) -> np.ndarray:
         axes = [each % rank for each in call.attribute("axes", range(rank))]
         scales = dict(zip(axes, call.setting("scales", len(inputs) - 1), strict=True))
         constants["scales"] = np.array([1, 1, 1, scales.get(axis, 1)], np.float32)
-    node = onnx.helper.make_node("Upsample" if call.opset < 10 else "Resize", inputs, ["y"])
     ignored = ("axes", "scales", "keep_aspect_ratio_policy")
-    node.attribute.extend(each for each in call.node.attribute if each.name not in ignored)
+    settings = {name: call.attribute(name) for name in call.node.attributes if name not in ignored}
     if call.opset < 9:
-        del node.input[1]
-        node.attribute.append(onnx.helper.make_attribute("scales", constants["scales"].tolist()))
-    return _run_alone(call, node, np.eye(old, dtype=np.float32)[None, None], **constants)[0, 0]
+        inputs, settings["scales"] = ["x"], constants["scales"].tolist()
+    node = onnx.helper.make_node("Upsample" if call.opset < 10 else "Resize", inputs, ["y"], **settings)
+    identity = np.eye(old, dtype=np.float32)[None, None]
+    return run_nodes([node], call.opset, constants | {"x": identity}, ["y"])["y"][0, 0]
 
 
 def _resize(call: Call) -> Value:
@@ -118,4 +96,4 @@ def _resize(call: Call) -> Value:
     return x
 
 
-RULES: dict[str, Rule] = {"Conv": _conv, "MaxPool": _max_pool, "Resize": _resize, "Upsample": _resize}
+RULES: dict[str, Translator] = {"Conv": _conv, "MaxPool": _max_pool, "Resize": _resize, "Upsample": _resize}
