@@ -68,8 +68,9 @@ def simulated(prepared: Prepared, variant: Variant, inputs: Sequence[np.ndarray]
         [prepared.file(line) for line in conversion.files], lambda path: read_input(path, preprocessing)
     )
     network = Network(absorb(onnx.load(prepared.folder / variant.file)))
-    ranges = toolkit_ranges(network, observe(network, pictures, pixel_input=preprocessing.apply == "graph"))
-    return run(Session(simulation(network, ranges, conversion.target.quantization)), inputs)
+    min_max = observe(network, pictures, pixel_input=preprocessing.apply == "graph")
+    ranges = toolkit_ranges(network, min_max, conversion.target.quantization)
+    return run(Session(simulation(network, ranges)), inputs)
 
 
 def in_acuitylite(prepared: Prepared, variant: Variant, inputs: Sequence[np.ndarray]) -> Iterator[Tensors]:

@@ -1,6 +1,5 @@
 """`prep run`, from the config to the finished output folder. `_build` is the whole flow."""
 
-import json
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -142,7 +141,7 @@ def _quantize(
 ) -> Manifest:
     """Simulates the NPU, tunes the model if that is needed, and writes the board's test case."""
     from pipeline.board.reference import write_reference
-    from pipeline.quantize import quantize
+    from pipeline.quantize.steps import quantize
 
     preprocessing, target, written = manifest.preprocessing, manifest.target, manifest.calibration
     assert preprocessing and target and written
@@ -166,9 +165,9 @@ def _quantize(
         hybrid="int16" in target.hardware.quantizations,
     )
     (folder / paths.SIMULATION).write_bytes(result.sim.SerializeToString())
-    if result.tuned:
+    if result.tuned and result.ranges:
         (folder / paths.TUNED).write_bytes(result.tuned.SerializeToString())
-        (folder / paths.RANGES).write_text(json.dumps(result.ranges, indent=1) + "\n")
+        (folder / paths.RANGES).write_text(result.ranges.to_json())
     manifest = replace(
         manifest,
         inputs=tuple(replace(port, encoding=result.encodings.get(port.name)) for port in manifest.inputs),

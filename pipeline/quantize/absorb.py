@@ -9,8 +9,8 @@ import onnx
 import onnx_ir as ir
 
 from pipeline.graph.edit import Draft
-from pipeline.graph.nodes import attribute, constant_of
-from pipeline.quantize.layers import WEIGHTED
+from pipeline.graph.nodes import attribute, constant_of, gain_and_offset, input_of
+from pipeline.quantize.network import LINEAR
 
 
 def absorb(model: onnx.ModelProto, *, factors: bool = False) -> onnx.ModelProto:
@@ -18,8 +18,7 @@ def absorb(model: onnx.ModelProto, *, factors: bool = False) -> onnx.ModelProto:
     draft = Draft(model)
     merged = False
     for node in list(draft.graph):
-        rules = [_into_producer, _into_reader, _sum_of_convs]
-        merged |= any(rule(draft, node, factors) for rule in rules)
+        merged |= any(rule(draft, node, factors) for rule in (_into_producer, _into_reader, _sum_of_convs))
     return draft.finish() if merged else model
 
 
@@ -27,7 +26,7 @@ def with_own_parameters(model: onnx.ModelProto) -> onnx.ModelProto:
     """Each layer with weights gets a copy that no other reads, and a bias, so that tuning can change both."""
     draft = Draft(model)
     for node in draft.graph:
-        if node.op_type in WEIGHTED and (weight := constant_of(node.inputs[1])) is not None:
+        if node.op_type in LINEAR and (weight := constant_of(node.inputs[1])) is not None:
             node.replace_input_with(1, draft.constant(f"{node.name}_weight", weight))
             if node.op_type != "MatMul" and (shape := node.outputs[0].shape) is not None:
                 node.resize_inputs(3)
@@ -43,9 +42,9 @@ def _private(value: ir.Value | None) -> bool:
 
 def _parameters(node: ir.Node | None) -> tuple[np.ndarray, np.ndarray] | None:
     """The weights, with output channels first, and the bias of a layer that can take a merge."""
-    if node is None or node.op_type not in WEIGHTED:
+    if node is None or node.op_type not in LINEAR:
         return None
-    weight, given = constant_of(node.inputs[1]), node.inputs[2] if len(node.inputs) > 2 else None
+    weight, given = constant_of(node.inputs[1]), input_of(node, 2)
     shape = node.outputs[0].shape
     plain = attribute(node, "alpha", 1) == attribute(node, "beta", 1) == 1
     if weight is None or shape is None or len(shape) != weight.ndim or not plain:
@@ -85,9 +84,7 @@ def _affine(node: ir.Node, factors: bool) -> tuple[ir.Value, np.ndarray, np.ndar
     if len(sources) != 1 or (source := sources[0]) is None or source.shape is None or len(source.shape) < 2:
         return None
     if node.op_type == "BatchNormalization":
-        gamma, beta, mean, variance = given
-        gain = gamma / np.sqrt(variance + attribute(node, "epsilon", 1e-5))
-        return source, gain, beta - mean * gain
+        return source, *gain_and_offset(node, given)
     if (
         node.op_type not in (("Add", "Mul", "Div") if factors else ("Add",))
         or source.shape != node.outputs[0].shape

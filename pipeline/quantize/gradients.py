@@ -5,31 +5,35 @@ Gradients only weigh errors here, so a layer without a rule of its own spreads i
 
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import onnx
 from scipy import sparse
 
-from pipeline.graph.ports import opset_of
-from pipeline.graph.runtime import Session, Tensors
-from pipeline.quantize.layers import ELEMENTWISE, MOVES, RESHAPES, Layer
-from pipeline.quantize.network import Network
-from pipeline.quantize.window import Window
+from pipeline.graph.nodes import output_names
+from pipeline.graph.ops import Trait, ops_with
+from pipeline.graph.runtime import Session, Tensors, model_of
+from pipeline.graph.windows import Sweep, sweeps
+from pipeline.quantize.network import SMOOTH, Layer, Network
 
 # From the forward pass's values and the gradients of a layer's outputs, those of its inputs.
-Step = Callable[..., list[np.ndarray]]
+Pullback = Callable[..., list[np.ndarray]]
 
 
 class Backward:
     def __init__(self, network: Network) -> None:
         self.network = network
-        self._steps = [(layer, _step(network, layer)) for layer in reversed(network.layers) if layer.inputs]
+        self._pullbacks = [
+            (layer, _pullback(network, layer)) for layer in reversed(network.layers) if layer.inputs
+        ]
 
-    def __call__(self, values: Tensors, seeds: Tensors) -> Iterator[tuple[str, np.ndarray]]:
+    def __call__(self, values: Tensors, probes: Tensors) -> Iterator[tuple[str, np.ndarray]]:
         """Each tensor's gradient, last to first, given all of a forward pass and the outputs' gradients."""
-        pending = dict(seeds)
-        for layer, step in self._steps:
+        pending = dict(probes)
+        for layer, pullback in self._pullbacks:
             if not any(name in pending for name in layer.outputs):
                 continue
             given = [
@@ -37,16 +41,16 @@ class Backward:
                 for name in layer.outputs
             ]
             yield from zip(layer.outputs, given, strict=True)
-            for name, gradient in zip(layer.inputs, step(values, *given), strict=True):
+            for name, gradient in zip(layer.inputs, pullback(values, *given), strict=True):
                 pending[name] = pending[name] + gradient if name in pending else gradient
         yield from pending.items()
 
 
-def _step(network: Network, layer: Layer) -> Step:
+def _pullback(network: Network, layer: Layer) -> Pullback:
     weighted = network.weight(layer) is not None
-    if layer.op in ELEMENTWISE:
+    if layer.op in SMOOTH:
         return _elementwise(network, layer)
-    if layer.op in RESHAPES:
+    if layer.op in ops_with(Trait.RESHAPES):
         return lambda values, gradient, *_: [gradient.reshape(values[layer.inputs[0]].shape)]
     if layer.op == "Conv" and weighted:
         return _conv(network, layer)
@@ -54,7 +58,7 @@ def _step(network: Network, layer: Layer) -> Step:
         return _max_pool(network, layer)
     if layer.op in _RULES and (weighted or layer.op != "ConvTranspose"):
         return partial(_RULES[layer.op], network, layer)
-    if layer.op in MOVES and len(network.part([layer]).graph.input) == 1:
+    if layer.op in ops_with(Trait.MOVES) and len(network.part([layer]).graph.input) == 1:
         return _moved(network, layer)
     return lambda values, gradient, *_: [_spread(gradient, values[name].shape) for name in layer.inputs]
 
@@ -67,14 +71,14 @@ def _summed_to(gradient: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     return gradient.sum(tuple(axis for axis, length in enumerate(padded) if length == 1)).reshape(shape)
 
 
-def _elementwise(network: Network, layer: Layer) -> Step:
+def _elementwise(network: Network, layer: Layer) -> Pullback:
     """The common layers' slopes are written out, and the others' measured by running the layer."""
 
     def written(values: Tensors, name: str) -> np.ndarray | float:
         x, y = values[name], values[layer.name]
         match layer.op:
             case "Add" | "Sum":
-                return float(list(layer.node.input).count(name))
+                return float(layer.operands.count(name))
             case "Relu":
                 return y > 0
             case "Clip":
@@ -85,10 +89,10 @@ def _elementwise(network: Network, layer: Layer) -> Step:
                 return y * (1 - y)
             case "Swish":
                 slope = 1 - y
-                slope *= values[layer.nodes[0].output[0]]
+                slope *= values[output_names(layer.nodes[0])[0]]
                 slope += y
                 return slope
-        others = [other for other in layer.node.input if other != name]
+        others = [other for other in layer.operands if other != name]
         return 2 * x if not others else network.constants.get(others[0], values.get(others[0], 0))
 
     def measured(values: Tensors, name: str) -> np.ndarray:
@@ -104,7 +108,7 @@ def _elementwise(network: Network, layer: Layer) -> Step:
     ]
 
 
-def _moved(network: Network, layer: Layer) -> Step:
+def _moved(network: Network, layer: Layer) -> Pullback:
     """Runs the layer once on the values' own numbers, to see where each one goes."""
     (source,) = layer.inputs
     shape, count = network.shapes[source], math.prod(network.shapes[source])
@@ -139,59 +143,80 @@ def _spread(gradient: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     return gradient.astype(np.float32) if gradient.shape == shape else np.zeros(shape, np.float32)
 
 
-def _conv(network: Network, layer: Layer) -> Step:
-    weight, window = network.constants[layer.node.input[1]], Window.of(network, layer)
+def sweeps_of(network: Network, layer: Layer) -> list[Sweep]:
+    """A Conv's window moves over its input. A ConvTranspose's moves over its result, once for each input value."""
+    source, result = network.shapes[layer.inputs[0]][2:], network.shapes[layer.name][2:]
+    kernel = network.constants[layer.operands[1]].shape[2:]
+    if layer.op == "Conv":
+        return sweeps(layer.nodes[0], source, kernel)
+    return [
+        replace(axis, after=(count - 1) * axis.stride + axis.span - axis.before - axis.length)
+        for axis, count in zip(sweeps(layer.nodes[0], result, kernel), source, strict=True)
+    ]
+
+
+def is_pointwise(axes: list[Sweep]) -> bool:
+    return all(axis.kernel == axis.stride == 1 and axis.count == axis.length for axis in axes)
+
+
+def _blank_map(axes: list[Sweep], leading: tuple[int, ...]) -> tuple[np.ndarray, list[np.ndarray]]:
+    """Views of a padded map of zeros: the map itself, and what each place in the kernel meets on it."""
+    lengths = [max(axis.before + axis.length, axis.tap(axis.kernel - 1).stop) for axis in axes]
+    padded = np.zeros((*leading, *lengths), np.float32)
+    inside: tuple[Any, ...] = (..., *(slice(axis.before, axis.before + axis.length) for axis in axes))
+    taps: list[Any] = [
+        (..., *map(Sweep.tap, axes, place)) for place in np.ndindex(*(axis.kernel for axis in axes))
+    ]
+    return padded[inside], [padded[tap] for tap in taps]
+
+
+def _conv(network: Network, layer: Layer) -> Pullback:
+    weight, axes = network.constants[layer.operands[1]], sweeps_of(network, layer)
     groups, shape = layer.attribute("group", 1), network.shapes[layer.inputs[0]]
     # kernel place x group x input x output
     matrices = weight.reshape(groups, len(weight) // groups, weight.shape[1], -1).transpose(3, 0, 2, 1).copy()
     product = np.multiply if len(weight) == groups else np.matmul
     grouped = (shape[0], groups, len(weight) // groups, -1)
-    if window.pointwise:
+    if is_pointwise(axes):
         return lambda _, gradient: [product(matrices[0], gradient.reshape(grouped)).reshape(shape)]
-    if set(window.strides) == {1}:  # a Conv with the mirrored kernel, which onnxruntime runs far faster
-        kernel = np.flip(np.moveaxis(matrices, 0, -1), -1).reshape(shape[1], -1, *window.kernel)
-        before = (np.array(window.kernel) - 1) * window.dilations - window.before
-        after = np.subtract(window.large, window.small) + window.before
-        if min(*before, *after) >= 0:
-            pads = [*before.tolist(), *after.tolist()]
-            node = onnx.helper.make_node(
-                "Conv",
-                [layer.name, ":kernel"],
-                [":back"],
-                pads=pads,
-                dilations=window.dilations,
-                group=groups,
-            )
-            session = Session(
-                network.model_of([node], [layer.name], {":kernel": kernel}),
-                [":back"],
-                optimise=True,
-                threads=1,
-            )
-            return lambda _, gradient: [session({layer.name: gradient})[":back"]]
+    pads = [axis.span - 1 - axis.before for axis in axes] + [axis.span - 1 - axis.after for axis in axes]
+    if all(axis.stride == 1 for axis in axes) and min(pads) >= 0:
+        # This is a Conv with the mirrored kernel, which onnxruntime runs far faster.
+        kernel = np.flip(np.moveaxis(matrices, 0, -1), -1).reshape(shape[1], -1, *weight.shape[2:])
+        node = onnx.helper.make_node(
+            "Conv",
+            [layer.name, ":kernel"],
+            [":back"],
+            pads=pads,
+            dilations=[axis.dilation for axis in axes],
+            group=groups,
+        )
+        model = model_of([node], network.opset, {":kernel": kernel}, network.ports([layer.name]))
+        session = Session(model, [":back"], optimise=True, threads=1)
+        return lambda _, gradient: [session({layer.name: gradient})[":back"]]
 
     def scatter(_: Tensors, gradient: np.ndarray) -> list[np.ndarray]:
-        canvas, rows = window.canvas(shape[:2]), gradient.reshape(grouped)
-        for matrix, tap in zip(matrices, window.taps(canvas), strict=True):
+        (back, taps), rows = _blank_map(axes, shape[:2]), gradient.reshape(grouped)
+        for matrix, tap in zip(matrices, taps, strict=True):
             tap += product(matrix, rows).reshape(tap.shape)
-        return [window.inside(canvas)]
+        return [back]
 
     return scatter
 
 
 def _conv_transpose(network: Network, layer: Layer, _: Tensors, gradient: np.ndarray) -> list[np.ndarray]:
-    weight, window = network.constants[layer.node.input[1]], Window.of(network, layer)
+    weight = network.constants[layer.operands[1]]
     groups, shape = layer.attribute("group", 1), network.shapes[layer.inputs[0]]
     matrices = weight.reshape(groups, len(weight) // groups, weight.shape[1], -1).transpose(3, 0, 1, 2).copy()
-    taps = (
-        tap.reshape(shape[0], groups, weight.shape[1], -1) for tap in window.taps(window.padded(gradient))
-    )
-    return [np.reshape(sum(matrix @ tap for matrix, tap in zip(matrices, taps, strict=True)), shape)]
+    inside, taps = _blank_map(sweeps_of(network, layer), gradient.shape[:2])
+    inside[...] = gradient
+    rows = (tap.reshape(shape[0], groups, weight.shape[1], -1) for tap in taps)
+    return [np.reshape(sum(matrix @ row for matrix, row in zip(matrices, rows, strict=True)), shape)]
 
 
 def _product(network: Network, layer: Layer, values: Tensors, gradient: np.ndarray) -> list[np.ndarray]:
     """Gemm and MatMul."""
-    names = layer.node.input[:2]
+    names = layer.operands[:2]
     a, b = (network.constants[name] if name in network.constants else values[name] for name in names)
     if min(a.ndim, b.ndim) < 2:
         return [_spread(gradient, values[name].shape) for name in layer.inputs]
@@ -207,21 +232,21 @@ def _product(network: Network, layer: Layer, values: Tensors, gradient: np.ndarr
     return [_summed_to(alpha * found.get(name, gradient), values[name].shape) for name in layer.inputs]
 
 
-def _max_pool(network: Network, layer: Layer) -> Step:
+def _max_pool(network: Network, layer: Layer) -> Pullback:
     (source,) = layer.inputs
     model = network.part([layer])
     model.graph.node[0].output[1:] = [":where"]
     session = Session(model, [":where"], threads=1)
 
-    def step(values: Tensors, gradient: np.ndarray) -> list[np.ndarray]:
+    def pullback(values: Tensors, gradient: np.ndarray) -> list[np.ndarray]:
         back = np.bincount(session(values)[":where"].ravel(), gradient.ravel(), values[source].size)
         return [back.astype(np.float32).reshape(values[source].shape)]
 
-    return step
+    return pullback
 
 
 def _concat(network: Network, layer: Layer, _: Tensors, gradient: np.ndarray) -> list[np.ndarray]:
-    names, axis = layer.node.input, layer.attribute("axis")
+    names, axis = layer.operands, layer.attribute("axis")
     shapes = [
         network.constants[name].shape if name in network.constants else network.shapes[name] for name in names
     ]
@@ -238,7 +263,7 @@ def _transpose(network: Network, layer: Layer, _: Tensors, gradient: np.ndarray)
 
 
 def _softmax(network: Network, layer: Layer, values: Tensors, gradient: np.ndarray) -> list[np.ndarray]:
-    if opset_of(network.model) >= 13:  # a tail keeps its model's opset
+    if network.opset >= 13:  # a tail keeps its model's opset
         axes: tuple[int, ...] = (layer.attribute("axis", -1),)
     else:
         axes = tuple(range(layer.attribute("axis", 1) % gradient.ndim, gradient.ndim))

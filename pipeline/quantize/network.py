@@ -1,39 +1,89 @@
 """A model as the toolkit sees it: its layers, the tensors that the NPU stores, and which share a range."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import onnx
+import onnx_ir as ir
 from scipy.cluster.hierarchy import DisjointSet
 
-from pipeline.graph.ports import dtype_of, reads, shapes, static
-from pipeline.graph.runtime import Session, Tensors
-from pipeline.quantize.layers import SHARING, WEIGHTED, Layer, layers_of, scalars
+from pipeline.graph.nodes import attribute, input_names, output_names, reads
+from pipeline.graph.ops import Trait, ops_with
+from pipeline.graph.ports import dtype_of, opset_of, static
+from pipeline.graph.runtime import Session, Tensors, model_of
+from pipeline.graph.view import MEASURES, View
 
+# The layers whose weights are rounded as one matrix.
+LINEAR = ops_with(Trait.WEIGHTED) - {"DeformConv", "Einsum", "GRU", "LSTM", "RNN"}
+SHARING = ops_with(Trait.MOVES) | {"MaxPool", "Resize"}  # input and output have one range
+# The elementwise layers that gradients and tuning see through.
+SMOOTH = ops_with(Trait.ELEMENTWISE).difference(
+    ops_with(Trait.STEPWISE),
+    "Acos Asin Atan Celu Cos Cosh Gelu Mean Shrink Sin Sinh Tan ThresholdedRelu".split(),
+)
 FLOAT_AT_THE_END = frozenset({"Clip", "ReduceMean", "Softmax", "Tanh"})  # with no stored tensor after them
+
+# Chains of nodes that become one layer: each node's operator and constants. The Mul also reads the input.
+_Pattern = Sequence[tuple[str, list[int]]]
+_FUSIONS: Sequence[tuple[str, _Pattern]] = (
+    ("Swish", (("Sigmoid", []), ("Mul", []))),
+    ("Mish", (("Softplus", []), ("Tanh", []), ("Mul", []))),
+    ("HardSwish", (("Add", [3]), ("Clip", [0, 6]), ("Mul", []), ("Div", [6]))),
+    ("HardSwish", (("Add", [3]), ("Clip", [0, 6]), ("Div", [6]), ("Mul", []))),
+)
 
 Group = tuple[str, ...]
 
 
+@dataclass(frozen=True, eq=False)
+class Layer:
+    """One node, or the nodes that the toolkit fuses into one."""
+
+    op: str
+    nodes: tuple[ir.Node, ...]
+    inputs: tuple[str, ...]  # the float tensors that it reads; no constants
+    operands: tuple[str, ...]  # all of its last node's inputs, by position
+    outputs: tuple[str, ...]
+
+    @property
+    def name(self) -> str:
+        return self.outputs[0]
+
+    @property
+    def interpolates(self) -> bool:
+        return self.op == "Resize" and self.attribute("mode", "nearest") != "nearest"
+
+    def attribute(self, name: str, default: Any = None) -> Any:
+        return attribute(self.nodes[-1], name, default)
+
+
 class Network:
-    """Reads a sorted model whose shapes are fixed and filled in."""
+    """Reads a sorted model whose shapes are filled in.
+
+    Tuning changes the weights in `constants`. `model` has them after `save_constants`, and `view` never does.
+    """
 
     def __init__(self, model: onnx.ModelProto) -> None:
         graph = model.graph
-        self.model = model
-        self.input = graph.input[0].name
-        self.outputs = tuple(output.name for output in graph.output)
+        self.model, self.view, self.opset = model, View(model), opset_of(model)
+        self.input, self.outputs = self.view.inputs[0], self.view.outputs
         self.shapes = {
-            name: size for name, shape in shapes(model).items() if (size := static(shape)) is not None
+            name: size for name, shape in self.view.shapes.items() if (size := static(shape)) is not None
         }
         self.types = {
             info.name: info.type.tensor_type.elem_type
             for info in (*graph.input, *graph.value_info, *graph.output)
         }
         self.floats = {name for name, kind in self.types.items() if kind == onnx.TensorProto.FLOAT}
-        self.constants, nodes = self._constants()
-        self.layers = layers_of(nodes, self.outputs, self.constants, self.floats)
+        # A shape that depends on values, as after NMS, is no constant either.
+        self._varying = set(filter(self.view.is_live, self.view.nodes)) | self.view.downstream(
+            node for node in self.view.nodes if node.op_type in MEASURES and reads(node)[0] not in self.shapes
+        )
+        self.constants = self._constants()
+        self.layers = tuple(self._layers())
         self.producer = {name: layer for layer in self.layers for name in layer.outputs}
         self.readers: dict[str, list[Layer]] = defaultdict(list)
         for layer in self.layers:
@@ -52,16 +102,21 @@ class Network:
 
     def weight(self, layer: Layer) -> np.ndarray | None:
         """None for a layer without weights."""
-        if layer.op not in WEIGHTED or layer.inputs != (layer.node.input[0],):
+        if layer.op not in LINEAR or layer.inputs != (layer.operands[0],):
             return None
-        return self.constants.get(layer.node.input[1])
+        return self.constants.get(layer.operands[1])
 
     def bias(self, layer: Layer) -> np.ndarray | None:
-        return self.constants.get(layer.node.input[2]) if len(layer.node.input) > 2 else None
+        return self.constants.get(layer.operands[2]) if len(layer.operands) > 2 else None
+
+    def scalars(self, names: Iterable[str]) -> list[float | None]:
+        """The constants among these tensors, with None for each that is more than one number."""
+        values = (self.constants[name] for name in names if name in self.constants)
+        return [value.item() if value.size == 1 else None for value in values]
 
     def ceiling(self, layer: Layer | None) -> float | None:
         """Infinity for a Relu, 6 for a Relu6, and None for any other layer."""
-        if layer and layer.op == "Clip" and scalars(layer.node, self.constants) == [0, 6]:
+        if layer and layer.op == "Clip" and self.scalars(layer.operands) == [0, 6]:
             return 6
         return np.inf if layer and layer.op == "Relu" else None
 
@@ -100,28 +155,23 @@ class Network:
     def sources(self, *layers: Layer) -> list[str]:
         """What the layers read and do not make, of any type, constants too."""
         nodes = [node for layer in layers for node in layer.nodes]
-        made = {name for node in nodes for name in node.output}
+        made = {name for node in nodes for name in output_names(node)}
         return list(dict.fromkeys(name for node in nodes for name in reads(node) if name not in made))
 
     def part(self, layers: Sequence[Layer]) -> onnx.ModelProto:
         """A model of these layers alone. It has no outputs: name them to `Session`."""
         sources = self.sources(*layers)
         constants = {name: self.constants[name] for name in sources if name in self.constants}
-        return self.model_of((node for layer in layers for node in layer.nodes), sources, constants)
+        messages = [self.view.nodes[node] for layer in layers for node in layer.nodes]
+        return model_of(messages, self.opset, constants, self.ports(sources))
 
-    def model_of(
-        self, nodes: Iterable[onnx.NodeProto], inputs: Iterable[str], constants: Tensors
-    ) -> onnx.ModelProto:
-        ports = [
+    def ports(self, names: Iterable[str]) -> list[onnx.ValueInfoProto]:
+        """These tensors as the inputs of a model, less the constants."""
+        return [
             onnx.helper.make_tensor_value_info(name, self.types[name], self.shapes.get(name))
-            for name in inputs
+            for name in names
             if name in self.types and name not in self.constants
         ]
-        weights = [onnx.numpy_helper.from_array(value, name) for name, value in constants.items()]
-        graph = onnx.helper.make_graph(list(nodes), self.model.graph.name, ports, [], weights)
-        return onnx.helper.make_model(
-            graph, opset_imports=self.model.opset_import, ir_version=self.model.ir_version
-        )
 
     def save_constants(self) -> None:
         """Makes `model` a copy that holds `constants` as they are now."""
@@ -131,23 +181,45 @@ class Network:
             weight.CopyFrom(onnx.numpy_helper.from_array(self.constants[weight.name], weight.name))
         self.model = model
 
-    def _constants(self) -> tuple[Tensors, list[onnx.NodeProto]]:
-        """The value of everything that does not depend on the input, and the nodes that do."""
+    def _constants(self) -> Tensors:
+        """The value of everything that does not depend on the input."""
         graph = self.model.graph
         constants = {weight.name: onnx.numpy_helper.to_array(weight) for weight in graph.initializer}
-        computed: list[str] = []
-        known, nodes = set(constants), []
-        for node in graph.node:
-            if known.issuperset(reads(node)) or (node.op_type == "Shape" and node.input[0] in self.shapes):
-                computed += filter(None, node.output)
-                known.update(node.output)
-            else:
-                nodes.append(node)
-        if computed:
+        nodes = [node for node in self.view.nodes if node not in self._varying]
+        if computed := [name for node in nodes for name in output_names(node) if name]:
             blank = {port.name: np.zeros(self.shapes[port.name], dtype_of(port)) for port in graph.input}
             values = Session(self.model, computed)(blank)
             constants |= {name: values[name] for name in computed}
-        return constants, nodes
+        return constants
+
+    def _layers(self) -> Iterator[Layer]:
+        """In running order. A chain takes the place of its last node."""
+        fused: dict[ir.Node, tuple[str, list[ir.Node]]] = {}
+        for node in filter(self._varying.__contains__, self.view.nodes):
+            for op, pattern in _FUSIONS:
+                chain = self._chain(node, pattern)
+                fused |= dict.fromkeys(chain, (op, chain))
+            op, chain = fused.get(node, (node.op_type, [node]))
+            if node is chain[-1]:
+                inputs = dict.fromkeys(
+                    name for name in reads(chain[0]) if name in self.floats and name not in self.constants
+                )
+                outputs = tuple(filter(None, output_names(node)))
+                yield Layer(op, tuple(chain), tuple(inputs), tuple(input_names(node)), outputs)
+
+    def _chain(self, first: ir.Node, pattern: _Pattern) -> list[ir.Node]:
+        """The nodes from this one on that match the pattern, each the only reader of the one before; or none."""
+        found, following = [], [first]
+        for op, numbers in pattern:
+            if [node.op_type for node in following] != [op] or self.scalars(reads(following[0])) != numbers:
+                return []
+            found.append(node := following[0])
+            if op == "Mul" and set(reads(node)).isdisjoint(reads(first)):
+                return []
+            result = output_names(node)[0]
+            readers = [] if result in self.outputs else self.view.consumers(result)
+            following = [reader for reader in readers if reader in self._varying]
+        return found
 
     def _stored(self) -> tuple[str, ...]:
         left_float: set[str] = set()

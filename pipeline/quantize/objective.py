@@ -10,7 +10,6 @@ import onnx
 
 from pipeline.errors import Refused
 from pipeline.graph.runtime import Session, Tensors
-from pipeline.graph.view import View
 from pipeline.quantize.gradients import Backward
 from pipeline.quantize.network import Network
 from pipeline.tasks.decoder import Decoder, find_decoder
@@ -35,9 +34,8 @@ class Objective:
 
     def __init__(self, network: Network, decoder: Decoder | None) -> None:
         self._network, self._decoder = network, decoder
-        view = View(network.model)
         self._argmax_inputs = [
-            (layer.inputs[0], layer.attribute("axis", 0), kind_by_graph(view, layer.inputs[0]))
+            (layer.inputs[0], layer.attribute("axis", 0), kind_by_graph(network.view, layer.inputs[0]))
             for layer in network.layers
             if layer.op == "ArgMax" and layer.inputs
         ]

@@ -1,4 +1,4 @@
-"""Works on a few pictures at once. NumPy and onnxruntime release the interpreter's lock."""
+"""Chooses pictures, and works on a few at once. NumPy and onnxruntime release the interpreter's lock."""
 
 import os
 from collections import deque
@@ -6,16 +6,22 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
 
 WORKERS = min(os.cpu_count() or 1, 4)  # each holds one picture's tensors
 
 
-def each(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def spaced(total: int, most: int) -> list[int]:
+    """At most so many of the positions below `total`, spread evenly."""
+    count = min(most, total)
+    return [step * total // count for step in range(count)]
+
+
+def each(work: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[_Result]:
     """The results in order, so that sums over them are the same on every run."""
     with ThreadPoolExecutor(WORKERS) as pool:
-        pending: deque[Future[Result]] = deque()
+        pending: deque[Future[_Result]] = deque()
         for item in items:
             pending.append(pool.submit(work, item))
             if len(pending) > WORKERS:

@@ -5,8 +5,8 @@ from collections.abc import Collection
 import numpy as np
 import onnx
 
-from pipeline.quantize.layers import Layer
-from pipeline.quantize.network import Network
+from pipeline.graph.runtime import model_of
+from pipeline.quantize.network import Layer, Network
 from pipeline.quantize.observe import Ranges
 from pipeline.targets.boards import Quantization
 from pipeline.targets.encoding import Encoding
@@ -25,31 +25,28 @@ def rounded_bias(bias: np.ndarray, step: float, quantization: Quantization) -> n
     return (np.clip(np.rint(bias.astype(np.float64) / step), -limit, limit - 1) * step).astype(np.float32)
 
 
-def simulation(
-    network: Network, ranges: Ranges, quantization: Quantization, int16: Collection[str] = ()
-) -> onnx.ModelProto:
+def simulation(network: Network, ranges: Ranges, int16: Collection[str] = ()) -> onnx.ModelProto:
     """A QDQ model with the same float inputs and outputs. Layers named in `int16` run as in hybrid mode."""
     writer = _Writer(network, ranges, packed=True)
-    writer.store(network.input, network.input, writer.fresh(f"{network.input}_stored"), quantization)
+    writer.store(network.input, network.input, writer.fresh(f"{network.input}_stored"), ranges.quantization)
     for layer in network.layers:
-        writer.add(layer, "int16" if layer.name in int16 else quantization)
+        writer.add(layer, "int16" if layer.name in int16 else ranges.quantization)
     for name in network.outputs:
         if name in network.constants:
             writer.weights[name] = network.constants[name]
-    model = network.model_of(writer.nodes, (), writer.weights)
-    model.graph.input.extend(network.model.graph.input)
-    model.graph.output.extend(network.model.graph.output)
+    source = network.model
+    model = model_of(writer.nodes, network.opset, writer.weights, source.graph.input)
+    model.graph.output.extend(source.graph.output)
+    model.graph.name, model.ir_version = source.graph.name, source.ir_version
     return model
 
 
-def layer_simulation(
-    network: Network, layer: Layer, ranges: Ranges, quantization: Quantization
-) -> onnx.ModelProto:
+def layer_simulation(network: Network, layer: Layer, ranges: Ranges) -> onnx.ModelProto:
     """One layer of the simulation, for inputs that are rounded already."""
     writer = _Writer(network, ranges, packed=False)
-    writer.stored = {name: {quantization: name} for name in layer.inputs if name in ranges.tensors}
-    writer.add(layer, quantization)
-    return network.model_of(writer.nodes, network.sources(layer), writer.weights)
+    writer.stored = {name: {ranges.quantization: name} for name in layer.inputs if name in ranges.tensors}
+    writer.add(layer, ranges.quantization)
+    return model_of(writer.nodes, network.opset, writer.weights, network.ports(network.sources(layer)))
 
 
 class _Writer:
@@ -130,7 +127,7 @@ class _Writer:
                 step = encoding.scale * self.encoding(layer.inputs[0], quantization).scale
                 found[2] = self.constant(f"{layer.name}_bias", rounded_bias(bias, step, quantization))
         elif layer.op in STORE_CONSTANTS and layer.name in self.ranges.tensors:
-            for position, name in enumerate(layer.node.input):
+            for position, name in enumerate(layer.operands):
                 if (value := network.constants.get(name)) is not None:
                     joined = layer.op == "Concat"
                     encoding = (
@@ -146,7 +143,7 @@ class _Writer:
         unrounded = {
             name: self.fresh(f"{name}_unrounded") for name in layer.outputs if name in self.ranges.tensors
         }
-        for node in layer.nodes:
+        for node in (self.network.view.nodes[node] for node in layer.nodes):
             copy = onnx.NodeProto()
             copy.CopyFrom(node)
             copy.input[:] = [

@@ -1,4 +1,4 @@
-"""What 8 bits do to a model, which layers are to blame, and a tuned model that keeps its accuracy."""
+"""The steps of quantizing, in order: simulate, blame, tune, advise."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,32 +7,49 @@ from typing import Any, Literal
 import numpy as np
 import onnx
 
-from pipeline.output.accuracy import Accuracy, Score
+from pipeline.output.accuracy import Accuracy
 from pipeline.quantize.absorb import absorb
-from pipeline.quantize.advice import cut_advice, hybrid_advice, int16_layers
+from pipeline.quantize.blame import blame, cut_advice, int16_advice
 from pipeline.quantize.network import Network
 from pipeline.quantize.objective import differentiable
-from pipeline.quantize.observe import Ranges, observe, toolkit_ranges
+from pipeline.quantize.observe import MinMax, Ranges, observe, toolkit_ranges
 from pipeline.quantize.score import Judge, enough, loses
+from pipeline.quantize.sensitivity import channel_stats
 from pipeline.quantize.simulate import simulation
-from pipeline.quantize.survey import blame, survey
-from pipeline.quantize.tuning import tuned_from
+from pipeline.quantize.tune.steps import Tuned, tuned_from
 from pipeline.targets.boards import Quantization
 from pipeline.targets.encoding import Encoding
 from pipeline.tasks.decoder import Decoder
 
-RANGES_FORMAT = 1
-HYBRID_PICTURES = 16
 TUNED_LOSS = 0.1  # a tuned model that loses less is not worth the search for slow int16 layers
 
 
 @dataclass(frozen=True)
 class Quantized:
-    sim: onnx.ModelProto  # of what the scripts convert
-    tuned: onnx.ModelProto | None
-    ranges: dict[str, Any] | None  # ranges.json
+    """What the scripts convert: the tuned model if `accuracy` has a score for one, and else the plain one."""
+
+    network: Network
+    simulated_ranges: Ranges
+    sim: onnx.ModelProto
     accuracy: Accuracy
-    encodings: dict[str, Encoding]  # of the input and outputs in `sim`; an output that stays float has none
+
+    @property
+    def tuned(self) -> onnx.ModelProto | None:
+        return self.network.model if self.accuracy.tuned else None
+
+    @property
+    def ranges(self) -> Ranges | None:
+        """For ranges.json. The toolkit finds a plain model's ranges itself."""
+        return self.simulated_ranges if self.accuracy.tuned else None
+
+    @property
+    def encodings(self) -> dict[str, Encoding]:
+        """Of the input and outputs in `sim`. An output that stays float has none."""
+        ranges, ports = self.simulated_ranges, (self.network.input, *self.network.outputs)
+        return {name: ranges.encoding(name) for name in ports if name in ranges.tensors}
+
+    def reporting(self, **findings: Any) -> "Quantized":
+        return replace(self, accuracy=replace(self.accuracy, **findings))
 
 
 def quantize(
@@ -48,64 +65,52 @@ def quantize(
 ) -> Quantized:
     """`pixel_input`: the input holds bytes, 0 to 255. `hybrid`: the chip has int16 to advise."""
     network, judge = Network(absorb(model)), Judge(model, unseen, decoder)
-    extremes = observe(network, calibration, pixel_input=pixel_input)
-    ranges = toolkit_ranges(network, extremes)
-    sim = simulation(network, ranges, quantization)
-    accuracy = Accuracy(decoder.task.metric if decoder else None, len(unseen), judge.scores(sim)[0])
+    min_max = observe(network, calibration, pixel_input=pixel_input)
+    ranges = toolkit_ranges(network, min_max, quantization)
+    sim = simulation(network, ranges)
+    (plain,) = judge.scores(sim)
+    result = Quantized(
+        network, ranges, sim, Accuracy(decoder.task.metric if decoder else None, len(unseen), plain)
+    )
     if not network.fixed:
         why = 'Some shapes depend on values, so no layer was blamed or tuned; set outputs.cut = "auto".'
-        return _result(network, ranges, quantization, sim, replace(accuracy, advice=(why,)))
+        return result.reporting(advice=(why,))
 
     decoder = differentiable(decoder, model, calibration[0])
-    found = survey(network, ranges, quantization, calibration, decoder)
-    blamed = blame(network, found)
-    accuracy = replace(accuracy, blame=blamed)
-    advice = cut_advice(network, extremes, ranges, blamed)
-    if tune is True or (tune == "auto" and loses(accuracy.plain)):
+    stats = channel_stats(network, ranges, calibration, decoder)
+    result = result.reporting(blame=blame(network, stats))
+    advice = cut_advice(network, min_max, ranges, result.accuracy.blame)
+
+    if tune is True or (tune == "auto" and loses(plain)):
         tuned = tuned_from(
-            network, extremes, found, quantization, calibration, decoder, pixel_input=pixel_input
+            network, min_max, stats, quantization, calibration, decoder, pixel_input=pixel_input
         )
-        tuned_sim = simulation(tuned.network, tuned.ranges, quantization)
-        default = toolkit_ranges(tuned.network, observe(tuned.network, calibration, pixel_input=pixel_input))
-        score, without = judge.scores(tuned_sim, simulation(tuned.network, default, quantization))
-        if judge.prefers((tuned_sim, score), (sim, accuracy.plain)):
-            network, ranges, sim = tuned.network, tuned.ranges, tuned_sim
-            accuracy = replace(accuracy, tuned=score, tuned_without_ranges=without, notes=tuned.notes)
-        else:
-            accuracy = replace(
-                accuracy, notes=("the tuned model did no better on the unseen pictures, and was dropped",)
-            )
-    elif loses(accuracy.plain):
+        result = _better_of(
+            result, tuned, observe(tuned.network, calibration, pixel_input=pixel_input), judge
+        )
+    elif loses(plain):
         advice.append('Set target.tune = "auto": tuning usually takes back most of the loss.')
-    if enough(accuracy.plain) or (accuracy.tuned and enough(accuracy.tuned, TUNED_LOSS)):
-        return _result(network, ranges, quantization, sim, accuracy)
+    if enough(plain) or (result.accuracy.tuned and enough(result.accuracy.tuned, TUNED_LOSS)):
+        return result
 
     if quantization == "int8":
         advice.append('Set target.quantization = "uint8": its scales need not be powers of two.')
     if hybrid and quantization != "int16":
-        if accuracy.tuned:
-            blamed = blame(network, survey(network, ranges, quantization, calibration, decoder))
-
-        def hybrid_score(layers: Sequence[str]) -> Score:
-            return judge.scores(simulation(network, ranges, quantization, layers), most=HYBRID_PICTURES)[0]
-
-        if wide := int16_layers(network, blamed, accuracy.delivered, hybrid_score):
-            accuracy = replace(accuracy, int16_layers=wide[0])
-            advice.append(hybrid_advice(*wide, len(network.layers)))
-    return _result(network, ranges, quantization, sim, replace(accuracy, advice=tuple(advice)))
+        network, ranges = result.network, result.simulated_ranges
+        stats = channel_stats(network, ranges, calibration, decoder) if result.accuracy.tuned else stats
+        if found := int16_advice(network, ranges, blame(network, stats), result.accuracy.delivered, judge):
+            return result.reporting(int16_layers=found[0], advice=(*advice, found[1]))
+    return result.reporting(advice=tuple(advice))
 
 
-def _result(
-    network: Network, ranges: Ranges, quantization: Quantization, sim: onnx.ModelProto, accuracy: Accuracy
-) -> Quantized:
-    ports = [name for name in (network.input, *network.outputs) if name in ranges.tensors]
-    encodings = {name: Encoding.for_range(*ranges.tensors[name], quantization) for name in ports}
-    if not accuracy.tuned:
-        return Quantized(sim, None, None, accuracy, encodings)
-    document = {
-        "format": RANGES_FORMAT,
-        "quantization": quantization,
-        "tensors": {name: list(extent) for name, extent in ranges.tensors.items()},
-        "weights": {name: list(extent) for name, extent in ranges.weights.items()},
-    }
-    return Quantized(sim, network.model, document, accuracy, encodings)
+def _better_of(plain: Quantized, tuned: Tuned, min_max: MinMax, judge: Judge) -> Quantized:
+    """`min_max` is the tuned model's. It gives the ranges of a toolkit that takes no ranges.json."""
+    sim = simulation(tuned.network, tuned.ranges)
+    default = toolkit_ranges(tuned.network, min_max, tuned.ranges.quantization)
+    score, without = judge.scores(sim, simulation(tuned.network, default))
+    if not judge.prefers((sim, score), (plain.sim, plain.accuracy.plain)):
+        return plain.reporting(
+            notes=("the tuned model did no better on the unseen pictures, and was dropped",)
+        )
+    accuracy = replace(plain.accuracy, tuned=score, tuned_without_ranges=without, notes=tuned.notes)
+    return Quantized(tuned.network, tuned.ranges, sim, accuracy)

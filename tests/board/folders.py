@@ -14,7 +14,7 @@ from pipeline.output.describe import describe
 from pipeline.output.manifest import Manifest
 from pipeline.pictures.fit import Fit, Size
 from pipeline.pictures.preprocessing import Preprocessing
-from pipeline.quantize import quantize
+from pipeline.quantize.steps import quantize
 from pipeline.targets.boards import Target
 from tests.nb_files import nb_bytes
 from tests.support import build, random

@@ -5,7 +5,7 @@ import numpy as np
 import onnx
 
 from pipeline.graph.ports import shape_of
-from pipeline.quantize import quantize
+from pipeline.quantize.steps import quantize
 from tests.support import build, random
 
 ACTIVATIONS = {

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from pipeline.quantize import advice
+from pipeline.quantize import blame as blaming
 from tests.quantize.nets import kernel, net, quantized, uneven, worst
 from tests.support import random
 
@@ -41,7 +41,7 @@ def test_a_chip_without_int16_is_not_advised_to_use_it():
 
 
 def test_no_layers_are_named_where_no_set_is_enough(monkeypatch):
-    monkeypatch.setattr(advice, "enough", lambda score: False)
+    monkeypatch.setattr(blaming, "enough", lambda score: False)
     assert not quantized(uneven("silu"), tune=False).accuracy.int16_layers
 
 

@@ -4,9 +4,9 @@ import pytest
 from pipeline.graph.runtime import Session
 from pipeline.pictures.fit import Size
 from pipeline.quantize.gradients import Backward
-from pipeline.quantize.linear import Linear
 from pipeline.quantize.network import Network
 from pipeline.quantize.objective import Objective
+from pipeline.quantize.tune.linear import Linear
 from tests.quantize.nets import integers, net
 from tests.support import random
 from tests.tasks.decoding import decoder_for
@@ -69,10 +69,10 @@ def test_gradients_match_finite_differences(body, shape):
         name: value for name, value in CONSTANTS.items() if f", {name}" in body and f"{name}=" not in body
     }
     network, session, values = traced(body, **used, **({"w": random(*shape)} if shape else {}))
-    seed, nudge = random(*values["y"].shape, seed=2), random(1, 4, 6, 8, seed=3) * np.float32(3e-4)
-    gradient = dict(Backward(network)(values, {"y": seed}))["x"]
+    probe, nudge = random(*values["y"].shape, seed=2), random(1, 4, 6, 8, seed=3) * np.float32(3e-4)
+    gradient = dict(Backward(network)(values, {"y": probe}))["x"]
     up, down = (session({"x": values["x"] + step})["y"] for step in (nudge, -nudge))
-    assert np.vdot(gradient, nudge) == pytest.approx(np.vdot(seed, up - down) / 2, rel=0.02)
+    assert np.vdot(gradient, nudge) == pytest.approx(np.vdot(probe, up - down) / 2, rel=0.02)
 
 
 @pytest.mark.parametrize(("body", "shape"), WEIGHTED.values(), ids=WEIGHTED)
@@ -106,6 +106,6 @@ def test_a_detectors_errors_count_where_it_finds_something(task, anchors):
 
 def test_a_classifiers_errors_count_among_its_likely_classes():
     logits = np.float32([[20, 19, 18, 0, 0, 0]])
-    seed = probe_for("classify", logits, Size(8, 8))[0]
-    assert np.abs(seed[:3]).max() > 20 * np.abs(seed[3:]).max()
-    assert seed.sum() == pytest.approx(0, abs=1e-6)  # the same shift of every logit does no harm
+    probe = probe_for("classify", logits, Size(8, 8))[0]
+    assert np.abs(probe[:3]).max() > 20 * np.abs(probe[3:]).max()
+    assert probe.sum() == pytest.approx(0, abs=1e-6)  # the same shift of every logit costs nothing

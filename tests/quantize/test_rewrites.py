@@ -5,21 +5,21 @@ import pytest
 
 from pipeline.errors import CheckFailed
 from pipeline.graph.ports import shapes
-from pipeline.quantize import tuning
 from pipeline.quantize.absorb import absorb, with_own_parameters
-from pipeline.quantize.equalise import equalise
 from pipeline.quantize.network import Network
 from pipeline.quantize.observe import observe, toolkit_ranges
-from pipeline.quantize.split import split
-from pipeline.quantize.survey import survey
+from pipeline.quantize.sensitivity import channel_stats
+from pipeline.quantize.tune import steps as tuning
+from pipeline.quantize.tune.equalise import equalise
+from pipeline.quantize.tune.split import split
 from tests.quantize.nets import everything, integers, kernel, net, pictures, quantized, uneven
 from tests.support import outputs_of, random
 
 
-def surveyed(model, pixels=False):
+def measured(model, pixels=False):
     network, seen = Network(with_own_parameters(absorb(model))), pictures(model, 4, pixels=pixels)
-    extremes = observe(network, seen, pixel_input=pixels)
-    return network, extremes, survey(network, toolkit_ranges(network, extremes), "uint8", seen, None)
+    min_max = observe(network, seen, pixel_input=pixels)
+    return network, min_max, channel_stats(network, toolkit_ranges(network, min_max, "uint8"), seen, None)
 
 
 def assert_same(old, new, pixels=False):
@@ -76,18 +76,18 @@ def test_merges_are_exact_and_fire_only_where_they_may(body, factors, left):
 @pytest.mark.parametrize("activation", ["relu", "leaky", "relu6"])
 def test_equalising_is_exact_and_evens_out_the_channels(activation):
     model = uneven(activation)
-    network, extremes, found = surveyed(model)
-    assert equalise(network, extremes, found) == 3
+    network, min_max, found = measured(model)
+    assert equalise(network, min_max, found) == 3
     network.save_constants()
     assert_same(model, network.model)
     highs = observe(network, pictures(model, 4), pixel_input=False)["b"][1]
     assert highs.max() < 10 * highs.min()
-    np.testing.assert_allclose(extremes["b"][1], highs, rtol=1e-4)
+    np.testing.assert_allclose(min_max["b"][1], highs, rtol=1e-4)
 
 
 @pytest.mark.parametrize("activation", ["silu", "hardswish"])
 def test_no_factor_passes_a_gated_activation(activation):
-    assert equalise(*surveyed(uneven(activation))) == 0
+    assert equalise(*measured(uneven(activation))) == 0
 
 
 def test_a_channel_that_reaches_the_ceiling_of_a_relu6_keeps_its_scale():
@@ -97,17 +97,17 @@ def test_a_channel_that_reaches_the_ceiling_of_a_relu6_keeps_its_scale():
         w=kernel(4, 3, 1, 1) * gains,
         v=kernel(4, 4, 1, 1) / np.minimum(gains, 1).reshape(1, 4, 1, 1),
     )
-    network, extremes, found = surveyed(model)
-    assert equalise(network, extremes, found) == 2
+    network, min_max, found = measured(model)
+    assert equalise(network, min_max, found) == 2
     network.save_constants()
     assert_same(model, network.model)
 
 
 def test_equalising_follows_shuffles_sums_and_gates():
     model = everything()
-    network, extremes, found = surveyed(model, pixels=True)
+    network, min_max, found = measured(model, pixels=True)
     before = network.weight(network.producer["normed"])
-    assert equalise(network, extremes, found)
+    assert equalise(network, min_max, found)
     network.save_constants()
     assert not np.allclose(network.weight(network.producer["normed"]), before, rtol=0.1)
     assert_same(model, network.model, pixels=True)
@@ -116,27 +116,27 @@ def test_equalising_follows_shuffles_sums_and_gates():
 @pytest.mark.parametrize("activation", ["silu", "hardswish"])
 def test_splitting_is_exact_and_adds_no_multiply_adds(activation):
     model = uneven(activation)
-    parted, extremes, notes = split(*surveyed(model), "uint8")
+    parted, min_max, notes = split(*measured(model), "uint8")
     assert notes[0].startswith('"a" into')
     assert ops(parted).count("Concat") == 1
     assert "Gather" not in ops(parted)
     assert multiply_adds(parted) == multiply_adds(model)
     assert_same(model, parted)
     for name, wanted in observe(Network(parted), pictures(model, 4), pixel_input=False).items():
-        np.testing.assert_allclose(extremes[name], wanted, rtol=1e-3, atol=1e-5)
+        np.testing.assert_allclose(min_max[name], wanted, rtol=1e-3, atol=1e-5)
 
 
 def test_a_reader_that_needs_the_old_order_gets_it():
     model = uneven("silu")
     model.graph.output.append(next(info for info in model.graph.value_info if info.name == "d"))
-    parted, *_ = split(*surveyed(model), "uint8")
+    parted, *_ = split(*measured(model), "uint8")
     assert "Gather" in ops(parted)
     assert_same(model, parted)
 
 
 def test_a_model_with_little_error_gets_no_more_layers():
-    network, extremes, found = surveyed(uneven("silu", spread=1))
-    assert split(network, extremes, found, "int16")[0] is network.model
+    network, min_max, found = measured(uneven("silu", spread=1))
+    assert split(network, min_max, found, "int16")[0] is network.model
 
 
 @pytest.mark.parametrize(
@@ -148,7 +148,7 @@ def test_a_wrong_rewrite_is_caught(monkeypatch, step, activation):
     def wrong(subject, *others, **options):
         if step == "absorb":
             return uneven("leaky")
-        subject.constants[subject.producer["y"].node.input[1]] = kernel(6, 12, 1, 1, seed=9)
+        subject.constants[subject.producer["y"].operands[1]] = kernel(6, 12, 1, 1, seed=9)
         return right(subject, *others, **options)
 
     monkeypatch.setattr(tuning, step, wrong)

@@ -14,7 +14,7 @@ from tests.support import outputs_of, random
 
 def ranges_of(model):
     network = Network(absorb(model))
-    return toolkit_ranges(network, observe(network, pictures(model, 2), pixel_input=False)).tensors
+    return toolkit_ranges(network, observe(network, pictures(model, 2), pixel_input=False), "uint8").tensors
 
 
 @pytest.mark.parametrize(
@@ -114,10 +114,10 @@ def test_a_sigmoid_that_is_read_twice_is_no_swish():
 def test_layers_in_int16_lose_less_and_the_rest_stays_in_8_bits():
     model = uneven("silu")
     network, (x,) = Network(model), pictures(model, 1)
-    ranges = toolkit_ranges(network, observe(network, [x], pixel_input=False))
+    ranges = toolkit_ranges(network, observe(network, [x], pixel_input=False), "uint8")
     wanted, plain, hybrid = (
         outputs_of(runs, {"x": x})[0]
-        for runs in (model, simulation(network, ranges, "uint8"), simulation(network, ranges, "uint8", "abc"))
+        for runs in (model, simulation(network, ranges), simulation(network, ranges, "abc"))
     )
     assert np.linalg.norm(hybrid - wanted) < np.linalg.norm(plain - wanted) / 5
     assert len(np.unique(hybrid)) <= 256

@@ -1,19 +1,20 @@
+import json
 from dataclasses import replace
 
 import numpy as np
 import onnx
 import pytest
 
-import pipeline.quantize
 from pipeline.output.accuracy import Score
 from pipeline.pictures.fit import Size
-from pipeline.quantize import tuning
-from pipeline.quantize.clipping import best_range, beyond
+from pipeline.quantize import steps
 from pipeline.quantize.network import Network
 from pipeline.quantize.observe import Ranges
-from pipeline.quantize.rounding import fit
 from pipeline.quantize.score import Judge
 from pipeline.quantize.simulate import simulation
+from pipeline.quantize.tune import steps as tuning
+from pipeline.quantize.tune.clipping import best_range, clipping_error
+from pipeline.quantize.tune.rounding import fit
 from pipeline.targets.encoding import Encoding
 from pipeline.tasks import TASKS
 from pipeline.tasks.decoder import Decoder
@@ -54,16 +55,18 @@ def test_the_tuned_model_keeps_the_form_that_the_toolkits_need(tuned):
 
 
 def test_the_tuned_model_and_its_ranges_are_all_that_the_simulation_holds(tuned):
-    ranges = Ranges(tuned.ranges["tensors"], tuned.ranges["weights"])
-    assert simulation(Network(tuned.tuned), ranges, "uint8") == tuned.sim
+    written = json.loads(tuned.ranges.to_json())
+    assert list(written) == ["format", "quantization", "tensors", "weights"]
+    ranges = Ranges(written["quantization"], written["tensors"], written["weights"])
+    assert simulation(Network(tuned.tuned), ranges) == tuned.sim
 
 
 def test_weights_lie_on_their_grid_so_that_the_toolkit_rounds_nothing(tuned):
     network = Network(tuned.tuned)
-    assert set(tuned.ranges["weights"]) == {
+    assert set(tuned.ranges.weights) == {
         layer.name for layer in network.layers if network.weight(layer) is not None
     }
-    for name, extent in tuned.ranges["weights"].items():
+    for name, extent in tuned.ranges.weights.items():
         weight = network.weight(network.producer[name])
         assert np.array_equal(Encoding.for_range(*extent, "uint8").rounded(weight), weight)
 
@@ -84,8 +87,8 @@ def test_a_channel_swap_of_pixels_stays_exact():
         v=kernel(4, 4, 1, 1) * np.float32([1, 1, 1, 100])[:, None, None],
     )
     result = quantized(model, tune=True, pixels=True)
-    assert result.ranges["tensors"]["bgr"] == result.ranges["tensors"]["x"] == [0, 255]
-    assert "bgr" not in result.ranges["weights"]
+    assert result.ranges.tensors["bgr"] == result.ranges.tensors["x"] == (0, 255)
+    assert "bgr" not in result.ranges.weights
 
 
 def test_auto_leaves_a_model_that_loses_nothing():
@@ -96,9 +99,9 @@ def test_auto_leaves_a_model_that_loses_nothing():
 def test_a_tuned_model_that_does_worse_is_dropped(monkeypatch):
     def spoiled(*arguments, **options):
         good = tuning.tuned_from(*arguments, **options)
-        return replace(good, ranges=Ranges(dict.fromkeys(good.ranges.tensors, (-0.01, 0.01))))
+        return replace(good, ranges=Ranges("uint8", dict.fromkeys(good.ranges.tensors, (-0.01, 0.01))))
 
-    monkeypatch.setattr(pipeline.quantize, "tuned_from", spoiled)
+    monkeypatch.setattr(steps, "tuned_from", spoiled)
     result = quantized(uneven("relu"), tune=True, hybrid=False)
     assert (result.tuned, result.ranges, result.accuracy.tuned) == (None, None, None)
     assert result.sim == quantized(uneven("relu"), tune=False, hybrid=False).sim
@@ -125,7 +128,7 @@ def test_an_outlier_is_clipped_only_if_it_matters_little():
 
     def high(outlier):
         weights = np.append(np.ones(1000), outlier)
-        return best_range((-1, 50), weights.sum(), beyond(values, weights), "uint8")[1]
+        return best_range((-1, 50), weights.sum(), clipping_error(values, weights), "uint8")[1]
 
     assert high(1e-5) < 5
     assert high(1) > 45

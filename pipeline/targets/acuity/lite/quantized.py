@@ -1,4 +1,4 @@
-"""Holds Acuity's quantized outputs against the float model's, beside what the simulation promised."""
+"""Compares Acuity's quantized outputs with the float model's: they may lose no more than the simulation's."""
 
 from dataclasses import dataclass
 
@@ -11,6 +11,8 @@ from pipeline.graph.runtime import Session
 from pipeline.output import paths
 from pipeline.output.accuracy import Score
 from pipeline.output.manifest import Check
+from pipeline.quantize.parallel import spaced
+from pipeline.quantize.score import compare
 from pipeline.targets.acuity.lite.layers import first_difference, inner_tensors
 from pipeline.targets.acuity.lite.toolchain import Toolchain
 from pipeline.tasks.decoder import open_decoder
@@ -20,7 +22,7 @@ PICTURES = 16
 
 @dataclass(frozen=True)
 class Measured:
-    """Two quantized models against `model.onnx`, on the same calibration pictures."""
+    """Two quantized models compared with `model.onnx`, on the same calibration pictures."""
 
     metric: str | None
     pictures: int
@@ -55,30 +57,20 @@ def check_quantized(toolchain: Toolchain) -> tuple[Check, Measured]:
 
 def _measure(toolchain: Toolchain) -> Measured:
     prepared = toolchain.prepared
-    count = min(PICTURES, len(prepared.conversion.files))
-    decoder = open_decoder(prepared.folder, prepared.manifest, map(prepared.input, range(count)))
+    chosen = spaced(len(prepared.conversion.files), PICTURES)
+    decoder = open_decoder(prepared.folder, prepared.manifest, map(prepared.input, range(len(chosen))))
     exact = Session(read_model(prepared.folder / paths.MODEL), optimise=True)
     simulation = Session(read_model(prepared.folder / paths.SIMULATION))
-    squares = np.zeros((3, len(exact.outputs)))  # of the float values, Acuity's errors and the simulation's
-    results: list[list[object]] = [[], [], []]
-    for index in progress.track(range(count), "Comparing the quantized outputs"):
-        values = prepared.input(index * len(prepared.conversion.files) // count)
-        feeds = {exact.inputs[0]: values}
-        wanted = exact(feeds)
-        for row, outputs in enumerate((wanted, toolchain.run(values), simulation(feeds))):
-            for column, (name, got) in enumerate(outputs.items()):
-                squares[row, column] += np.square(got.astype(np.float64) - (wanted[name] if row else 0)).sum()
-            if decoder:
-                results[row].append(decoder(outputs))
-    errors = np.sqrt(squares / np.where(squares[0] > 0, squares[0], 1))
-    acuitylite, simulated = (
-        Score(
-            decoder.task.agreement(results[0], results[row]) if decoder else None,
-            dict(zip(exact.outputs, errors[row].tolist(), strict=True)),
-        )
-        for row in (1, 2)
+    pictures = map(prepared.input, progress.track(chosen, "Comparing the quantized outputs"))
+    # Acuity takes one call at a time.
+    scores = compare(
+        exact,
+        [lambda feeds: toolchain.run(feeds[exact.inputs[0]]), simulation],
+        pictures,
+        decoder,
+        parallel=False,
     )
-    return Measured(decoder.task.metric if decoder else None, count, acuitylite, simulated)
+    return Measured(decoder.task.metric if decoder else None, len(chosen), *scores)
 
 
 def _failed(toolchain: Toolchain, finding: str) -> CheckFailed:

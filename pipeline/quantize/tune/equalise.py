@@ -1,8 +1,8 @@
-"""Scales channels up or down between layers with weights, so that each makes good use of the one range.
+"""Cross-layer equalisation: scales channels between layers, so that each makes good use of the one range.
 
 A Conv's output channel can take any positive factor if all that follows commutes with it (Relu, pools, Add,
 Concat, shuffles) up to the Convs that read it, which take the inverse. The factors minimise the predicted
-harm of rounding tensors and weights alike, a convex problem in their logarithms.
+cost of rounding tensors and weights alike, a convex problem in their logarithms.
 """
 
 from dataclasses import dataclass
@@ -10,17 +10,17 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import optimize
 
-from pipeline.quantize.channels import Channels
-from pipeline.quantize.clipping import tuned_groups
 from pipeline.quantize.network import Network
-from pipeline.quantize.noise import activation_term, weight_harm
-from pipeline.quantize.observe import Extremes
-from pipeline.quantize.survey import Survey
+from pipeline.quantize.observe import MinMax
+from pipeline.quantize.sensitivity import ChannelStats
+from pipeline.quantize.tune.channels import Channels
+from pipeline.quantize.tune.clipping import tuned_groups
+from pipeline.quantize.tune.noise import activation_term, weight_sensitivity
 
 SHARPNESS = 12  # a largest value is smoothed into the norm of this order
 LARGEST = np.log(1e4)
 RESTRAINT = 0.02  # pulls factors toward 1: a channel that is quiet on these pictures may be loud on others
-QUIET = 0.02  # every channel counts for this share of the mean harm too
+QUIET = 0.02  # every channel counts for this share of the mean sensitivity too
 HEADROOM = 1.2  # under a Relu6's ceiling
 
 
@@ -30,7 +30,7 @@ class _Tensors:
 
     labels: np.ndarray
     ends: np.ndarray  # the size of each end of each channel's range
-    harm: np.ndarray
+    sensitivity: np.ndarray
 
     def noise(self, logs: np.ndarray, slopes: np.ndarray) -> float:
         factors = np.exp(logs[self.labels])
@@ -39,11 +39,13 @@ class _Tensors:
         powers = (ends / tops) ** SHARPNESS
         sums = powers.sum(axis=1, keepdims=True) + 1e-30
         norms = tops * sums ** (1 / SHARPNESS)
-        width, harm = norms.sum(), self.harm / factors**2
+        width, sensitivity = norms.sum(), self.sensitivity / factors**2
         np.add.at(
-            slopes, self.labels, 2 * width * (harm.sum() * (norms * powers / sums).sum(axis=0) - width * harm)
+            slopes,
+            self.labels,
+            2 * width * (sensitivity.sum() * (norms * powers / sums).sum(axis=0) - width * sensitivity),
         )
-        return float(width**2 * harm.sum())
+        return float(width**2 * sensitivity.sum())
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ class _Weights:
     inputs: np.ndarray  # labels, group x input
     top: float
     powers: np.ndarray  # of each kernel's largest weight over `top`, group x output x input
-    harm: tuple[np.ndarray, np.ndarray]
+    sensitivity: tuple[np.ndarray, np.ndarray]
 
     def noise(self, logs: np.ndarray, slopes: np.ndarray) -> float:
         up, down = np.exp(logs[self.outputs]), np.exp(-logs[self.inputs])
@@ -61,20 +63,20 @@ class _Weights:
         by_column = columns * (rows[:, None] @ self.powers)[:, 0]
         total = by_row.sum() + 1e-300
         square = (2 * self.top * total ** (1 / SHARPNESS)) ** 2
-        outputs, inputs = self.harm[0] / up**2, self.harm[1] / down**2
+        outputs, inputs = self.sensitivity[0] / up**2, self.sensitivity[1] / down**2
         outputs, inputs = (
             outputs * inputs.sum(axis=1, keepdims=True),
             inputs * outputs.sum(axis=1, keepdims=True),
         )
-        harm = outputs.sum()
-        np.add.at(slopes, self.outputs, 2 * square * (harm * by_row / total - outputs))
-        np.add.at(slopes, self.inputs, 2 * square * (inputs - harm * by_column / total))
-        return float(square * harm)
+        sensitivity = outputs.sum()
+        np.add.at(slopes, self.outputs, 2 * square * (sensitivity * by_row / total - outputs))
+        np.add.at(slopes, self.inputs, 2 * square * (inputs - sensitivity * by_column / total))
+        return float(square * sensitivity)
 
 
-def equalise(network: Network, extremes: Extremes, survey: Survey) -> int:
-    """Scales `network.constants`, and `extremes` and `survey` with them. Gives the count of layers changed."""
-    channels = Channels(network, survey)
+def equalise(network: Network, min_max: MinMax, stats: ChannelStats) -> int:
+    """Scales `network.constants`, and `min_max` and `stats` with them. Counts the layers changed."""
+    channels = Channels(network, stats)
     labels = {
         name: channels.labels[found] for name in network.stored if (found := channels.of(name)) is not None
     }
@@ -82,7 +84,7 @@ def equalise(network: Network, extremes: Extremes, survey: Survey) -> int:
     for layer in network.layers:
         if network.ceiling(layer) == 6 and layer.name in labels:
             # Exact while the channel stays under the ceiling. Above it, it is clipped, as any range clips.
-            high = extremes[layer.name][1]
+            high = min_max[layer.name][1]
             np.minimum.at(
                 bounds[:, 1], labels[layer.name], np.log(np.maximum(6 / (HEADROOM * high + 1e-9), 1))
             )
@@ -94,28 +96,34 @@ def equalise(network: Network, extremes: Extremes, survey: Survey) -> int:
 
     terms: list[_Tensors | _Weights] = []
     for group in tuned_groups(network):
-        names = [name for name in group if name in labels and len(labels[name]) == extremes[name].shape[1]]
+        names = [name for name in group if name in labels and len(labels[name]) == min_max[name].shape[1]]
         sources = [
             name for name in names if name == network.input or not network.passes_on(network.producer[name])
         ]
-        if parts := [activation_term(network, name, extremes, survey) for name in sources]:
+        if parts := [activation_term(network, name, min_max, stats) for name in sources]:
             ends = np.concatenate([[-part.low, part.high] for part in parts], axis=1)
-            harm = np.concatenate([part.harm for part in parts])
+            sensitivity = np.concatenate([part.sensitivity for part in parts])
             terms.append(
-                _Tensors(np.concatenate([labels[name] for name in sources]), ends, harm + QUIET * harm.mean())
+                _Tensors(
+                    np.concatenate([labels[name] for name in sources]),
+                    ends,
+                    sensitivity + QUIET * sensitivity.mean(),
+                )
             )
     linears = [
         linear for linear in channels.linears if {linear.layer.name, *linear.layer.inputs} <= labels.keys()
     ]
     for linear in linears:
-        kernels = linear.kernels(network.constants[linear.layer.node.input[1]])
+        kernels = linear.kernels(network.constants[linear.layer.operands[1]])
         sizes = np.abs(kernels).max(axis=3).astype(np.float64)
         outputs, inputs = (
             labels[name].reshape(linear.groups, -1) for name in (linear.layer.name, *linear.layer.inputs)
         )
         top = float(sizes.max()) or 1
         terms.append(
-            _Weights(outputs, inputs, top, (sizes / top) ** SHARPNESS, weight_harm(linear, kernels, survey))
+            _Weights(
+                outputs, inputs, top, (sizes / top) ** SHARPNESS, weight_sensitivity(linear, kernels, stats)
+            )
         )
 
     def objective(logs: np.ndarray) -> tuple[float, np.ndarray]:
@@ -140,13 +148,13 @@ def equalise(network: Network, extremes: Extremes, survey: Survey) -> int:
         outputs, inputs = factors[labels[layer.name]], factors[labels[layer.inputs[0]]]
         changed += bool((outputs != 1).any() or (inputs != 1).any())
         ratio = outputs.reshape(linear.groups, -1, 1, 1) / inputs.reshape(linear.groups, 1, -1, 1)
-        network.constants[layer.node.input[1]] = linear.weight(
-            linear.kernels(network.constants[layer.node.input[1]]) * ratio
+        network.constants[layer.operands[1]] = linear.weight(
+            linear.kernels(network.constants[layer.operands[1]]) * ratio
         )
         if (bias := network.bias(layer)) is not None:
-            network.constants[layer.node.input[2]] = (bias * outputs).astype(np.float32)
+            network.constants[layer.operands[2]] = (bias * outputs).astype(np.float32)
     for name, own in labels.items():
-        for table, power in ((extremes, 1), (survey.harm, -2), (survey.power, 2)):
+        for table, power in ((min_max, 1), (stats.sensitivity, -2), (stats.power, 2)):
             if name in table and table[name].shape[-1] == len(own):
                 table[name] = table[name] * factors[own] ** power
     return changed

@@ -1,4 +1,4 @@
-"""Where errors do harm: at which values of each tensor, and at which places in each picture."""
+"""Histograms of sensitivity: over the values of each tensor, and over the places in each picture."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -10,7 +10,7 @@ from pipeline.graph.runtime import Tensors
 from pipeline.progress import track
 from pipeline.quantize.network import Network
 from pipeline.quantize.parallel import each
-from pipeline.quantize.trace import Tracer, add_to, by_channel
+from pipeline.quantize.sensitivity import Tracer, add_to, by_channel
 from pipeline.tasks.decoder import Decoder
 
 # A histogram's bin is the leading bits of a float32, so it needs no range, and is 3% to 6% wide.
@@ -22,14 +22,16 @@ FLOOR = 0.1  # every value counts for this share of its channel's mean too, sinc
 
 
 @dataclass(frozen=True)
-class Focus:
-    histograms: Tensors = field(default_factory=dict)  # by tensor: the harm in each of BINS
-    channels: Tensors = field(default_factory=dict)  # by layer with weights: the harm in each channel
-    smooth: Tensors = field(default_factory=dict)  # by such layer: the harm in the tiles' means, and in all
-    tiles: list[Tensors] = field(default_factory=list)  # by picture and such layer: the harm in each tile
+class Histograms:
+    """Sums of squared gradients. `by_value` is keyed by tensor, and the others by layer with weights."""
+
+    by_value: Tensors = field(default_factory=dict)  # in each of BINS
+    by_channel: Tensors = field(default_factory=dict)
+    smooth: Tensors = field(default_factory=dict)  # in the tiles' means, and in all
+    by_tile: list[Tensors] = field(default_factory=list)  # for each picture
 
     def smoothness(self, name: str, size: int) -> float:
-        """How many times more an error harms in a tile's mean than in the rest of its `size` places."""
+        """How many times more an error costs in a tile's mean than in the rest of its `size` places."""
         means, whole = self.smooth.get(name, (0, 0))
         return float(np.clip(means * (size - 1) / (whole - means), 1, 30)) if whole > means else 1
 
@@ -45,26 +47,26 @@ def tiles(shape: tuple[int, ...]) -> np.ndarray:
     return places
 
 
-def focus(
+def measure_histograms(
     network: Network,
     decoder: Decoder | None,
     pictures: Sequence[np.ndarray],
     chosen: Sequence[int],
     counted: dict[str, str],
-) -> Focus:
+) -> Histograms:
     """`counted` maps each tensor that gets a histogram to the one whose values go into it."""
     tracer = Tracer(network, decoder)
     weighted = {layer.name for layer in network.layers if network.weight(layer) is not None}
 
-    def measure(at: int) -> Focus:
+    def measure(at: int) -> Histograms:
         values, gradients = tracer(pictures[at], at)
-        found = Focus(tiles=[{}])
+        found = Histograms(by_tile=[{}])
         for name, gradient in gradients:
             rows = by_channel(gradient)
             if name in weighted:
-                found.channels[name] = np.vecdot(rows, rows).sum(axis=0)
+                found.by_channel[name] = np.vecdot(rows, rows).sum(axis=0)
                 places = tiles(gradient.shape[2:])
-                found.tiles[0][name] = np.einsum("cp,cp->p", rows[0], rows[0])[places].sum(axis=1)
+                found.by_tile[0][name] = np.einsum("cp,cp->p", rows[0], rows[0])[places].sum(axis=1)
                 step = 1 + len(rows[0]) // 8  # a few channels are enough
                 some = rows[0, at % step :: step].take(places.T, axis=1)
                 found.smooth[name] = np.array(
@@ -75,13 +77,13 @@ def focus(
                 bins = by_channel(values[counted[name]]).view(np.uint32)[..., at % step :: step] >> _SHIFT
                 weights = np.square(rows[..., at % step :: step])
                 weights += FLOOR * weights.mean(axis=2, keepdims=True)
-                found.histograms[name] = np.bincount(bins.ravel(), weights.ravel(), len(BINS)) * step
+                found.by_value[name] = np.bincount(bins.ravel(), weights.ravel(), len(BINS)) * step
         return found
 
-    total = Focus()
+    total = Histograms()
     for found in each(measure, track(chosen, "Weighing errors")):
-        add_to(total.histograms, found.histograms)
-        add_to(total.channels, found.channels)
+        add_to(total.by_value, found.by_value)
+        add_to(total.by_channel, found.by_channel)
         add_to(total.smooth, found.smooth)
-        total.tiles.extend(found.tiles)
+        total.by_tile.extend(found.by_tile)
     return total

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pipeline.quantize.layers import Layer
-from pipeline.quantize.network import Network
-from pipeline.quantize.window import Window
+from pipeline.graph.windows import Sweep
+from pipeline.quantize.gradients import is_pointwise, sweeps_of
+from pipeline.quantize.network import Layer, Network
 
 
 @dataclass(frozen=True)
@@ -16,7 +16,7 @@ class Linear:
     shape: tuple[int, ...]  # of the weights as they are stored
     groups: int
     inputs_first: bool  # which of the weights' first two axes counts the inputs
-    window: Window | None
+    sweeps: list[Sweep]  # empty for Gemm and MatMul
 
     @classmethod
     def of(cls, network: Network, layer: Layer) -> "Linear | None":
@@ -32,7 +32,7 @@ class Linear:
                 weight.shape,
                 layer.attribute("group", 1),
                 layer.op != "Conv",
-                Window.of(network, layer),
+                sweeps_of(network, layer),
             )
         form = (
             weight.ndim,
@@ -42,11 +42,11 @@ class Linear:
         )
         if form != (2, 0, 1, 1) or (bias is not None and bias.shape != network.shapes[layer.name][-1:]):
             return None
-        return cls(layer, weight.shape, 1, not layer.attribute("transB", 0), None)
+        return cls(layer, weight.shape, 1, not layer.attribute("transB", 0), [])
 
     def on_axis_1(self, network: Network) -> bool:
         """Whether its channels lie on axis 1; a MatMul on more than two axes has them last."""
-        return self.window is not None or len(network.shapes[self.layer.name]) == 2
+        return bool(self.sweeps) or len(network.shapes[self.layer.name]) == 2
 
     def kernels(self, weight: np.ndarray) -> np.ndarray:
         """The weights as group x output x input x place in the kernel."""
@@ -63,26 +63,29 @@ class Linear:
     def by_place(self, tensor: np.ndarray) -> np.ndarray:
         """The layer's input or result as channel x place, for the first picture of a batch."""
         return (
-            tensor[0].reshape(tensor.shape[1], -1) if self.window else tensor.reshape(-1, tensor.shape[-1]).T
+            tensor[0].reshape(tensor.shape[1], -1) if self.sweeps else tensor.reshape(-1, tensor.shape[-1]).T
         )
 
     def patches(self, source: np.ndarray, places: np.ndarray) -> np.ndarray:
         """What the layer reads for these places of its result, as group x (input and kernel place) x place."""
-        channels, window = self.by_place(source), self.window
-        if window is None or window.pointwise:
+        channels = self.by_place(source)
+        if is_pointwise(self.sweeps):
             return channels.take(places, axis=1).reshape(self.groups, -1, len(places))
         transposed = self.layer.op == "ConvTranspose"
-        read, written = (window.small, window.large) if transposed else (window.large, window.small)
-        offsets = np.indices(window.kernel).reshape(len(read), -1, 1)
+        written = [axis.length if transposed else axis.count for axis in self.sweeps]
+        offsets = np.indices(self.shape[2:]).reshape(len(written), -1, 1)
+        positions = np.unravel_index(places, written)
         index, inside = 0, True
-        for axis, stops in enumerate(np.unravel_index(places, written)):
-            shift = offsets[axis] * window.dilations[axis] - window.before[axis]
+        for axis, length, offset, position in zip(
+            self.sweeps, source.shape[2:], offsets, positions, strict=True
+        ):
+            shift = offset * axis.dilation - axis.before
             at, rest = (
-                np.divmod(stops - shift, window.strides[axis])
+                np.divmod(position - shift, axis.stride)
                 if transposed
-                else (stops * window.strides[axis] + shift, 0)
+                else (position * axis.stride + shift, 0)
             )
-            index, inside = index * read[axis] + at, inside & (at >= 0) & (at < read[axis]) & (rest == 0)
+            index, inside = index * length + at, inside & (at >= 0) & (at < length) & (rest == 0)
         patches = channels.take(index * inside, axis=1)
         patches *= np.asarray(inside, np.float32)
         return patches.reshape(self.groups, -1, len(places))

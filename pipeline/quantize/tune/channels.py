@@ -3,11 +3,11 @@
 import numpy as np
 from scipy import sparse
 
+from pipeline.graph.ops import Trait, ops_with
 from pipeline.graph.runtime import Session, Tensors
-from pipeline.quantize.layers import MOVES, Layer
-from pipeline.quantize.linear import Linear
-from pipeline.quantize.network import Network
-from pipeline.quantize.survey import Survey
+from pipeline.quantize.network import Layer, Network
+from pipeline.quantize.sensitivity import ChannelStats
+from pipeline.quantize.tune.linear import Linear
 
 COMMUTE = frozenset(
     {"AveragePool", "GlobalAveragePool", "GlobalMaxPool", "LeakyRelu", "MaxPool", "PRelu", "Relu", "Resize"}
@@ -17,14 +17,14 @@ COMMUTE = frozenset(
 class Channels:
     """Numbers each channel that a layer with weights writes, and follows it. Number 0 can take no factor."""
 
-    def __init__(self, network: Network, survey: Survey) -> None:
+    def __init__(self, network: Network, stats: ChannelStats) -> None:
         self.network, self.count = network, 1
         self.numbers: Tensors = {}  # by tensor, in a shape that broadcasts to its own
         self.linears: list[Linear] = []
         self.ties: list[np.ndarray] = []  # pairs that must have one factor
         for layer in network.layers:
             linear = Linear.of(network, layer)
-            if linear and layer.name in survey.harm and self._fits(linear):
+            if linear and layer.name in stats.sensitivity and self._fits(linear):
                 self._write(linear)
             elif not (any(name in self.numbers for name in layer.inputs) and self._follow(layer)):
                 self._pin(*layer.inputs)
@@ -70,13 +70,10 @@ class Channels:
         network, first = self.network, self._numbers(layer.inputs[0])
         if not all(name in network.shapes for name in (*layer.inputs, *layer.outputs)):
             return False
-        shape, constant = (
-            network.shapes[layer.name],
-            any(name in network.constants for name in layer.node.input),
-        )
-        if layer.op in MOVES:
+        shape = network.shapes[layer.name]
+        if layer.op in ops_with(Trait.MOVES):
             return self._move(layer)
-        if layer.op in ("Add", "Sub") and not constant:
+        if layer.op in ("Add", "Sub") and not network.scalars(layer.operands):
             self._tie(first, self._numbers(layer.inputs[-1]))
         elif layer.op == "Mul" and len(layer.inputs) == 2:  # the larger input passes; the other is its gate
             passing, gate = sorted(layer.inputs, key=lambda name: network.shapes[name] != shape)

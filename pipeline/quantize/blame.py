@@ -1,19 +1,32 @@
-"""What would help a model that loses accuracy."""
+"""Which layers are to blame for a loss of accuracy, and what would help."""
 
 import bisect
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from pipeline.errors import quoted
 from pipeline.output.accuracy import Blame, Score
 from pipeline.quantize.network import Network
-from pipeline.quantize.observe import Extremes, Ranges, span
-from pipeline.quantize.score import enough, squared_error
+from pipeline.quantize.observe import MinMax, Ranges, span
+from pipeline.quantize.score import Judge, enough, squared_error
+from pipeline.quantize.sensitivity import ChannelStats
+from pipeline.quantize.simulate import simulation
 
 COUNTS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256)  # of the worst layers, to try in int16
-CUT_SHARE = 0.25
+CUT_SHARE = 0.25  # of the error; where this much arises behind the last weights, a cut is advised
+HYBRID_PICTURES = 16
 
 
-def cut_advice(network: Network, extremes: Extremes, ranges: Ranges, blamed: Sequence[Blame]) -> list[str]:
+def blame(network: Network, stats: ChannelStats) -> tuple[Blame, ...]:
+    """Every layer that adds an error, worst first."""
+    whole = sum(stats.own.values())
+    return tuple(
+        Blame(name, network.producer[name].op if name in network.producer else "input", float(cost / whole))
+        for name, cost in sorted(stats.own.items(), key=lambda item: -item[1])
+        if cost > 0
+    )
+
+
+def cut_advice(network: Network, min_max: MinMax, ranges: Ranges, blamed: Sequence[Blame]) -> list[str]:
     """Where much of the error arises behind the last weights, or in sharing a range with what lies there."""
     behind: set[str] = set()  # no weights come after these
     for layer in reversed(network.layers):
@@ -24,11 +37,11 @@ def cut_advice(network: Network, extremes: Extremes, ranges: Ranges, blamed: Seq
     def spared(name: str) -> bool:
         if network.weight(network.producer[name]) is None:
             return True
-        (low, high), (least, most) = ranges.tensors.get(name, (0, 0)), span((name,), extremes)
+        (low, high), (least, most) = ranges.tensors.get(name, (0, 0)), span((name,), min_max)
         return high - low > 4 * (most - least)
 
     found = [
-        item for item in blamed if item.tensor in behind and item.tensor in extremes and spared(item.tensor)
+        item for item in blamed if item.tensor in behind and item.tensor in min_max and spared(item.tensor)
     ]
     if (share := sum(item.share for item in found)) < CUT_SHARE:
         return []
@@ -42,21 +55,25 @@ def cut_advice(network: Network, extremes: Extremes, ranges: Ranges, blamed: Seq
     ]
 
 
-def int16_layers(
-    network: Network, blamed: Sequence[Blame], before: Score, score: Callable[[Sequence[str]], Score]
-) -> tuple[tuple[str, ...], Score] | None:
-    """The fewest of the worst layers that are enough in int16, by simulation; None if no such set is."""
+def int16_advice(
+    network: Network, ranges: Ranges, blamed: Sequence[Blame], before: Score, judge: Judge
+) -> tuple[tuple[str, ...], str] | None:
+    """The fewest of the worst layers that are enough in int16, and the sentence that says so; None if no set is."""
     counts = [count for count in COUNTS if count < len(blamed)] + [len(blamed)]
     tried: dict[int, tuple[tuple[str, ...], Score]] = {}
 
     def is_enough(count: int) -> bool:
         layers = _with_readers(network, [item.tensor for item in blamed[:count]])
-        tried[count] = layers, score(layers)
+        (score,) = judge.scores(simulation(network, ranges, layers), most=HYBRID_PICTURES)
+        tried[count] = layers, score
         # A few pictures can agree by luck, so the error must have fallen too.
-        return enough(tried[count][1]) and squared_error(tried[count][1]) < 0.7 * squared_error(before)
+        return enough(score) and squared_error(score) < 0.7 * squared_error(before)
 
     at = bisect.bisect_left(counts, True, key=is_enough)
-    return tried[counts[at]] if at < len(counts) and tried[counts[at]][0] else None
+    if at == len(counts) or not tried[counts[at]][0]:
+        return None
+    layers, score = tried[counts[at]]
+    return layers, _hybrid_sentence(layers, score, len(network.layers))
 
 
 def _with_readers(network: Network, tensors: list[str]) -> tuple[str, ...]:
@@ -71,7 +88,7 @@ def _with_readers(network: Network, tensors: list[str]) -> tuple[str, ...]:
     return tuple(layer.name for layer in network.layers if layer in chosen)
 
 
-def hybrid_advice(layers: Sequence[str], score: Score, total: int) -> str:
+def _hybrid_sentence(layers: Sequence[str], score: Score, total: int) -> str:
     result = (
         f"an agreement of {score.agreement:.1%}"
         if score.agreement is not None

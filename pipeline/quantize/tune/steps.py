@@ -1,4 +1,4 @@
-"""The steps of tuning, in order: exact rewrites, ranges, weights."""
+"""The steps of tuning, in order: merge, equalise and split, which are exact; then choose ranges and refit."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,15 +8,15 @@ import onnx
 
 from pipeline.errors import CheckFailed
 from pipeline.quantize.absorb import absorb, with_own_parameters
-from pipeline.quantize.clipping import choose_ranges, histograms_needed
-from pipeline.quantize.equalise import equalise
-from pipeline.quantize.focus import focus
 from pipeline.quantize.network import Network
-from pipeline.quantize.observe import Extremes, Ranges, observe, toolkit_ranges
-from pipeline.quantize.refit import bytes_per_picture, refit
-from pipeline.quantize.split import split
-from pipeline.quantize.survey import Survey, survey
-from pipeline.quantize.trace import affordable, spaced
+from pipeline.quantize.observe import MinMax, Ranges, observe, toolkit_ranges
+from pipeline.quantize.parallel import spaced
+from pipeline.quantize.sensitivity import ChannelStats, affordable, channel_stats
+from pipeline.quantize.tune.clipping import choose_ranges, histograms_needed
+from pipeline.quantize.tune.equalise import equalise
+from pipeline.quantize.tune.histograms import measure_histograms
+from pipeline.quantize.tune.refit import bytes_per_picture, refit
+from pipeline.quantize.tune.split import split
 from pipeline.targets.boards import Quantization
 from pipeline.tasks.decoder import Decoder
 from pipeline.verify.claims import Same
@@ -37,16 +37,16 @@ class Tuned:
 
 def tuned_from(
     network: Network,
-    extremes: Extremes,
-    found: Survey,
+    min_max: MinMax,
+    stats: ChannelStats,
     quantization: Quantization,
     pictures: Sequence[np.ndarray],
     decoder: Decoder | None,
     *,
     pixel_input: bool,
 ) -> Tuned:
-    """`extremes` and `found` are those of `network`. None of the three is changed."""
-    samples = [{network.input: pictures[at]} for at in spaced(range(len(pictures)), 2)]
+    """`min_max` and `stats` are those of `network`. None of the three is changed."""
+    samples = [{network.input: pictures[at]} for at in spaced(len(pictures), 2)]
     notes = []
 
     def verify(old: onnx.ModelProto, new: onnx.ModelProto, done: str) -> None:
@@ -62,15 +62,15 @@ def tuned_from(
         verify(
             original.model, merged, f"merged {len(original.layers) - len(network.layers)} layers into Convs"
         )
-        extremes = observe(network, pictures, pixel_input=pixel_input)
-        found = survey(network, toolkit_ranges(network, extremes), quantization, pictures, decoder)
+        min_max = observe(network, pictures, pixel_input=pixel_input)
+        stats = channel_stats(network, toolkit_ranges(network, min_max, quantization), pictures, decoder)
 
-    extremes, found = dict(extremes), Survey(found.own, dict(found.harm), dict(found.power))
-    if count := equalise(network, extremes, found):
+    min_max, stats = dict(min_max), ChannelStats(stats.own, dict(stats.sensitivity), dict(stats.power))
+    if count := equalise(network, min_max, stats):
         network.save_constants()
         verify(merged, network.model, f"equalised the channels of {count} layers")
 
-    model, extremes, groups = split(network, extremes, found, quantization)
+    model, min_max, groups = split(network, min_max, stats, quantization)
     if groups:
         before, network = network, Network(model)
         added = len(network.layers) - len(before.layers)
@@ -79,12 +79,13 @@ def tuned_from(
 
     count = affordable(network, FITTING_VALUES, FITTING_PICTURES)
     count = min(count, max(2, FITTING_BYTES // bytes_per_picture(network)))
-    chosen = spaced(range(len(pictures)), count)
-    weighed = focus(network, decoder, pictures, chosen, histograms_needed(network))
+    chosen = spaced(len(pictures), count)
+    histograms = measure_histograms(network, decoder, pictures, chosen, histograms_needed(network))
     ranges = Ranges(
-        choose_ranges(network, extremes, weighed.histograms, quantization, pixel_input=pixel_input)
+        quantization,
+        choose_ranges(network, min_max, histograms.by_value, quantization, pixel_input=pixel_input),
     )
-    refit(network, ranges, quantization, pictures, chosen, weighed)
+    refit(network, ranges, pictures, chosen, histograms)
     network.save_constants()
     notes.append(
         f"chose every range, and refitted {len(ranges.weights)} layers' weights on {len(chosen)} pictures"

@@ -1,0 +1,196 @@
+"""Splits the worst layers into groups of channels, each with scales of its own.
+
+A *region* is a dense Conv and what follows it channel by channel: activations and depthwise Convs. Its
+channels never meet, so any set of them can be computed apart. Each group gets a copy of its region, with its
+own rows of the weights, and a Concat joins them again. That is exact, and adds layers but no multiply-adds.
+"""
+
+import heapq
+from dataclasses import dataclass, field
+
+import numpy as np
+import onnx
+import onnx_ir as ir
+
+from pipeline.errors import quoted
+from pipeline.graph.edit import Draft
+from pipeline.graph.nodes import input_names, output_names
+from pipeline.quantize.network import SMOOTH, Layer, Network
+from pipeline.quantize.observe import MinMax
+from pipeline.quantize.sensitivity import ChannelStats
+from pipeline.quantize.tune.noise import Term, activation_term, total_noise, weight_term
+from pipeline.targets.boards import Quantization
+
+MORE_LAYERS = 1 / 3  # at most this share of the model's layers is added,
+FEW_LAYERS = 24  # or this many to a small model
+WORTH = 0.003  # each added layer must take away this share of the error that is left
+SLIGHT = 0.005  # this error is added to what is left, so that a model with little error gets no more layers
+GATHER = 3  # a Gather runs on the NPU's slower cores, and counts as this many layers
+
+
+@dataclass
+class Region:
+    layers: list[Layer]
+    groups: list[np.ndarray]
+    terms: list[Term] = field(default_factory=list)
+    # The tensors that are read from outside, where a Concat joins the groups. Each has the dense Convs that
+    # read it and can take its channels in a new order; or none, and then a Gather restores the old order.
+    exits: dict[str, list[Layer]] = field(default_factory=dict)
+
+    def cost(self) -> int:
+        """The layers that one more group adds."""
+        joins = sum(1 if readers else 1 + GATHER for readers in self.exits.values())
+        return len(self.layers) + (joins if len(self.groups) == 1 else 0)
+
+
+def plan(network: Network, min_max: MinMax, stats: ChannelStats, quantization: Quantization) -> list[Region]:
+    """Greedily, by the error that each added layer takes away."""
+    heads = [layer for layer in network.layers if _dense(network, layer) and layer.name in stats.sensitivity]
+    regions = [_region(network, head, min_max, stats) for head in heads if head.name in min_max]
+    queue: list[tuple[float, int, int, float, list[np.ndarray]]] = []
+
+    def offer(at: int, group: int) -> None:
+        gain, *parts = _best_cut(regions[at].terms, regions[at].groups[group])
+        heapq.heappush(queue, (-gain / regions[at].cost(), at, group, gain, parts))
+
+    for at in range(len(regions)):
+        offer(at, 0)
+    left, allowed = total_noise(network, min_max, stats), max(FEW_LAYERS, MORE_LAYERS * len(network.layers))
+    left += SLIGHT * 12 * 4.0 ** np.iinfo(quantization).bits  # in the units of a Term
+    while queue:
+        _, at, group, gain, parts = heapq.heappop(queue)
+        if (cost := regions[at].cost()) <= allowed and gain > WORTH * cost * left:
+            left, allowed = left - gain, allowed - cost
+            regions[at].groups[group] = parts[0]
+            regions[at].groups.append(parts[1])
+            offer(at, group)
+            offer(at, len(regions[at].groups) - 1)
+    return [region for region in regions if len(region.groups) > 1]
+
+
+def _dense(network: Network, layer: Layer) -> bool:
+    return layer.op == "Conv" and network.weight(layer) is not None and layer.attribute("group", 1) == 1
+
+
+def _by_channel(network: Network, layer: Layer, channels: int) -> bool:
+    if layer.op == "Conv":
+        weight = network.weight(layer)
+        return weight is not None and len(weight) == layer.attribute("group", 1) == channels
+    if layer.op == "PRelu":
+        slopes = network.constants.get(layer.operands[1])
+        return slopes is not None and (slopes.size == 1 or slopes.shape[-3:] == (channels, 1, 1))
+    if layer.op in SMOOTH:
+        return None not in network.scalars(layer.operands)
+    return layer.op in ("MaxPool", "AveragePool") and len(layer.outputs) == 1
+
+
+def _region(network: Network, head: Layer, min_max: MinMax, stats: ChannelStats) -> Region:
+    channels, inside = network.shapes[head.name][1], {head.name}
+    region = Region([head], [np.arange(channels)])
+    for layer in region.layers:
+        for reader in network.readers[layer.name]:
+            follows = inside.issuperset(reader.inputs) and reader.name in min_max
+            if follows and reader.name not in inside and _by_channel(network, reader, channels):
+                region.layers.append(reader)
+                inside.add(reader.name)
+    joined = set()  # these take the Concat's range, and gain nothing
+    for layer in reversed(region.layers):
+        name, readers = layer.name, network.readers[layer.name]
+        outside = [reader for reader in readers if reader.name not in inside]
+        if outside or name in network.outputs:
+            free = name not in network.outputs and all(_dense(network, reader) for reader in outside)
+            region.exits[name] = outside if free else []
+            joined.add(name)
+        elif any(reader.name in joined and network.passes_on(reader) for reader in readers):
+            joined.add(name)
+        elif not network.passes_on(layer):
+            region.terms.append(activation_term(network, name, min_max, stats))
+        if network.weight(layer) is not None:
+            region.terms.append(weight_term(network, layer, stats))
+    return region
+
+
+def _best_cut(terms: list[Term], channels: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+    """The error that the best division in two takes away, and the two parts."""
+    rows = np.array([(term.low[channels], term.high[channels], term.sensitivity[channels]) for term in terms])
+
+    def running(ordered: np.ndarray) -> np.ndarray:
+        widths = np.maximum.accumulate(ordered[:, 1], axis=1) - np.minimum.accumulate(ordered[:, 0], axis=1)
+        return (widths**2 * np.cumsum(ordered[:, 2], axis=1)).sum(axis=0)
+
+    widths = rows[:, 1] - rows[:, 0]
+    shares = widths**2 / (widths.max(axis=1, keepdims=True) ** 2 + 1e-30)
+    stakes = widths.max(axis=1) ** 2 * rows[:, 2].sum(axis=1)
+    needs = (stakes / (rows[:, 2].sum(axis=1) + 1e-30)) @ rows[:, 2] + 1e-30
+    best = (0.0, channels, channels)
+    for key in (*widths, stakes @ shares, stakes @ shares / needs):
+        order = np.argsort(key, kind="stable")
+        first, rest = running(rows[..., order]), running(rows[..., order[::-1]])[::-1]
+        gains = (first[-1] - first[:-1] - rest[1:])[1:-1]  # two channels at least: one is no depthwise Conv
+        if len(gains) and gains.max() > best[0]:
+            cut = int(gains.argmax()) + 2
+            best = (float(gains.max()), np.sort(channels[order[:cut]]), np.sort(channels[order[cut:]]))
+    return best
+
+
+def split(
+    network: Network, min_max: MinMax, stats: ChannelStats, quantization: Quantization
+) -> tuple[onnx.ModelProto, MinMax, list[str]]:
+    """The new model, its tensors' min_max, and a note for each region that was split."""
+    regions = plan(network, min_max, stats, quantization)
+    if not regions:
+        return network.model, min_max, []
+    splitter = _Splitter(network, min_max)
+    for region in regions:  # the readers first, since one may head another region
+        splitter.reorder_readers(region)
+    for region in regions:
+        branches = [splitter.branch(region, number) for number in range(len(region.groups))]
+        for name in region.exits:
+            splitter.join(region, name, [branch[name] for branch in branches])
+    notes = [f"{quoted(region.layers[0].name)} into {len(region.groups)}" for region in regions]
+    return splitter.draft.finish(), splitter.min_max, notes
+
+
+class _Splitter:
+    def __init__(self, network: Network, min_max: MinMax) -> None:
+        self.draft, self.min_max, self.constants = (
+            Draft(network.model),
+            dict(min_max),
+            dict(network.constants),
+        )
+        self.nodes = {node.outputs[0].name: node for node in self.draft.graph}
+
+    def reorder_readers(self, region: Region) -> None:
+        for reader in (reader for readers in region.exits.values() for reader in readers):
+            name = reader.operands[1]
+            self.constants[name] = self.constants[name][:, np.concatenate(region.groups)]
+            self.nodes[reader.name].replace_input_with(1, self.draft.constant(name, self.constants[name]))
+
+    def branch(self, region: Region, number: int) -> dict[str, ir.Value]:
+        """One group's copy of each tensor."""
+        channels, made = region.groups[number], dict[str, ir.Value]()
+        for layer in region.layers:
+            for original in layer.nodes:
+                result, sources = output_names(original)[0], input_names(original)
+                node, stem = self.nodes[result], f"{result}_group{number}"
+                inputs = [made.get(name, value) for name, value in zip(sources, node.inputs, strict=False)]
+                for at, name in enumerate(sources):
+                    if name in self.constants and self.constants[name].size > 1:
+                        own = self.constants[name].take(channels, 0 if layer.op == "Conv" else -3)
+                        inputs[at] = self.draft.constant(f"{stem}_constant", own)
+                attributes = {key: attribute.value for key, attribute in node.attributes.items()}
+                if layer.op == "Conv" and layer is not region.layers[0]:
+                    attributes["group"] = len(channels)
+                made[result] = self.draft.op(node.op_type, inputs, stem, **attributes)
+            self.min_max[str(made[layer.name].name)] = self.min_max[layer.name][:, channels]
+        return made
+
+    def join(self, region: Region, name: str, parts: list[ir.Value]) -> None:
+        draft, order = self.draft, np.concatenate(region.groups)
+        last = draft.node("Concat", parts, f"{name}_groups", axis=1)
+        self.min_max[name if region.exits[name] else str(last.name)] = self.min_max[name][:, order]
+        if not region.exits[name]:
+            back = draft.constant(f"{name}_order", np.argsort(order))
+            last = draft.node("Gather", [last.outputs[0], back], name, axis=1)
+        draft.replace(self.nodes[name].outputs[0], last.outputs[0])
+        last.name = name
