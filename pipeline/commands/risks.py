@@ -7,13 +7,15 @@ from typing import Literal
 import onnx
 
 from pipeline.errors import Refused, quoted
+from pipeline.graph.edit import Draft
 from pipeline.graph.ports import ImageInput, axes_of
 from pipeline.graph.runtime import DoesNotRun, Session
 from pipeline.stages import fold
-from pipeline.stages import lower as opset
 from pipeline.stages.cut.ranges import range_warnings
+from pipeline.stages.lower.convert import findings
 from pipeline.stages.size.axes import SIDES
-from pipeline.stages.size.survey import survey
+from pipeline.stages.size.plan import Planner
+from pipeline.stages.size.walk import Stop
 from pipeline.verify.samples import lengths_for, noise
 
 Kind = Literal["model", "input", "free-axis", "baked-size", "operator", "range"]
@@ -42,7 +44,7 @@ def of_model(model: onnx.ModelProto) -> Iterator[Risk]:
     except (DoesNotRun, Refused) as reason:
         yield Risk("model", "blocks", f"it does not run in onnxruntime: {reason}")
     levels: dict[str, Level] = {"rewrite": "mended", "undecided": "config", "refuse": "blocks"}
-    for found in opset.findings(model):
+    for found in findings(model):
         yield Risk(
             "operator", levels[found.action], f"{found.what}; {found.why}", found.nodes, found.evidence
         )
@@ -63,8 +65,15 @@ def of_size(model: onnx.ModelProto, image: ImageInput) -> Iterator[Risk]:
         )
         yield Risk("free-axis", "config", says)
         return
-    baked = survey(model, image, {"n": 1, **lengths})
-    if baked.obstacle:
-        yield Risk("baked-size", "config", f"its height and width cannot be changed: {baked.obstacle}")
-    for what, nodes in baked.rebuilt.items():
-        yield Risk("baked-size", "mended", f"{what} is made for this size, and is rebuilt for another", nodes)
+    nodes: dict[str, list[str]] = {}
+    try:
+        for site in Planner(Draft(model).model, image, frozenset("hw")).baked_sites({"n": 1, **lengths}):
+            nodes.setdefault(f"{site.node.op_type} {site.what} ({site.rule})", []).append(
+                site.node.name or ""
+            )
+    except Stop as obstacle:
+        yield Risk("baked-size", "config", f"its height and width cannot be changed: {obstacle}")
+    for what, names in nodes.items():
+        yield Risk(
+            "baked-size", "mended", f"{what} is made for this size, and is rebuilt for another", tuple(names)
+        )

@@ -46,6 +46,11 @@ class Sweep:
         starts = np.arange(self.count) * self.stride - self.before
         return starts[:, None] + np.arange(self.kernel) * self.dilation
 
+    @property
+    def transposed_length(self) -> int:
+        """What a ConvTranspose makes of the axis, before its pads are cut off."""
+        return (self.length - 1) * self.stride + self.span
+
     def tap(self, offset: int) -> slice:
         """What one place in the kernel meets at every position, as a slice of the padded axis."""
         start = offset * self.dilation
@@ -82,6 +87,11 @@ def sweeps(node: ir.Node, lengths: Sequence[int], kernel: Sequence[int]) -> list
     """The same, with `auto_pad` worked out."""
     auto_pad = attribute(node, "auto_pad") or "NOTSET"
     return [sweep.auto_padded(auto_pad) for sweep in declared_sweeps(node, lengths, kernel)]
+
+
+def declared_pads(axes: Sequence[Sweep]) -> list[int]:
+    """Their padding, in the order of the attribute `pads`."""
+    return [sweep.before for sweep in axes] + [sweep.after for sweep in axes]
 
 
 def pads_of(axes: Sequence[Sweep]) -> list[int]:

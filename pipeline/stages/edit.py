@@ -1,8 +1,6 @@
 """The user's own edits of constants and attributes, applied together, since they may be valid only together."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import onnx
@@ -16,23 +14,6 @@ from pipeline.graph.ports import opset_of, shape_text
 from pipeline.stages.state import State, Step
 from pipeline.verify.claims import Edited, Outcome
 
-
-@dataclass(frozen=True)
-class ConstantEdit:
-    constant: str
-    value: np.ndarray
-    dtype: str | None = None
-
-
-@dataclass(frozen=True)
-class AttributeEdit:
-    node: str
-    attribute: str
-    value: Any
-
-
-Edit = ConstantEdit | AttributeEdit
-
 _Kind = ir.AttributeType
 _ITEM_TYPES: dict[ir.AttributeType, tuple[type, ...]] = {
     _Kind.INT: (int,),
@@ -43,28 +24,25 @@ _LISTS = {_Kind.INTS: _Kind.INT, _Kind.FLOATS: _Kind.FLOAT, _Kind.STRINGS: _Kind
 
 
 def run(state: State) -> Step:
-    edits = [_edit(section, f"edit[{number}]") for number, section in enumerate(state.config.edit, 1)]
-    return Step(apply(state.model, edits) if edits else None)
+    return Step(apply(state.model, state.config.edit) if state.config.edit else None)
 
 
-def _edit(section: EditSection, key: str) -> Edit:
-    if section.constant is None:
-        return AttributeEdit(str(section.node), str(section.attribute), section.value)
+def _new_value(section: EditSection, key: str) -> np.ndarray:
     if section.file is None:
         try:
-            return ConstantEdit(section.constant, np.array(section.value), section.dtype)
+            return np.array(section.value)
         except ValueError:
             raise Refused(f"{key}.value: its rows differ in length; give a rectangular list") from None
     try:
-        value = np.lib.format.open_memmap(section.file, mode="r")  # so that a false header allocates nothing
+        # Mapped first, so that a false header allocates nothing.
+        return np.array(np.lib.format.open_memmap(section.file, mode="r"))
     except (OSError, ValueError) as error:
         raise Refused(
             f"{key}.file: {quoted(section.file)} cannot be read ({error}); give a .npy file from numpy.save"
         ) from None
-    return ConstantEdit(section.constant, np.array(value), section.dtype)
 
 
-def apply(model: onnx.ModelProto, edits: Sequence[Edit]) -> Outcome:
+def apply(model: onnx.ModelProto, edits: Sequence[EditSection]) -> Outcome:
     draft = Draft(model)
     nodes = {str(node.name): node for node in draft.graph.all_nodes()}
     constants = {name: node.outputs[0] for name, node in nodes.items() if node.op_type == "Constant"}
@@ -75,7 +53,7 @@ def apply(model: onnx.ModelProto, edits: Sequence[Edit]) -> Outcome:
     for number, edit in enumerate(edits, 1):
         key = f"edit[{number}]"
         target: object
-        if isinstance(edit, ConstantEdit):
+        if edit.constant is not None:
             if edit.constant not in constants:
                 raise Refused(
                     f"{key}.constant: no constant {quoted(edit.constant)}; {nearest(edit.constant, constants)}"
@@ -84,7 +62,7 @@ def apply(model: onnx.ModelProto, edits: Sequence[Edit]) -> Outcome:
             notes.append(_set_constant(constants[edit.constant], edit, key))
         else:
             if edit.node not in nodes:
-                raise Refused(f"{key}.node: no node {quoted(edit.node)}; {nearest(edit.node, nodes)}")
+                raise Refused(f"{key}.node: no node {quoted(edit.node)}; {nearest(str(edit.node), nodes)}")
             target = (edit.node, edit.attribute)
             notes.append(_set_attribute(nodes[edit.node], edit, key, opset_of(model)))
         if edited.setdefault(target, key) != key:
@@ -92,13 +70,13 @@ def apply(model: onnx.ModelProto, edits: Sequence[Edit]) -> Outcome:
     return Outcome(draft.finish(), Edited(), (f"{len(edits)} applied together", *notes))
 
 
-def _set_constant(constant: ir.Value, edit: ConstantEdit, key: str) -> str:
+def _set_constant(constant: ir.Value, edit: EditSection, key: str) -> str:
     old = constant_of(constant)
     if old is None:
         raise Refused(
             f"{key}.constant: {quoted(edit.constant)} is sparse; export the model with dense weights"
         )
-    new = _as_type(edit.value, np.dtype(edit.dtype or old.dtype), key)
+    new = _as_type(_new_value(edit, key), np.dtype(edit.dtype or old.dtype), key)
     tensor = ir.Tensor(new, name=constant.name)
     if node := constant.producer():
         node.attributes.clear()
@@ -128,7 +106,7 @@ def _brief(value: np.ndarray) -> str:
     return str(value.tolist()) if value.size <= 8 else f"{value.dtype} {shape_text(value.shape)}"
 
 
-def _set_attribute(node: ir.Node, edit: AttributeEdit, key: str, opset: int) -> str:
+def _set_attribute(node: ir.Node, edit: EditSection, key: str, opset: int) -> str:
     kinds = {name: present.type for name, present in node.attributes.items()}
     if onnx.defs.has(node.op_type, opset, node.domain):
         schema = onnx.defs.get_schema(node.op_type, opset, node.domain)
@@ -137,7 +115,7 @@ def _set_attribute(node: ir.Node, edit: AttributeEdit, key: str, opset: int) -> 
     if edit.attribute not in kinds:
         raise Refused(
             f"{key}.attribute: {label(node)} has no attribute {quoted(edit.attribute)} in opset {opset}; "
-            f"{nearest(edit.attribute, kinds)}. What a node takes as an input is edited with `constant`"
+            f"{nearest(str(edit.attribute), kinds)}. What a node takes as an input is edited with `constant`"
         )
     kind, value, old = kinds[edit.attribute], edit.value, attribute(node, edit.attribute)
     if kind == _Kind.TENSOR and old is not None:

@@ -17,7 +17,9 @@ import onnx_ir as ir
 
 from pipeline.graph.edit import Draft
 from pipeline.graph.nodes import attribute, constant_of
-from pipeline.graph.runtime import Session
+from pipeline.graph.ports import opset_of
+from pipeline.graph.runtime import run_nodes
+from pipeline.graph.view import MEASURES
 from pipeline.stages.state import State, Step
 from pipeline.verify.claims import Outcome
 
@@ -32,7 +34,6 @@ _NEVER_CONSTANT = (
     "Sequence",
     "Optional",
 )
-_MEASURES = ("Shape", "Size")
 _NO_OPS = ("Identity", "Dropout", "Cast")
 _LARGEST = 50_000_000  # values in a folded tensor; a larger one would swell the file
 
@@ -48,7 +49,7 @@ def apply(model: onnx.ModelProto, keep: Collection[str] = ()) -> Outcome:
     again = _may_fold(model.graph)
     while again:
         draft = Draft(model)
-        folded = _fold_constants(draft) + _drop_no_ops(draft, keep)
+        folded = _fold_constants(draft, opset_of(model)) + _drop_no_ops(draft, keep)
         again = _take_known_branches(draft)
         if folded or again:
             model = draft.finish()
@@ -60,9 +61,7 @@ def apply(model: onnx.ModelProto, keep: Collection[str] = ()) -> Outcome:
 def _may_fold(graph: onnx.GraphProto) -> bool:
     """A quick look, which spares a simplified model the cost of a draft."""
     weights = {"", *(weight.name for weight in graph.initializer)}
-    return any(
-        node.op_type in (*_MEASURES, *_NO_OPS) or weights.issuperset(node.input) for node in graph.node
-    )
+    return any(node.op_type in (*MEASURES, *_NO_OPS) or weights.issuperset(node.input) for node in graph.node)
 
 
 def _lengths(value: ir.Value | None) -> tuple[int, ...] | None:
@@ -70,14 +69,14 @@ def _lengths(value: ir.Value | None) -> tuple[int, ...] | None:
     return shape.numpy() if shape is not None and shape.is_static() else None
 
 
-def _fold_constants(draft: Draft) -> int:
+def _fold_constants(draft: Draft, opset: int) -> int:
     known: set[ir.Value | None] = {None, *draft.graph.initializers.values()}
     steps: dict[ir.Node, None] = {}
     measured = 0
     for node in list(draft.graph):
         if any(output.is_graph_output() for output in node.outputs):
             continue
-        if node.op_type in _MEASURES and (lengths := _lengths(node.inputs[0])) is not None:
+        if node.op_type in MEASURES and (lengths := _lengths(node.inputs[0])) is not None:
             window = slice(attribute(node, "start"), attribute(node, "end"))
             answer = lengths[window] if node.op_type == "Shape" else math.prod(lengths)
             known.add(_make_weight(draft, node.outputs[0], np.array(answer, np.int64)))
@@ -92,7 +91,11 @@ def _fold_constants(draft: Draft) -> int:
         if any(reader not in steps for reader in output.consumers())
     ]
     if needed:
-        values = Session(_model_of(draft, steps, needed))({})
+        read = (value for node in steps for value in node.inputs if value is not None)
+        weights = {
+            str(value.name): value.const_value.numpy() for value in read if value.const_value is not None
+        }
+        values = run_nodes(steps, opset, weights, [str(output.name) for output in needed])
         for output in needed:
             _make_weight(draft, output, values[str(output.name)])
     return measured + len(steps)
@@ -102,19 +105,6 @@ def _computable(node: ir.Node) -> bool:
     if node.domain or any(word in node.op_type for word in _NEVER_CONSTANT):
         return False
     return all(math.prod(_lengths(output) or ()) <= _LARGEST for output in node.outputs)
-
-
-def _model_of(draft: Draft, steps: Collection[ir.Node], outputs: list[ir.Value]) -> onnx.ModelProto:
-    weights = {value.name: value.const_value for node in steps for value in node.inputs if value is not None}
-    graph = onnx.helper.make_graph(
-        [ir.serde.serialize_node(node) for node in steps],
-        "constants",
-        [],
-        [onnx.ValueInfoProto(name=output.name) for output in outputs],
-        [ir.serde.serialize_tensor(weight) for weight in weights.values() if weight is not None],
-    )
-    opset = onnx.helper.make_opsetid("", draft.graph.opset_imports[""])
-    return onnx.helper.make_model(graph, opset_imports=[opset], ir_version=draft.model.ir_version)
 
 
 def _make_weight(draft: Draft, computed: ir.Value, value: np.ndarray) -> ir.Value:

@@ -2,6 +2,7 @@
 
 - Weights are not listed as inputs, and the IR version allows that.
 - float16 is float32.
+- The standard domain is spelled "", never "ai.onnx".
 - A free axis is a name or nothing, never -1.
 - Every node has a name of its own, and they come in running order.
 - Stale shapes are gone, and fresh ones filled in.
@@ -21,6 +22,7 @@ from pipeline.graph.nodes import label
 from pipeline.graph.ports import dtype_of, graphs, opset_of
 from pipeline.graph.runtime import NEWEST_IR, Tensors
 from pipeline.graph.shapes import with_shapes
+from pipeline.stages.damage import is_damaged
 from pipeline.stages.state import State, Step
 from pipeline.verify.claims import FLOAT16, Outcome, Same
 
@@ -52,10 +54,15 @@ def apply(original: onnx.ModelProto) -> Outcome:
         model.ir_version = min(max(model.ir_version, 4), NEWEST_IR)
         if model.ir_version != original.ir_version:
             notes.append(f"IR version {original.ir_version} made {model.ir_version}")
+        for item in (*model.opset_import, *_all_nodes(model)):
+            if item.domain == "ai.onnx":
+                item.domain = ""
         _free_negative_axes(model)
         _name_nodes(model)
         model = with_shapes(model) if _in_running_order(model.graph) else Draft(model).finish()
     except (ValueError, TypeError, KeyError, RuntimeError) as error:
+        if not is_damaged(original):
+            raise  # the model is sound, so the fault is in one of the steps above
         raise Refused(f"the model is damaged ({error}); export it again", key="model.path") from None
     notes = ["; ".join([f"opset {opset_of(model)}, {len(model.graph.node)} nodes", *notes])]
     if not halves:
@@ -69,15 +76,18 @@ def apply(original: onnx.ModelProto) -> Outcome:
     return Outcome(model, Same(feed, tolerance=FLOAT16, says="same within float16 rounding"), tuple(notes))
 
 
+def _all_nodes(model: onnx.ModelProto) -> list[onnx.NodeProto]:
+    return [node for graph in graphs(model.graph) for node in graph.node]
+
+
 def _refuse_quantized(model: onnx.ModelProto) -> None:
-    for graph in graphs(model.graph):
-        for node in graph.node:
-            if node.op_type.startswith(_QUANTIZED):
-                raise Refused(
-                    f"the model is already quantized ({label(node)}); give the float model "
-                    "that it was made from, which the toolkit quantizes in the NPU's own way",
-                    key="model.path",
-                )
+    for node in _all_nodes(model):
+        if node.op_type.startswith(_QUANTIZED):
+            raise Refused(
+                f"the model is already quantized ({label(node)}); give the float model "
+                "that it was made from, which the toolkit quantizes in the NPU's own way",
+                key="model.path",
+            )
 
 
 def holds_float16(model: onnx.ModelProto) -> bool:
@@ -88,7 +98,7 @@ def _float16_parts(model: onnx.ModelProto) -> tuple[list[TensorProto], list[Any]
     """The tensors, the types of ports, and the attributes of casts that say float16."""
     half, inner = TensorProto.FLOAT16, list(graphs(model.graph))
     types = (info.type.tensor_type for graph in inner for info in (*graph.input, *graph.output))
-    attributes = (attribute for graph in inner for node in graph.node for attribute in node.attribute)
+    attributes = (attribute for node in _all_nodes(model) for attribute in node.attribute)
     return (
         [tensor for tensor in stored_tensors(model) if tensor.data_type == half],
         [kind for kind in types if kind.elem_type == half],
@@ -126,7 +136,7 @@ def _free_negative_axes(model: onnx.ModelProto) -> None:
 
 
 def _name_nodes(model: onnx.ModelProto) -> None:
-    nodes = [node for graph in graphs(model.graph) for node in graph.node]
+    nodes = _all_nodes(model)
     taken = Counter(node.name for node in nodes)
     for node in reversed(nodes):  # of two with one name, the first keeps it
         if node.name and taken[node.name] == 1:

@@ -2,7 +2,7 @@ import numpy as np
 import onnx
 
 from pipeline.graph.ports import shapes
-from pipeline.stages import fold
+from pipeline.stages import fold, load
 from tests.support import build, noise_for, outputs_of
 
 FLATTEN = """net (float[{batch},3,4,5] x) => (float[?,?] y) {{
@@ -68,3 +68,18 @@ def test_an_if_on_a_shape_becomes_its_branch():
 def test_nothing_to_fold_gives_the_same_model():
     model = build("net (float[3] x) => (float[3] y) { y = Identity(x) }")
     assert fold.apply(model).model is model
+
+
+def test_the_standard_domain_may_be_spelled_out():
+    model = build(FLATTEN.format(batch=2), rest=np.array([-1]))
+    del model.opset_import[1:]
+    model.opset_import[0].domain = "ai.onnx"
+    assert folded(load.apply(model).model) == ["Reshape"]
+
+
+def test_constants_that_are_text_fold_too():
+    model = build(
+        "net (float[2] x) => (float[2] y) { n = Cast<to=1>(words)  y = Add(x, n) }",
+        words=np.array(["1", "2"], object),
+    )
+    assert folded(model) == ["Add"]

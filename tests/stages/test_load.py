@@ -1,9 +1,11 @@
 import json
+from unittest.mock import Mock
 
 import numpy as np
 import onnx
 import pytest
 
+from pipeline.errors import Refused
 from pipeline.graph.ports import shapes
 from pipeline.stages import load
 from tests.support import build, outputs_of, random, small_net
@@ -78,3 +80,16 @@ def test_a_model_that_does_not_run_is_refused_with_its_node(run_config, tmp_path
     result = run_config(model)
     assert result.status == 2 and "does not run" in result.err and "Reshape" in result.err
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("fault", [AttributeError, TypeError, IndexError, KeyError, ValueError])
+def test_a_fault_in_prep_is_not_blamed_on_the_model(monkeypatch, fault):
+    monkeypatch.setattr(load, "_name_nodes", Mock(side_effect=fault))
+    with pytest.raises(fault):
+        load.apply(small_net())
+
+
+def test_a_damaged_model_is_refused():
+    model = build("net (float[1,3,4,4] x) => (float[1,3,4,4] y) { a = Add(x, y)  y = Relu(a) }")
+    with pytest.raises(Refused, match="the model is damaged"):
+        load.apply(model)

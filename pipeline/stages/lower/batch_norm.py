@@ -3,7 +3,7 @@
 import numpy as np
 import onnx_ir as ir
 
-from pipeline.graph.nodes import attribute, constant_of
+from pipeline.graph.nodes import attribute, constant_of, gain_and_offset, input_of
 from pipeline.stages.lower.pads import with_blocks
 from pipeline.stages.lower.rule import Replacement, Rule, Site
 
@@ -16,14 +16,12 @@ def merges_wrongly(node: ir.Node) -> bool:
         or weights.shape[2:] != (1, 1)
     ):
         return False
-    bias = constant_of(node.inputs[2]) if len(node.inputs) > 2 else None
+    bias = constant_of(input_of(node, 2))
     return bias is None or not bias.any() or any(attribute(node, "pads", ()))
 
 
 def _scale_and_shift(norm: Site) -> tuple[np.ndarray, np.ndarray]:
-    gain, offset, mean, variance = (norm.fixed(index, "statistics") for index in range(1, 5))
-    scale = gain / np.sqrt(variance + norm.attribute("epsilon", 1e-5))
-    return scale, offset - mean * scale
+    return gain_and_offset(norm.node, [norm.fixed(index, "statistics") for index in range(1, 5)])
 
 
 def _into_conv_before(site: Site) -> Replacement:

@@ -1,32 +1,41 @@
 """Whole models: lowering one, raising one, and saying what lowering would do."""
 
+from dataclasses import replace
+
 import onnx
+import onnx_ir as ir
 
 from pipeline.errors import Refused, quoted
 from pipeline.graph.ports import opset_of
 from pipeline.graph.shapes import with_shapes
+from pipeline.graph.view import MEASURES
 from pipeline.stages.lower.rule import FOLDS
 from pipeline.stages.lower.walk import Finding, Walk
 from pipeline.targets.boards import IR_VERSION, OPSET
 from pipeline.targets.layer_names import keep_apart
 
 _SHOWN = 5  # kinds of refusal in one message
+_ALIKE_NAMES = Finding(
+    action="rewrite",
+    op="",
+    predicate="a tensor gets a number after its name, which differs from another only in special characters",
+    why="acuitylite 6.57.1 makes the two equal, and fails",
+    rule="alike-names",
+)
 
 
 def lower(model: onnx.ModelProto) -> tuple[onnx.ModelProto, tuple[Finding, ...]]:
     """The equal model for the toolkit, its nodes named after their first outputs, and what was rewritten."""
     walk = Walk(model, for_toolkit=True)
-    for node in list(walk.draft.graph):
-        walk.visit(node)
-    _refuse_if_stuck(walk)
+    _visit_or_refuse(walk, list(walk.draft.graph))
     walk.draft.model.opset_imports.clear()
     walk.draft.model.opset_imports[""] = OPSET
     lowered = walk.draft.finish()
     _keep_to_ir_6(lowered)
-    renamed = _name_findings(keep_apart(lowered.graph))
+    numbered = tuple(keep_apart(lowered.graph))
     for node in lowered.graph.node:
         node.name = next(filter(None, node.output))
-    return lowered, walk.findings + renamed
+    return lowered, (*walk.findings, replace(_ALIKE_NAMES, nodes=numbered)) if numbered else walk.findings
 
 
 def raise_to_11(model: onnx.ModelProto) -> onnx.ModelProto:
@@ -34,10 +43,7 @@ def raise_to_11(model: onnx.ModelProto) -> onnx.ModelProto:
     if opset_of(model) >= OPSET:
         return model
     walk = Walk(model, for_toolkit=False)
-    for node in list(walk.draft.graph.all_nodes()):
-        walk.visit(node)
-    _refuse_if_stuck(walk)
-    walk.draft.model.opset_imports.pop("ai.onnx", None)
+    _visit_or_refuse(walk, list(walk.draft.graph.all_nodes()))
     walk.draft.model.opset_imports[""] = OPSET
     walk.draft.model.ir_version = max(model.ir_version, IR_VERSION)
     return walk.draft.finish()
@@ -48,14 +54,13 @@ def findings(model: onnx.ModelProto) -> tuple[Finding, ...]:
     try:
         walk = Walk(with_shapes(model), for_toolkit=True)
     except (ValueError, RuntimeError, onnx.checker.ValidationError) as error:
-        what = f"the graph is damaged ({error})"
-        return (Finding("refuse", "", "", (), what, "export the model again", "observed"),)
+        return (Finding("refuse", "", f"the graph is damaged ({error})", "export the model again"),)
     for node in list(walk.draft.graph):
         inputs = [value for value in node.inputs if value is not None]
         fixed = all(value.meta.get(FOLDS) or value.const_value is not None for value in inputs)
         if node.op_type == "If" and fixed:
             continue  # it gives way to one of its branches
-        if node.op_type in ("Constant", "Shape", "Size") or (fixed and node.op_type not in ("Loop", "Scan")):
+        if node.op_type in ("Constant", *MEASURES) or (fixed and node.op_type not in ("Loop", "Scan")):
             for output in node.outputs:
                 output.meta[FOLDS] = True
                 if node.op_type == "Identity" and inputs:  # how PyTorch shares equal weights
@@ -65,20 +70,15 @@ def findings(model: onnx.ModelProto) -> tuple[Finding, ...]:
     return walk.findings
 
 
-def _name_findings(renamed: dict[str, str]) -> tuple[Finding, ...]:
-    what = "a tensor gets a number after its name, which differs from another only in special characters"
-    why = "acuitylite 6.57.1 makes the two equal, and fails"
-    return (Finding("rewrite", "alike-names", "", tuple(renamed), what, why, "observed"),) if renamed else ()
-
-
-def _refuse_if_stuck(walk: Walk) -> None:
+def _visit_or_refuse(walk: Walk, nodes: list[ir.Node]) -> None:
+    for node in nodes:
+        walk.visit(node)
     lines = []
     for finding in walk.findings:
         if finding.action != "rewrite":
             others = f" (and {len(finding.nodes) - 1} more)" if len(finding.nodes) > 1 else ""
-            problem = finding.what.removeprefix(f"{finding.op} ")
             subject = f"{finding.op} {quoted(finding.nodes[0])}{others}"
-            lines.append(f"{subject}: {problem} ({finding.evidence}); {finding.why}")
+            lines.append(f"{subject}: {finding.predicate} ({finding.evidence}); {finding.why}")
     if lines:
         rest = [f"and {len(lines) - _SHOWN} more, which prep inspect lists"] if len(lines) > _SHOWN else []
         raise Refused("\n".join(lines[:_SHOWN] + rest))

@@ -5,27 +5,25 @@ import math
 import numpy as np
 
 from pipeline.graph.nodes import constant_of
+from pipeline.graph.windows import declared_pads, declared_sweeps, halves
 from pipeline.stages.lower.rule import NoForm, Replacement, Rule, Site
-from pipeline.stages.lower.sweep import declared, halves, sweeps
 
 
 def _auto_pad(site: Site) -> Replacement:
     if site.attribute("auto_pad", "NOTSET") == "NOTSET":
         return None
-    axes = sweeps(site)
-    pads = [sweep.before for sweep in axes] + [sweep.after for sweep in axes]
-    return site.again(*site.node.inputs, auto_pad=None, pads=pads)
+    return site.again(*site.node.inputs, auto_pad=None, pads=declared_pads(site.sweeps()))
 
 
 def _transposed_pads(site: Site) -> Replacement:
     mode, wanted = site.attribute("auto_pad", "NOTSET"), site.attribute("output_shape")
     if mode == "NOTSET" and wanted is None:
         return None
-    axes = declared(site)
+    axes = declared_sweeps(site.node, site.shape()[2:], site.kernel())
     extras = list(site.attribute("output_padding", [0] * len(axes)))
     pads = []
     for axis, sweep in enumerate(axes):
-        full = (sweep.length - 1) * sweep.stride + sweep.span + extras[axis]
+        full = sweep.transposed_length + extras[axis]
         if wanted is not None:
             size = wanted[axis - len(axes)]
         else:
@@ -72,9 +70,9 @@ def _planar(site: Site) -> Replacement:
 
 
 def _kernel_shape(site: Site) -> Replacement:
-    if site.attribute("kernel_shape"):
-        return None
-    return site.again(*site.node.inputs, kernel_shape=site.shape(site.required(1))[2:])
+    return (
+        None if site.attribute("kernel_shape") else site.again(*site.node.inputs, kernel_shape=site.kernel())
+    )
 
 
 def _plain_gemm(site: Site) -> Replacement:

@@ -4,13 +4,13 @@ import numpy as np
 import onnx
 
 from pipeline.graph.nodes import constant_of
+from pipeline.graph.ops import Trait, ops_with
 from pipeline.stages.lower import pads, pools, resize
 from pipeline.stages.lower.rule import NoForm, Replacement, Rule, Site, newer
 from pipeline.targets.boards import OPSET
 
-REDUCTIONS = (
-    "ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd ReduceSumSquare"
-)
+# Those whose axes became an input in opset 18. Those of ReduceSum did in opset 13.
+REDUCTIONS = " ".join(sorted(ops_with(Trait.REDUCES) - {"ReduceSum"}))
 # They steer types that opset 11 lacks.
 _IDLE = {("Cast", "saturate"), ("Cast", "round_mode"), ("Range", "stash_type")}
 
@@ -22,17 +22,14 @@ def drop_idle_attributes(site: Site) -> None:
         return
     known = onnx.defs.get_schema(op, OPSET).attributes
     own = onnx.defs.get_schema(op, site.opset).attributes
-    idle = []
-    for name, given in site.node.attributes.items():
+    for name, given in list(site.node.attributes.items()):
         if name in known or name not in own:
             continue
         default = own[name].default_value
         usual = onnx.helper.get_attribute_value(default) if default.type else None
         usual = usual.decode() if isinstance(usual, bytes) else usual
         if given.value == usual or (op, name) in _IDLE or (name == "dilations" and set(given.value) == {1}):
-            idle.append(name)
-    for name in idle:
-        del site.node.attributes[name]
+            del site.node.attributes[name]
 
 
 def _axes_input(site: Site) -> Replacement:

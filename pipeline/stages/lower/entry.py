@@ -3,39 +3,24 @@
 import onnx_ir as ir
 
 from pipeline.graph.nodes import constant_of
-from pipeline.stages.lower.rule import Replacement, Rule, Site
+from pipeline.stages.lower.rule import Replacement, Rule, Site, computed_inputs
 
-# They pass their reader's range back to their input, so they hide nothing.
-_MOVES = (
-    "Concat",
-    "Gather",
-    "Identity",
-    "Reshape",
-    "Resize",
-    "Slice",
-    "Split",
-    "Squeeze",
-    "Transpose",
-    "Unsqueeze",
-)
-
-
-def _computed(node: ir.Node) -> list[ir.Value]:
-    return [value for value in node.inputs if value is not None and constant_of(value) is None]
+# In the toolkit, these give their input the range of their reader, so they hide nothing.
+_PASS_RANGE_BACK = "Concat Gather Identity Reshape Resize Slice Split Squeeze Transpose Unsqueeze".split()
 
 
 def _is_input(value: ir.Value) -> bool:
     """Whether it holds the model's input, only moved about, and no Conv or Mul reads it on the way."""
     while not any(reader.op_type in ("Conv", "Mul") for reader in value.consumers()):
         source = value.producer()
-        if source is None or source.op_type not in _MOVES or not _computed(source):
+        if source is None or source.op_type not in _PASS_RANGE_BACK or not computed_inputs(source):
             return value.is_graph_input()
-        value = _computed(source)[0]
+        value = computed_inputs(source)[0]
     return False
 
 
 def _mul_first(site: Site) -> Replacement:
-    computed = _computed(site.node)
+    computed = computed_inputs(site.node)
     if len(computed) != 1 or computed[0].dtype != ir.DataType.FLOAT or not _is_input(computed[0]):
         return None
     if site.node.op_type == "Div" and (divisor := constant_of(site.input(1))) is not None and divisor.all():

@@ -8,9 +8,7 @@ import math
 import numpy as np
 
 from pipeline.graph.nodes import constant_of
-from pipeline.stages.lower.rule import NoForm, Replacement, Rule, Site
-
-_LONGEST = 8192  # a matrix of sums has a row and a column for each position on its axis
+from pipeline.stages.lower.rule import LONGEST_MATRIX, NoForm, Replacement, Rule, Site
 
 
 def _flatten_axis(site: Site) -> Replacement:
@@ -82,8 +80,10 @@ def _running_sum(site: Site) -> Replacement:
         raise NoForm("of integers has no rule in Khadas's importer", evidence="read")
     last = site.rank() - 1
     axis = site.fixed(1, "axis").item() % site.rank()
-    if (length := site.shape()[axis]) > _LONGEST:
-        raise NoForm(f"of more than {_LONGEST} values has no rule in Khadas's importer", evidence="read")
+    if (length := site.shape()[axis]) > LONGEST_MATRIX:
+        raise NoForm(
+            f"of more than {LONGEST_MATRIX} values has no rule in Khadas's importer", evidence="read"
+        )
     summed = np.triu(np.full((length, length), site.scalar(1)), site.attribute("exclusive", 0))
     moved = site.swap(site.x, axis, last)
     rows = site.reshape(moved, (-1, length))

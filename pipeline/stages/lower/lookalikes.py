@@ -9,17 +9,16 @@ import math
 import numpy as np
 import onnx_ir as ir
 
-from pipeline.graph.nodes import attribute, constant_of
+from pipeline.graph.nodes import attribute, constant_of, input_of
 from pipeline.stages.lower.batch_norm import merges_wrongly
-from pipeline.stages.lower.rule import Replacement, Rule, Site
+from pipeline.stages.lower.rule import Replacement, Rule, Site, computed_inputs
 
 
 def _behind(node: ir.Node, *ops: str) -> list[ir.Node]:
     """The producers of a node's computed input, nearest first, if they are of these operators."""
     chain = []
     for op in ops:
-        computed = (value for value in node.inputs if value is not None and constant_of(value) is None)
-        source = next((value.producer() for value in computed), None)
+        source = next((value.producer() for value in computed_inputs(node)), None)
         if source is None or source.op_type != op:
             return []
         chain.append(node := source)
@@ -56,7 +55,7 @@ def by_channel(constant: np.ndarray, rank: int) -> bool:
 
 def _false_bias(site: Site) -> bool:
     for op in ("Conv", "ConvTranspose"):
-        if (chain := _behind(site.node, op)) and len([v for v in chain[0].inputs if v]) == 2:
+        if (chain := _behind(site.node, op)) and not input_of(chain[0], 2):
             return not by_channel(_constants(site.node)[0], site.rank(chain[0].outputs[0]))
     if (chain := _behind(site.node, "MatMul")) and site.rank(chain[0].outputs[0]) == 2:
         return _constants(site.node)[0].shape[:-1] not in ((), (1,))
@@ -83,7 +82,7 @@ def _false_dense(site: Site) -> bool:
 
 
 def _lost_tensor(add: ir.Node) -> bool:
-    if (chain := _behind(add, "ConvTranspose")) and len([v for v in chain[0].inputs if v]) == 2:
+    if (chain := _behind(add, "ConvTranspose")) and not input_of(chain[0], 2):
         return _needed_elsewhere(*chain)
     chain = _ahead(add, "Clip", "Mul", "Div")
     return bool(chain) and _needed_elsewhere(add, *chain[:2])
@@ -94,20 +93,21 @@ def _lost_shift(add: ir.Node) -> bool:
 
 
 def _false_hard_swish(add: ir.Node) -> bool:
-    if chain := _ahead(add, "Clip", "Mul", "Div"):
-        return _differ(_constants(add, *chain), (3, 0, 6, 6))
-    chain = _ahead(add, "Clip", "Div", "Mul")
+    chain = _ahead(add, "Clip", "Mul", "Div") or _ahead(add, "Clip", "Div", "Mul")
     return bool(chain) and _differ(_constants(add, *chain), (3, 0, 6, 6))
 
 
 def _false_gelu(add: ir.Node) -> bool:
     if not (after := _ahead(add, "Mul", "Mul")):
         return False
-    for op, scale in (("Div", math.sqrt(2)), ("Mul", math.sqrt(0.5))):
-        if before := _behind(add, "Erf", op):
+    forms = {
+        ("Erf", "Div"): math.sqrt(2),
+        ("Erf", "Mul"): math.sqrt(0.5),
+        ("Tanh", "Mul"): math.sqrt(2 / math.pi),
+    }
+    for ops, scale in forms.items():
+        if before := _behind(add, *ops):
             return _differ(_constants(*before, add, *after), (scale, 1, 0.5))
-    if before := _behind(add, "Tanh", "Mul"):
-        return _differ(_constants(*before, add, *after), (math.sqrt(2 / math.pi), 1, 0.5))
     return False
 
 
@@ -115,9 +115,9 @@ def _false_mish(add: ir.Node) -> bool:
     return bool(_behind(add, "Exp") and _ahead(add, "Log", "Tanh", "Mul")) and _differ(_constants(add), (1,))
 
 
-def _reduced(site: Site, reduction: ir.Node) -> list[int]:
+def reduced_axes(site: Site, reduction: ir.Node) -> list[int]:
     rank = site.rank(reduction.inputs[0])
-    return sorted(axis % rank for axis in attribute(reduction, "axes", range(rank)))
+    return sorted(axis % rank for axis in attribute(reduction, "axes") or range(rank))
 
 
 def _false_layer_norm(site: Site) -> bool:
@@ -126,7 +126,7 @@ def _false_layer_norm(site: Site) -> bool:
         return False
     if (source := mean.producer()) is None or source.op_type != "ReduceMean":
         return False
-    axes, rank = _reduced(site, source), site.rank(mean)
+    axes, rank = reduced_axes(site, source), site.rank(mean)
     if axes != list(range(rank - len(axes), rank)):
         return True
     return any(array.ndim > len(axes) for array in _constants(site.node, chain[0]))
@@ -136,7 +136,7 @@ def _false_rms_norm(site: Site) -> bool:
     chain = _behind(site.node, "ReduceMean", "Pow")
     if not chain or _behind(chain[1], "Sub"):
         return False
-    return _reduced(site, chain[0]) != [site.rank(chain[0].inputs[0]) - 1]
+    return reduced_axes(site, chain[0]) != [site.rank(chain[0].inputs[0]) - 1]
 
 
 def _false_softmax(site: Site) -> bool:
@@ -146,7 +146,7 @@ def _false_softmax(site: Site) -> bool:
     total, peak = (value and value.producer() for value in (site.input(1), chain[1].inputs[1]))
     if not (total and peak and (total.op_type, peak.op_type) == ("ReduceSum", "ReduceMax")):
         return False
-    return _reduced(site, total) != _reduced(site, peak)
+    return reduced_axes(site, total) != reduced_axes(site, peak)
 
 
 def _lost_norm(site: Site) -> bool:
@@ -182,7 +182,7 @@ def _add_as_sub(site: Site) -> Replacement:
         or _false_rms_norm(site)
     ):
         return None
-    return site.op("Sub", next(value for value in add.inputs if constant_of(value) is None), -constants[0])
+    return site.op("Sub", computed_inputs(add)[0], -constants[0])
 
 
 RULES = (

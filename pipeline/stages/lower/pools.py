@@ -5,8 +5,8 @@ import math
 import numpy as np
 import onnx_ir as ir
 
+from pipeline.graph.windows import Sweep, pads_of
 from pipeline.stages.lower.rule import NoForm, Replacement, Rule, Site
-from pipeline.stages.lower.sweep import Sweep, pads_of, sweeps
 
 
 def _as_declared(site: Site, mean: ir.Value, axes: list[Sweep]) -> ir.Value:
@@ -23,7 +23,7 @@ def _as_declared(site: Site, mean: ir.Value, axes: list[Sweep]) -> ir.Value:
 def _padded_average(site: Site) -> Replacement:
     if not (any(site.attribute("pads", ())) or site.attribute("ceil_mode")):
         return None
-    if any(pads_of(sweeps(site))):
+    if any(pads_of(site.sweeps())):
         return _average_by_conv(site)
     return site.again(site.x, ceil_mode=None)
 
@@ -33,7 +33,7 @@ def dilated_average(site: Site) -> Replacement:
 
 
 def _average_by_conv(site: Site) -> ir.Value:
-    axes, channels = sweeps(site), site.shape()[1]
+    axes, channels = site.sweeps(), site.shape()[1]
     kernel = [sweep.kernel for sweep in axes]
     mean = site.op(
         "Conv",
@@ -53,7 +53,7 @@ def _dilated_max(site: Site) -> Replacement:
     """Lays the windows side by side. A place in the padding repeats another of its window."""
     if set(site.attribute("dilations", [1])) == {1}:
         return None
-    x, axes = site.x, sweeps(site)
+    x, axes = site.x, site.sweeps()
     for axis, sweep in enumerate(axes, 2):
         inside = (sweep.places >= 0) & (sweep.places < sweep.length)
         if not inside.any(1).all():
@@ -67,7 +67,7 @@ def _dilated_max(site: Site) -> Replacement:
 def _ceil_mode(site: Site) -> Replacement:
     if not site.attribute("ceil_mode"):
         return None
-    return site.again(site.x, ceil_mode=None, pads=pads_of(sweeps(site)))
+    return site.again(site.x, ceil_mode=None, pads=pads_of(site.sweeps()))
 
 
 RULES = (

@@ -10,7 +10,7 @@ import onnx_ir as ir
 from pipeline.stages.lower.rule import NoForm, Replacement, Site
 
 # A tensor, and a letter for each of its axes.
-Term = tuple[ir.Value, str]
+EinsumOperand = tuple[ir.Value, str]
 
 
 def einsum(site: Site) -> Replacement:
@@ -30,7 +30,7 @@ def einsum(site: Site) -> Replacement:
     return site.reshape(_arranged(site, result, wanted), [lengths[letter] for letter in wanted])
 
 
-def _parse(site: Site) -> tuple[list[Term], str]:
+def _parse(site: Site) -> tuple[list[EinsumOperand], str]:
     equation = site.attribute("equation").replace(" ", "")
     left, arrow, wanted = equation.partition("->")
     spare = "".join(letter for letter in string.ascii_letters if letter not in equation)
@@ -46,7 +46,7 @@ def _parse(site: Site) -> tuple[list[Term], str]:
     return terms, wanted.replace("...", spare[len(spare) - widest :])
 
 
-def _arranged(site: Site, term: Term, order: str) -> ir.Value:
+def _arranged(site: Site, term: EinsumOperand, order: str) -> ir.Value:
     """The tensor with these axes in this order, summed over its others."""
     value, letters = term
     if summed := [axis for axis, letter in enumerate(letters) if letter not in order]:
@@ -55,13 +55,15 @@ def _arranged(site: Site, term: Term, order: str) -> ir.Value:
     return value if kept == list(order) else site.op("Transpose", value, perm=[kept.index(c) for c in order])
 
 
-def _product(site: Site, left: Term, right: Term, later: str, lengths: dict[str, int]) -> Term:
+def _product(
+    site: Site, left: EinsumOperand, right: EinsumOperand, later: str, lengths: dict[str, int]
+) -> EinsumOperand:
     batch = "".join(c for c in left[1] if c in right[1] and c in later)
     inner = "".join(c for c in left[1] if c in right[1] and c not in later)
     rows = "".join(c for c in left[1] if c not in right[1] and c in later)
     columns = "".join(c for c in right[1] if c not in left[1] and c in later)
 
-    def matrices(term: Term, *groups: str) -> ir.Value:
+    def matrices(term: EinsumOperand, *groups: str) -> ir.Value:
         shape = [math.prod(lengths[letter] for letter in group) for group in groups]
         return site.reshape(_arranged(site, term, "".join(groups)), shape)
 

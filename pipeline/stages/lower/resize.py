@@ -12,19 +12,18 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
-from pipeline.graph.runtime import DoesNotRun, Session
-from pipeline.stages.lower.rule import NoForm, Replacement, Rule, Site
+from pipeline.graph.runtime import DoesNotRun, run_nodes
+from pipeline.stages.lower.rule import LONGEST_MATRIX, NoForm, Replacement, Rule, Site
 from pipeline.stages.lower.up import EMPTY
 from pipeline.targets.boards import OPSET
 
 COORDINATES = "coordinate_transformation_mode"
 _LINEAR = ("half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric")
-_LONGEST = 8192  # a matrix of weights has a row and a column for each position on its axis
 _PLAIN = "export the model with a linear or nearest Resize"
 
 
 @dataclass(frozen=True)
-class Axis:
+class ResizedAxis:
     index: int
     before: int
     after: int
@@ -36,20 +35,22 @@ class Axis:
         return self.scale is None or math.isclose(self.scale * self.before, self.after, rel_tol=2e-7)
 
 
-def _axes(site: Site) -> list[Axis]:
+def _axes(site: Site) -> list[ResizedAxis]:
     """The axes that change."""
     if site.attribute(COORDINATES) == "tf_crop_and_resize":
         raise NoForm("crops by its roi", "export the model with a Slice in front of a plain Resize")
     shape = site.shape()
     named = [axis % len(shape) for axis in site.attribute("axes", range(len(shape)))]
     if (sizes := site.setting(3, "sizes")) is not None:
-        axes = [Axis(axis, shape[axis], int(size), None) for axis, size in zip(named, sizes, strict=True)]
+        axes = [
+            ResizedAxis(axis, shape[axis], int(size), None) for axis, size in zip(named, sizes, strict=True)
+        ]
         if (policy := site.attribute("keep_aspect_ratio_policy", "stretch")) != "stretch":
             scale = (min if policy == "not_larger" else max)(axis.after / axis.before for axis in axes)
             axes = [replace(axis, after=int(axis.before * scale + 0.5), scale=scale) for axis in axes]
     elif (scales := site.setting(2, "scales")) is not None:
         axes = [
-            Axis(axis, shape[axis], int(scale * np.float32(shape[axis])), float(scale))
+            ResizedAxis(axis, shape[axis], int(scale * np.float32(shape[axis])), float(scale))
             for axis, scale in zip(named, scales, strict=True)
         ]
     else:
@@ -59,24 +60,17 @@ def _axes(site: Site) -> list[Axis]:
     return sorted((a for a in axes if a.before != a.after or not a.whole), key=lambda axis: axis.index)
 
 
-def _probe(axis: Axis, lines: np.ndarray, attributes: dict[str, Any], opset: int) -> np.ndarray:
+def _probe(axis: ResizedAxis, lines: np.ndarray, attributes: dict[str, Any], opset: int) -> np.ndarray:
     """What a Resize with these attributes makes of each row of `lines`."""
     # The last axis is doubled because onnxruntime copies its input where no length changes.
     if axis.scale is None:
         settings = {"scales": EMPTY, "sizes": np.array([1, len(lines), axis.after, 2])}
     else:
         settings = {"scales": np.array([1, 1, axis.scale, 2], np.float32)}
-    settings = {"roi": EMPTY} | settings
-    graph = onnx.helper.make_graph(
-        [onnx.helper.make_node("Resize", ["x", *settings], ["y"], **attributes)],
-        "probe",
-        [onnx.helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, None)],
-        [onnx.helper.make_tensor_value_info("y", onnx.TensorProto.FLOAT, None)],
-        [onnx.numpy_helper.from_array(value, name) for name, value in settings.items()],
-    )
-    model = onnx.helper.make_model(graph, ir_version=10, opset_imports=[onnx.helper.make_opsetid("", opset)])
+    inputs = {"x": lines[None, :, :, None], "roi": EMPTY} | settings
+    node = onnx.helper.make_node("Resize", list(inputs), ["y"], **attributes)
     try:
-        result = Session(model)({"x": lines[None, :, :, None]})["y"][0, :, :, 0]
+        result = run_nodes([node], opset, inputs, ["y"])["y"][0, :, :, 0]
     except DoesNotRun as error:
         raise NoForm(f"does not run ({error})", _PLAIN) from error
     if result.shape[1] != axis.after:
@@ -86,14 +80,13 @@ def _probe(axis: Axis, lines: np.ndarray, attributes: dict[str, Any], opset: int
     return result
 
 
-def _own(site: Site, axis: Axis, lines: np.ndarray) -> np.ndarray:
-    attributes = {name: given.value for name, given in site.node.attributes.items()}
-    for name in ("axes", "keep_aspect_ratio_policy"):
-        attributes.pop(name, None)
+def _probe_node(site: Site, axis: ResizedAxis, lines: np.ndarray) -> np.ndarray:
+    settled = ("axes", "keep_aspect_ratio_policy")  # `axis` already holds what these ask for
+    attributes = {name: given.value for name, given in site.node.attributes.items() if name not in settled}
     return _probe(axis, lines, attributes, site.opset)
 
 
-def _sized(site: Site, x: ir.Value, axes: list[Axis], **attributes: str) -> ir.Value:
+def _sized(site: Site, x: ir.Value, axes: list[ResizedAxis], **attributes: str) -> ir.Value:
     """A Resize with `sizes` on the last two of four axes, to which those that change are moved."""
     shape = list(site.shape(x))
     after = [next((a.after for a in axes if a.index == index), n) for index, n in enumerate(shape)]
@@ -107,7 +100,7 @@ def _sized(site: Site, x: ir.Value, axes: list[Axis], **attributes: str) -> ir.V
         resized = site.op("Resize", moved, EMPTY, EMPTY, [after[index] for index in order], **attributes)
         return site.op("Transpose", resized, perm=np.argsort(order).tolist())
     for axis in axes:
-        view = _view(site, x, axis)
+        view = _as_four_axes(site, x, axis)
         x = site.op(
             "Resize",
             view,
@@ -121,7 +114,7 @@ def _sized(site: Site, x: ir.Value, axes: list[Axis], **attributes: str) -> ir.V
     return x
 
 
-def _view(site: Site, x: ir.Value, axis: Axis) -> ir.Value:
+def _as_four_axes(site: Site, x: ir.Value, axis: ResizedAxis) -> ir.Value:
     """A tensor of any rank as four axes, of which this one is the third."""
     shape = site.shape(x)
     return site.reshape(
@@ -129,18 +122,18 @@ def _view(site: Site, x: ir.Value, axis: Axis) -> ir.Value:
     )
 
 
-def _is_plain(site: Site, axes: list[Axis]) -> bool:
+def _is_plain(site: Site, axes: list[ResizedAxis]) -> bool:
     """Whether it is spelled as in opset 11, and resizes the height and width of NCHW to whole sizes."""
     exact = all(axis.scale is None or axis.scale * axis.before == axis.after for axis in axes)
     return site.opset == OPSET and site.rank() == 4 and exact and all(axis.index >= 2 for axis in axes)
 
 
-def _nearest(site: Site, axes: list[Axis]) -> Replacement:
+def _nearest(site: Site, axes: list[ResizedAxis]) -> Replacement:
     floor = {"mode": "nearest", COORDINATES: "asymmetric", "nearest_mode": "floor"}
     stays, picked = [], []
     for axis in axes:
         positions = np.arange(axis.before, dtype=np.float32)[None]
-        indices = _own(site, axis, positions)[0].astype(np.int64)
+        indices = _probe_node(site, axis, positions)[0].astype(np.int64)
         steps = np.arange(axis.after)
         # At a whole coordinate, onnxruntime's division and the toolkit's product may round apart.
         ways = (
@@ -160,14 +153,14 @@ def _nearest(site: Site, axes: list[Axis]) -> Replacement:
     return _sized(site, x, stays, **floor) if stays else x
 
 
-def _weighted(site: Site, x: ir.Value, axis: Axis) -> ir.Value:
+def _weighted(site: Site, x: ir.Value, axis: ResizedAxis) -> ir.Value:
     """Turns the axis into the channels of a 1x1 Conv that holds its weights."""
-    if max(axis.before, axis.after) > _LONGEST:
-        raise NoForm(f"needs a matrix of weights for an axis longer than {_LONGEST}", _PLAIN)
-    weights = _own(site, axis, np.eye(axis.before, dtype=np.float32)).T[:, :, None, None]
+    if max(axis.before, axis.after) > LONGEST_MATRIX:
+        raise NoForm(f"needs a matrix of weights for an axis longer than {LONGEST_MATRIX}", _PLAIN)
+    weights = _probe_node(site, axis, np.eye(axis.before, dtype=np.float32)).T[:, :, None, None]
     shape = list(site.shape(x))
     direct = len(shape) == 4 and axis.index > 0
-    view, index = (x, axis.index) if direct else (_view(site, x, axis), 2)
+    view, index = (x, axis.index) if direct else (_as_four_axes(site, x, axis), 2)
     bias = np.zeros(axis.after, np.float32)
     mixed = site.swap(
         site.op("Conv", site.swap(view, 1, index), weights, bias, kernel_shape=[1, 1]), 1, index
@@ -176,7 +169,7 @@ def _weighted(site: Site, x: ir.Value, axis: Axis) -> ir.Value:
     return mixed if direct else site.reshape(mixed, shape)
 
 
-def _interpolated(site: Site, axes: list[Axis]) -> Replacement:
+def _interpolated(site: Site, axes: list[ResizedAxis]) -> Replacement:
     coordinates = site.attribute(COORDINATES, "half_pixel")
     coordinates = "half_pixel" if coordinates == "half_pixel_symmetric" else coordinates
     blurs = site.attribute("antialias") and any(axis.after < axis.before for axis in axes)

@@ -9,7 +9,8 @@ import onnx
 import onnx_ir as ir
 
 from pipeline.graph.edit import Draft
-from pipeline.graph.nodes import attribute, constant_of
+from pipeline.graph.nodes import attribute, constant_of, input_of
+from pipeline.graph.windows import Sweep, sweeps
 from pipeline.targets.boards import OPSET
 
 # "observed": seen by running acuitylite 6.57.1, 6.6.0 or onnx 1.6.0.
@@ -20,6 +21,7 @@ Operand = ir.Value | np.ndarray | np.generic | float | Sequence[float] | None
 # The values that take the place of a node's outputs; None where the rule does not apply.
 Replacement = ir.Value | Sequence[ir.Value] | None
 
+LONGEST_MATRIX = 8192  # of an axis that gets a matrix with a row and a column for each position
 FOLDS = "folds"  # marks, in its `meta`, a tensor that becomes a constant before lowering
 CUT = "name its input in outputs.cut, so that it runs on the CPU in tail.onnx, or export the model without it"
 
@@ -34,6 +36,10 @@ class NoForm(Exception):
 
 class NotFixed(NoForm):
     """A size or setting is not known, though it may be once the input's size is fixed and constants fold."""
+
+
+def computed_inputs(node: ir.Node) -> list[ir.Value]:
+    return [value for value in node.inputs if value is not None and constant_of(value) is None]
 
 
 class Site:
@@ -52,8 +58,7 @@ class Site:
         return Site(self.draft, node, self.opset, self.stem)
 
     def input(self, index: int) -> ir.Value | None:
-        value = self.node.inputs[index] if index < len(self.node.inputs) else None
-        return value if value is not None and value.name else None
+        return input_of(self.node, index)
 
     def required(self, index: int) -> ir.Value:
         if (value := self.input(index)) is None:
@@ -93,6 +98,12 @@ class Site:
         if (shape := (value or self.x).shape) is None:
             raise NotFixed("works on a tensor whose rank is not known")
         return shape.rank()
+
+    def kernel(self) -> Sequence[int]:
+        return self.attribute("kernel_shape") or self.shape(self.required(1))[2:]
+
+    def sweeps(self) -> list[Sweep]:
+        return sweeps(self.node, self.shape()[2:], self.kernel())
 
     def nodes(self, op: str, inputs: Sequence[Operand], outputs: int, **attributes: Any) -> list[ir.Value]:
         """Makes a node, less its attributes that are None, and gives its outputs."""
@@ -155,7 +166,7 @@ def infer(node: ir.Node, opset: int) -> None:
         schema = onnx.defs.get_schema(node.op_type, opset, node.domain)
         found = onnx.shape_inference.infer_node_outputs(schema, ir.serde.serialize_node(node), types, data)
     except (onnx.defs.SchemaError, onnx.checker.ValidationError, onnx.shape_inference.InferenceError):
-        return  # the node is held against its schema later, with a better message
+        return  # the node is compared with its schema later, with a better message
     for output in node.outputs:
         if output.name in found:
             output.type = ir.serde.deserialize_type_proto_for_type(found[output.name])

@@ -3,7 +3,7 @@
 import onnx
 
 from pipeline.graph.ports import opset_of
-from pipeline.stages.lower import lower
+from pipeline.stages.lower.convert import lower
 from pipeline.stages.state import State, Step
 from pipeline.targets.boards import IR_VERSION, OPSET
 from pipeline.targets.layer_names import confused

@@ -14,7 +14,7 @@ _Option = onnx.defs.OpSchema.FormalParameterOption
 
 
 def require_valid(node: ir.Node) -> None:
-    if node.domain not in ("", "ai.onnx"):
+    if node.domain:
         way_out = "export the model with standard operators only, or name the node's input in outputs.cut"
         raise NoForm(
             f"is of the domain {quoted(node.domain)}, not a standard operator", way_out, "documented"

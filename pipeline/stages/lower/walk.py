@@ -1,8 +1,8 @@
 """Takes a model through the rules, node by node, and records what happened to each."""
 
 from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import onnx
@@ -11,6 +11,7 @@ import onnx_ir as ir
 
 from pipeline.graph.edit import Draft
 from pipeline.graph.ports import opset_of
+from pipeline.stages.damage import is_damaged
 from pipeline.stages.lower import (
     batch_norm,
     convs,
@@ -46,46 +47,36 @@ SAFE_RULES = (
 Action = Literal["rewrite", "refuse", "undecided"]
 
 
-def _by_operator(rules: Iterable[Rule]) -> dict[str, list[Rule]]:
-    table = defaultdict(list)
-    for rule in rules:
-        for op in rule.ops.split():
-            table[op].append(rule)
-    return dict(table)
-
-
-_VERSION, _SAFE = _by_operator(VERSION_RULES), _by_operator(SAFE_RULES)
-
-
 @dataclass(frozen=True)
 class Finding:
     """One thing that lowering does to a set of nodes, or one reason why it cannot."""
 
     action: Action  # "undecided": it depends on sizes or constants that this model has not fixed yet
-    rule: str  # the rule's name; empty unless the action is "rewrite"
-    op: str
-    nodes: tuple[str, ...]  # as the given model names them
-    what: str  # a sentence that starts with the operator
+    op: str  # empty where it is about no one operator
+    predicate: str  # completes a sentence whose subject is the operator
     why: str  # the reason for a rewrite; otherwise the way out
-    evidence: Evidence
+    evidence: Evidence = "observed"
+    rule: str = ""  # the rule's name, if the action is "rewrite"
+    nodes: tuple[str, ...] = ()  # as the given model names them
+
+    @property
+    def what(self) -> str:
+        return f"{self.op} {self.predicate}".lstrip()
 
 
 class Walk:
     """`visit` a model's nodes in order. `draft` is then in opset 11, but for the nodes that were refused."""
 
     def __init__(self, model: onnx.ModelProto, *, for_toolkit: bool) -> None:
-        self.opset = opset_of(model) or OPSET
+        self._given, self.opset = model, opset_of(model) or OPSET
         self.draft = Draft(onnx.inliner.inline_local_functions(model) if model.functions else model)
         self._for_toolkit = for_toolkit
-        self._found: dict[tuple[Action, str, str, str, str, Evidence], dict[str, None]] = defaultdict(dict)
+        self._found: dict[Finding, dict[str, None]] = defaultdict(dict)  # with the names of their nodes
         self._shapes_moved = False
 
     @property
     def findings(self) -> tuple[Finding, ...]:
-        return tuple(
-            Finding(action, rule, op, tuple(nodes), what, why, evidence)
-            for (action, rule, op, what, why, evidence), nodes in self._found.items()
-        )
+        return tuple(replace(finding, nodes=tuple(nodes)) for finding, nodes in self._found.items())
 
     def visit(self, node: ir.Node) -> None:
         name = node.name or node.outputs[0].name or ""
@@ -97,32 +88,35 @@ class Walk:
                 return
             if self.opset > OPSET and not node.domain:
                 down.drop_idle_attributes(site)
-            if not self._rewrite(site, _VERSION, name):
+            if not self._rewrite(site, VERSION_RULES, name):
                 self._settle(node, site.stem, name)
         except NoForm as error:
             action: Action = "undecided" if isinstance(error, NotFixed) else "refuse"
-            self._found[action, "", op, f"{op} {error}", error.way_out, error.evidence][name] = None
+            self._found[Finding(action, op, str(error), error.way_out, error.evidence)][name] = None
         except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
-            what = f"{op} has attributes or shapes that do not fit together ({error})"
-            self._found["refuse", "", op, what, "export the model again", "observed"][name] = None
+            if not is_damaged(self._given):
+                raise  # the model is sound, so the fault is in a rule
+            damage = f"has attributes or shapes that do not fit together ({error})"
+            self._found[Finding("refuse", op, damage, "export the model again")][name] = None
 
     def _settle(self, node: ir.Node, stem: str, origin: str) -> None:
         """Brings a node that should now be of opset 11 into a safe form, or refuses it."""
         if self._for_toolkit:
             require_valid(node)
             site = Site(self.draft, node, OPSET, stem)
-            if not self._rewrite(site, _SAFE, origin):
+            if not self._rewrite(site, SAFE_RULES, origin):
                 require_supported(site)
 
-    def _rewrite(self, site: Site, table: dict[str, list[Rule]], origin: str) -> bool:
+    def _rewrite(self, site: Site, rules: Sequence[Rule], origin: str) -> bool:
         node = site.node
-        for rule in [] if node.domain else table.get(node.op_type, []):
-            if site.opset in rule.opsets and (result := rule.rewrite(site)) is not None:
+        for rule in () if node.domain else rules:
+            applies = node.op_type in rule.ops.split() and site.opset in rule.opsets
+            if applies and (result := rule.rewrite(site)) is not None:
                 self._put(site, [result] if isinstance(result, ir.Value) else list(result))
                 for made in site.made:
                     self._settle(made, site.stem, origin)
-                what = f"{node.op_type} {rule.does}"
-                self._found["rewrite", rule.name, node.op_type, what, rule.why, rule.evidence][origin] = None
+                finding = Finding("rewrite", node.op_type, rule.does, rule.why, rule.evidence, rule.name)
+                self._found[finding][origin] = None
                 return True
         return False
 

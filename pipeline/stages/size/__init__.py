@@ -5,5 +5,5 @@ rules     one small function an operator; each notes the constants and attribute
 grids     rebuilds constants that span a moving axis
 write     puts the new values into a model
 plan      one walk with all that it found rebuilt, and the searches for sizes that work
-    change    the whole job; `restore` undoes it
+change    the whole job; `restore` undoes it
 """

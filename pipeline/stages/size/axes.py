@@ -43,7 +43,7 @@ class Part:
 
 
 Axis = tuple[Part, ...]
-Shape = tuple[Axis, ...]
+FollowedShape = tuple[Axis, ...]
 
 
 def fixed(length: int) -> Axis:
@@ -121,7 +121,3 @@ def lengthened(part: Part, before: int, after: int, step: Fraction | int = 1) ->
     if not part.role:
         return fixed(before)
     return (Part(before, after, part.role, part.follows, part.stride * step),)
-
-
-def side_names(roles: frozenset[str]) -> str:
-    return " and ".join(name for role, name in SIDES.items() if role in roles)

@@ -1,4 +1,4 @@
-"""Holds a model with a new batch against the one with the old, picture by picture.
+"""Compares the model at its new batch with the model at its old batch, picture by picture.
 
 A batch of 1 leaves no trace in the constants that count pictures, so no rule can find them all. But a new
 batch, unlike a new size, is the same function.
@@ -42,12 +42,9 @@ def require_same_pictures(old: onnx.ModelProto, new: onnx.ModelProto, image: Ima
         if len({single[name].shape for single in singles}) > 1:
             continue  # its length depends on the pictures' content
         # Sorted, since the batch may lie along any axis, or inside one.
-        wanted = np.sort(np.concatenate([single[name].ravel() for single in each]).astype(np.float32))[
-            ::count
-        ]
-        if not np.allclose(
-            np.sort(value.ravel()), wanted, 0, FLOAT32 * np.abs(wanted).max(initial=0), equal_nan=True
-        ):
+        wanted = np.sort(np.concatenate([single[name].ravel() for single in each]).astype(np.float32))
+        tolerance = FLOAT32 * np.abs(wanted[::count]).max(initial=0)
+        if not np.allclose(np.sort(value.ravel()), wanted[::count], 0, tolerance, equal_nan=True):
             raise Refused(
                 f"input.batch: with another batch, the output {quoted(name)} is not that of each picture "
                 f"alone, so the graph counts on a batch of {count}; {_WAY_OUT}"

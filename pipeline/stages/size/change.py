@@ -12,12 +12,12 @@ from pipeline.graph.edit import Draft
 from pipeline.graph.nodes import label
 from pipeline.graph.ports import Dim, ImageInput, shape_text
 from pipeline.stages.size.axes import SIDES
-from pipeline.stages.size.plan import Lengths, Planner
-from pipeline.stages.size.walk import Misfit, Site, Stop, Walk
+from pipeline.stages.size.plan import InputLengths, Planner
+from pipeline.stages.size.walk import FreeForm, SizeDoesNotFit, SizeSite, SizeWalk, Stop
 from pipeline.stages.size.write import Freer, set_input, set_values, with_inputs
 from pipeline.verify.claims import Change
 
-Size = Mapping[str, Dim]  # by role: a length, or the name of a free axis, or None for a nameless one
+InputDims = Mapping[str, Dim]  # by role: a length, or the name of a free axis, or None for a nameless one
 
 # A free axis is tried at a multiple of its length, which shows what does not follow it.
 _TRIAL = {"n": 5, "h": 2, "w": 3}
@@ -25,15 +25,15 @@ _NOMINAL = 256  # stands in for a side that is free before and after
 
 
 @dataclass(frozen=True)
-class Result:
+class SizeChange:
     model: onnx.ModelProto
     changes: tuple[Change, ...]
     doubts: tuple[str, ...]
-    edits: list[Site]
+    edits: list[SizeSite]
     readable: bool  # whether the new model can be expected to show what the old one did
 
 
-def change_size(model: onnx.ModelProto, image: ImageInput, before: Size, after: Size) -> Result:
+def change_size(model: onnx.ModelProto, image: ImageInput, before: InputDims, after: InputDims) -> SizeChange:
     draft = Draft(model)
     was_free, free = (frozenset(r for r in SIDES if not isinstance(size[r], int)) for size in (before, after))
     planner = Planner(draft.model, image, was_free | free | {r for r in SIDES if before[r] != after[r]})
@@ -44,7 +44,7 @@ def change_size(model: onnx.ModelProto, image: ImageInput, before: Size, after: 
         if was_free - {"n"}:
             walk = _from_free_sides(planner, old, new, was_free - {"n"})
         elif planner.moving == was_free:  # only a free batch is fixed or renamed
-            walk = Walk({}) if new == old else planner.walk(old, new, lenient=True)
+            walk = SizeWalk({}) if new == old else planner.walk(old, new, lenient=True)
         else:
             walk = planner.walk(old, new) if free - {"n"} else _to_fixed_sides(planner, old, new)
         changes = _write(draft, walk, free)
@@ -57,22 +57,23 @@ def change_size(model: onnx.ModelProto, image: ImageInput, before: Size, after: 
         model = draft.finish()
     else:
         model = with_inputs(model, map(ir.serde.serialize_value, draft.graph.inputs))
-    return Result(model, changes, tuple(dict.fromkeys(walk.doubts)), edits, not (walk.doubts or shrunk))
+    return SizeChange(model, changes, tuple(dict.fromkeys(walk.doubts)), edits, not (walk.doubts or shrunk))
 
 
 def _number(dim: Dim) -> int | None:
     return dim if isinstance(dim, int) else None
 
 
-def _to_fixed_sides(planner: Planner, old: Lengths, new: Lengths) -> Walk:
+def _to_fixed_sides(planner: Planner, old: InputLengths, new: InputLengths) -> SizeWalk:
     try:
         return planner.walk(old, new)
-    except Misfit as stop:
-        _refuse_with_nearest(planner, stop, old, new)
-        raise
+    except SizeDoesNotFit as stop:
+        raise _with_nearest(planner, stop, old, new) from None
 
 
-def _from_free_sides(planner: Planner, old: Lengths, new: Lengths, sides: frozenset[str]) -> Walk:
+def _from_free_sides(
+    planner: Planner, old: InputLengths, new: InputLengths, sides: frozenset[str]
+) -> SizeWalk:
     """A model that declares free sides may hold at any size, or have been noted down at one after all."""
     trial = {role: length * (_TRIAL[role] if role in sides else 1) for role, length in old.items()}
     try:
@@ -94,24 +95,26 @@ def _from_free_sides(planner: Planner, old: Lengths, new: Lengths, sides: frozen
         return walk
     try:
         walk = replace(planner, moving=planner.moving - sides).walk(old, new, traced=False, lenient=True)
-    except Misfit as stop:
-        _refuse_with_nearest(planner, stop, None, new)
-        raise
+    except SizeDoesNotFit as stop:
+        raise _with_nearest(planner, stop, None, new) from None
     walk.doubts.append(f"the input is declared free, but {finding}; check that it was made for this size")
     return walk
 
 
-def _refuse_with_nearest(planner: Planner, stop: Misfit, old: Lengths | None, new: Lengths) -> None:
+def _with_nearest(
+    planner: Planner, stop: SizeDoesNotFit, old: InputLengths | None, new: InputLengths
+) -> Exception:
     found = {role: planner.nearest(old, new, role) for role in "hw" if role in planner.moving}
     if wrong := {role: lengths for role, lengths in found.items() if lengths}:
         keys = " and ".join(f"input.{SIDES[role]}" for role in wrong)
         ways = ", and ".join(
             f"{SIDES[role]} {' or '.join(map(str, lengths))}" for role, lengths in wrong.items()
         )
-        raise Refused(f"{keys}: at {new['h']}x{new['w']}, {stop}; the nearest that work: {ways}")
+        return Refused(f"at {new['h']}x{new['w']}, {stop}; the nearest that work: {ways}", key=keys)
+    return stop
 
 
-def _refusal(stop: Stop, before: Size, after: Size) -> Refused:
+def _refusal(stop: Stop, before: InputDims, after: InputDims) -> Refused:
     roles = [role for role in SIDES if before[role] != after[role]]
     keys = " and ".join(f"input.{SIDES[role]}" for role in roles)
     if any(isinstance(after[role], str) for role in roles):
@@ -125,16 +128,16 @@ def _refusal(stop: Stop, before: Size, after: Size) -> Refused:
     return Refused(f"{keys}: {stop}; {way_out}")
 
 
-def _write(draft: Draft, walk: Walk, free: frozenset[str]) -> tuple[Change, ...]:
+def _write(draft: Draft, walk: SizeWalk, free: frozenset[str]) -> tuple[Change, ...]:
     freer = Freer(draft, walk, free)
     changes, edits = [], []
     for site, name in [(site, label(site.node)) for site in walk.sites]:
         before, after = _text(site.before), _text(site.after)
-        if site.follows & free and site.freed != "as is":
+        if site.follows & free and site.freed is not FreeForm.AS_IT_IS:
             after = freer.write(site)
         elif site.changed:
             edits.append((site.node, site.slot, site.after))
-            after += ", other values" * (after == before)
+            after = f"{after}, other values" if after == before else after
         changes.append(Change(name, site.what, site.rule, before, after))
     set_values(draft, edits)
     return tuple(changes)

@@ -6,32 +6,33 @@ from dataclasses import replace
 import onnx_ir as ir
 
 from pipeline.graph.nodes import attribute, constant_of
+from pipeline.graph.ops import Trait, ops_with
 from pipeline.graph.ports import ImageInput
 from pipeline.stages.size import values
-from pipeline.stages.size.axes import Axis, Shape, Source, fixed, follows, moves
+from pipeline.stages.size.axes import Axis, FollowedShape, Source, fixed, follows, moves
 from pipeline.stages.size.rules import RULES
 from pipeline.stages.size.rules.arrange import reduced_axes
-from pipeline.stages.size.walk import Tensor, Unexplained, Walk
+from pipeline.stages.size.walk import FollowedTensor, SizeWalk, Unexplained
 
-_PICKS = frozenset(
-    "Compress Gather GatherElements GatherND NonMaxSuppression NonZero RoiAlign Unique".split()
-)
+_PICKS = (ops_with(Trait.GATHERS | Trait.SIZED_BY_RESULT) - {"Loop"}) | {"RoiAlign"}
+_MEASURES = ops_with(Trait.MEASURES)
+# Where a small constant may stand for a length.
 _ARITHMETIC = frozenset({"Mul", "Div", "Mod", "Clip", "Min", "Max", "Sub"})
 
 
-def follow(model: ir.Model, image: ImageInput, walk: Walk, *, lenient: bool = False) -> Walk:
+def follow(model: ir.Model, image: ImageInput, walk: SizeWalk, *, lenient: bool = False) -> SizeWalk:
     """Fills in `walk`. `lenient` passes over nodes that no rule explains, and over all that follows them."""
     _enter(model.graph, image, walk)
     _visit(walk, model.graph, model.opset_imports.get("", 0), lenient)
     return walk
 
 
-def _visit(walk: Walk, graph: ir.Graph, opset: int, lenient: bool) -> None:
+def _visit(walk: SizeWalk, graph: ir.Graph, opset: int, lenient: bool) -> None:
     for value in graph.initializers.values():
         array = constant_of(value)
-        walk.tensors[value] = Tensor(None) if array is None else values.known(array, array)
+        walk.tensors[value] = FollowedTensor(None) if array is None else values.known(array, array)
     for node in graph:
-        inputs = [walk.tensors[value] for value in node.inputs if value is not None]
+        inputs = walk.inputs(node)
         try:
             if (branch := _taken_branch(node, inputs)) is not None:
                 _visit(walk, branch, opset, lenient)
@@ -43,19 +44,19 @@ def _visit(walk: Walk, graph: ir.Graph, opset: int, lenient: bool) -> None:
                 raise
             if node.op_type in RULES and all(tensor.shape is not None for tensor in inputs):
                 walk.passed_over.append(str(stop))
-            outputs = [Tensor(None)] * len(node.outputs)
+            outputs = [FollowedTensor(None)] * len(node.outputs)
         for value, tensor in zip(node.outputs, outputs, strict=True):
             walk.tensors[value] = _registered(walk, value, tensor)
 
 
-def _taken_branch(node: ir.Node, inputs: list[Tensor]) -> ir.Graph | None:
+def _taken_branch(node: ir.Node, inputs: list[FollowedTensor]) -> ir.Graph | None:
     """Of an If whose condition is known, and the same at both sizes."""
     if node.op_type != "If" or inputs[0].old is None or inputs[0].old != inputs[0].new:
         return None
     return node.attributes["then_branch" if inputs[0].old else "else_branch"].as_graph()
 
 
-def _enter(graph: ir.Graph, image: ImageInput, walk: Walk) -> None:
+def _enter(graph: ir.Graph, image: ImageInput, walk: SizeWalk) -> None:
     picture = next(value for value in graph.inputs if value.name == image.name)
     assert picture.shape is not None
     sides = {letter: (part,) for letter, part in walk.sides.items()}
@@ -63,30 +64,27 @@ def _enter(graph: ir.Graph, image: ImageInput, walk: Walk) -> None:
         sides.get(letter) or fixed(dim if isinstance(dim, int) else 3)
         for letter, dim in zip(image.layout, picture.shape, strict=True)
     )
-    named = {str(dim): axis for dim, axis in zip(picture.shape, shape, strict=True) if _is_named(dim)}
+    named = {
+        str(dim): axis for dim, axis in zip(picture.shape, shape, strict=True) if getattr(dim, "value", None)
+    }
     for value in graph.inputs:
         walk.tensors[value] = _registered(
-            walk, value, Tensor(shape if value is picture else _declared(value, named))
+            walk, value, FollowedTensor(shape if value is picture else _declared(value, named))
         )
 
 
-def _is_named(dim: int | ir.SymbolicDim) -> bool:
-    return isinstance(dim, ir.SymbolicDim) and dim.value is not None
-
-
-def _declared(value: ir.Value, named: Mapping[str, Axis]) -> Shape | None:
+def _declared(value: ir.Value, named: Mapping[str, Axis]) -> FollowedShape | None:
     if value.shape is None or not all(isinstance(dim, int) or str(dim) in named for dim in value.shape):
         return None
     return tuple(fixed(dim) if isinstance(dim, int) else named[str(dim)] for dim in value.shape)
 
 
-def _outputs(walk: Walk, node: ir.Node, inputs: list[Tensor], opset: int) -> list[Tensor]:
-    count = len(node.outputs)
+def _outputs(walk: SizeWalk, node: ir.Node, inputs: list[FollowedTensor], opset: int) -> list[FollowedTensor]:
     if node.op_type == "Constant" and (array := constant_of(node.outputs[0])) is not None:
         return [values.known(array, array)]
     inner = [walk.tensors[value] for value in _read_inside(node) if value in walk.tensors]
-    if node.op_type in ("Shape", "Size"):
-        return [Tensor(None) if inputs[0].shape is None else values.measure(walk, node)]
+    if node.op_type in _MEASURES:
+        return [FollowedTensor(None) if inputs[0].shape is None else values.measure(walk, node)]
     if inputs and not inner and not node.domain and all(tensor.old is not None for tensor in inputs):
         return values.evaluate(walk, node, opset)
     lost = any(tensor.shape is None for tensor in inputs + inner)
@@ -104,37 +102,35 @@ def _outputs(walk: Walk, node: ir.Node, inputs: list[Tensor], opset: int) -> lis
             tensor = walk.tensor(node, slot)
             if tensor and tensor.old is not None and 0 < tensor.old.size <= 8 and not tensor.computed:
                 walk.scalars.append((node, slot))
-    shapes = shapes if isinstance(shapes, list) else [shapes] * count
+    shapes = shapes if isinstance(shapes, list) else [shapes] * len(node.outputs)
     sums: Axis = ()
     if node.op_type == "ReduceSum" and not lost:
         sums = inputs[0].sums + sum((walk.shape(node)[index] for index in reduced_axes(walk, node)), ())
     return [
-        Tensor(shape, indexes=_indexes(walk, node, inputs, output), sums=sums if moves(sums) else ())
+        FollowedTensor(shape, indexes=_indexes(walk, node, inputs, output), sums=sums if moves(sums) else ())
         for output, shape in enumerate(shapes)
     ]
 
 
-def _by_rule(walk: Walk, node: ir.Node, lost: bool) -> Shape | list[Shape | None] | None:
+def _by_rule(walk: SizeWalk, node: ir.Node, lost: bool) -> FollowedShape | list[FollowedShape | None] | None:
     if node.domain or node.op_type not in RULES:
         raise Unexplained(node, "has no rule for a new size")
     if lost and node.op_type not in _PICKS:
         raise Unexplained(node, "meets a tensor whose shape depends on the picture's content")
     try:
         return RULES[node.op_type](walk, node)
-    except (ValueError, IndexError, KeyError, ZeroDivisionError) as error:
+    except (ValueError, ZeroDivisionError) as error:  # a rank that the rule cannot unpack, or an empty axis
         raise Unexplained(node, f"has a form that no rule for a new size covers ({error})") from None
 
 
 def _read_inside(node: ir.Node) -> list[ir.Value]:
     """What the branches of an If or the body of a Loop read and give."""
-    if node.op_type not in ("If", "Loop", "Scan"):
-        return []
     graphs = [item.as_graph() for item in node.attributes.values() if item.type == ir.AttributeType.GRAPH]
     reads = [value for graph in graphs for inner in graph.all_nodes() for value in inner.inputs if value]
     return reads + [value for graph in graphs for value in graph.outputs]
 
 
-def _indexes(walk: Walk, node: ir.Node, inputs: list[Tensor], output: int) -> Axis:
+def _indexes(walk: SizeWalk, node: ir.Node, inputs: list[FollowedTensor], output: int) -> Axis:
     """The moving axis whose positions an output holds."""
     shape, op = inputs[0].shape if inputs else None, node.op_type
     if shape and (op in ("ArgMax", "ArgMin") or (op == "TopK" and output == 1)):
@@ -147,7 +143,7 @@ def _indexes(walk: Walk, node: ir.Node, inputs: list[Tensor], output: int) -> Ax
     return axis if moves(axis) else ()
 
 
-def _registered(walk: Walk, value: ir.Value, tensor: Tensor) -> Tensor:
+def _registered(walk: SizeWalk, value: ir.Value, tensor: FollowedTensor) -> FollowedTensor:
     """Notes the tensor's maps, and makes it the place to read the lengths that it is the first to have."""
     if tensor.shape is None or tensor.old is not None:
         return tensor

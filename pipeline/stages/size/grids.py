@@ -1,7 +1,7 @@
 """Rebuilds the constants that lie along a moving axis: grids, strides, anchors and prior boxes.
 
 A constant is taken apart into *columns*: its values over one map, for one level, anchor and component. A column
-must be the same everywhere, or run along one side by one of the `laws`. Anything else was learned.
+must be the same everywhere, or run along one side by one of the `formulas`. Anything else was learned.
 """
 
 from collections.abc import Iterator
@@ -11,9 +11,9 @@ from math import prod
 import numpy as np
 
 from pipeline.stages.size.axes import Axis, Part, follows, moves, new, old
-from pipeline.stages.size.formulas import CENTRED, IN_CELLS, LAWS, OF_THE_INPUT, Law, Side
+from pipeline.stages.size.formulas import CENTRED, FORMULAS, IN_CELLS, OF_THE_INPUT, GridFormula, MapSide
 from pipeline.stages.size.rows import rebuild_row_numbers
-from pipeline.stages.size.walk import Misfit, Span, Unexplained, Walk
+from pipeline.stages.size.walk import Held, SizeDoesNotFit, SizeWalk, SpanningConstant, Unexplained
 
 _NO_SIZES = (0, 0.1, 0.2, 1)  # fillers, and the variances that SSD keeps beside its priors
 _OTHER = {"h": "w", "w": "h"}
@@ -26,25 +26,32 @@ class Column:
     places: np.ndarray  # where its cells lie in the new constant, flattened
     component: int | None  # its place in a pair or a box
     along: int | None = None  # which of `parts` it runs along
-    laws: list[Law] = field(default_factory=list)
+    formulas: list[GridFormula] = field(default_factory=list)
 
-    def side(self, role: str) -> Part | None:
-        return next((part for part in self.parts if part.role == role), None)
+    @property
+    def side(self) -> Part:
+        """The part that it runs along."""
+        return self.parts[self.along or 0]
+
+    @property
+    def line(self) -> np.ndarray:
+        """Its values along that part."""
+        return np.moveaxis(self.values, self.along or 0, 0).reshape(self.side.old, -1)[:, 0]
 
 
 @dataclass
 class Constant:
-    span: Span
+    span: SpanningConstant
     columns: list[Column]
     tolerance: float  # as a share of a column's largest value
 
 
-def rebuild(walk: Walk) -> str:
+def rebuild(walk: SizeWalk) -> str:
     """Notes a site for every span. Gives the sides that the first two components of a box lie along."""
     constants = [_analysed(walk, span) for span in walk.spans if not rebuild_row_numbers(walk, span)]
     running = [column for constant in constants for column in constant.columns if column.along is not None]
     order = next(filter(None, map(_order, running)), "wh")
-    shares = [column.laws for column in running if column.laws and column.laws[0].share]
+    shares = [column.formulas for column in running if column.formulas and column.formulas[0].share]
     for constant in constants:
         span = constant.span
         result = np.empty(prod(map(new, span.shape)))
@@ -56,15 +63,15 @@ def rebuild(walk: Walk) -> str:
         after = result.reshape([new(axis) for axis in span.shape]).astype(span.values.dtype)
         if after.shape == span.values.shape and np.allclose(after, span.values, constant.tolerance, 1e-7):
             after = span.values
-        rules = [column.laws[0].name for column in constant.columns if column.laws]
-        rules += ["box sizes in shares of the input"] * bool(sizes)
+        rules = [column.formulas[0].name for column in constant.columns if column.formulas]
+        rules += ["box sizes in shares of the input"] if sizes else []
         rule = " and ".join(dict.fromkeys(rules)) or "the same in every cell of a level"
-        walk.note(span.node, span.slot, "constant", rule, (span.values, after), span.shape, span)
+        walk.note(span.node, span.slot, Held.CONSTANT, rule, (span.values, after), span.shape, span)
     return order
 
 
 def _order(column: Column) -> str | None:
-    role = column.parts[column.along or 0].role
+    role = column.side.role
     if column.component is None or role not in _OTHER:
         return None
     return role + _OTHER[role] if column.component % 2 == 0 else _OTHER[role] + role
@@ -86,7 +93,7 @@ def _blocks(
         yield from _blocks(first, second, (*parts[:at], *level, *parts[at + 1 :]))
 
 
-def _columns(span: Span) -> Iterator[Column]:
+def _columns(span: SpanningConstant) -> Iterator[Column]:
     flat = span.values.astype(np.float64).ravel()
     boxes = [index for index, axis in enumerate(span.shape) if old(axis) in (2, 4) and not moves(axis)]
     if span.node.op_type == "ScatterND" and span.slot == 1:
@@ -102,7 +109,7 @@ def _columns(span: Span) -> Iterator[Column]:
             yield Column(flat[before[index]], [parts[at] for at in cells], after[index], component)
 
 
-def _analysed(walk: Walk, span: Span) -> Constant:
+def _analysed(walk: SizeWalk, span: SpanningConstant) -> Constant:
     if span.values.dtype.kind != "f":
         return _fitted(walk, span, 0)
     try:
@@ -114,82 +121,80 @@ def _analysed(walk: Walk, span: Span) -> Constant:
     return _fitted(walk, span, 1e-3)
 
 
-def _fitted(walk: Walk, span: Span, tolerance: float) -> Constant:
+def _fitted(walk: SizeWalk, span: SpanningConstant, tolerance: float) -> Constant:
     constant = Constant(span, [], tolerance)
     for column in _columns(span):
         constant.columns.append(column)
         varies = [at for at in range(column.values.ndim) if np.ptp(column.values, axis=at).any()]
         if len(varies) == 1:
             column.along = varies[0]
-            column.laws = _laws(walk, constant, column)
-        if any(column.parts[at].follows for at in varies) and not column.laws:
+            column.formulas = _fitting_formulas(walk, constant, column)
+        if any(column.parts[at].follows for at in varies) and not column.formulas:
             raise Unexplained(
                 span.node,
                 f"has a constant of shape {list(span.values.shape)} that differs from cell to cell and is no "
                 "grid, such as a learned position embedding",
             )
-    # A level on which two laws agree takes the one that the other levels show.
-    running = [column for column in constant.columns if column.laws]
-    common = [law for law in LAWS if all(law in column.laws for column in running)]
+    # A level on which two formulas agree takes the one that the other levels show.
+    running = [column for column in constant.columns if column.formulas]
+    common = [formula for formula in FORMULAS if all(formula in column.formulas for column in running)]
     for column in running:
-        column.laws = common or column.laws
+        column.formulas = common or column.formulas
     for column in constant.columns:
-        _borrow_law(span, column, running)
+        _borrow_formula(span, column, running)
     return constant
 
 
-def _line(column: Column) -> np.ndarray:
-    return np.moveaxis(column.values, column.along or 0, 0).reshape(column.parts[column.along or 0].old, -1)[
-        :, 0
-    ]
-
-
-def _laws(walk: Walk, constant: Constant, column: Column) -> list[Law]:
-    part, line = column.parts[column.along or 0], _line(column)
+def _fitting_formulas(walk: SizeWalk, constant: Constant, column: Column) -> list[GridFormula]:
+    part, line = column.side, column.line
     if part.role == "?":
         return []
-    side = Side.both(part, walk.sides[part.role])[0]
+    side = MapSide.both(part, walk.sides[part.role])[0]
     tolerance = constant.tolerance * np.abs(line).max()
-    laws = [law for law in LAWS if law.fits(line, side, tolerance) and (law is not CENTRED or part.old > 3)]
+    formulas = [
+        formula
+        for formula in FORMULAS
+        if formula.fits(line, side, tolerance) and (formula is not CENTRED or part.old > 3)
+    ]
     whole_numbers = constant.span.values.dtype.kind != "f"
-    return [law for law in laws if law.origin is None] if whole_numbers else laws
+    return [formula for formula in formulas if formula.origin is None] if whole_numbers else formulas
 
 
-def _borrow_law(span: Span, column: Column, running: list[Column]) -> None:
+def _borrow_formula(span: SpanningConstant, column: Column, running: list[Column]) -> None:
     """A side of one cell shows no step. The same component on another level does."""
     for at, part in enumerate(column.parts):
-        if span.node.op_type == "ScatterND" and (span.slot, column.component, part.role, part.old) == (
-            1,
-            0,
-            "n",
-            1,
-        ):
-            column.along, column.laws = at, [IN_CELLS]  # the index of the picture
+        first_index = span.node.op_type == "ScatterND" and span.slot == 1 and column.component == 0
+        if first_index and part.role == "n" and part.old == 1:
+            column.along, column.formulas = at, [IN_CELLS]  # the index of the picture
         if column.along is not None or not (part.spatial and part.old == 1 < part.new):
             continue
         alike = [other for other in running if other.component == column.component]
-        if other := next((o for o in alike if o.parts[o.along or 0].role == part.role), None):
-            column.along, column.laws = at, other.laws
-        elif running and not any(o.parts[o.along or 0].role == part.role for o in running):
+        if other := next((o for o in alike if o.side.role == part.role), None):
+            column.along, column.formulas = at, other.formulas
+        elif running and not any(o.side.role == part.role for o in running):
             raise Unexplained(span.node, "has a grid with a side of one cell, which does not show its step")
 
 
-def _run(walk: Walk, constant: Constant, column: Column) -> np.ndarray:
+def _run(walk: SizeWalk, constant: Constant, column: Column) -> np.ndarray:
     """A column's new values, in a shape that broadcasts to its places."""
-    if not column.laws:
+    if not column.formulas:
         return column.values[tuple(slice(1 if part.follows else None) for part in column.parts)]
-    part, line = column.parts[column.along or 0], _line(column)
-    sides = Side.both(part, walk.sides[part.role])
+    part, line = column.side, column.line
+    sides = MapSide.both(part, walk.sides[part.role])
     tolerance = constant.tolerance * np.abs(line).max()
     results = [
-        law.values(line[0], *sides, tolerance) for law in column.laws if law.share == column.laws[0].share
+        formula.values(line[0], *sides, tolerance)
+        for formula in column.formulas
+        if formula.share == column.formulas[0].share
     ]
     unsettled = not np.allclose(results[0], results[-1], atol=1e-6)
     if unsettled and constant.span.node.op_type == "Concat":  # coordinate channels, which go by their map
         if part.old == 2:
-            walk.doubt(constant.span.node, f"two cells say little, and were taken for {column.laws[0].name}")
-    elif unsettled and column.laws[0].share:
-        raise Misfit(
+            walk.doubt(
+                constant.span.node, f"two cells say little, and were taken for {column.formulas[0].name}"
+            )
+    elif unsettled and column.formulas[0].share:
+        raise SizeDoesNotFit(
             constant.span.node,
             f"has priors that may be shares of the map or of the input, which differ unless {sides[1].pixels} "
             f"is a multiple of {part.stride}",
@@ -197,14 +202,18 @@ def _run(walk: Walk, constant: Constant, column: Column) -> np.ndarray:
     return results[0].reshape([-1 if at == column.along else 1 for at in range(len(column.parts))])
 
 
-def _sizes(walk: Walk, constant: Constant, shares: list[list[Law]], order: str) -> dict[int, float]:
+def _sizes(
+    walk: SizeWalk, constant: Constant, shares: list[list[GridFormula]], order: str
+) -> dict[int, float]:
     """By column, the new value of each box size or stride that is stated as a share of the input.
 
     Such boxes keep their size in pixels, which is what the network was trained to find.
     """
     span = constant.span
     even = [
-        c for c in constant.columns if not np.ptp(c.values) and not c.laws and c.side("h") and c.side("w")
+        c
+        for c in constant.columns
+        if not np.ptp(c.values) and not c.formulas and {"h", "w"} <= {part.role for part in c.parts}
     ]
     values = np.array([column.values.flat[0] for column in even])
     if not even or not follows(*span.shape) - {"n"} or not 0 < values.min() <= 1:
@@ -235,7 +244,9 @@ def _sizes(walk: Walk, constant: Constant, shares: list[list[Law]], order: str) 
         )
     result = pixels / [walk.sides[role].new for role in roles]
     # Of the two common prior generators, the one that divides by the map's length cuts boxes off.
-    clipped = values.max() <= 1 and (bool(cut) or any(set(laws).isdisjoint(OF_THE_INPUT) for laws in shares))
+    clipped = values.max() <= 1 and (
+        bool(cut) or any(set(formulas).isdisjoint(OF_THE_INPUT) for formulas in shares)
+    )
     if values.max() <= 1 < result.max() and not any(pixels[at] > walk.sides[roles[at]].old for at in cut):
         walk.doubt(
             span.node, f"priors that outgrow the input are {'' if clipped else 'not '}cut off at its edge"

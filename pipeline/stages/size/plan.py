@@ -12,9 +12,18 @@ from pipeline.graph.ports import ImageInput
 from pipeline.stages.size import grids, scalars
 from pipeline.stages.size.axes import Part, follows, moves, old
 from pipeline.stages.size.follow import follow
-from pipeline.stages.size.walk import OUTPUT, Misfit, Span, Stop, Walk
+from pipeline.stages.size.walk import (
+    OUTPUT,
+    FreeForm,
+    Held,
+    SizeDoesNotFit,
+    SizeSite,
+    SizeWalk,
+    SpanningConstant,
+    Stop,
+)
 
-Lengths = Mapping[str, int]  # by role: "n", "h" and "w"
+InputLengths = Mapping[str, int]  # by role: "n", "h" and "w"
 
 _FARTHEST = 256  # how far from a refused length others are tried
 
@@ -25,47 +34,52 @@ class Planner:
     image: ImageInput
     moving: frozenset[str]  # the roles whose lengths change or are free
 
-    def walk(self, before: Lengths, after: Lengths, *, traced: bool = True, lenient: bool = False) -> Walk:
+    def walk(
+        self, before: InputLengths, after: InputLengths, *, traced: bool = True, lenient: bool = False
+    ) -> SizeWalk:
         """Every site, with its value at `after`. Raises `Stop`."""
 
-        def attempt(assume_same: bool) -> Walk:
+        def attempt(assume_same: bool) -> SizeWalk:
             followed = self.moving | {"h", "w"} if self.moving - {"n"} else self.moving
-            sides = {r: Part(before[r], after[r], r * (r in followed), self.moving & {r}) for r in "nhw"}
-            walks.append(Walk(sides, assume_same=assume_same, traced=traced))
+            sides = {
+                role: Part(before[role], after[role], role if role in followed else "", self.moving & {role})
+                for role in "nhw"
+            }
+            walks.append(SizeWalk(sides, assume_same=assume_same, traced=traced))
             return follow(self.model, self.image, walks[-1], lenient=lenient)
 
-        walks: list[Walk] = []
+        walks: list[SizeWalk] = []
         try:
             walk = attempt(assume_same=False)
             if traced and _shows_same(walk):
                 walk = attempt(assume_same=True)
             elif traced and self._from_tensorflow and (padded := _padded_evenly(walk)):
                 walk = attempt(assume_same=True)
-                if any(site.changed and site.what == "pads" for site in walk.sites):
+                if any(site.changed and site.what is Held.PADS for site in walk.sites):
                     walk.doubt(padded, "taken for SAME padding, since the model comes from TensorFlow")
-        except Misfit:
-            if not traced or len(walks) > 1 or not walks[0].paddings["either"]:
+        except SizeDoesNotFit:
+            if not traced or len(walks) > 1 or not walks[0].padded_either:
                 raise
             shown = _shows_same(self._at_rest(before))
             if not (shown or self._from_tensorflow):
                 raise
             walk = attempt(assume_same=True)
             if not shown:
-                walk.doubt(walk.paddings["either"][0], "taken for SAME padding, since this size needs that")
+                walk.doubt(walk.padded_either[0], "taken for SAME padding, since this size needs that")
         _constant_outputs(self.model.graph, walk)
         scalars.rebuild(self.model.graph, walk, grids.rebuild(walk))
         return walk
 
-    def _at_rest(self, lengths: Lengths) -> Walk:
+    def _at_rest(self, lengths: InputLengths) -> SizeWalk:
         sides = {role: Part(lengths[role], lengths[role], role, frozenset(role)) for role in "hw"}
         sides["n"] = Part(lengths["n"], lengths["n"])
-        return follow(self.model, self.image, Walk(sides), lenient=True)
+        return follow(self.model, self.image, SizeWalk(sides), lenient=True)
 
     @property
     def _from_tensorflow(self) -> bool:
         return (self.model.producer_name or "").lower().startswith(("tf", "keras", "tensorflow"))
 
-    def nearest(self, before: Lengths | None, after: Lengths, role: str) -> list[int] | None:
+    def nearest(self, before: InputLengths | None, after: InputLengths, role: str) -> list[int] | None:
         """The next lengths below and above that work; None if this one does. `before` is None for a free model."""
 
         def works(length: int) -> bool:
@@ -83,7 +97,15 @@ class Planner:
         above = range(after[role] + 1, min(after[role] + _FARTHEST, limits.INPUT_SIDE) + 1)
         return [found for lengths in (below, above) if (found := next(filter(works, lengths), None))]
 
-    def baked_size(self, given: Lengths, free: frozenset[str]) -> Lengths | None:
+    def baked_sites(self, lengths: InputLengths) -> list[SizeSite]:
+        """What is made for this height and width, and would be rebuilt for others. Raises `Stop`."""
+        try:
+            doubled = self.walk(lengths, {**lengths, "h": 2 * lengths["h"], "w": 2 * lengths["w"]})
+        except SizeDoesNotFit:
+            return [site for site in self.walk(lengths, lengths).sites if site.freed is not FreeForm.AS_IT_IS]
+        return [site for site in doubled.sites if site.changed]
+
+    def baked_size(self, given: InputLengths, free: frozenset[str]) -> InputLengths | None:
         """The size at which the constants of a model with `free` sides were noted down, if one explains them all."""
         probe = {**given, **dict.fromkeys(free, 256)}
         ratios = set()
@@ -102,7 +124,7 @@ class Planner:
         return None
 
 
-def _with_area(probe: Lengths, free: frozenset[str], ratio: Fraction) -> Iterator[Lengths]:
+def _with_area(probe: InputLengths, free: frozenset[str], ratio: Fraction) -> Iterator[InputLengths]:
     """Sizes with `ratio` times the probe's area, the squarest first."""
     area = probe["h"] * probe["w"] * ratio
     heights = range(4, limits.INPUT_SIDE + 1, 4) if "h" in free else [probe["h"]]
@@ -112,17 +134,17 @@ def _with_area(probe: Lengths, free: frozenset[str], ratio: Fraction) -> Iterato
             yield {**probe, "h": height, "w": width}
 
 
-def _shows_same(walk: Walk) -> bool:
-    return bool(walk.paddings["same"] and walk.paddings["either"] and not walk.paddings["fixed"])
+def _shows_same(walk: SizeWalk) -> bool:
+    return bool(walk.padded_same and walk.padded_either and not walk.padded_fixed)
 
 
-def _padded_evenly(walk: Walk) -> ir.Node | None:
+def _padded_evenly(walk: SizeWalk) -> ir.Node | None:
     """A layer whose padding is SAME's and more than none, in a model that shows no fixed padding."""
-    padded = (node for node in walk.paddings["either"] if any(attribute(node, "pads", ())))
-    return None if walk.paddings["fixed"] else next(padded, None)
+    padded = (node for node in walk.padded_either if any(attribute(node, "pads", ())))
+    return None if walk.padded_fixed else next(padded, None)
 
 
-def _constant_outputs(graph: ir.Graph, walk: Walk) -> None:
+def _constant_outputs(graph: ir.Graph, walk: SizeWalk) -> None:
     """Priors that the model hands out beside its predictions lie along the predictions' axis."""
     tensors = [walk.tensors[value] for value in graph.outputs]
     rows = {
@@ -133,7 +155,9 @@ def _constant_outputs(graph: ir.Graph, walk: Walk) -> None:
             continue
         shape = tuple(rows.get(old(axis), axis) for axis in tensor.shape)
         if any(map(moves, shape)):
-            walk.spans.append(Span(ir.node(OUTPUT, [], name=value.name), 0, tensor.old, shape, False))
+            walk.spans.append(
+                SpanningConstant(ir.node(OUTPUT, [], name=value.name), 0, tensor.old, shape, False)
+            )
         elif rows and tensor.old.size > 16:
             walk.doubts.append(
                 f'the output "{value.name}" is a constant and was kept; it may depend on the size'

@@ -7,14 +7,14 @@ import onnx
 from pipeline.graph.edit import Draft
 from pipeline.graph.ports import ImageInput
 from pipeline.stages.size.axes import SIDES
-from pipeline.stages.size.change import Result, Size
-from pipeline.stages.size.plan import Lengths, Planner
-from pipeline.stages.size.walk import OUTPUT, Site, Slot, Stop
+from pipeline.stages.size.change import InputDims, SizeChange
+from pipeline.stages.size.plan import InputLengths, Planner
+from pipeline.stages.size.walk import OUTPUT, SizeSite, Slot, Stop
 from pipeline.stages.size.write import set_input, set_values, with_inputs
 
 
 def change_back(
-    original: onnx.ModelProto, result: Result, image: ImageInput, old: Lengths, after: Size
+    original: onnx.ModelProto, result: SizeChange, image: ImageInput, old: InputLengths, after: InputDims
 ) -> onnx.ModelProto:
     """The new model at the old size, by the same rules.
 
@@ -28,7 +28,7 @@ def change_back(
     set_input(draft, image, old)
     moving = frozenset(role for role in SIDES if after[role] != old[role])
     edits = _by_place(result.edits)
-    found: dict[tuple[str | None, Slot], Site] = {}
+    found: dict[tuple[str | None, Slot], SizeSite] = {}
     if result.readable:
         with suppress(Stop):
             sites = Planner(draft.model, image, moving).walk(new, old).sites
@@ -51,5 +51,5 @@ def change_back(
     return draft.finish()
 
 
-def _by_place(sites: list[Site]) -> dict[tuple[str | None, Slot], Site]:
+def _by_place(sites: list[SizeSite]) -> dict[tuple[str | None, Slot], SizeSite]:
     return {(site.node.name, site.slot): site for site in sites}

@@ -3,10 +3,10 @@
 import numpy as np
 
 from pipeline.stages.size.axes import moves, new
-from pipeline.stages.size.walk import Span, Walk
+from pipeline.stages.size.walk import SizeWalk, SpanningConstant
 
 
-def rebuild_row_numbers(walk: Walk, span: Span) -> bool:
+def rebuild_row_numbers(walk: SizeWalk, span: SpanningConstant) -> bool:
     """Notes the site, if each component either counts along one whole axis or ignores all that move."""
     flattened = any(moves(axis) and (len(axis) > 1 or axis[0].levels) for axis in span.shape)
     if (span.node.op_type, span.slot) != ("ScatterND", 1) or not flattened:

@@ -10,22 +10,21 @@ import numpy as np
 import onnx_ir as ir
 
 from pipeline.stages.size.axes import Axis, follows, leaves, moves, old
-from pipeline.stages.size.walk import Tensor, Unexplained, Walk
+from pipeline.stages.size.walk import FollowedTensor, Held, SizeWalk, Unexplained
 
 _SMALLEST_SIDE = 32  # below it, a number equal to the input's length is more likely something else
-_LAYERS = frozenset({"Conv", "ConvTranspose", "Gemm"})
+_LAYERS = frozenset({"Conv", "ConvTranspose", "Gemm"})  # not MatMul, with which heads also decode boxes
 
 
-def rebuild(graph: ir.Graph, walk: Walk, order: str) -> None:
+def rebuild(graph: ir.Graph, walk: SizeWalk, order: str) -> None:
     """`order` has the sides that the first two components of a box lie along."""
-    grids = [site for site in walk.sites if site.what == "constant" and site.follows - {"n"}]
+    grids = [site for site in walk.sites if site.what is Held.CONSTANT and site.follows - {"n"}]
     has_boxes = bool(grids) or any(tensor.indexes for tensor in walk.tensors.values())
     body = _before_layers(graph) if walk.scalars else set()
     strides = {part.stride for parts in walk.maps.values() for part in parts}
     for node, slot in walk.scalars:
         values = walk.tensors[node.inputs[slot]].old  # type: ignore[index]
-        inputs = [walk.tensors[value] for value in node.inputs if value is not None]
-        data = next(tensor for tensor in inputs if tensor.old is None)
+        data = next(tensor for tensor in walk.inputs(node) if tensor.old is None)
         assert values is not None
         if not walk.traced or (
             node.op_type in ("Mul", "Div", "Mod") and _counts(walk, node, slot, values, data)
@@ -59,19 +58,19 @@ def _stand_in(node: ir.Node, value: float, before: int, after: int) -> float | N
     return next((second for first, second in forms if abs(value - first) <= close * first), None)
 
 
-def _counts(walk: Walk, node: ir.Node, slot: int, values: np.ndarray, data: Tensor) -> bool:
+def _counts(walk: SizeWalk, node: ir.Node, slot: int, values: np.ndarray, data: FollowedTensor) -> bool:
     tails: list[Axis] = [data.indexes[at:] for at in range(len(data.indexes))] + [data.sums]
     for tail in filter(moves, tails) if values.size == 1 else ():
         before, after = prod(part.old for part in tail), prod(part.new for part in tail)
         if before > 1 and (value := _stand_in(node, values.item(), before, after)) is not None:
             walk.note(
-                node, slot, "constant", "a count of cells", (values, np.full_like(values, value)), [tail]
+                node, slot, Held.CONSTANT, "a count of cells", (values, np.full_like(values, value)), [tail]
             )
             return True
     return False
 
 
-def _input_lengths(walk: Walk, node: ir.Node, slot: int, values: np.ndarray, order: str) -> None:
+def _input_lengths(walk: SizeWalk, node: ir.Node, slot: int, values: np.ndarray, order: str) -> None:
     sides = [
         walk.sides[role] for role in order if role in walk.sides and walk.sides[role].old >= _SMALLEST_SIDE
     ]
@@ -87,10 +86,10 @@ def _input_lengths(walk: Walk, node: ir.Node, slot: int, values: np.ndarray, ord
         result.append(found[at % len(found)] if found else value)
     if (values != 1).any():
         after = np.array(result, values.dtype).reshape(values.shape)
-        walk.note(node, slot, "constant", "the input's length", (values, after), [tuple(sides)])
+        walk.note(node, slot, Held.CONSTANT, "the input's length", (values, after), [tuple(sides)])
 
 
-def _require_no_map_length(node: ir.Node, slot: int, values: np.ndarray, data: Tensor) -> None:
+def _require_no_map_length(node: ir.Node, slot: int, values: np.ndarray, data: FollowedTensor) -> None:
     lengths = {
         part.old for axis in data.shape or () for part in leaves(axis) if part.spatial and part.follows
     }
@@ -102,7 +101,9 @@ def _require_no_map_length(node: ir.Node, slot: int, values: np.ndarray, data: T
         raise Unexplained(node, "divides boxes by the length of their map, so their sizes depend on it too")
 
 
-def _doubt_lengths(walk: Walk, node: ir.Node, values: np.ndarray, data: Tensor, *, in_head: bool) -> None:
+def _doubt_lengths(
+    walk: SizeWalk, node: ir.Node, values: np.ndarray, data: FollowedTensor, *, in_head: bool
+) -> None:
     """Elsewhere an equal number proves nothing, so it stays."""
     axes = [axis for axis in data.shape or () if len(axis) > 1]
     axes += [(walk.sides[role],) for role in "hw" if in_head]

@@ -3,14 +3,13 @@
 from collections.abc import Callable
 
 import numpy as np
-import onnx
 import onnx_ir as ir
 
-from pipeline.graph.nodes import attribute
-from pipeline.graph.runtime import DoesNotRun, Session
+from pipeline.graph.nodes import attribute, input_names, output_names
+from pipeline.graph.runtime import DoesNotRun, run_nodes
 from pipeline.stages.size import axes
 from pipeline.stages.size.axes import Part
-from pipeline.stages.size.walk import Misfit, Tensor, Walk
+from pipeline.stages.size.walk import FollowedTensor, SizeDoesNotFit, SizeWalk
 
 
 def _unsqueeze(node: ir.Node, data: np.ndarray, where: np.ndarray | None = None) -> np.ndarray:
@@ -30,16 +29,16 @@ _DIRECT: dict[str, Callable[..., np.ndarray]] = {
 }
 
 
-def known(before: np.ndarray, after: np.ndarray, computed: frozenset[str] = frozenset()) -> Tensor:
+def known(before: np.ndarray, after: np.ndarray, computed: frozenset[str] = frozenset()) -> FollowedTensor:
     """`computed` holds the input's changing axes, if their lengths went into it."""
     shape = tuple(
         axes.fixed(old) if old == new else (Part(old, new, "?", computed),)
         for old, new in zip(before.shape, after.shape, strict=True)
     )
-    return Tensor(shape, before, after, bool(computed))
+    return FollowedTensor(shape, before, after, bool(computed))
 
 
-def measure(walk: Walk, node: ir.Node) -> Tensor:
+def measure(walk: SizeWalk, node: ir.Node) -> FollowedTensor:
     """The output of Shape or Size."""
     shape = walk.shape(node)[attribute(node, "start", 0) : attribute(node, "end")]
     lengths = [np.array([length(axis) for axis in shape], np.int64) for length in (axes.old, axes.new)]
@@ -47,21 +46,20 @@ def measure(walk: Walk, node: ir.Node) -> Tensor:
     return known(before, after, axes.follows(*shape))
 
 
-def evaluate(walk: Walk, node: ir.Node, opset: int) -> list[Tensor]:
+def evaluate(walk: SizeWalk, node: ir.Node, opset: int) -> list[FollowedTensor]:
     """The outputs of a node whose inputs are all known."""
-    inputs = [walk.tensors[value] for value in node.inputs if value is not None]
-    run = _runner(node, [tensor.old for tensor in inputs], opset)
+    inputs = walk.inputs(node)
     try:
-        after = before = run([tensor.old for tensor in inputs])
+        after = before = _run(node, [tensor.old for tensor in inputs], opset)
     except (DoesNotRun, ValueError, IndexError) as error:
-        raise Misfit(node, f"fails ({error})") from None
+        raise SizeDoesNotFit(node, f"fails ({error})") from None
     if not all(isinstance(value, np.ndarray) for value in before):
-        return [Tensor(None) for _ in before]
+        return [FollowedTensor(None) for _ in before]
     if not any(tensor.computed for tensor in inputs):
         return [known(value, value) for value in before]
     try:
         if not all(np.array_equal(tensor.old, tensor.new) for tensor in inputs):  # type: ignore[arg-type]
-            after = run([tensor.new for tensor in inputs])
+            after = _run(node, [tensor.new for tensor in inputs], opset)
     except (DoesNotRun, ValueError, IndexError):
         # Partly baked. As a plain constant, it is rebuilt where it meets the picture's data.
         return [known(value, value) for value in before]
@@ -72,17 +70,8 @@ def evaluate(walk: Walk, node: ir.Node, opset: int) -> list[Tensor]:
     ]
 
 
-def _runner(node: ir.Node, examples: list, opset: int) -> Callable[[list], list]:
+def _run(node: ir.Node, inputs: list, opset: int) -> list:
     if direct := _DIRECT.get(node.op_type):
-        return lambda values: [np.asarray(direct(node, *values))]
-    names = [value.name or "" for value in node.inputs if value is not None]
-    inputs = {
-        name: onnx.helper.make_tensor_value_info(
-            name, onnx.helper.np_dtype_to_tensor_dtype(value.dtype), None
-        )
-        for name, value in zip(names, examples, strict=True)
-    }
-    outputs = [onnx.ValueInfoProto(name=value.name) for value in node.outputs]
-    graph = onnx.helper.make_graph([ir.serde.serialize_node(node)], "node", list(inputs.values()), outputs)
-    model = onnx.helper.make_model(graph, ir_version=10, opset_imports=[onnx.helper.make_opsetid("", opset)])
-    return lambda values: list(Session(model)(dict(zip(names, values, strict=True))).values())
+        return [np.asarray(direct(node, *inputs))]
+    given = dict(zip(filter(None, input_names(node)), inputs, strict=True))
+    return list(run_nodes([node], opset, given, output_names(node)).values())

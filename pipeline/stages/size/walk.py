@@ -3,14 +3,15 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from enum import Enum, StrEnum, auto
 from fractions import Fraction
 from typing import Any
 
 import numpy as np
 import onnx_ir as ir
 
-from pipeline.graph.nodes import attribute, label
-from pipeline.stages.size.axes import Axis, Part, Shape, follows
+from pipeline.graph.nodes import attribute, input_of, label
+from pipeline.stages.size.axes import Axis, FollowedShape, Part, follows
 
 Slot = int | str  # one of a node's inputs, or an attribute
 
@@ -26,7 +27,7 @@ class Stop(Exception):
         self.ratio = ratio
 
 
-class Misfit(Stop):
+class SizeDoesNotFit(Stop):
     """The network cannot take this size, though it may take others."""
 
 
@@ -35,8 +36,8 @@ class Unexplained(Stop):
 
 
 @dataclass(frozen=True)
-class Tensor:
-    shape: Shape | None  # None where it depends on the picture's content, as after NonMaxSuppression
+class FollowedTensor:
+    shape: FollowedShape | None  # None where it depends on the picture's content, as after NonMaxSuppression
     # Its values at both sizes, if constants and shapes alone make it; `computed` if a moving shape is among them.
     old: np.ndarray | None = None
     new: np.ndarray | None = None
@@ -44,20 +45,41 @@ class Tensor:
     indexes: Axis = ()  # the moving axis whose positions it holds
     sums: Axis = ()  # the moving axes that it was just summed over
 
+    @property
+    def baked(self) -> bool:
+        """Whether its values were written down at the old size, and no moving shape went into them."""
+        return self.old is not None and not self.computed
+
+
+class Held(StrEnum):
+    """The kinds of site that a later step treats in a way of their own."""
+
+    CONSTANT = "constant"
+    PADS = "pads"
+    SCALES = "scales"
+
+
+class FreeForm(Enum):
+    """The forms of a node that hold at any length, with no length computed in the graph."""
+
+    AS_IT_IS = auto()
+    SAME_UPPER = auto()
+    GLOBAL_POOL = auto()
+
 
 @dataclass(frozen=True)
-class Site:
+class SizeSite:
     """A constant or attribute that meets a moving axis."""
 
     node: ir.Node
     slot: Slot
-    what: str
+    what: Held | str  # what it holds, and by which rule it follows the size, in the words of the report
     rule: str
     before: Any
     after: Any
     follows: frozenset[str]
     # What takes its place if one of those axes is freed: lengths that the graph is to compute, a constant
-    # to spread out, or the name of a form that needs neither. "as is" needs no change. None: there is no such form.
+    # to spread out, or a form that needs neither. None: nothing can.
     freed: "Freed" = None
 
     @property
@@ -66,40 +88,44 @@ class Site:
 
 
 @dataclass(frozen=True)
-class Span:
+class SpanningConstant:
     """A constant that lies along moving axes. All are rebuilt together, once the walk is over."""
 
     node: ir.Node
     slot: int
     values: np.ndarray
-    shape: Shape
+    shape: FollowedShape
     broadcast: bool  # whether the node would stretch an axis of length 1
 
 
-Freed = Sequence[int | Axis] | Span | str | None
+Freed = Sequence[int | Axis] | SpanningConstant | FreeForm | None
 
 
 @dataclass
-class Walk:
+class SizeWalk:
     sides: dict[str, Part]  # the input's batch, height and width, by role
-    tensors: dict[ir.Value, Tensor] = field(default_factory=dict)
+    tensors: dict[ir.Value, FollowedTensor] = field(default_factory=dict)
     # The maps seen so far, by role and old length.
     maps: dict[tuple[str, int], list[Part]] = field(default_factory=lambda: defaultdict(list))
-    sites: list[Site] = field(default_factory=list)
-    spans: list[Span] = field(default_factory=list)
+    sites: list[SizeSite] = field(default_factory=list)
+    spans: list[SpanningConstant] = field(default_factory=list)
     scalars: list[tuple[ir.Node, int]] = field(default_factory=list)  # small constants in arithmetic
-    # Pads that SAME padding and a fixed padding explain alike, and those that only one of them explains.
-    paddings: dict[str, list[ir.Node]] = field(default_factory=lambda: defaultdict(list))
+    # The strided layers and Pad nodes whose pads only SAME padding explains, only a fixed padding, or either.
+    padded_same: list[ir.Node] = field(default_factory=list)
+    padded_fixed: list[ir.Node] = field(default_factory=list)
+    padded_either: list[ir.Node] = field(default_factory=list)
     assume_same: bool = False
     traced: bool = True  # False for a model with free axes, whose constants were not noted down at one size
     doubts: list[str] = field(default_factory=list)
     passed_over: list[str] = field(default_factory=list)  # what a lenient walk found unexplained
 
-    def tensor(self, node: ir.Node, index: int) -> Tensor | None:
-        value = node.inputs[index] if index < len(node.inputs) else None
-        return None if value is None else self.tensors.get(value)
+    def tensor(self, node: ir.Node, index: int) -> FollowedTensor | None:
+        return self.tensors.get(value) if (value := input_of(node, index)) else None
 
-    def shape(self, node: ir.Node, index: int = 0) -> Shape:
+    def inputs(self, node: ir.Node) -> list[FollowedTensor]:
+        return [self.tensors[value] for value in node.inputs if value is not None]
+
+    def shape(self, node: ir.Node, index: int = 0) -> FollowedShape:
         tensor = self.tensor(node, index)
         if tensor is None or tensor.shape is None:
             raise Unexplained(node, "reads a tensor whose shape depends on the picture's content")
@@ -133,11 +159,11 @@ class Walk:
         held = self.tensor(node, slot) if isinstance(slot, int) else None
         if held and held.old is not None:
             values = np.asarray(values[0], held.old.dtype), np.asarray(values[1], held.old.dtype)
-        self.sites.append(Site(node, slot, what, rule, *values, follows(*axes), freed))
+        self.sites.append(SizeSite(node, slot, what, rule, *values, follows(*axes), freed))
 
     def keep(self, node: ir.Node, slot: Slot, what: str, rule: str, value: Any, axes: Sequence[Axis]) -> None:
         """Notes a value that is right at every size."""
-        self.note(node, slot, what, rule, (value, value), axes, "as is")
+        self.note(node, slot, what, rule, (value, value), axes, FreeForm.AS_IT_IS)
 
     def doubt(self, node: ir.Node, reading: str) -> None:
         self.doubts.append(f"{label(node)}: {reading}")

@@ -1,6 +1,7 @@
 """Puts what a walk found into a model."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,17 @@ from pipeline.graph.edit import Draft
 from pipeline.graph.nodes import constant_of
 from pipeline.graph.ports import Dim, ImageInput
 from pipeline.graph.shapes import with_shapes
-from pipeline.stages.size.axes import Axis, Part, follows, new, side_names
-from pipeline.stages.size.walk import OUTPUT, Site, Slot, Span, Unexplained, Walk
+from pipeline.stages.size.axes import SIDES, Axis, Part, follows, new
+from pipeline.stages.size.walk import (
+    OUTPUT,
+    FreeForm,
+    Held,
+    SizeSite,
+    SizeWalk,
+    Slot,
+    SpanningConstant,
+    Unexplained,
+)
 
 # Lifts a quotient of two lengths over float32's rounding, so that the Resize does not round a cell away.
 _NUDGE = 1 + 2.0**-22
@@ -89,47 +99,39 @@ def _set_output(draft: Draft, output: ir.Value, value: np.ndarray) -> None:
 class Freer:
     """Replaces baked values by forms that hold at any length of the `free` axes."""
 
-    def __init__(self, draft: Draft, walk: Walk, free: frozenset[str]) -> None:
+    def __init__(self, draft: Draft, walk: SizeWalk, free: frozenset[str]) -> None:
         self.draft, self.walk, self.free = draft, walk, free
 
-    def write(self, site: Site) -> str:
+    def write(self, site: SizeSite) -> str:
         """Gives a few words on what took the value's place."""
         node, form = site.node, site.freed
-        if form == "SAME_UPPER":
+        if form is FreeForm.SAME_UPPER:
             node.attributes.pop("pads", None)
             node.attributes["auto_pad"] = ir.AttrString("auto_pad", "SAME_UPPER")
             return "auto_pad SAME_UPPER"
-        if form == "global":
+        if form is FreeForm.GLOBAL_POOL:
             node.op_type = f"Global{node.op_type.removeprefix('Global')}"
             node.attributes.clear()
             return node.op_type
-        if isinstance(form, Span):
+        if isinstance(form, SpanningConstant):
             return self._spread(site, form)
-        if form is None or isinstance(form, str):
+        if form is None or isinstance(form, FreeForm):
             raise self._baked(site)
         entries = [entry if isinstance(entry, int) or self._is_free(entry) else new(entry) for entry in form]
         if node.op_type == "Reshape":
             entries = self._for_reshape(node, entries)
         if all(isinstance(entry, int) for entry in entries):
-            set_values(
-                self.draft,
-                [
-                    (
-                        node,
-                        site.slot,
-                        entries if isinstance(site.slot, str) else np.array(entries, site.after.dtype),
-                    )
-                ],
-            )
+            numbers = entries if isinstance(site.slot, str) else np.array(entries, site.after.dtype)
+            set_values(self.draft, [(node, site.slot, numbers)])
             return str(entries)
         if isinstance(site.slot, str):
             raise self._baked(site)
         value = self._vector(site, entries)
-        node.replace_input_with(site.slot, self._scales(site, value) if site.what == "scales" else value)
+        node.replace_input_with(site.slot, self._scales(site, value) if site.what is Held.SCALES else value)
         return "computed from the shape"
 
-    def _baked(self, site: Site) -> Unexplained:
-        sides = side_names(site.follows & self.free)
+    def _baked(self, site: SizeSite) -> Unexplained:
+        sides = " and ".join(name for role, name in SIDES.items() if role in site.follows & self.free)
         return Unexplained(site.node, f"has its {site.what} ({site.rule}) made for one {sides}")
 
     def _is_free(self, axis: Axis) -> bool:
@@ -146,7 +148,7 @@ class Freer:
             entries[rest[-1]] = -1
         return entries
 
-    def _spread(self, site: Site, span: Span) -> str:
+    def _spread(self, site: SizeSite, span: SpanningConstant) -> str:
         kept = site.after[tuple(slice(1 if self._is_free(axis) else None) for axis in span.shape)]
         if site.node.op_type == OUTPUT or not (site.after == kept).all():
             raise self._baked(site)
@@ -157,7 +159,7 @@ class Freer:
         site.node.replace_input_with(span.slot, value)
         return f"shape {list(kept.shape)}, repeated as needed"
 
-    def _vector(self, site: Site, entries: Sequence[int | Axis]) -> ir.Value:
+    def _vector(self, site: SizeSite, entries: Sequence[int | Axis]) -> ir.Value:
         lengths = [
             self._number(entry) if isinstance(entry, int) else self._length(site, entry) for entry in entries
         ]
@@ -167,15 +169,12 @@ class Freer:
         return self.draft.constant("length", [number], np.int64)
 
     def _chain(self, op: str, values: list[ir.Value]) -> ir.Value:
-        result = values[0]
-        for value in values[1:]:
-            result = self.draft.op(op, [result, value], "length")
-        return result
+        return reduce(lambda left, right: self.draft.op(op, [left, right], "length"), values)
 
-    def _length(self, site: Site, axis: Axis) -> ir.Value:
+    def _length(self, site: SizeSite, axis: Axis) -> ir.Value:
         return self._chain("Mul", [self._part(site, part) for part in axis])
 
-    def _part(self, site: Site, part: Part) -> ir.Value:
+    def _part(self, site: SizeSite, part: Part) -> ir.Value:
         if not part.follows & self.free:
             return self._number(part.new)
         if part.levels:
@@ -188,7 +187,7 @@ class Freer:
             length = length if factor == 1 else self._chain(op, [length, self._number(factor)])
         return length
 
-    def _scales(self, site: Site, target: ir.Value) -> ir.Value:
+    def _scales(self, site: SizeSite, target: ir.Value) -> ir.Value:
         given = self.draft.op("Shape", [site.node.inputs[0]], "shape")
         floats = [
             self.draft.op("Cast", [value], "length", to=ir.DataType.FLOAT.value) for value in (target, given)

@@ -1,10 +1,13 @@
 """What has no equal form is refused by name, never passed on."""
 
+from unittest.mock import Mock
+
 import onnx
 import pytest
 
 from pipeline.errors import Refused
-from pipeline.stages.lower import findings, lower
+from pipeline.stages.lower.convert import findings, lower
+from pipeline.stages.lower.rule import Site
 from tests.stages.lower.cases import EMPTY, NORM, case
 from tests.support import build
 
@@ -120,3 +123,11 @@ def test_findings_never_raise(opset):
         stuck.update(name for found in findings(model) if found.action == "refuse")
     assert {"GridSample", "NonMaxSuppression", "Einsum", "Conv"} <= stuck
     assert "Relu" not in stuck
+
+
+@pytest.mark.parametrize("fault", [AttributeError, TypeError, IndexError, ValueError])
+@pytest.mark.parametrize("job", [lower, findings])
+def test_a_fault_in_a_rule_is_not_blamed_on_the_model(monkeypatch, job, fault):
+    monkeypatch.setattr(Site, "rank", Mock(side_effect=fault))
+    with pytest.raises(fault):
+        job(case("", "", "y = Softmax(x)").model())

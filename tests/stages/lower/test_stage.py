@@ -5,8 +5,8 @@ import onnx
 import pytest
 
 from pipeline.stages import fold, load
-from pipeline.stages.lower import raise_to_11
 from pipeline.stages.lower import stage as lower
+from pipeline.stages.lower.convert import raise_to_11
 from tests.stages.lower import networks
 from tests.stages.lower.cases import assert_equal, case
 from tests.support import build, outputs_of, random

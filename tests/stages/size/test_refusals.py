@@ -1,9 +1,12 @@
 """What no rule explains is refused by name, and a doubtful reading is a warning."""
 
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 
 from pipeline.errors import Refused
+from pipeline.stages.size.rules import RULES
 from tests.stages.size import networks
 from tests.stages.size.nets import assert_becomes, cells, declared_free, export, resized
 from tests.support import build, outputs_of, random
@@ -158,3 +161,10 @@ def test_even_padding_from_tensorflow_is_taken_for_same():
     model = export(networks.same_in_conv, 33, 33)
     model.producer_name = "tf2onnx"
     assert "comes from TensorFlow" in assert_becomes(model, export(networks.same_in_conv, 32, 48)).warnings[0]
+
+
+@pytest.mark.parametrize("fault", [AttributeError, TypeError, IndexError, KeyError])
+def test_a_fault_in_a_rule_is_not_blamed_on_the_model(monkeypatch, fault):
+    monkeypatch.setitem(RULES, "Conv", Mock(side_effect=fault))
+    with pytest.raises(fault):
+        resized(export(lambda net: net.conv("x", 2), 64, 64), 32, 32)

@@ -4,20 +4,17 @@ from collections.abc import Callable
 
 import onnx_ir as ir
 
-from pipeline.stages.size.axes import Shape
+from pipeline.graph.ops import Trait, ops_with
+from pipeline.stages.size.axes import FollowedShape
 from pipeline.stages.size.rules import arrange, broadcast, resample, reshape, slicing, windows
-from pipeline.stages.size.walk import Walk
+from pipeline.stages.size.walk import SizeWalk
 
-Rule = Callable[[Walk, ir.Node], Shape | list[Shape | None] | None]
+AxisRule = Callable[[SizeWalk, ir.Node], FollowedShape | list[FollowedShape | None] | None]
 
-_GROUPS: dict[str, Rule] = {
-    "Abs Acos Asin Atan Cast CastLike Ceil Celu Clip Cos Cosh CumSum Dropout Elu Erf Exp Floor Gelu "
-    "HardSigmoid HardSwish Hardmax Identity IsInf IsNaN LeakyRelu Log LogSoftmax LpNormalization LRN "
-    "MeanVarianceNormalization Mish Neg Not RandomNormalLike RandomUniformLike Reciprocal Relu Round Selu "
-    "Shrink Sigmoid Sign Sin Sinh Softmax Softplus Softsign Sqrt Swish Tan Tanh ThresholdedRelu "
-    "Trilu": Walk.shape,
-    "Add And Div Equal Greater GreaterOrEqual Less LessOrEqual Max Mean Min Mod Mul Or Pow PRelu Sub Sum "
-    "Where Xor LayerNormalization RMSNormalization": broadcast.elementwise,
+_GROUPS: dict[str, AxisRule] = {
+    "Cast CastLike Clip CumSum Dropout Hardmax Identity LogSoftmax LpNormalization LRN "
+    "MeanVarianceNormalization RandomNormalLike RandomUniformLike Softmax Trilu": SizeWalk.shape,
+    "LayerNormalization RMSNormalization": broadcast.elementwise,
     "BatchNormalization InstanceNormalization GroupNormalization": broadcast.per_channel,
     "Concat": broadcast.concat,
     "MatMul": broadcast.matmul,
@@ -40,8 +37,7 @@ _GROUPS: dict[str, Rule] = {
     "Squeeze": arrange.squeeze,
     "Unsqueeze": arrange.unsqueeze,
     "DepthToSpace SpaceToDepth": arrange.blocks,
-    "ArgMax ArgMin ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd "
-    "ReduceSum ReduceSumSquare": arrange.reduce,
+    "ArgMax ArgMin": arrange.reduce,
     "Slice": slicing.slice_,
     "Split": slicing.split,
     "Gather": slicing.gather,
@@ -49,4 +45,9 @@ _GROUPS: dict[str, Rule] = {
     "TopK": slicing.top_k,
     "Compress GatherND NonMaxSuppression NonZero RoiAlign Unique": slicing.by_content,
 }
-RULES: dict[str, Rule] = {op: rule for ops, rule in _GROUPS.items() for op in ops.split()}
+# An operator that is named above has that rule, whatever its traits.
+RULES: dict[str, AxisRule] = {
+    **dict.fromkeys(ops_with(Trait.ELEMENTWISE), broadcast.elementwise),
+    **dict.fromkeys(ops_with(Trait.REDUCES), arrange.reduce),
+    **{op: rule for ops, rule in _GROUPS.items() for op in ops.split()},
+}

@@ -5,21 +5,21 @@ from fractions import Fraction
 import onnx_ir as ir
 
 from pipeline.graph.nodes import attribute
-from pipeline.stages.size.axes import Shape, fixed, merged, moves, new, old, scaled
-from pipeline.stages.size.walk import Misfit, Unexplained, Walk
+from pipeline.stages.size.axes import FollowedShape, fixed, merged, moves, new, old, scaled
+from pipeline.stages.size.walk import SizeDoesNotFit, SizeWalk, Unexplained
 
 
-def transpose(walk: Walk, node: ir.Node) -> Shape:
+def transpose(walk: SizeWalk, node: ir.Node) -> FollowedShape:
     shape = walk.shape(node)
     return tuple(shape[axis] for axis in attribute(node, "perm", reversed(range(len(shape)))))
 
 
-def flatten(walk: Walk, node: ir.Node) -> Shape:
+def flatten(walk: SizeWalk, node: ir.Node) -> FollowedShape:
     shape, at = walk.shape(node), attribute(node, "axis", 1)
     return tuple(sum(half, ()) or fixed(1) for half in (shape[:at], shape[at:]))
 
 
-def squeeze(walk: Walk, node: ir.Node) -> Shape:
+def squeeze(walk: SizeWalk, node: ir.Node) -> FollowedShape:
     shape = walk.shape(node)
     gone = walk.axes(node, 1, len(shape)) or [index for index, axis in enumerate(shape) if old(axis) == 1]
     for index in gone:
@@ -28,7 +28,7 @@ def squeeze(walk: Walk, node: ir.Node) -> Shape:
     return tuple(axis for index, axis in enumerate(shape) if index not in gone)
 
 
-def unsqueeze(walk: Walk, node: ir.Node) -> Shape:
+def unsqueeze(walk: SizeWalk, node: ir.Node) -> FollowedShape:
     shape = list(walk.shape(node))
     rank = len(shape) + len(walk.argument(node, 1, "axes")[1])
     for index in sorted(walk.axes(node, 1, rank)):
@@ -36,7 +36,7 @@ def unsqueeze(walk: Walk, node: ir.Node) -> Shape:
     return tuple(shape)
 
 
-def blocks(walk: Walk, node: ir.Node) -> Shape:
+def blocks(walk: SizeWalk, node: ir.Node) -> FollowedShape:
     batch, channels, *sides = walk.shape(node)
     block = attribute(node, "blocksize")
     ratio = Fraction(block) if node.op_type == "DepthToSpace" else Fraction(1, block)
@@ -44,18 +44,18 @@ def blocks(walk: Walk, node: ir.Node) -> Shape:
         raise Unexplained(node, "has a changing axis where its channels should be")
     for side in sides:
         if (new(side) * ratio).denominator != 1:
-            raise Misfit(node, f"cannot cut {new(side)} cells into blocks of {block}")
+            raise SizeDoesNotFit(node, f"cannot cut {new(side)} cells into blocks of {block}")
     return batch, fixed(int(old(channels) / ratio**2)), *((scaled(merged(side), ratio),) for side in sides)
 
 
-def reduced_axes(walk: Walk, node: ir.Node) -> list[int]:
+def reduced_axes(walk: SizeWalk, node: ir.Node) -> list[int]:
     rank = len(walk.shape(node))
     if node.op_type.startswith("Arg"):
         return [attribute(node, "axis", 0) % rank]
     return walk.axes(node, 1, rank) or ([] if attribute(node, "noop_with_empty_axes") else list(range(rank)))
 
 
-def reduce(walk: Walk, node: ir.Node) -> Shape:
+def reduce(walk: SizeWalk, node: ir.Node) -> FollowedShape:
     gone, keep = reduced_axes(walk, node), attribute(node, "keepdims", 1)
     shape = enumerate(walk.shape(node))
     return tuple(fixed(1) if index in gone else axis for index, axis in shape if keep or index not in gone)

@@ -8,33 +8,45 @@ import numpy as np
 import onnx_ir as ir
 
 from pipeline.graph.nodes import attribute
-from pipeline.stages.size.axes import Axis, Shape, fixed, follows, joined, leaves, moves, new, old
-from pipeline.stages.size.walk import Misfit, Span, Stop, Tensor, Unexplained, Walk
+from pipeline.stages.size.axes import Axis, FollowedShape, fixed, follows, joined, leaves, moves, new, old
+from pipeline.stages.size.walk import (
+    FollowedTensor,
+    Held,
+    SizeDoesNotFit,
+    SizeWalk,
+    SpanningConstant,
+    Stop,
+    Unexplained,
+)
 
 
-def elementwise(walk: Walk, node: ir.Node) -> Shape:
+def elementwise(walk: SizeWalk, node: ir.Node) -> FollowedShape:
+    if len(node.inputs) == 1:
+        return walk.shape(node)
     ranks = {slot: len(walk.shape(node, slot)) for slot, value in enumerate(node.inputs) if value is not None}
     shared = agree(walk, node, {slot: range(-rank, 0) for slot, rank in ranks.items()}, broadcast=True)
     return tuple(shared[index] for index in range(-max(ranks.values()), 0))
 
 
-def concat(walk: Walk, node: ir.Node) -> Shape:
+def concat(walk: SizeWalk, node: ir.Node) -> FollowedShape:
     shapes = [walk.shape(node, slot) for slot in range(len(node.inputs))]
     rank = len(shapes[0])
     along = attribute(node, "axis") % rank
-    keys = {slot: [(index, slot * (index == along)) for index in range(rank)] for slot in range(len(shapes))}
+    keys = {
+        slot: [(index, slot if index == along else 0) for index in range(rank)] for slot in range(len(shapes))
+    }
     shared = agree(walk, node, keys, broadcast=False)
     pieces = [shape[along] for shape in shapes]
     return tuple(joined(pieces) if index == along else shared[index, 0] for index in range(rank))
 
 
-def per_channel(walk: Walk, node: ir.Node) -> Shape:
-    shape = walk.shape(node)
-    require_fixed(node, shape[1])
-    return shape
+def per_channel(walk: SizeWalk, node: ir.Node) -> FollowedShape:
+    batch, channels, *sides = walk.shape(node)
+    require_fixed(node, channels)
+    return batch, channels, *sides
 
 
-def matmul(walk: Walk, node: ir.Node) -> Shape:
+def matmul(walk: SizeWalk, node: ir.Node) -> FollowedShape:
     left, right = len(walk.shape(node, 0)), len(walk.shape(node, 1))
     keys: dict[int, list] = {
         0: [*range(2 - left, 0), "row", "sum"][-left:],
@@ -45,7 +57,7 @@ def matmul(walk: Walk, node: ir.Node) -> Shape:
     return tuple(shared[key] for key in (*range(2 - max(left, right), 0), "row", "column") if key in shared)
 
 
-def gemm(walk: Walk, node: ir.Node) -> Shape:
+def gemm(walk: SizeWalk, node: ir.Node) -> FollowedShape:
     keys = {
         0: ["row", "sum"][:: -1 if attribute(node, "transA") else 1],
         1: ["sum", "column"][:: -1 if attribute(node, "transB") else 1],
@@ -57,7 +69,7 @@ def gemm(walk: Walk, node: ir.Node) -> Shape:
     return shared["row"], shared["column"]
 
 
-def einsum(walk: Walk, node: ir.Node) -> Shape:
+def einsum(walk: SizeWalk, node: ir.Node) -> FollowedShape:
     terms, arrow, result = attribute(node, "equation").replace(" ", "").partition("->")
     if not arrow or "." in terms:
         raise Unexplained(node, "has an equation that does not name every axis")
@@ -65,18 +77,18 @@ def einsum(walk: Walk, node: ir.Node) -> Shape:
     return tuple(shared[letter] for letter in result)
 
 
-def recurrent(walk: Walk, node: ir.Node) -> list[Shape | None]:
+def recurrent(walk: SizeWalk, node: ir.Node) -> list[FollowedShape | None]:
     if attribute(node, "layout") or walk.tensor(node, 4):
         raise Unexplained(node, "has its batch first, or stated sequence lengths")
     require_fixed(node, walk.shape(node)[2])
     shared = agree(walk, node, {0: "sbi", 5: "dbh", 6: "dbh"}, broadcast=False)
     directions, hidden = walk.shape(node, 2)[0], walk.shape(node, 2)[2]
     state = (directions, shared["b"], hidden)
-    shapes: list[Shape | None] = [(shared["s"], *state), state, state]
+    shapes: list[FollowedShape | None] = [(shared["s"], *state), state, state]
     return shapes[: len(node.outputs)]
 
 
-def scatter(walk: Walk, node: ir.Node) -> Shape:
+def scatter(walk: SizeWalk, node: ir.Node) -> FollowedShape:
     """Assignment to a slice, as exporters write it: the indices are a grid over the assigned values."""
     data, indices, updates = (len(walk.shape(node, slot)) for slot in range(3))
     depth = old(walk.shape(node, 1)[-1])
@@ -84,8 +96,8 @@ def scatter(walk: Walk, node: ir.Node) -> Shape:
     keys: dict[int, list] = {1: [*lead, "depth"], 2: [*lead, *rest][:updates]}
     shared = agree(walk, node, keys, broadcast=False)
     target = walk.shape(node)
-    assigned = walk.tensors[node.inputs[2]]  # type: ignore[index]
-    untracked = assigned.old is not None and not walk.tensors[node.inputs[1]].computed  # type: ignore[index]
+    _, positions, assigned = walk.inputs(node)
+    untracked = assigned.old is not None and not positions.computed
     if (untracked and follows(*target[:depth])) or (follows(*shared.values()) and not follows(*target)):
         raise Unexplained(node, "writes to positions that were noted down at the old size")
     return target
@@ -98,15 +110,15 @@ def require_fixed(node: ir.Node, axis: Axis) -> None:
         )
 
 
-def _require_no_weights(walk: Walk, node: ir.Node, keys: Mapping[int, Sequence], key: str) -> None:
+def _require_no_weights(walk: SizeWalk, node: ir.Node, keys: Mapping[int, Sequence], key: str) -> None:
     sides = [(walk.tensor(node, slot), walk.shape(node, slot)[keys[slot].index(key)]) for slot in (0, 1)]
     for (tensor, weights), (_, axis) in (sides, sides[::-1]):
-        if tensor and tensor.old is not None and not tensor.computed and moves(axis):
+        if tensor and tensor.baked and moves(axis):
             finding = f"has learned weights for each of the {old(weights)} values of a flattened map"
             raise Unexplained(node, finding, Fraction(old(weights), old(axis)))
 
 
-def agree(walk: Walk, node: ir.Node, keys: Mapping[int, Sequence[Hashable]], *, broadcast: bool) -> dict:
+def agree(walk: SizeWalk, node: ir.Node, keys: Mapping[int, Sequence[Hashable]], *, broadcast: bool) -> dict:
     """The axis behind each key, given a key for each axis of some inputs. Constants are made to follow."""
     tensors = {slot: tensor for slot in keys if (tensor := walk.tensor(node, slot))}
     shared: dict[Hashable, Axis] = {}
@@ -137,22 +149,22 @@ def agree(walk: Walk, node: ir.Node, keys: Mapping[int, Sequence[Hashable]], *, 
 
 
 def follow_along(
-    walk: Walk, node: ir.Node, slot: int, tensor: Tensor, shape: Shape, *, broadcast: bool
+    walk: SizeWalk, node: ir.Node, slot: int, tensor: FollowedTensor, shape: FollowedShape, *, broadcast: bool
 ) -> None:
     """Sees to it that a known input has that shape at the new size."""
     assert tensor.old is not None and tensor.new is not None
     lengths = tuple(map(old, shape))
     if tensor.old.shape != lengths:
         finding = f"has a constant of shape {list(tensor.old.shape)} where {list(lengths)} is needed"
-        raise Misfit(node, finding, Fraction(tensor.old.size, max(1, prod(lengths))))
+        raise SizeDoesNotFit(node, finding, Fraction(tensor.old.size, max(1, prod(lengths))))
     if tensor.computed and tensor.new.shape == tuple(map(new, shape)) and not _stale(tensor, shape):
         if follows(*shape):
-            walk.keep(node, slot, "constant", "computed from the shape", tensor.new, shape)
+            walk.keep(node, slot, Held.CONSTANT, "computed from the shape", tensor.new, shape)
     elif follows(*shape) or tensor.new.shape != lengths:
-        walk.spans.append(Span(node, slot, tensor.old, shape, broadcast))
+        walk.spans.append(SpanningConstant(node, slot, tensor.old, shape, broadcast))
 
 
-def _stale(tensor: Tensor, shape: Shape) -> bool:
+def _stale(tensor: FollowedTensor, shape: FollowedShape) -> bool:
     """Whether it is the same along an axis whose cells were dealt anew, as from 8x8 to 4x16."""
     assert tensor.old is not None and tensor.new is not None
     dealt = any(old(axis) == new(axis) and any(p.old != p.new for p in leaves(axis)) for axis in shape)
@@ -160,7 +172,7 @@ def _stale(tensor: Tensor, shape: Shape) -> bool:
     return dealt and np.array_equal(tensor.old[common], tensor.new[common])
 
 
-def _require_slope(node: ir.Node, own: Shape, met: Sequence[Axis]) -> None:
+def _require_slope(node: ir.Node, own: FollowedShape, met: Sequence[Axis]) -> None:
     """On a map of one cell, a grid of (x, y) pairs looks like a bias."""
     grown = any(part.spatial and part.old == 1 < part.new for axis in met[:-1] for part in axis)
     if node.op_type in ("Add", "Sub") and grown and old(own[-1]) in (2, 4) and not moves(met[-1]):
@@ -184,12 +196,12 @@ def _common(node: ir.Node, left: Axis, right: Axis, broadcast: bool) -> Axis:
         length = new if new(left) != new(right) else old
         finding = f"would join lengths of {length(left)} and {length(right)}"
         if moves(left) == moves(right):
-            raise Misfit(node, finding)
+            raise SizeDoesNotFit(node, finding)
         raise Unexplained(node, f"{finding}, of which only one follows the input's size")
     return max(left, right, key=lambda axis: sum(part.role in ("n", "h", "w") for part in leaves(axis)))
 
 
-def partner(walk: Walk, node: ir.Node, lengths: Sequence[int]) -> Shape | None:
+def partner(walk: SizeWalk, node: ir.Node, lengths: Sequence[int]) -> FollowedShape | None:
     """The shape of the map that a node's output is about to be joined with, if that has those old lengths.
 
     Axis 1 is not compared, since convolutions may lie between.

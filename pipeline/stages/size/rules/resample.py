@@ -8,8 +8,8 @@ import onnx_ir as ir
 from pipeline.graph.nodes import attribute
 from pipeline.stages.size.axes import (
     Axis,
+    FollowedShape,
     Part,
-    Shape,
     fixed,
     follows,
     lengthened,
@@ -20,12 +20,12 @@ from pipeline.stages.size.axes import (
     scaled,
 )
 from pipeline.stages.size.rules.broadcast import agree, partner
-from pipeline.stages.size.walk import Misfit, Unexplained, Walk
+from pipeline.stages.size.walk import Held, SizeDoesNotFit, SizeWalk, Unexplained
 
 _ANOTHER_MAP = "the length of another map"
 
 
-def resize(walk: Walk, node: ir.Node) -> Shape:
+def resize(walk: SizeWalk, node: ir.Node) -> FollowedShape:
     shape = walk.shape(node)
     where = [axis % len(shape) for axis in attribute(node, "axes", range(len(shape)))]
     cropping = attribute(node, "coordinate_transformation_mode") == "tf_crop_and_resize"
@@ -36,7 +36,7 @@ def resize(walk: Walk, node: ir.Node) -> Shape:
     return _by_scales(walk, node, shape, where)
 
 
-def _by_sizes(walk: Walk, node: ir.Node, shape: Shape, where: list[int]) -> Shape:
+def _by_sizes(walk: SizeWalk, node: ir.Node, shape: FollowedShape, where: list[int]) -> FollowedShape:
     slot, written, rewritten = walk.argument(node, 3)
     lengths = dict(zip(where, written, strict=True))
     target = [lengths.get(index, old(axis)) for index, axis in enumerate(shape)]
@@ -61,7 +61,7 @@ def _by_sizes(walk: Walk, node: ir.Node, shape: Shape, where: list[int]) -> Shap
     return tuple(result)
 
 
-def _as_computed(walk: Walk, axis: Axis, before: int, after: int, *, last: bool) -> Axis:
+def _as_computed(walk: SizeWalk, axis: Axis, before: int, after: int, *, last: bool) -> Axis:
     """The axis whose lengths the graph works out itself. `last`: no later axis is stretched, so it is a width."""
     if (old(axis), new(axis)) == (before, after):
         return axis
@@ -75,14 +75,16 @@ def _as_computed(walk: Walk, axis: Axis, before: int, after: int, *, last: bool)
     return (Part(before, after, "?", follows(tuple(walk.sides.values()))),)
 
 
-def _is_last(shape: Shape, target: list[int], index: int) -> bool:
+def _is_last(shape: FollowedShape, target: list[int], index: int) -> bool:
     stretched = [
         at for at, (axis, length) in enumerate(zip(shape, target, strict=True)) if old(axis) != length
     ]
     return index == len(shape) - 1 or (len(stretched) > 1 and index == stretched[-1])
 
 
-def _stretched(walk: Walk, node: ir.Node, shape: Shape, target: list[int], index: int) -> tuple[Axis, str]:
+def _stretched(
+    walk: SizeWalk, node: ir.Node, shape: FollowedShape, target: list[int], index: int
+) -> tuple[Axis, str]:
     """What a length that was noted down at the old size stands for, and by which rule."""
     part, length = merged(shape[index]), target[index]
     if length == part.old:
@@ -96,8 +98,7 @@ def _stretched(walk: Walk, node: ir.Node, shape: Shape, target: list[int], index
         return fixed(length), ""
     ratio = Fraction(length, part.old)
     whole = 1 in (ratio.numerator, ratio.denominator)
-    others = walk.maps_of(part.role, length)
-    if others := sorted(others, key=lambda other: other.stride != 1):
+    if others := sorted(walk.maps_of(part.role, length), key=lambda other: other.stride != 1):
         return (others[0],), _ANOTHER_MAP
     if not part.follows:
         return lengthened(part, length, length, 1 / ratio), ""
@@ -122,7 +123,7 @@ def _stretched(walk: Walk, node: ir.Node, shape: Shape, target: list[int], index
     )
 
 
-def _map_by_place(walk: Walk, target: list[int], index: int) -> Part | None:
+def _map_by_place(walk: SizeWalk, target: list[int], index: int) -> Part | None:
     """For a pooled map that is spread out again: an earlier map with the target's height and width."""
     for first in (2, 1) if len(target) == 4 else ():
         rows, columns = walk.maps_of("h", target[first]), walk.maps_of("w", target[first + 1])
@@ -135,7 +136,7 @@ def _scaled_length(length: int, scale: float) -> int:
     return int(np.float32(length) * np.float32(scale))
 
 
-def _by_scales(walk: Walk, node: ir.Node, shape: Shape, where: list[int]) -> Shape:
+def _by_scales(walk: SizeWalk, node: ir.Node, shape: FollowedShape, where: list[int]) -> FollowedShape:
     slot, written, rewritten = walk.argument(node, 1 if len(node.inputs) < 3 else 2, "scales")
     target = list(map(old, shape))
     for index, scale in zip(where, written, strict=True):
@@ -154,16 +155,16 @@ def _by_scales(walk: Walk, node: ir.Node, shape: Shape, where: list[int]) -> Sha
         elif scale != 1:
             result[index] = lengthened(part, *lengths, 1 / Fraction(scale).limit_denominator(64))
         if new(result[index]) < 1:
-            raise Misfit(node, f"leaves nothing of a map of {part.new}")
+            raise SizeDoesNotFit(node, f"leaves nothing of a map of {part.new}")
     if rules:
         stretched = [index for index, scale in zip(where, written, strict=True) if scale != 1]
         given, made = [shape[index] for index in stretched], [result[index] for index in stretched]
         exact = attribute(node, "mode", "nearest") != "nearest" or not follows(*given)
         freed = [result[index] for index in where] if exact and len(where) == len(shape) else None
         after = np.where(np.isclose(scales, written, rtol=3e-7, atol=0), written, scales).tolist()
-        walk.note(node, slot, "scales", rules[0], (written, after), given + made, freed)
+        walk.note(node, slot, Held.SCALES, rules[0], (written, after), given + made, freed)
     elif follows(*shape):
-        walk.keep(node, slot, "scales", "the same at every size", rewritten, shape)
+        walk.keep(node, slot, Held.SCALES, "the same at every size", rewritten, shape)
     return tuple(result)
 
 
@@ -178,7 +179,7 @@ def _scale_to(length: int, target: int) -> float:
     return float(scale if float(scale) * length >= target else np.nextafter(scale, np.float32(np.inf)))
 
 
-def expand(walk: Walk, node: ir.Node) -> Shape:
+def expand(walk: SizeWalk, node: ir.Node) -> FollowedShape:
     slot, written, rewritten = walk.argument(node, 1)
     shape = walk.shape(node)
     shape = (fixed(1),) * (len(written) - len(shape)) + shape
@@ -189,7 +190,7 @@ def expand(walk: Walk, node: ir.Node) -> Shape:
         if old(shape[index]) == 1 and not moves(shape[index]):
             result[index] = _spread(walk, node, shape, target, index, after if after != before else None)
         elif before not in (1, old(shape[index])):
-            raise Misfit(node, f"cannot stretch {old(shape[index])} cells to {before}")
+            raise SizeDoesNotFit(node, f"cannot stretch {old(shape[index])} cells to {before}")
     entries = [1 if entry == 1 else axis for entry, axis in zip(rewritten, result[lead:], strict=True)]
     lengths = [entry if isinstance(entry, int) else new(entry) for entry in entries]
     if lengths != rewritten:
@@ -200,7 +201,7 @@ def expand(walk: Walk, node: ir.Node) -> Shape:
 
 
 def _spread(
-    walk: Walk, node: ir.Node, shape: Shape, target: list[int], index: int, computed: int | None
+    walk: SizeWalk, node: ir.Node, shape: FollowedShape, target: list[int], index: int, computed: int | None
 ) -> Axis:
     """What an axis of length 1 is repeated to."""
     if computed is not None:
@@ -208,7 +209,7 @@ def _spread(
     return _stretched(walk, node, shape, target, index)[0] if walk.traced else fixed(target[index])
 
 
-def tile(walk: Walk, node: ir.Node) -> Shape:
+def tile(walk: SizeWalk, node: ir.Node) -> FollowedShape:
     slot, written, rewritten = walk.argument(node, 1)
     shape = walk.shape(node)
     target = [old(axis) * count for axis, count in zip(shape, written, strict=True)]
@@ -226,9 +227,9 @@ def tile(walk: Walk, node: ir.Node) -> Shape:
     )
 
 
-def grid_sample(walk: Walk, node: ir.Node) -> Shape:
+def grid_sample(walk: SizeWalk, node: ir.Node) -> FollowedShape:
     grid = walk.tensor(node, 1)
-    if grid and grid.old is not None and not grid.computed and follows(*walk.shape(node)[2:]):
+    if grid and grid.baked and follows(*walk.shape(node)[2:]):
         raise Unexplained(node, "samples at positions that were noted down at the old size")
     if (
         walk.traced

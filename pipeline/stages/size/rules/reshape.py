@@ -9,20 +9,31 @@ from operator import mul
 import onnx_ir as ir
 
 from pipeline.graph.nodes import attribute
-from pipeline.stages.size.axes import Axis, Part, Shape, fixed, follows, joined, merged, new, old, scaled
-from pipeline.stages.size.walk import Misfit, Stop, Unexplained, Walk
+from pipeline.stages.size.axes import (
+    Axis,
+    FollowedShape,
+    Part,
+    fixed,
+    follows,
+    joined,
+    merged,
+    new,
+    old,
+    scaled,
+)
+from pipeline.stages.size.walk import SizeDoesNotFit, SizeWalk, Stop, Unexplained
 
 _LARGEST_BLOCK = 8  # of a side cut in two, an inner piece up to this long is taken for a block of fixed size
 
 
-def reshape(walk: Walk, node: ir.Node) -> Shape:
+def reshape(walk: SizeWalk, node: ir.Node) -> FollowedShape:
     shape = walk.shape(node)
     slot, written, rewritten = walk.argument(node, 1, "shape")
     copies = not attribute(node, "allowzero")
     lengths = _resolved(written, list(map(old, shape)), copies)
     if lengths is None:
         ratio = None if min(written) < 1 else Fraction(prod(written), prod(map(old, shape)))
-        raise Misfit(node, f"cannot make {written} of {list(map(old, shape))}", ratio)
+        raise SizeDoesNotFit(node, f"cannot make {written} of {list(map(old, shape))}", ratio)
     as_written = _resolved(rewritten, list(map(new, shape)), copies)
     computed = [
         index for index, pair in enumerate(zip(written, rewritten, strict=True)) if len(set(pair)) > 1
@@ -57,14 +68,14 @@ def _resolved(target: list[int], lengths: list[int], copies: bool) -> list[int] 
 
 class _Dealer:
     def __init__(
-        self, walk: Walk, node: ir.Node, lengths: list[int], computed: list[int], written: list[int]
+        self, walk: SizeWalk, node: ir.Node, lengths: list[int], computed: list[int], written: list[int]
     ):
         self.walk, self.node, self.lengths = walk, node, lengths
         self.computed = computed
         self.open = [*computed, *(index for index, entry in enumerate(written) if entry == -1)]
         self.cut: list[Part] = []
 
-    def deal(self, shape: Shape) -> Shape:
+    def deal(self, shape: FollowedShape) -> FollowedShape:
         if 0 in self.lengths:
             return tuple(map(fixed, self.lengths))
         parts = [part for axis in shape for part in axis]
@@ -110,7 +121,7 @@ class _Dealer:
         inner_grows = bool(part.follows) and self._inner_grows(part, index, inner)
         block = outer if inner_grows else inner
         if part.new % block:
-            raise Misfit(
+            raise SizeDoesNotFit(
                 self.node, f"cannot cut {part.new} cells into {'' if inner_grows else 'blocks of '}{block}"
             )
         piece = scaled(part, Fraction(1, block))
@@ -208,7 +219,7 @@ def _fused(parts: list[Part]) -> list[Part]:
     return result
 
 
-def _pixel_shuffled(shape: Shape) -> Shape:
+def _pixel_shuffled(shape: FollowedShape) -> FollowedShape:
     """(height x r, width x r) is a finer map."""
 
     def finer(axis: Axis) -> bool:

@@ -9,8 +9,8 @@ import onnx_ir as ir
 from pipeline.graph.nodes import attribute
 from pipeline.stages.size.axes import (
     Axis,
+    FollowedShape,
     Part,
-    Shape,
     fixed,
     follows,
     joined,
@@ -24,9 +24,10 @@ from pipeline.stages.size.axes import (
     scaled,
 )
 from pipeline.stages.size.rules.broadcast import follow_along, partner
-from pipeline.stages.size.walk import Misfit, Unexplained, Walk
+from pipeline.stages.size.walk import FreeForm, SizeDoesNotFit, SizeWalk, Unexplained
 
 _OPEN_END = 2**31 - 1
+_STARTS, _ENDS = 1, 2  # among the inputs of a Slice
 
 
 def _pieces(axis: Axis) -> tuple[Axis, ...]:
@@ -46,7 +47,7 @@ def _between_pieces(axis: Axis, start: int, end: int) -> tuple[int, Axis] | None
     return sum(map(new, pieces[:first])), joined(pieces[first:last])
 
 
-def _position(walk: Walk, node: ir.Node, axis: Axis, at: int) -> int:
+def _position(walk: SizeWalk, node: ir.Node, axis: Axis, at: int) -> int:
     """Where a position that was noted down at the old size lies at the new."""
     part = merged(axis)
     margin = min(at, part.old - at)
@@ -60,17 +61,17 @@ def _position(walk: Walk, node: ir.Node, axis: Axis, at: int) -> int:
     raise Unexplained(node, f"cuts an axis of {part.old} at {at}, which is neither a margin nor the middle")
 
 
-def slice_(walk: Walk, node: ir.Node) -> Shape:
+def slice_(walk: SizeWalk, node: ir.Node) -> FollowedShape:
     shape = list(walk.shape(node))
-    bounds = [walk.argument(node, 1, "starts"), walk.argument(node, 2, "ends")]
+    bounds = [walk.argument(node, _STARTS, "starts"), walk.argument(node, _ENDS, "ends")]
     where = walk.axes(node, 3, len(shape)) or list(range(len(bounds[0][1])))
     steps = walk.argument(node, 4)[1] or [1] * len(where)
-    computed = [bool((tensor := walk.tensor(node, slot)) and tensor.computed) for slot in (1, 2)]
+    computed = [bool((tensor := walk.tensor(node, slot)) and tensor.computed) for slot in (_STARTS, _ENDS)]
     target = list(map(old, shape))
     for at, index in enumerate(where):
         target[index] = len(range(target[index])[bounds[0][1][at] : bounds[1][1][at] : steps[at]])
     starts, ends = (list(rewritten) for _, _, rewritten in bounds)
-    moving, rule = [shape[index] for index in where if moves(shape[index])], "the same margins"
+    rule = "the same margins"
     for at, (index, step) in enumerate(zip(where, steps, strict=True)):
         axis, written = shape[index], [bounds[0][1][at], bounds[1][1][at]]
         span = range(old(axis))[written[0] : written[1] : step]
@@ -88,7 +89,7 @@ def slice_(walk: Walk, node: ir.Node) -> Shape:
                 starts[at] = (new(axis) - other.new) // 2 if centred else span.start
                 ends[at], rule = starts[at] + other.new, "the length of another map"
                 if starts[at] < 0 or ends[at] > new(axis):
-                    raise Misfit(node, f"cannot take {other.new} cells of {new(axis)}")
+                    raise SizeDoesNotFit(node, f"cannot take {other.new} cells of {new(axis)}")
                 shape[index] = (other,)
                 continue
         if moves(axis) and walk.traced:
@@ -97,7 +98,7 @@ def slice_(walk: Walk, node: ir.Node) -> Shape:
                     values[at] = _bound(walk, node, axis, values[at], step, is_end=values is ends)
         count = len(range(new(axis))[starts[at] : ends[at] : step])
         if count == 0 < len(span):
-            raise Misfit(node, f"leaves nothing of an axis of {new(axis)}")
+            raise SizeDoesNotFit(node, f"leaves nothing of an axis of {new(axis)}")
         if whole and new(whole[1]) == count:
             shape[index] = whole[1]
         elif count == len(span) and (not moves(axis) or _has_fixed_length(axis, span)):
@@ -108,20 +109,29 @@ def slice_(walk: Walk, node: ir.Node) -> Shape:
             shape[index] = (Part(len(span), count, "?", follows(tuple(walk.sides.values()))),)
         else:
             shape[index] = lengthened(merged(axis), len(span), count, abs(step))
-    for (slot, written, rewritten), values, what in zip(
-        bounds, (starts, ends), ("starts", "ends"), strict=True
-    ):
-        if values != rewritten:
-            whole_axes = what == "ends" and all(
-                before == after
-                or (before >= old(walk.shape(node)[index]) and after >= new(walk.shape(node)[index]))
-                for before, after, index in zip(written, values, where, strict=True)
-            )
-            freed = [_OPEN_END if a != b else a for a, b in zip(written, values, strict=True)]
-            walk.note(node, slot, what, rule, (written, values), moving, freed if whole_axes else None)
-        elif moving:
-            walk.keep(node, slot, what, "fits as it is", rewritten, moving)
+    _note_bounds(walk, node, _STARTS, "starts", starts, where, rule)
+    _note_bounds(walk, node, _ENDS, "ends", ends, where, rule)
     return tuple(shape)
+
+
+def _note_bounds(
+    walk: SizeWalk, node: ir.Node, position: int, what: str, values: list[int], where: list[int], rule: str
+) -> None:
+    """Notes a Slice's new starts or ends. Only ends that reach the end of their axes have a free form."""
+    slot, written, rewritten = walk.argument(node, position, what)
+    axes = [walk.shape(node)[index] for index in where]
+    moving = list(filter(moves, axes))
+    if values != rewritten:
+        to_the_end = position == _ENDS and all(
+            before == after or (before >= old(axis) and after >= new(axis))
+            for before, after, axis in zip(written, values, axes, strict=True)
+        )
+        freed = [
+            before if before == after else _OPEN_END for before, after in zip(written, values, strict=True)
+        ]
+        walk.note(node, slot, what, rule, (written, values), moving, freed if to_the_end else None)
+    elif moving:
+        walk.keep(node, slot, what, "fits as it is", rewritten, moving)
 
 
 def _has_fixed_length(axis: Axis, span: range) -> bool:
@@ -129,7 +139,7 @@ def _has_fixed_length(axis: Axis, span: range) -> bool:
     return old(axis) != new(axis) and abs(span.step) == 1 if len(span) > 1 else old(axis) > abs(span.step)
 
 
-def _bound(walk: Walk, node: ir.Node, axis: Axis, bound: int, step: int, *, is_end: bool) -> int:
+def _bound(walk: SizeWalk, node: ir.Node, axis: Axis, bound: int, step: int, *, is_end: bool) -> int:
     length = old(axis)
     if bound < 0 or (not is_end and bound < step):
         return bound
@@ -141,7 +151,7 @@ def _bound(walk: Walk, node: ir.Node, axis: Axis, bound: int, step: int, *, is_e
 
 
 def _cropped_to(
-    walk: Walk, node: ir.Node, axis: Axis, target: list[int], index: int, span: range
+    walk: SizeWalk, node: ir.Node, axis: Axis, target: list[int], index: int, span: range
 ) -> Part | None:
     """The map that a crop brings this one to the length of."""
     part = merged(axis)
@@ -152,14 +162,16 @@ def _cropped_to(
     return next((other for other in walk.maps_of(part.role, len(span)) if other.stride == part.stride), None)
 
 
-def split(walk: Walk, node: ir.Node) -> list[Shape | None]:
+def split(walk: SizeWalk, node: ir.Node) -> list[FollowedShape | None]:
     shape = walk.shape(node)
     index = attribute(node, "axis", 0) % len(shape)
     axis, count = shape[index], len(node.outputs)
     slot, written, rewritten = walk.argument(node, 1, "split")
     before, after = written or _even(old(axis), count), rewritten or _even(new(axis), count)
     if sum(before) != old(axis):
-        raise Misfit(node, f"cannot cut {old(axis)} cells into {before}", Fraction(sum(before), old(axis)))
+        raise SizeDoesNotFit(
+            node, f"cannot cut {old(axis)} cells into {before}", Fraction(sum(before), old(axis))
+        )
     edges = list(accumulate(before, initial=0))
     wholes = [None if plain(axis) else _between_pieces(axis, *edges[at : at + 2]) for at in range(count)]
     part = merged(axis)
@@ -176,14 +188,14 @@ def split(walk: Walk, node: ir.Node) -> list[Shape | None]:
     elif written != rewritten or (not written and "num_outputs" in node.attributes):
         pieces = [lengthened(part, a, b) for a, b in zip(before, after, strict=True)]
     elif part.new % count:
-        raise Misfit(node, f"cannot cut {part.new} cells into {count} equal parts")
+        raise SizeDoesNotFit(node, f"cannot cut {part.new} cells into {count} equal parts")
     else:
         if written:
             walk.doubt(node, f"taken to cut into {count} equal parts, rather than into parts of {before[0]}")
         share = scaled(part, Fraction(1, count))
         pieces = [lengthened(part, share.old, share.new)] * count
     if min(map(new, pieces)) < min(1, *before):
-        raise Misfit(node, f"leaves nothing for one of its parts of {new(axis)} cells")
+        raise SizeDoesNotFit(node, f"leaves nothing for one of its parts of {new(axis)} cells")
     if written and list(map(new, pieces)) != rewritten:
         freed = pieces if all(wholes) and isinstance(slot, int) else None
         walk.note(node, slot, "sizes", "follows its axes", (written, list(map(new, pieces))), [axis], freed)
@@ -195,9 +207,8 @@ def _even(length: int, count: int) -> list[int]:
     return [each] * (count - 1) + [length - each * (count - 1)]
 
 
-def gather(walk: Walk, node: ir.Node) -> Shape | None:
-    data, indices = walk.tensor(node, 0), walk.tensor(node, 1)
-    assert data and indices
+def gather(walk: SizeWalk, node: ir.Node) -> FollowedShape | None:
+    data, indices = walk.inputs(node)
     if data.shape is None:
         return None
     index = attribute(node, "axis", 0) % len(data.shape)
@@ -208,7 +219,7 @@ def gather(walk: Walk, node: ir.Node) -> Shape | None:
     return None if picked is None else (*data.shape[:index], *picked, *data.shape[index + 1 :])
 
 
-def _picked(walk: Walk, node: ir.Node, axis: Axis, indices: np.ndarray) -> Shape:
+def _picked(walk: SizeWalk, node: ir.Node, axis: Axis, indices: np.ndarray) -> FollowedShape:
     """Constant indices into a moving axis: one row near an end, or every n-th row."""
     part = merged(axis)
     if part.role == "n":
@@ -217,10 +228,17 @@ def _picked(walk: Walk, node: ir.Node, axis: Axis, indices: np.ndarray) -> Shape
         at = indices.item()
         after = np.full_like(indices, at if at < 0 else _position(walk, node, axis, at))
         walk.note(
-            node, 1, "index", "the same margins", (indices, after), [axis], "as is" if after == at else None
+            node,
+            1,
+            "index",
+            "the same margins",
+            (indices, after),
+            [axis],
+            FreeForm.AS_IT_IS if after == at else None,
         )
         return tuple(map(fixed, indices.shape))
-    start, step = int(indices.flat[0]), int(indices.flat[1] - indices.flat[0])
+    start, second = indices.ravel()[:2].tolist()
+    step = second - start
     if not (0 <= start < step and np.array_equal(indices, np.arange(start, part.old, step))):
         raise Unexplained(node, f"picks {indices.size} positions that were noted down at the old size")
     after = np.arange(start, part.new, step)
@@ -228,10 +246,10 @@ def _picked(walk: Walk, node: ir.Node, axis: Axis, indices: np.ndarray) -> Shape
     return (lengthened(part, len(indices), len(after), step),)
 
 
-def _look_up(walk: Walk, node: ir.Node, *candidates: int) -> None:
+def _look_up(walk: SizeWalk, node: ir.Node, *candidates: int) -> None:
     """A constant table, such as priors, that is read at the positions of the best cells lies along their axis."""
-    data, indices = walk.tensor(node, 0), walk.tensor(node, 1)
-    if data and data.shape and data.old is not None and indices and indices.indexes:
+    data, indices = walk.inputs(node)
+    if data.shape and data.old is not None and indices.indexes:
         for index in candidates:
             if old(data.shape[index]) == old(indices.indexes):
                 shape = (*data.shape[:index], indices.indexes, *data.shape[index + 1 :])
@@ -239,16 +257,15 @@ def _look_up(walk: Walk, node: ir.Node, *candidates: int) -> None:
                 return
 
 
-def gather_elements(walk: Walk, node: ir.Node) -> Shape | None:
-    data, indices = walk.tensor(node, 0), walk.tensor(node, 1)
-    assert data and indices
-    if data.shape and indices.old is not None and not indices.computed and follows(*data.shape):
+def gather_elements(walk: SizeWalk, node: ir.Node) -> FollowedShape | None:
+    data, indices = walk.inputs(node)
+    if data.shape and indices.baked and follows(*data.shape):
         raise Unexplained(node, "picks positions that were noted down at the old size")
     _look_up(walk, node, attribute(node, "axis", 0) % len(data.shape or [0]))
     return indices.shape
 
 
-def top_k(walk: Walk, node: ir.Node) -> Shape:
+def top_k(walk: SizeWalk, node: ir.Node) -> FollowedShape:
     shape = list(walk.shape(node))
     index = attribute(node, "axis", -1) % len(shape)
     axis = shape[index]
@@ -259,16 +276,16 @@ def top_k(walk: Walk, node: ir.Node) -> Shape:
         shape[index] = (Part(old(axis), new(axis), "?", follows(axis)),)
         walk.note(node, slot, "k", "all of its axis", (written, [new(axis)]), [axis])
     elif written[0] > new(axis):
-        raise Misfit(node, f"cannot take the best {written[0]} of {new(axis)}")
+        raise SizeDoesNotFit(node, f"cannot take the best {written[0]} of {new(axis)}")
     else:
         shape[index] = fixed(written[0])
     return tuple(shape)
 
 
-def by_content(walk: Walk, node: ir.Node) -> None:
+def by_content(walk: SizeWalk, node: ir.Node) -> None:
     """Operators that pick by the picture's content. No length behind them comes from the input's size."""
     data, indices = walk.tensor(node, 0), walk.tensor(node, 1)
     if node.op_type in ("GatherND", "Compress") and data and data.shape and indices:
-        if indices.old is not None and not indices.computed and follows(*data.shape):
+        if indices.baked and follows(*data.shape):
             raise Unexplained(node, "picks positions that were noted down at the old size")
         _look_up(walk, node, *range(len(data.shape)))
