@@ -24,7 +24,7 @@ RULES = arithmetic.RULES | movement.RULES | windows.RULES
 _SHAPE_INPUTS = {"Expand": 1, "Reshape": 1, "Resize": 3, "Split": 1}
 
 # Rounding can tip a near tie, and after these operators the two results then differ by a whole step.
-# Those left out here get no such allowance.
+# Those that are taken out of the set here get no such allowance.
 _STEPWISE = ops_with(Trait.STEPWISE).difference(
     "And CastLike Equal GreaterOrEqual LessOrEqual Mod Not Or Where Xor".split()
 )

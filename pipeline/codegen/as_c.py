@@ -87,32 +87,35 @@ class _Writer:
 
     def _expression(self, value: Value) -> Expression:
         """Writes whatever statements the value needs first."""
-        arguments = value.arguments
         match value.kind:
             case "input":
                 return Expression.reading(ArrayPart.of(f"outputs[{value.detail}]", value.shape))
             case "transpose":
-                return self._expressions[arguments[0]].moved(lambda array: array.transpose(value.detail))
+                return self._expressions[value.arguments[0]].moved(
+                    lambda array: array.transpose(value.detail)
+                )
             case "slice":
-                return self._expressions[arguments[0]].moved(lambda array: array[value.detail])
+                return self._expressions[value.arguments[0]].moved(lambda array: array[value.detail])
             case "broadcast":
-                return self._spread(arguments[0], value.shape)
+                return self._spread(value.arguments[0], value.shape)
             case "apply":
-                return Expression.joining(value.detail.c, [self._spread(x, value.shape) for x in arguments])
+                return Expression.joining(
+                    value.detail.c, [self._spread(x, value.shape) for x in value.arguments]
+                )
             case "constant":
                 return self._constant(value)
             case "reshape":
-                return self._reshape(value, *arguments)
+                return self._reshape(value, *value.arguments)
             case "concat":
-                return self._concat(value, *arguments)
+                return self._concat(value, *value.arguments)
             case "reduce":
-                return self._reduce(value, *arguments)
+                return self._reduce(value, *value.arguments)
             case "matmul":
-                return self._matmul(value, *arguments)
+                return self._matmul(value, *value.arguments)
             case "take":
-                return self._take(value, *arguments)
+                return self._take(value, *value.arguments)
             case "rank":
-                return self._rank(value, *arguments)
+                return self._rank(value, *value.arguments)
 
     def _constant(self, value: Value) -> Expression:
         if value.size == 1:

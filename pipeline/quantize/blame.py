@@ -14,6 +14,7 @@ from pipeline.quantize.simulate import simulation
 COUNTS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256)  # of the worst layers, to try in int16
 CUT_SHARE = 0.25  # of the error; where this much arises behind the last weights, a cut is advised
 HYBRID_PICTURES = 16
+HYBRID_ERROR = 0.7  # the share of the squared error that layers in int16 may leave
 
 
 def blame(network: Network, stats: ChannelStats) -> tuple[Blame, ...]:
@@ -28,11 +29,8 @@ def blame(network: Network, stats: ChannelStats) -> tuple[Blame, ...]:
 
 def cut_advice(network: Network, min_max: MinMax, ranges: Ranges, blamed: Sequence[Blame]) -> list[str]:
     """Where much of the error arises behind the last weights, or in sharing a range with what lies there."""
-    behind: set[str] = set()  # no weights come after these
-    for layer in reversed(network.layers):
-        readers = [reader for name in layer.outputs for reader in network.readers[name]]
-        if all(reader.name in behind and network.weight(reader) is None for reader in readers):
-            behind.update(layer.outputs)
+    in_front = network.view.upstream(layer.inputs[0] for layer in network.weighted)
+    behind = {name for name, layer in network.producer.items() if layer.nodes[-1] not in in_front}
 
     def spared(name: str) -> bool:
         if network.weight(network.producer[name]) is None:
@@ -67,13 +65,21 @@ def int16_advice(
         (score,) = judge.scores(simulation(network, ranges, layers), most=HYBRID_PICTURES)
         tried[count] = layers, score
         # A few pictures can agree by luck, so the error must have fallen too.
-        return enough(score) and squared_error(score) < 0.7 * squared_error(before)
+        return enough(score) and squared_error(score) < HYBRID_ERROR * squared_error(before)
 
     at = bisect.bisect_left(counts, True, key=is_enough)
     if at == len(counts) or not tried[counts[at]][0]:
         return None
     layers, score = tried[counts[at]]
-    return layers, _hybrid_sentence(layers, score, len(network.layers))
+    result = (
+        f"an agreement of {score.agreement:.1%}"
+        if score.agreement is not None
+        else f"an error of {max(score.errors.values()):.1%}"
+    )
+    return layers, (
+        f"{len(layers)} of {len(network.layers)} layers in int16, which is slower, give {result} in the simulation; "
+        "the manifest lists them as int16_layers, and `HYBRID=1 bash pegasus/convert.sh` converts them so."
+    )
 
 
 def _with_readers(network: Network, tensors: list[str]) -> tuple[str, ...]:
@@ -86,15 +92,3 @@ def _with_readers(network: Network, tensors: list[str]) -> tuple[str, ...]:
             if network.passes_on(layer):
                 wide.update(layer.outputs)
     return tuple(layer.name for layer in network.layers if layer in chosen)
-
-
-def _hybrid_sentence(layers: Sequence[str], score: Score, total: int) -> str:
-    result = (
-        f"an agreement of {score.agreement:.1%}"
-        if score.agreement is not None
-        else f"an error of {max(score.errors.values()):.1%}"
-    )
-    return (
-        f"{len(layers)} of {total} layers in int16, which is slower, give {result} in the simulation; "
-        "the manifest lists them as int16_layers, and `HYBRID=1 bash pegasus/convert.sh` converts them so."
-    )

@@ -7,7 +7,6 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import onnx
@@ -47,16 +46,15 @@ class Backward:
 
 
 def _pullback(network: Network, layer: Layer) -> Pullback:
-    weighted = network.weight(layer) is not None
     if layer.op in SMOOTH:
         return _elementwise(network, layer)
     if layer.op in ops_with(Trait.RESHAPES):
         return lambda values, gradient, *_: [gradient.reshape(values[layer.inputs[0]].shape)]
-    if layer.op == "Conv" and weighted:
+    if layer.op == "Conv" and layer in network.weighted:
         return _conv(network, layer)
     if layer.op == "MaxPool" and len(layer.outputs) == 1:
         return _max_pool(network, layer)
-    if layer.op in _RULES and (weighted or layer.op != "ConvTranspose"):
+    if layer.op in _RULES and (layer in network.weighted or layer.op != "ConvTranspose"):
         return partial(_RULES[layer.op], network, layer)
     if layer.op in ops_with(Trait.MOVES) and len(network.part([layer]).graph.input) == 1:
         return _moved(network, layer)
@@ -163,11 +161,10 @@ def _blank_map(axes: list[Sweep], leading: tuple[int, ...]) -> tuple[np.ndarray,
     """Views of a padded map of zeros: the map itself, and what each place in the kernel meets on it."""
     lengths = [max(axis.before + axis.length, axis.tap(axis.kernel - 1).stop) for axis in axes]
     padded = np.zeros((*leading, *lengths), np.float32)
-    inside: tuple[Any, ...] = (..., *(slice(axis.before, axis.before + axis.length) for axis in axes))
-    taps: list[Any] = [
-        (..., *map(Sweep.tap, axes, place)) for place in np.ndindex(*(axis.kernel for axis in axes))
-    ]
-    return padded[inside], [padded[tap] for tap in taps]
+    inside = [slice(axis.before, axis.before + axis.length) for axis in axes]
+    taps = [map(Sweep.tap, axes, place) for place in np.ndindex(*(axis.kernel for axis in axes))]
+    whole = slice(None)
+    return padded[(whole, whole, *inside)], [padded[(whole, whole, *tap)] for tap in taps]
 
 
 def _conv(network: Network, layer: Layer) -> Pullback:

@@ -67,17 +67,13 @@ class Network:
     """
 
     def __init__(self, model: onnx.ModelProto) -> None:
-        graph = model.graph
         self.model, self.view, self.opset = model, View(model), opset_of(model)
         self.input, self.outputs = self.view.inputs[0], self.view.outputs
         self.shapes = {
             name: size for name, shape in self.view.shapes.items() if (size := static(shape)) is not None
         }
-        self.types = {
-            info.name: info.type.tensor_type.elem_type
-            for info in (*graph.input, *graph.value_info, *graph.output)
-        }
-        self.floats = {name for name, kind in self.types.items() if kind == onnx.TensorProto.FLOAT}
+        self.types = {name: value.dtype for name, value in self.view.values.items() if value.dtype}
+        self.floats = {name for name, kind in self.types.items() if kind == ir.DataType.FLOAT}
         # A shape that depends on values, as after NMS, is no constant either.
         self._varying = set(filter(self.view.is_live, self.view.nodes)) | self.view.downstream(
             node for node in self.view.nodes if node.op_type in MEASURES and reads(node)[0] not in self.shapes
@@ -89,6 +85,7 @@ class Network:
         for layer in self.layers:
             for name in layer.inputs:
                 self.readers[name].append(layer)
+        self.weighted = [layer for layer in self.layers if self.weight(layer) is not None]
         self.stored = self._stored()
 
     @property
@@ -195,7 +192,7 @@ class Network:
     def _layers(self) -> Iterator[Layer]:
         """In running order. A chain takes the place of its last node."""
         fused: dict[ir.Node, tuple[str, list[ir.Node]]] = {}
-        for node in filter(self._varying.__contains__, self.view.nodes):
+        for node in (node for node in self.view.nodes if node in self._varying):
             for op, pattern in _FUSIONS:
                 chain = self._chain(node, pattern)
                 fused |= dict.fromkeys(chain, (op, chain))

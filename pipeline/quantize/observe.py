@@ -31,8 +31,8 @@ class Ranges:
         default_factory=dict
     )  # by layer; one left out takes its least and greatest
 
-    def encoding(self, tensor: str) -> Encoding:
-        return Encoding.for_range(*self.tensors[tensor], self.quantization)
+    def encoding(self, tensor: str, quantization: Quantization | None = None) -> Encoding:
+        return Encoding.for_range(*self.tensors[tensor], quantization or self.quantization)
 
     def to_json(self) -> str:
         return json.dumps({"format": 1, **vars(self)}, indent=1) + "\n"

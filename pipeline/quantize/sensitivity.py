@@ -1,35 +1,38 @@
 """How much the task depends on each tensor, from gradients on a few calibration pictures.
 
-The *cost* of an error is the expected square of its effect on the task. A value's *sensitivity* is the cost of
-noise with variance 1 in it: its mean squared gradient, which is a diagonal Fisher estimate.
+A *probe* is a random gradient for the outputs, as in Hutchinson's estimator. Averaged over its signs, the square
+of its product with an error is that error's *cost*. The task says how it weighs the outputs that it reads. Any
+other output counts by its error as a share of its size.
 
-A layer's rounding of its weights and of its result is measured on float inputs, so that it inherits nothing,
-and is carried to the outputs by their gradient.
+A backward pass carries the probe to every tensor. A value's *sensitivity* is its mean squared gradient, a
+diagonal Fisher estimate: the cost of noise with variance 1 in that value.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 import numpy as np
 import onnx
 
+from pipeline.errors import Refused
 from pipeline.graph.runtime import Session, Tensors
 from pipeline.progress import track
 from pipeline.quantize.gradients import Backward
 from pipeline.quantize.network import SHARING, Network
-from pipeline.quantize.objective import Objective
 from pipeline.quantize.observe import Ranges
 from pipeline.quantize.parallel import each, spaced
 from pipeline.quantize.simulate import encoding_of
 from pipeline.targets.boards import Quantization
-from pipeline.tasks.decoder import Decoder
+from pipeline.tasks.decoder import Decoder, find_decoder
+from pipeline.tasks.scores import class_probe, kind_by_graph, random_signs
 
-PICTURES = 24
+FEWEST_PICTURES, MOST_PICTURES = 8, 24
 BUDGET = 120_000_000  # tensor values, over all pictures
-
-FEWEST = 8
 MULTIPLY_ADDS = 300  # take as long to trace as one tensor value
+
+_Found = TypeVar("_Found")
 
 
 @dataclass(frozen=True)
@@ -42,17 +45,13 @@ class ChannelStats:
 
 
 def channel_stats(
-    network: Network,
-    ranges: Ranges,
-    pictures: Sequence[np.ndarray],
-    decoder: Decoder | None,
+    network: Network, ranges: Ranges, pictures: Sequence[np.ndarray], decoder: Decoder | None
 ) -> ChannelStats:
+    """Each layer's rounding, of its weights and its result, is measured on float inputs, so it inherits nothing."""
     encodings = {name: ranges.encoding(name) for name in ranges.tensors if _rounds(network, ranges, name)}
-    sources = {layer.inputs[0] for layer in network.layers if network.weight(layer) is not None}
-    tracer = Tracer(network, decoder, _weight_errors(network, ranges.quantization))
+    sources = {layer.inputs[0] for layer in network.weighted}
 
-    def measure(at: int) -> ChannelStats:
-        values, gradients = tracer(pictures[at], at)
+    def measure(_: int, values: Tensors, gradients: Iterable[tuple[str, np.ndarray]]) -> ChannelStats:
         found = ChannelStats()
         for name, gradient in gradients:
             rows = by_channel(gradient)
@@ -69,14 +68,13 @@ def channel_stats(
             found.power[name] = np.vecdot(rows, rows).mean(axis=0) / rows.shape[2]
         return found
 
-    total, chosen = ChannelStats(), spaced(len(pictures), affordable(network, BUDGET, PICTURES))
-    for found in each(measure, track(chosen, "Finding the layers to blame")):
-        for sums, more in (
-            (total.own, found.own),
-            (total.sensitivity, found.sensitivity),
-            (total.power, found.power),
-        ):
-            add_to(sums, more, 1 / len(chosen))
+    total, chosen = ChannelStats(), spaced(len(pictures), affordable(network, BUDGET, MOST_PICTURES))
+    progress = track(chosen, "Finding the layers to blame")
+    for found in traced(
+        measure, network, decoder, pictures, progress, _weight_errors(network, ranges.quantization)
+    ):
+        for name, sums in vars(total).items():
+            add_to(sums, vars(found)[name], 1 / len(chosen))
     return total
 
 
@@ -91,49 +89,57 @@ def _rounds(network: Network, ranges: Ranges, name: str) -> bool:
 def _weight_errors(network: Network, quantization: Quantization) -> onnx.GraphProto:
     """Beside each layer with weights, a twin that computes what their rounding adds."""
     graph = onnx.GraphProto()
-    for layer in network.layers:
-        if (weight := network.weight(layer)) is not None:
-            error = encoding_of(weight, quantization).rounded(weight) - weight
-            graph.initializer.append(onnx.numpy_helper.from_array(error, f"{layer.name}:weight"))
-            inputs, outputs = [layer.inputs[0], f"{layer.name}:weight"], [f"{layer.name}:error"]
-            graph.node.add(
-                op_type=layer.op,
-                input=inputs,
-                output=outputs,
-                attribute=network.view.nodes[layer.nodes[0]].attribute,
-            )
+    for layer in network.weighted:
+        weight, name = network.constants[layer.operands[1]], f"{layer.name}:weight"
+        error = encoding_of(weight, quantization).rounded(weight) - weight
+        graph.initializer.append(onnx.numpy_helper.from_array(error, name))
+        attributes = network.view.nodes[layer.nodes[0]].attribute
+        graph.node.add(
+            op_type=layer.op,
+            input=[layer.inputs[0], name],
+            output=[f"{layer.name}:error"],
+            attribute=attributes,
+        )
     return graph
 
 
-class Tracer:
-    """`extra` holds further nodes and constants to compute beside the network's own."""
+def traced(
+    measure: Callable[[int, Tensors, Iterable[tuple[str, np.ndarray]]], _Found],
+    network: Network,
+    decoder: Decoder | None,
+    pictures: Sequence[np.ndarray],
+    chosen: Iterable[int],
+    extra: onnx.GraphProto | None = None,
+) -> Iterable[_Found]:
+    """Runs the float model forward and backward on each chosen picture, and gives what `measure` makes of that.
 
-    def __init__(
-        self, network: Network, decoder: Decoder | None, extra: onnx.GraphProto | None = None
-    ) -> None:
-        model = network.part(network.layers)
-        if extra:
-            model.graph.MergeFrom(extra)
-        self._network = network
-        self._session = Session(
-            model, [name for node in model.graph.node for name in node.output if name], threads=1
-        )
-        self._objective, self._backward = Objective(network, decoder), Backward(network)
+    `measure` gets the picture's position, every tensor's value, and the gradients from last to first.
+    `extra` holds further nodes and constants to compute beside the network's own.
+    """
+    model = network.part(network.layers)
+    if extra:
+        model.graph.MergeFrom(extra)
+    session = Session(model, [name for node in model.graph.node for name in node.output if name], threads=1)
+    objective, backward = Objective(network, decoder), Backward(network)
 
-    def __call__(self, picture: np.ndarray, seed: int) -> tuple[Tensors, Iterator[tuple[str, np.ndarray]]]:
-        """Every tensor's value, and the gradients from last to first."""
-        feed = {self._network.input: picture}
-        values = self._network.constants | feed | self._session(feed)
-        return values, self._backward(values, self._objective.probes(values, np.random.default_rng(seed)))
+    def trace(at: int) -> _Found:
+        feed = {network.input: pictures[at]}
+        values = network.constants | feed | session(feed)
+        return measure(at, values, backward(values, objective.probes(values, np.random.default_rng(at))))
+
+    return each(trace, chosen)
 
 
 def affordable(network: Network, budget: int, most: int) -> int:
     """How many pictures to trace: more for a small network, within a budget of tensor values."""
     values = sum(math.prod(network.shapes[name]) for name in network.stored)
-    for layer in network.layers:
-        if (weight := network.weight(layer)) is not None:
-            values += weight.size * math.prod(network.shapes[layer.name][2:]) // MULTIPLY_ADDS
-    return min(max(budget // values, FEWEST), most)
+    for layer in network.weighted:
+        values += (
+            network.constants[layer.operands[1]].size
+            * math.prod(network.shapes[layer.name][2:])
+            // MULTIPLY_ADDS
+        )
+    return min(max(budget // values, FEWEST_PICTURES), most)
 
 
 def add_to(sums: Tensors, more: Tensors, weight: float = 1) -> None:
@@ -146,3 +152,58 @@ def add_to(sums: Tensors, more: Tensors, weight: float = 1) -> None:
 def by_channel(tensor: np.ndarray) -> np.ndarray:
     """Batch x channel x place. Axis 1 stands for the channels."""
     return tensor.reshape(*tensor.shape[:2], -1) if tensor.ndim > 1 else tensor.reshape(1, 1, -1)
+
+
+def differentiable(decoder: Decoder | None, model: onnx.ModelProto, sample: np.ndarray) -> Decoder | None:
+    """No gradient passes a selection in the tail. The task then reads the model's own outputs, if they fit it."""
+    if not (decoder and decoder.tail):
+        return decoder
+    tail = Network(decoder.tail)
+    if tail.fixed and all(layer.op not in ("ArgMax", "TopK") for layer in tail.layers):
+        return decoder
+    try:
+        return find_decoder(decoder.task.name, model, decoder.network, [{model.graph.input[0].name: sample}])
+    except Refused:
+        return None
+
+
+class Objective:
+    """`decoder` is one that `differentiable` gave."""
+
+    def __init__(self, network: Network, decoder: Decoder | None) -> None:
+        self._network, self._decoder = network, decoder
+        self._argmax_inputs = [
+            (layer.inputs[0], layer.attribute("axis", 0), kind_by_graph(network.view, layer.inputs[0]))
+            for layer in network.layers
+            if layer.op == "ArgMax" and layer.inputs
+        ]
+        self._tail: tuple[Session, Backward] | None = None
+        if decoder and decoder.tail:
+            inner = [name for node in decoder.tail.graph.node for name in node.output if name]
+            self._tail = Session(decoder.tail, inner), Backward(Network(decoder.tail))
+
+    def probes(self, values: Tensors, rng: np.random.Generator) -> Tensors:
+        """For each float output, and for each tensor that an ArgMax chooses a class from."""
+        probes = self._by_task(values, rng)
+        for name in self._network.outputs:
+            if name in self._network.floats and name not in probes:
+                size = np.float32(np.linalg.norm(values[name].ravel()) or 1)
+                probes[name] = random_signs(values[name].shape, rng) / size
+        for name, axis, kind in self._argmax_inputs:
+            if values[name].shape[axis] > 1:
+                probes[name] = class_probe(values[name], axis, kind, rng).astype(np.float32)
+        return probes
+
+    def _by_task(self, values: Tensors, rng: np.random.Generator) -> Tensors:
+        if not self._decoder:
+            return {}
+        names = self._network.outputs
+        if self._tail:
+            session, backward = self._tail
+            values, names = values | session(values), backward.network.outputs
+        found = self._decoder.task.probes(self._decoder.form, [values[name] for name in names], rng)
+        probes = {names[place]: probe.astype(np.float32) for place, probe in found.items()}
+        gradients = dict(backward(values, probes)) if self._tail else probes
+        return {
+            name: gradients[name].astype(np.float32) for name in self._network.outputs if name in gradients
+        }

@@ -59,7 +59,7 @@ class _Writer:
         self.stored: dict[str, dict[Quantization, str]] = {}  # each tensor's name in each format that it has
 
     def fresh(self, stem: str) -> str:
-        while stem in self.taken or stem in self.network.constants or stem in self.network.types:
+        while stem in self.taken or stem in self.network.view.values:
             stem += "_"
         self.taken.add(stem)
         return stem
@@ -73,9 +73,6 @@ class _Writer:
         self.nodes.append(onnx.helper.make_node(op, inputs, [output], name=output))
         return output
 
-    def encoding(self, tensor: str, quantization: Quantization) -> Encoding:
-        return Encoding.for_range(*self.ranges.tensors[tensor], quantization)
-
     def parameters(self, stem: str, encoding: Encoding) -> list[str]:
         return [
             self.constant(f"{stem}_scale", np.float32(encoding.scale)),
@@ -83,7 +80,7 @@ class _Writer:
         ]
 
     def store(self, tensor: str, source: str, result: str, quantization: Quantization) -> None:
-        encoding = self.encoding(tensor, quantization)
+        encoding = self.ranges.encoding(tensor, quantization)
         if quantization == "int16":  # opset 11's QuantizeLinear has 8 bits only
             scale = self.constant(f"{result}_scale", np.float32(encoding.scale))
             bounds = [self.constant(f"{result}_bound", np.float32(bound)) for bound in (-32768, 32767)]
@@ -124,15 +121,14 @@ class _Writer:
             )
             found[1] = self.stored_constant(f"{layer.name}_weight", weight, encoding)
             if (bias := network.bias(layer)) is not None:
-                step = encoding.scale * self.encoding(layer.inputs[0], quantization).scale
+                step = encoding.scale * self.ranges.encoding(layer.inputs[0], quantization).scale
                 found[2] = self.constant(f"{layer.name}_bias", rounded_bias(bias, step, quantization))
         elif layer.op in STORE_CONSTANTS and layer.name in self.ranges.tensors:
             for position, name in enumerate(layer.operands):
                 if (value := network.constants.get(name)) is not None:
-                    joined = layer.op == "Concat"
                     encoding = (
-                        self.encoding(layer.name, quantization)
-                        if joined
+                        self.ranges.encoding(layer.name, quantization)
+                        if layer.op == "Concat"
                         else encoding_of(value, quantization)
                     )
                     found[position] = self.stored_constant(f"{layer.name}_constant", value, encoding)

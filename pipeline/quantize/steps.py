@@ -11,10 +11,9 @@ from pipeline.output.accuracy import Accuracy
 from pipeline.quantize.absorb import absorb
 from pipeline.quantize.blame import blame, cut_advice, int16_advice
 from pipeline.quantize.network import Network
-from pipeline.quantize.objective import differentiable
 from pipeline.quantize.observe import MinMax, Ranges, observe, toolkit_ranges
 from pipeline.quantize.score import Judge, enough, loses
-from pipeline.quantize.sensitivity import channel_stats
+from pipeline.quantize.sensitivity import channel_stats, differentiable
 from pipeline.quantize.simulate import simulation
 from pipeline.quantize.tune.steps import Tuned, tuned_from
 from pipeline.targets.boards import Quantization

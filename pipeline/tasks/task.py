@@ -72,5 +72,5 @@ class Task(Generic[Form, Result]):
     describe: Callable[[Result], str]
     draw: Callable[[np.ndarray, Result], None]  # onto an RGB picture at the network's size
 
-    # Tuning: by the place of each output that the task reads, a probe as quantize/objective.py defines it
+    # Tuning: by the place of each output that the task reads, a probe as quantize/sensitivity.py defines it
     probes: Callable[[Form, Sequence[np.ndarray], np.random.Generator], dict[int, np.ndarray]]

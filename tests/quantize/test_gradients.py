@@ -5,7 +5,7 @@ from pipeline.graph.runtime import Session
 from pipeline.pictures.fit import Size
 from pipeline.quantize.gradients import Backward
 from pipeline.quantize.network import Network
-from pipeline.quantize.objective import Objective
+from pipeline.quantize.sensitivity import Objective
 from pipeline.quantize.tune.linear import Linear
 from tests.quantize.nets import integers, net
 from tests.support import random

@@ -68,8 +68,6 @@ class Channels:
 
     def _follow(self, layer: Layer) -> bool:
         network, first = self.network, self._numbers(layer.inputs[0])
-        if not all(name in network.shapes for name in (*layer.inputs, *layer.outputs)):
-            return False
         shape = network.shapes[layer.name]
         if layer.op in ops_with(Trait.MOVES):
             return self._move(layer)
@@ -79,22 +77,11 @@ class Channels:
             passing, gate = sorted(layer.inputs, key=lambda name: network.shapes[name] != shape)
             self._pin(gate)
             first = self._numbers(passing)
-        elif (
-            layer.op == "ReduceMean"
-            and min(layer.attribute("axes", [0])) not in (0, 1)
-            and shape[:2] == network.shapes[layer.inputs[0]][:2]
-        ):
-            if self.of(layer.inputs[0]) is None:
-                return False
+        elif self.of(layer.inputs[0]) is None or shape[:2] != network.shapes[layer.inputs[0]][:2]:
+            return False
+        elif layer.op == "ReduceMean" and min(layer.attribute("axes", [0])) not in (0, 1):
             first = first.reshape(1, -1, *[1] * (len(shape) - 2))
-        elif layer.op in COMMUTE or network.ceiling(layer):
-            if (
-                self.of(layer.inputs[0]) is None
-                or len(layer.inputs) > 1
-                or shape[:2] != network.shapes[layer.inputs[0]][:2]
-            ):
-                return False
-        else:
+        elif len(layer.inputs) > 1 or not (layer.op in COMMUTE or network.ceiling(layer)):
             return False
         self.numbers[layer.name] = first
         return True

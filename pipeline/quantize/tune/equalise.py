@@ -110,10 +110,7 @@ def equalise(network: Network, min_max: MinMax, stats: ChannelStats) -> int:
                     sensitivity + QUIET * sensitivity.mean(),
                 )
             )
-    linears = [
-        linear for linear in channels.linears if {linear.layer.name, *linear.layer.inputs} <= labels.keys()
-    ]
-    for linear in linears:
+    for linear in channels.linears:
         kernels = linear.kernels(network.constants[linear.layer.operands[1]])
         sizes = np.abs(kernels).max(axis=3).astype(np.float64)
         outputs, inputs = (
@@ -143,7 +140,7 @@ def equalise(network: Network, min_max: MinMax, stats: ChannelStats) -> int:
     factors = np.exp(found.x)
 
     changed = 0
-    for linear in linears:
+    for linear in channels.linears:
         layer = linear.layer
         outputs, inputs = factors[labels[layer.name]], factors[labels[layer.inputs[0]]]
         changed += bool((outputs != 1).any() or (inputs != 1).any())

@@ -1,6 +1,6 @@
 """Histograms of sensitivity: over the values of each tensor, and over the places in each picture."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 
@@ -9,8 +9,7 @@ import numpy as np
 from pipeline.graph.runtime import Tensors
 from pipeline.progress import track
 from pipeline.quantize.network import Network
-from pipeline.quantize.parallel import each
-from pipeline.quantize.sensitivity import Tracer, add_to, by_channel
+from pipeline.quantize.sensitivity import add_to, by_channel, traced
 from pipeline.tasks.decoder import Decoder
 
 # A histogram's bin is the leading bits of a float32, so it needs no range, and is 3% to 6% wide.
@@ -55,11 +54,9 @@ def measure_histograms(
     counted: dict[str, str],
 ) -> Histograms:
     """`counted` maps each tensor that gets a histogram to the one whose values go into it."""
-    tracer = Tracer(network, decoder)
-    weighted = {layer.name for layer in network.layers if network.weight(layer) is not None}
+    weighted = {layer.name for layer in network.weighted}
 
-    def measure(at: int) -> Histograms:
-        values, gradients = tracer(pictures[at], at)
+    def measure(at: int, values: Tensors, gradients: Iterable[tuple[str, np.ndarray]]) -> Histograms:
         found = Histograms(by_tile=[{}])
         for name, gradient in gradients:
             rows = by_channel(gradient)
@@ -81,7 +78,7 @@ def measure_histograms(
         return found
 
     total = Histograms()
-    for found in each(measure, track(chosen, "Weighing errors")):
+    for found in traced(measure, network, decoder, pictures, track(chosen, "Weighing errors")):
         add_to(total.by_value, found.by_value)
         add_to(total.by_channel, found.by_channel)
         add_to(total.smooth, found.smooth)

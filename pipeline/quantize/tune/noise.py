@@ -21,10 +21,6 @@ class Term:
     high: np.ndarray
     sensitivity: np.ndarray
 
-    @property
-    def noise(self) -> float:
-        return float((self.high.max() - self.low.min()) ** 2 * self.sensitivity.sum())
-
 
 def activation_term(network: Network, name: str, min_max: MinMax, stats: ChannelStats) -> Term:
     low, high = min_max[name]
@@ -60,5 +56,5 @@ def weight_term(network: Network, layer: Layer, stats: ChannelStats) -> Term:
 def total_noise(network: Network, min_max: MinMax, stats: ChannelStats) -> float:
     layers = [layer for layer in network.layers if layer.name in min_max and not network.passes_on(layer)]
     terms = [activation_term(network, layer.name, min_max, stats) for layer in layers]
-    terms += [weight_term(network, layer, stats) for layer in layers if network.weight(layer) is not None]
-    return sum(term.noise for term in terms)
+    terms += [weight_term(network, layer, stats) for layer in layers if layer in network.weighted]
+    return sum(float((term.high.max() - term.low.min()) ** 2 * term.sensitivity.sum()) for term in terms)

@@ -23,7 +23,6 @@ from pipeline.quantize.tune.rounding import fit
 from pipeline.targets.encoding import Encoding
 
 FLOOR = 0.05  # every channel counts for this share of the mean too
-
 DENSE = 24_000  # places that a layer is fitted on, over all pictures
 GROUPED = 6_000  # a depthwise Conv has few weights to each result
 MOST_VALUES = 16_000_000  # in the patches, which bounds the work for a wide layer
@@ -94,7 +93,7 @@ def refit(
 
 def _blank(network: Network, name: str, count: int) -> np.ndarray:
     """Room for a tensor's values on all pictures."""
-    return np.empty((count, *network.shapes[name]), onnx.helper.tensor_dtype_to_np_dtype(network.types[name]))
+    return np.empty((count, *network.shapes[name]), network.types[name].numpy())
 
 
 def _advance(network: Network, layer: Layer, model: onnx.ModelProto, values: Tensors) -> None:

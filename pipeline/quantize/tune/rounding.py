@@ -83,19 +83,22 @@ def _damped(gram: np.ndarray, extra: np.ndarray) -> np.ndarray:
 
 def _correction(block: _Block, pulls: list[np.ndarray], sensitivity: np.ndarray) -> np.ndarray:
     """Ridge regression with the ridge that does best on the validation examples; none if every ridge does worse."""
-    grams, spread = block.grams, block.spread
     outputs = np.argsort(-sensitivity.sum(axis=0), kind="stable")[:VALIDATION_OUTPUTS]
     held, rest = (pull[..., outputs] for pull in pulls)
     best, gain = None, 0.0
     for ridge in reversed(RIDGES):
-        trial = np.linalg.solve(_damped(grams[1], ridge * spread), rest)
-        found = float(((trial * (2 * held - grams[0] @ trial)).sum(axis=1) * sensitivity[:, outputs]).sum())
+        trial = np.linalg.solve(_damped(block.grams[1], ridge * block.spread), rest)
+        found = float(
+            ((trial * (2 * held - block.grams[0] @ trial)).sum(axis=1) * sensitivity[:, outputs]).sum()
+        )
         if found <= gain:
             break
         best, gain = ridge, found
     if best is None:
         return np.zeros_like(pulls[0].mT)
-    return np.linalg.solve(_damped(grams[0] + grams[1], best * spread), pulls[0] + pulls[1]).mT
+    return np.linalg.solve(
+        _damped(block.grams[0] + block.grams[1], best * block.spread), pulls[0] + pulls[1]
+    ).mT
 
 
 def _block(patches: np.ndarray, inputs: slice, step: float, damping: float) -> _Block:

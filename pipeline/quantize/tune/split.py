@@ -136,7 +136,7 @@ def _best_cut(terms: list[Term], channels: np.ndarray) -> tuple[float, np.ndarra
 def split(
     network: Network, min_max: MinMax, stats: ChannelStats, quantization: Quantization
 ) -> tuple[onnx.ModelProto, MinMax, list[str]]:
-    """The new model, its tensors' min_max, and a note for each region that was split."""
+    """The new model, its tensors' least and greatest values, and a note for each region that was split."""
     regions = plan(network, min_max, stats, quantization)
     if not regions:
         return network.model, min_max, []
