@@ -115,9 +115,9 @@ def _false_mish(add: ir.Node) -> bool:
     return bool(_behind(add, "Exp") and _ahead(add, "Log", "Tanh", "Mul")) and _differ(_constants(add), (1,))
 
 
-def reduced_axes(site: Site, reduction: ir.Node) -> list[int]:
+def _reduced(site: Site, reduction: ir.Node) -> list[int]:
     rank = site.rank(reduction.inputs[0])
-    return sorted(axis % rank for axis in attribute(reduction, "axes") or range(rank))
+    return sorted(axis % rank for axis in attribute(reduction, "axes", range(rank)))
 
 
 def _false_layer_norm(site: Site) -> bool:
@@ -126,7 +126,7 @@ def _false_layer_norm(site: Site) -> bool:
         return False
     if (source := mean.producer()) is None or source.op_type != "ReduceMean":
         return False
-    axes, rank = reduced_axes(site, source), site.rank(mean)
+    axes, rank = _reduced(site, source), site.rank(mean)
     if axes != list(range(rank - len(axes), rank)):
         return True
     return any(array.ndim > len(axes) for array in _constants(site.node, chain[0]))
@@ -136,7 +136,7 @@ def _false_rms_norm(site: Site) -> bool:
     chain = _behind(site.node, "ReduceMean", "Pow")
     if not chain or _behind(chain[1], "Sub"):
         return False
-    return reduced_axes(site, chain[0]) != [site.rank(chain[0].inputs[0]) - 1]
+    return _reduced(site, chain[0]) != [site.rank(chain[0].inputs[0]) - 1]
 
 
 def _false_softmax(site: Site) -> bool:
@@ -146,7 +146,7 @@ def _false_softmax(site: Site) -> bool:
     total, peak = (value and value.producer() for value in (site.input(1), chain[1].inputs[1]))
     if not (total and peak and (total.op_type, peak.op_type) == ("ReduceSum", "ReduceMax")):
         return False
-    return reduced_axes(site, total) != reduced_axes(site, peak)
+    return _reduced(site, total) != _reduced(site, peak)
 
 
 def _lost_norm(site: Site) -> bool:

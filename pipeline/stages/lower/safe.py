@@ -7,7 +7,7 @@ import numpy as np
 
 from pipeline.graph.nodes import constant_of
 from pipeline.stages.lower.down import REDUCTIONS
-from pipeline.stages.lower.lookalikes import by_channel, reduced_axes
+from pipeline.stages.lower.lookalikes import by_channel
 from pipeline.stages.lower.rule import Operand, Replacement, Rule, Site
 
 
@@ -48,7 +48,8 @@ def _loose_parts(site: Site) -> Replacement:
 def _dropped_axes(site: Site) -> Replacement:
     if site.attribute("keepdims", 1):
         return None
-    shape, axes = site.shape(), reduced_axes(site, site.node)
+    shape = site.shape()
+    axes = sorted(axis % len(shape) for axis in site.attribute("axes") or range(len(shape)))
     if len(axes) == len(shape):
         return None
     kept = site.again(site.x, axes=axes, keepdims=1)[0]

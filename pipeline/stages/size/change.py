@@ -138,7 +138,7 @@ def _write(draft: Draft, walk: SizeWalk, free: frozenset[str]) -> tuple[Change, 
         elif site.changed:
             edits.append((site.node, site.slot, site.after))
             after = f"{after}, other values" if after == before else after
-        changes.append(Change(name, site.what, site.rule, before, after))
+        changes.append(Change(name, str(site.what), site.rule, before, after))
     set_values(draft, edits)
     return tuple(changes)
 

@@ -16,6 +16,7 @@ from pipeline.stages.size.walk import FollowedTensor, SizeWalk, Unexplained
 
 _PICKS = (ops_with(Trait.GATHERS | Trait.SIZED_BY_RESULT) - {"Loop"}) | {"RoiAlign"}
 _MEASURES = ops_with(Trait.MEASURES)
+_CONTROL_FLOW = ops_with(Trait.CONTROL_FLOW)
 # Where a small constant may stand for a length.
 _ARITHMETIC = frozenset({"Mul", "Div", "Mod", "Clip", "Min", "Max", "Sub"})
 
@@ -125,6 +126,8 @@ def _by_rule(walk: SizeWalk, node: ir.Node, lost: bool) -> FollowedShape | list[
 
 def _read_inside(node: ir.Node) -> list[ir.Value]:
     """What the branches of an If or the body of a Loop read and give."""
+    if node.op_type not in _CONTROL_FLOW:
+        return []
     graphs = [item.as_graph() for item in node.attributes.values() if item.type == ir.AttributeType.GRAPH]
     reads = [value for graph in graphs for inner in graph.all_nodes() for value in inner.inputs if value]
     return reads + [value for graph in graphs for value in graph.outputs]

@@ -50,6 +50,8 @@ def _is_same(walk: SizeWalk, node: ir.Node, sweeps: list[Sweep]) -> bool:
 
 def _slide(walk: SizeWalk, node: ir.Node, sides: FollowedShape) -> FollowedShape:
     before = _sweeps(walk, node, sides)
+    if all(sweep.stride == 1 and sweep.before + sweep.after == sweep.span - 1 for sweep in before):
+        return sides  # as most layers do, at any size
     after = [replace(sweep, length=new(side)) for sweep, side in zip(before, sides, strict=True)]
     if _pads_itself(node):
         before, after = ([_same(sweep, sweep.length) for sweep in sweeps] for sweeps in (before, after))
