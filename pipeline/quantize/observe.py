@@ -27,9 +27,8 @@ class Ranges:
 
     quantization: Quantization
     tensors: dict[str, Range]  # every stored tensor
-    weights: dict[str, Range] = field(
-        default_factory=dict
-    )  # by layer; one left out takes its least and greatest
+    # By layer. One that is left out takes its least and greatest weight.
+    weights: dict[str, Range] = field(default_factory=dict)
 
     def encoding(self, tensor: str, quantization: Quantization | None = None) -> Encoding:
         return Encoding.for_range(*self.tensors[tensor], quantization or self.quantization)

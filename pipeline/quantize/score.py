@@ -82,10 +82,8 @@ def compare(
         return np.array(squares), [decoder(run) for run in runs] if decoder else []
 
     squares, decoded = zip(*(each(measure, pictures) if parallel else map(measure, pictures)), strict=True)
-    total, results = (
-        np.sum(squares, axis=0),
-        list(zip(*decoded, strict=True)),
-    )  # each by model, the float one first
+    # Both are by model, the float one first.
+    total, results = np.sum(squares, axis=0), list(zip(*decoded, strict=True))
     errors = np.sqrt(total[1:] / np.where(total[0] > 0, total[0], 1))
     return [
         Score(

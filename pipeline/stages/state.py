@@ -42,16 +42,13 @@ class State:
         if not (preprocessing and image and network):
             return []
         ours = self.samples(self.model)[0]  # for any other inputs
+        weights = {weight.name for weight in baseline.graph.initializer}  # which old exports list as inputs
+        types = {info.name: dtype_of(info) for info in baseline.graph.input if info.name not in weights}
         pairs = []
         for frame in self.sampling.frames(preprocessing):
-            theirs = {
-                info.name: ours[self.config.rename.get(info.name, info.name)] for info in baseline.graph.input
-            }
+            theirs = {name: ours[self.config.rename.get(name, name)] for name in types}
             theirs[network.name] = preprocessing.as_trained(frame, network.layout)
-            theirs = {
-                info.name: theirs[info.name].astype(dtype_of(info), copy=False)
-                for info in baseline.graph.input
-            }
+            theirs = {name: theirs[name].astype(types[name], copy=False) for name in types}
             pairs.append((theirs, ours | {image.name: preprocessing.to_input(frame)}))
         return pairs
 
@@ -61,9 +58,8 @@ class State:
 
 @dataclass(frozen=True)
 class Step:
-    outcome: Outcome | None = (
-        None  # None from a stage that only looks, or was not asked for: it gets no record
-    )
+    # None from a stage that only looks, or was not asked for: it gets no record.
+    outcome: Outcome | None = None
     learned: dict[str, Any] = field(default_factory=dict)  # new values for fields of `State`, but for `model`
     warnings: tuple[str, ...] = ()
     sampler: Sampler | None = None  # the inputs to check it on, if not those of `State.samples`

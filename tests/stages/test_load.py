@@ -15,7 +15,7 @@ def test_ir_3_loses_its_weight_inputs(run_config, tmp_path):
     model = small_net(opset=8)
     model.ir_version = 3
     model.graph.input.append(onnx.helper.make_tensor_value_info("w", 1, [4, 3, 3, 3]))
-    assert run_config(model).status == 0
+    assert run_config(model, '[preprocess]\ncolor = "bgr"').status == 0
     loaded = onnx.load(tmp_path / "out/model.onnx")
     assert [info.name for info in loaded.graph.input] == ["x"]
     onnx.checker.check_model(loaded, full_check=True)
