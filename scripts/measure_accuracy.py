@@ -34,10 +34,10 @@ from pipeline.quantize.network import Network
 from pipeline.quantize.observe import observe, toolkit_ranges
 from pipeline.quantize.parallel import each
 from pipeline.quantize.simulate import simulation
-from pipeline.targets.acuity.lite.prepared import Prepared, read_prepared
-from pipeline.targets.acuity.lite.toolchain import quantized_outputs
+from pipeline.targets.acuity.lite.prepared import PreparedFolder, read_prepared
 from pipeline.tasks.boxes import Detections
 from pipeline.tasks.decoder import open_decoder
+from scripts.acuity_inference import quantized_outputs
 
 LEAST_SCORE = 0.01
 
@@ -60,7 +60,7 @@ def run(session: Session, inputs: Sequence[np.ndarray]) -> Iterator[Tensors]:
     return each(lambda values: session({session.inputs[0]: values}), inputs)
 
 
-def simulated(prepared: Prepared, variant: Variant, inputs: Sequence[np.ndarray]) -> Iterator[Tensors]:
+def simulated(prepared: PreparedFolder, variant: Variant, inputs: Sequence[np.ndarray]) -> Iterator[Tensors]:
     if variant.ranges:
         return run(Session(onnx.load(prepared.folder / paths.SIMULATION)), inputs)
     preprocessing, conversion = prepared.preprocessing, prepared.conversion
@@ -73,7 +73,9 @@ def simulated(prepared: Prepared, variant: Variant, inputs: Sequence[np.ndarray]
     return run(Session(simulation(network, ranges)), inputs)
 
 
-def in_acuitylite(prepared: Prepared, variant: Variant, inputs: Sequence[np.ndarray]) -> Iterator[Tensors]:
+def in_acuitylite(
+    prepared: PreparedFolder, variant: Variant, inputs: Sequence[np.ndarray]
+) -> Iterator[Tensors]:
     with tempfile.TemporaryDirectory() as scratch:
         if not variant.ranges:  # a folder that holds this model as if it were not tuned
             (folder := Path(scratch, "out")).mkdir()

@@ -1,1 +1,1 @@
-"""What the board and the vendor's tools say of a model, held against what prep made."""
+"""What the board and the vendor's tools say of a model, compared with what prep made."""

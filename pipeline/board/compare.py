@@ -1,4 +1,4 @@
-"""`prep board compare`: the board's outputs for `board/input0.bin`, held against the simulation's."""
+"""`prep board compare`: the board's outputs for `board/input0.bin`, compared with the simulation's."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from pipeline.board import readers
-from pipeline.board.diagnosis import Cause, Diagnosis, diagnose
+from pipeline.board.diagnosis import Diagnosis, DumpCause, diagnose
 from pipeline.board.dims import REORDERED_NB_FIX
 from pipeline.board.dumps import Dump, dump_files, labels, read_dump
-from pipeline.board.expectation import Bench, Expected, rms
-from pipeline.board.fitting import Fit
+from pipeline.board.expectation import Expected, Simulation, rms
+from pipeline.board.fitting import DumpFit
 from pipeline.board.names import layer_names
 from pipeline.board.pairing import pair_by_layer
 from pipeline.board.reference import Case, read_case
@@ -25,7 +25,7 @@ _RUINED = 0.3  # an output's error against the float model, as a share of its va
 
 
 @dataclass(frozen=True)
-class Row:
+class DumpRow:
     file: str
     output: str  # the one that it holds, or should hold
     sizes_of_dim: tuple[int, ...]
@@ -37,10 +37,10 @@ class Row:
 
 @dataclass(frozen=True)
 class Comparison:
-    cause: Cause
+    cause: DumpCause
     summary: str
     fix: str | None
-    outputs: tuple[Row, ...]
+    outputs: tuple[DumpRow, ...]
     notes: tuple[str, ...]
 
 
@@ -49,8 +49,8 @@ def compare_dumps(folder: Path, paths: Sequence[Path], compiled: Path | None = N
     case = read_case(folder, manifest)
     names = [port.name for port in manifest.outputs]
     dumps = [read_dump(path) for path in dump_files(paths, names, manifest.inputs[0].name)]
-    bench = Bench(folder, manifest, case, compiled)
-    results = [_compare(bench, case, batch) for batch in _sets(dumps, len(names))]
+    simulation = Simulation(folder, manifest, case, compiled)
+    results = [_compare(simulation, case, batch) for batch in _sets(dumps, len(names))]
     worst = next((result for result in results if result.cause != "match"), results[0])
     rows = tuple(row for result in results for row in result.outputs)
     missing = [name for name in names if name not in {row.output for row in rows}]
@@ -93,14 +93,14 @@ def _sets(dumps: list[Dump], count: int) -> list[list[Dump]]:
     return list(by_form.values())
 
 
-def _compare(bench: Bench, case: Case, dumps: list[Dump]) -> Comparison:
-    claims = labels([dump.path for dump in dumps], [output.name for output in bench.outputs])
-    if len(dumps) == 1 and (parts := _parts(dumps[0], bench.outputs)):
+def _compare(simulation: Simulation, case: Case, dumps: list[Dump]) -> Comparison:
+    claims = labels([dump.path for dump in dumps], [output.name for output in simulation.outputs])
+    if len(dumps) == 1 and (parts := _parts(dumps[0], simulation.outputs)):
         dumps, claims = parts, list(range(len(parts)))
-    found = diagnose(bench, case, dumps, claims)
+    found = diagnose(simulation, case, dumps, claims)
     fits = sorted(found.fits, key=lambda fit: fit.output)
-    rows = tuple(_row(dumps[fit.dump], bench.outputs[fit.output], fit, found) for fit in fits)
-    notes = found.notes + tuple(_notes(case, found, bench.outputs, dumps, claims))
+    rows = tuple(_row(dumps[fit.dump], simulation.outputs[fit.output], fit, found) for fit in fits)
+    notes = found.notes + tuple(_notes(case, found, simulation.outputs, dumps, claims))
     return Comparison(found.cause, found.summary, found.fix, rows, notes)
 
 
@@ -114,12 +114,14 @@ def _parts(dump: Dump, outputs: Sequence[Expected]) -> list[Dump]:
     return [Dump(dump.path, piece, dump.is_raw) for piece in pieces]
 
 
-def _row(dump: Dump, output: Expected, fit: Fit, found: Diagnosis) -> Row:
+def _row(dump: Dump, output: Expected, fit: DumpFit, found: Diagnosis) -> DumpRow:
     typical = largest = None
     if fit.view is not None and fit.view.values.size:
-        error = (fit.view.values - found.outputs[fit.output][: fit.view.values.size]) / output.level
+        error = fit.view.error(found.outputs[fit.output]) / output.level
         typical, largest = round(rms(error), 2), round(float(np.abs(error).max()), 2)
-    return Row(str(dump.path), output.name, output.shape[::-1], typical, largest, found.verdicts[fit.dump])
+    return DumpRow(
+        str(dump.path), output.name, output.shape[::-1], typical, largest, found.verdicts[fit.dump]
+    )
 
 
 def _notes(

@@ -11,16 +11,17 @@ import numpy as np
 
 from pipeline import progress
 from pipeline.board.dumps import Dump
-from pipeline.board.expectation import Allowance, Bench, Expected, rms
-from pipeline.board.fitting import CLEARLY, Fit, Question, best_fits, distance
+from pipeline.board.expectation import Allowance, Expected, Simulation, rms
+from pipeline.board.fitting import CLEARLY, DumpFit, Observed, best_fits, distance
 from pipeline.board.mistakes import InputCause, Mistake, mistakes
 from pipeline.board.reference import Case
 from pipeline.board.views import OutputCause
 from pipeline.errors import quoted
 from pipeline.output import paths
 
-Cause = Literal["match", "outputs-swapped", "constant-output", "unknown"] | InputCause | OutputCause
+DumpCause = Literal["match", "outputs-swapped", "constant-output", "unknown"] | InputCause | OutputCause
 
+_RIGHT = 0  # among the hypotheses, the one that the input was right
 _NOTICEABLY = 0.85  # a rival that leaves less than this share of the error puts a verdict in doubt
 _FEW = 100  # among fewer values, chance alone can halve an error
 # How many times off the board's own scales may be: for a match, and for a mistake that shows all the same.
@@ -47,101 +48,130 @@ _SWAPPED_FIX = (
 
 @dataclass(frozen=True)
 class Diagnosis:
-    cause: Cause
+    cause: DumpCause
     summary: str
     fix: str | None
-    fits: Sequence[Fit]  # one for each dump
-    outputs: Sequence[np.ndarray]  # what the dumps were held against
+    fits: Sequence[DumpFit]  # one for each dump
+    outputs: Sequence[np.ndarray]  # what the dumps were compared with
     verdicts: Sequence[str]  # one for each dump
     notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
-class _Story:
+class Hypothesis:
     """One input that the board may have had, and the dumps as its outputs."""
 
     mistake: Mistake | None
     outputs: Sequence[np.ndarray]
-    fits: Sequence[Fit]
+    fits: Sequence[DumpFit]
 
     @property
     def distance(self) -> float:
         return distance(self.fits)
 
-    def holds(self, fit: Fit, output: Expected, allowance: Allowance) -> bool:
-        if fit.view is None:
+    def within(self, outputs: Sequence[Expected], allowances: Sequence[Allowance]) -> list[bool]:
+        """For each dump, whether its output's allowance covers its error."""
+        return [
+            fit.view is not None
+            and allowances[fit.output].covers(
+                fit.view.error(self.outputs[fit.output]), outputs[fit.output].level
+            )
+            for fit in self.fits
+        ]
+
+
+def diagnose(
+    simulation: Simulation, case: Case, dumps: Sequence[Dump], labels: Sequence[int | None]
+) -> Diagnosis:
+    """Tries the right input, then each usual mistake, and failing both says what can still be said."""
+    outputs, right = simulation.outputs, [output.values for output in simulation.outputs]
+    observed = Observed(dumps, labels, outputs, [output.level for output in outputs])
+    no_mistake = Hypothesis(None, right, best_fits(observed, [right])[0])
+    if all(no_mistake.within(outputs, [Allowance()] * len(outputs))):
+        return explain(observed, no_mistake, "within 2 levels")
+    search = _Search(simulation, case, observed)
+    return search.clear_answer() or search.best_guesses()
+
+
+class _Search:
+    """Compares the dumps with the outputs for each input, by number: `_RIGHT`, and then each mistake.
+
+    A `leeway` is how many times off the scales of quantized dumps may be; None takes them as they are known.
+    """
+
+    def __init__(self, simulation: Simulation, case: Case, observed: Observed) -> None:
+        wrong = mistakes(case)
+        inputs = [case.stored] + [mistake.stored for mistake in wrong]
+        results = [[output.values for output in simulation.outputs]]
+        results += map(simulation.run, progress.track(inputs[1:], "Replaying the usual mistakes"))
+        self.allowances = cache(lambda at: simulation.allowances(inputs[at], results[at]))
+        units = [
+            level + allowed.typical
+            for level, allowed in zip(observed.units, self.allowances(_RIGHT), strict=True)
+        ]
+        self.observed = replace(observed, units=units)
+
+        @cache
+        def hypotheses(leeway: float | None) -> list[Hypothesis]:
+            fits = best_fits(self.observed, results, leeway)
+            return [Hypothesis(*parts) for parts in zip([None, *wrong], results, fits, strict=True)]
+
+        self.hypotheses = hypotheses
+        self.constant = _constant(self.observed, hypotheses(None)[_RIGHT], self.allowances(_RIGHT))
+        self.scales_in_doubt = not simulation.knows_scales and any(
+            dump.may_hold_levels for dump in observed.dumps
+        )
+
+    def holds(self, at: int, leeway: float | None) -> bool:
+        return all(self.hypotheses(leeway)[at].within(self.observed.outputs, self.allowances(at)))
+
+    def clear_answer(self) -> Diagnosis | None:
+        """The hypothesis that wins and holds, with as little leeway as it takes."""
+        for leeway in (None, _NEAR, _FAR) if self.scales_in_doubt else (None,):
+            hypotheses = self.hypotheses(leeway)
+            at = _winner(self.observed, hypotheses, self.allowances(_RIGHT))
+            if at is None or not self._is_believable(at, leeway):
+                continue
+            found = explain(self.observed, hypotheses[at], "within this network's drift")
+            if found.cause != "match":
+                other = _lookalike(hypotheses[at], hypotheses)
+                return _or_else(found, other) if other else found
+            if leeway != _FAR:
+                return replace(found, notes=_blind_spots(hypotheses))
+        return None
+
+    def _is_believable(self, at: int, leeway: float | None) -> bool:
+        """A constant dump is no match, and a mistake must do clearly better than other scales would."""
+        all_constant = len(self.constant) == len(self.observed.dumps)
+        if all_constant or (self.constant and at == _RIGHT) or not self.holds(at, leeway):
             return False
-        return allowance.covers(
-            fit.view.values - self.outputs[fit.output][: fit.view.values.size], output.level
-        )
+        if at == _RIGHT or not self.scales_in_doubt:
+            return True
+        return self.hypotheses(leeway)[at].distance < CLEARLY * self.hypotheses(_FAR)[_RIGHT].distance
 
-    def held(self, outputs: Sequence[Expected], allowances: Sequence[Allowance]) -> list[bool]:
-        return [self.holds(fit, outputs[fit.output], allowances[fit.output]) for fit in self.fits]
-
-
-def diagnose(bench: Bench, case: Case, dumps: Sequence[Dump], labels: Sequence[int | None]) -> Diagnosis:
-    outputs, right = bench.outputs, [output.values for output in bench.outputs]
-    question = Question(dumps, labels, outputs, [output.level for output in outputs])
-    story = _Story(None, right, best_fits(question, [right])[0])
-    if all(story.held(outputs, [Allowance()] * len(outputs))):
-        return _tell(question, story, "within 2 levels")
-
-    wrong = mistakes(case)
-    candidates = [right] + [
-        bench.run(m.stored) for m in progress.track(wrong, "Replaying the usual mistakes")
-    ]
-    inputs = [case.stored] + [mistake.stored for mistake in wrong]
-    allowances = cache(lambda at: bench.allowances(inputs[at], candidates[at]))
-    units = [
-        output.level + allowance.typical for output, allowance in zip(outputs, allowances(0), strict=True)
-    ]
-    question = Question(dumps, labels, outputs, units)
-
-    @cache
-    def stories(leeway: float | None) -> list[_Story]:
-        fits = best_fits(question, candidates, leeway)
-        return [_Story(*parts) for parts in zip([None, *wrong], candidates, fits, strict=True)]
-
-    def holds(at: int, leeway: float | None) -> bool:
-        return all(stories(leeway)[at].held(outputs, allowances(at)))
-
-    constant = _constant(question, stories(None)[0], allowances(0))
-    scales_in_doubt = not bench.knows_scales and any(dump.may_hold_levels for dump in dumps)
-    for leeway in (None, _NEAR, _FAR) if scales_in_doubt else (None,):
-        at = _winner(question, stories(leeway), allowances(0))
-        if at is None or len(constant) == len(dumps) or (constant and at == 0) or not holds(at, leeway):
-            continue
-        story = stories(leeway)[at]
-        if at and scales_in_doubt and story.distance >= CLEARLY * stories(_FAR)[0].distance:
-            continue  # other scales do as well as this mistake
-        found = _tell(question, story, "within this network's drift")
-        if found.cause != "match":
-            other = _lookalike(story, stories(leeway))
-            return _or_else(found, other) if other else found
-        if leeway != _FAR:
-            return replace(found, notes=_blind_spots(stories(leeway)))
-
-    found = _untold(question, stories(None)[0], allowances(0), constant)
-    nearest = min(range(len(candidates)), key=lambda at: stories(None)[at].distance)
-    notes = []
-    if nearest and not constant and holds(nearest, None):
-        close = wrong[nearest - 1], _lookalike(stories(None)[nearest], stories(None))
-        notes += [f"{m.cause} would fit, but not clearly: {m.finding} If so: {m.fix}" for m in close if m]
-    if scales_in_doubt and not constant and holds(0, _FAR):
-        notes.append(
-            "The dumps would fit if the board's scales were far from the simulation's: try --compiled."
-        )
-    return replace(found, notes=tuple(notes))
+    def best_guesses(self) -> Diagnosis:
+        """Nothing clearly won. What would fit all the same goes into the notes."""
+        hypotheses, notes = self.hypotheses(None), []
+        nearest = min(range(len(hypotheses)), key=lambda at: hypotheses[at].distance)
+        if nearest != _RIGHT and not self.constant and self.holds(nearest, None):
+            close = hypotheses[nearest].mistake, _lookalike(hypotheses[nearest], hypotheses)
+            notes += [f"{m.cause} would fit, but not clearly: {m.finding} If so: {m.fix}" for m in close if m]
+        if self.scales_in_doubt and not self.constant and self.holds(_RIGHT, _FAR):
+            notes.append(
+                "The dumps would fit if the board's scales were far from the simulation's: try --compiled."
+            )
+        found = unexplained(self.observed, hypotheses[_RIGHT], self.allowances(_RIGHT), self.constant)
+        return replace(found, notes=tuple(notes))
 
 
 def _look_alike(one: Mistake | None, other: Mistake | None) -> bool:
     return {mistake and mistake.cause for mistake in (one, other)} == _LOOKALIKES
 
 
-def _lookalike(best: _Story, stories: Sequence[_Story]) -> Mistake | None:
+def _lookalike(best: Hypothesis, hypotheses: Sequence[Hypothesis]) -> Mistake | None:
     """The nearest mistake of the cause that looks alike, unless the dumps are clearly nearer to `best`."""
-    rivals = [story for story in stories if _look_alike(story.mistake, best.mistake)]
-    rival = min(rivals, key=lambda story: story.distance, default=None)
+    rivals = [hypothesis for hypothesis in hypotheses if _look_alike(hypothesis.mistake, best.mistake)]
+    rival = min(rivals, key=lambda hypothesis: hypothesis.distance, default=None)
     return rival.mistake if rival and best.distance >= CLEARLY * rival.distance else None
 
 
@@ -153,66 +183,72 @@ def _or_else(found: Diagnosis, other: Mistake) -> Diagnosis:
     )
 
 
-def _blind_spots(stories: Sequence[_Story]) -> tuple[str, ...]:
+def _blind_spots(hypotheses: Sequence[Hypothesis]) -> tuple[str, ...]:
     """The mistakes that fit about as well as the right input does."""
-    close = [story.mistake for story in stories if story.distance * _NOTICEABLY < stories[0].distance]
+    close = [
+        hypothesis.mistake
+        for hypothesis in hypotheses
+        if hypothesis.distance * _NOTICEABLY < hypotheses[_RIGHT].distance
+    ]
     causes = dict.fromkeys(mistake.cause for mistake in close if mistake)
     return tuple(f"On this picture, {cause} could hide in the drift; check that by eye." for cause in causes)
 
 
-def _winner(question: Question, stories: Sequence[_Story], allowances: Sequence[Allowance]) -> int | None:
-    """The story that is clearly the best. The right input needs only to have no noticeably better rival."""
-    distances = [story.distance for story in stories]
-    best = min(range(len(stories)), key=distances.__getitem__)
-    places = [fit.output for fit in stories[best].fits]
-    few = sum(question.outputs[at].size for at in places) < _FEW
-    # No story can do better than the drift, so one that reaches it needs less of a lead.
-    drift = rms(np.array([allowances[at].drift / question.units[at] for at in places]))
+def _winner(
+    observed: Observed, hypotheses: Sequence[Hypothesis], allowances: Sequence[Allowance]
+) -> int | None:
+    """The hypothesis that is clearly the best. The right input needs only to have no noticeably better rival."""
+    distances = [hypothesis.distance for hypothesis in hypotheses]
+    best = min(range(len(hypotheses)), key=distances.__getitem__)
+    places = [fit.output for fit in hypotheses[best].fits]
+    few = sum(observed.outputs[at].size for at in places) < _FEW
+    # No hypothesis can do better than the drift, so one that reaches it needs less of a lead.
+    drift = rms(np.array([allowances[at].drift / observed.units[at] for at in places]))
     lead = _NOTICEABLY if distances[best] * _NOTICEABLY <= drift else CLEARLY
     # A mistake that moves the outputs no further than drift does may come out ahead by chance.
-    faint = _apart(question, stories[best], stories[0]) * _NOTICEABLY <= drift
-    if distances[best] >= distances[0] * (CLEARLY**2 if few or faint else _NOTICEABLY):
-        best = 0
-    elif distances[best] >= distances[0] * lead:
+    faint = _apart(observed, hypotheses[best], hypotheses[_RIGHT]) * _NOTICEABLY <= drift
+    if distances[best] >= distances[_RIGHT] * (CLEARLY**2 if few or faint else _NOTICEABLY):
+        best = _RIGHT
+    elif distances[best] >= distances[_RIGHT] * lead:
         return None
-    winner = stories[best]
+    winner = hypotheses[best]
     if winner.mistake:
-        others = [s for s in stories if s.mistake and s.mistake.cause != winner.mistake.cause]
+        others = [s for s in hypotheses if s.mistake and s.mistake.cause != winner.mistake.cause]
         rivals = [s.distance for s in others if not _look_alike(s.mistake, winner.mistake)]
         if winner.distance >= _NOTICEABLY * min(rivals, default=math.inf):
             return None
     # The dumps must be nearer to it than it is to the outputs for other inputs, or any picture would do.
-    apart = [_apart(question, winner, other) for other in stories if other is not winner]
+    apart = [_apart(observed, winner, other) for other in hypotheses if other is not winner]
     return best if winner.distance <= CLEARLY * statistics.median_high(apart or [math.inf]) else None
 
 
-def _apart(question: Question, one: _Story, other: _Story) -> float:
+def _apart(observed: Observed, one: Hypothesis, other: Hypothesis) -> float:
     places = [fit.output for fit in one.fits]
-    return rms(np.array([rms(one.outputs[at] - other.outputs[at]) / question.units[at] for at in places]))
+    return rms(np.array([rms(one.outputs[at] - other.outputs[at]) / observed.units[at] for at in places]))
 
 
-def _constant(question: Question, story: _Story, allowances: Sequence[Allowance]) -> list[int]:
+def _constant(observed: Observed, hypothesis: Hypothesis, allowances: Sequence[Allowance]) -> list[int]:
     """The dumps that hold one value throughout, where the simulation has a pattern."""
     found = []
-    for fit in story.fits:
-        output = question.outputs[fit.output]
-        readings = [reading for reading in question.dumps[fit.dump].readings if reading.size == output.size]
+    for fit in hypothesis.fits:
+        output = observed.outputs[fit.output]
+        readings = [reading for reading in observed.dumps[fit.dump].readings if reading.size == output.size]
         if readings and np.unique(readings[0]).size == 1 and np.ptp(output.values) > 0:
             faint = np.ptp(output.values) <= _FAINT * output.level
-            if not (faint and story.holds(fit, output, allowances[fit.output])):
+            if not (faint and hypothesis.within(observed.outputs, allowances)[fit.dump]):
                 found.append(fit.dump)
     return found
 
 
-def _tell(question: Question, story: _Story, closeness: str) -> Diagnosis:
-    """A story that holds. Of several mistakes in it, the first in the host code's order is the cause."""
-    findings: list[tuple[Cause, str, str]] = []
-    if story.mistake:
-        findings.append((story.mistake.cause, story.mistake.finding, story.mistake.fix))
+def explain(observed: Observed, hypothesis: Hypothesis, closeness: str) -> Diagnosis:
+    """A hypothesis that holds. Of several mistakes in it, the first in the host code's order is the cause."""
+    findings: list[tuple[DumpCause, str, str]] = []
+    if hypothesis.mistake:
+        findings.append((hypothesis.mistake.cause, hypothesis.mistake.finding, hypothesis.mistake.fix))
         closeness += " of that mistake's outputs"
     verdicts = []
-    for fit in story.fits:
-        name, label, said = quoted(question.dumps[fit.dump].path.name), question.labels[fit.dump], []
+    for fit in hypothesis.fits:
+        name, label, said = quoted(observed.dumps[fit.dump].path.name), observed.labels[fit.dump], []
         if label not in (None, fit.output):
             said.append(f"it holds output {fit.output}, not {label}")
             findings.append(("outputs-swapped", f"{name}: {said[-1]}.", _SWAPPED_FIX))
@@ -222,22 +258,24 @@ def _tell(question: Question, story: _Story, closeness: str) -> Diagnosis:
         verdicts.append("; ".join(said) or closeness)
     if not findings:
         summary = f"The board computes what the simulation does, {closeness}."
-        return Diagnosis("match", summary, None, story.fits, story.outputs, verdicts)
+        return Diagnosis("match", summary, None, hypothesis.fits, hypothesis.outputs, verdicts)
     cause, summary, fix = findings[0]
     others = {
         other: f"Also {other}. {finding} {fix}" for other, finding, fix in findings[::-1] if other != cause
     }
-    return Diagnosis(cause, summary, fix, story.fits, story.outputs, verdicts, tuple(others.values()))
+    return Diagnosis(
+        cause, summary, fix, hypothesis.fits, hypothesis.outputs, verdicts, tuple(others.values())
+    )
 
 
-def _untold(
-    question: Question, story: _Story, allowances: Sequence[Allowance], constant: Sequence[int]
+def unexplained(
+    observed: Observed, hypothesis: Hypothesis, allowances: Sequence[Allowance], constant: Sequence[int]
 ) -> Diagnosis:
-    """No story holds for all the dumps. What is plain to see in some is still said."""
+    """No hypothesis holds for all the dumps. What is plain to see in some is still said."""
     verdicts = []
-    held = story.held(question.outputs, allowances)
-    for fit in story.fits:
-        dump, size = question.dumps[fit.dump], question.outputs[fit.output].size
+    held = hypothesis.within(observed.outputs, allowances)
+    for fit in hypothesis.fits:
+        dump, size = observed.dumps[fit.dump], observed.outputs[fit.output].size
         if fit.dump in constant:
             verdicts.append("every value is the same")
         elif fit.view is None or (fit.view.values.size < size and not held[fit.dump]):
@@ -246,8 +284,10 @@ def _untold(
         else:
             verdicts.append((fit.view.finding or "could be drift") if held[fit.dump] else "differs")
     if constant:
-        names = ", ".join(quoted(question.dumps[at].path.name) for at in constant)
+        names = ", ".join(quoted(observed.dumps[at].path.name) for at in constant)
         summary = f"{names}: one value throughout, where the simulation has a pattern."
-        return Diagnosis("constant-output", summary, _CONSTANT_FIX, story.fits, story.outputs, verdicts)
+        return Diagnosis(
+            "constant-output", summary, _CONSTANT_FIX, hypothesis.fits, hypothesis.outputs, verdicts
+        )
     summary = "The dumps differ from the simulation, and none of the usual mistakes reproduces them."
-    return Diagnosis("unknown", summary, _UNKNOWN_FIX, story.fits, story.outputs, verdicts)
+    return Diagnosis("unknown", summary, _UNKNOWN_FIX, hypothesis.fits, hypothesis.outputs, verdicts)

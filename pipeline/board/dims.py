@@ -1,4 +1,4 @@
-"""`prep board dims`: a listing of tensors, held against the model that it should be of."""
+"""`prep board dims`: a listing of tensors, compared with the model that it should be of."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -9,8 +9,8 @@ import onnx
 
 from pipeline.board.names import Spellings, layer_names
 from pipeline.board.pairing import pair, pair_by_layer
-from pipeline.board.readers import Listing, Tensor
-from pipeline.board.readers.listing import Direction, Kind
+from pipeline.board.readers import ListedTensor, Listing
+from pipeline.board.readers.listing import Direction, FileKind
 from pipeline.board.reference import lengths
 from pipeline.board.shapes import Relation, judge
 from pipeline.board.suspects import Difference, Suspect, first_difference, suspects
@@ -24,7 +24,7 @@ from pipeline.output.manifest import Manifest, Port, read_manifest
 from pipeline.stages import load
 from pipeline.targets.boards import BOARDS
 
-Cause = Literal["match", "layout", "size", "chip", "count"]
+DimsCause = Literal["match", "layout", "size", "chip", "count"]
 Verdict = Relation | Literal["missing", "extra", "reordered", "unlisted"]
 
 _STALE = "convert this model again, and copy the new .nb to the board"
@@ -33,7 +33,7 @@ REORDERED_NB_FIX = (
     "Your own code must take them by these numbers."
 )
 # The first verdict of these that any tensor has gives the cause, the summary and the fix.
-_FAULTS: dict[Verdict, tuple[Cause, str, str]] = {
+_FAULTS: dict[Verdict, tuple[DimsCause, str, str]] = {
     "extra": ("count", "It has tensors that the model lacks.", f"It is of another model or cut: {_STALE}."),
     "size": (
         "size",
@@ -69,11 +69,11 @@ _FAULTS: dict[Verdict, tuple[Cause, str, str]] = {
 
 
 @dataclass(frozen=True)
-class Row:
+class DimsRow:
     name: str
     shape: tuple[int, ...] | None  # the model's; None for a tensor that it lacks
     sizes_of_dim: tuple[int, ...] | None  # what the board should say
-    said: Tensor | None
+    said: ListedTensor | None
     verdict: Verdict
     explanation: str
     suspects: tuple[Suspect, ...] = ()
@@ -81,13 +81,13 @@ class Row:
 
 @dataclass(frozen=True)
 class Dims:
-    cause: Cause
+    cause: DimsCause
     summary: str
     fix: str | None
-    kind: Kind
+    kind: FileKind
     chip: int | None
-    inputs: tuple[Row, ...]
-    outputs: tuple[Row, ...]
+    inputs: tuple[DimsRow, ...]
+    outputs: tuple[DimsRow, ...]
     first_difference: Difference | None
     notes: tuple[str, ...]
 
@@ -111,7 +111,7 @@ def check_dims(out: Path, listing: Listing) -> Dims:
             f"layer {quoted(lost.lid)}: prep cannot work out the size of this {quoted(lost.op)}, and all is "
             "right up to it; give nbg_meta.json or the .nb, which hold the outputs' sizes"
         )
-    cause: Cause
+    cause: DimsCause
     cause, summary, fix = _FAULTS[fault] if fault else ("match", _all_is_well(listing.kind), None)
     if fault == "size":
         if any(row.verdict == "size" for row in inputs):
@@ -146,7 +146,7 @@ def _subject(out: Path) -> tuple[onnx.ModelProto, Manifest]:
     return model, manifest
 
 
-def _with_directions(manifest: Manifest, tensors: Sequence[Tensor]) -> list[Tensor]:
+def _with_directions(manifest: Manifest, tensors: Sequence[ListedTensor]) -> list[ListedTensor]:
     """A line that says neither input nor output is taken for what it is most like."""
     loose = [tensor for tensor in tensors if tensor.direction is None]
     known = [tensor for tensor in tensors if tensor.direction]
@@ -163,10 +163,10 @@ def _with_directions(manifest: Manifest, tensors: Sequence[Tensor]) -> list[Tens
 def _rows(
     side: Direction,
     ports: Sequence[Port],
-    tensors: Sequence[Tensor],
+    tensors: Sequence[ListedTensor],
     listing: Listing,
     spellings: Spellings = (),
-) -> Iterator[Row]:
+) -> Iterator[DimsRow]:
     said = [tensor for tensor in tensors if tensor.direction == side]
     count = listing.counts.get(side)
     places = pair(ports, said, count, spellings)
@@ -187,30 +187,30 @@ def _rows(
                 )
             if verdict == "match" and complete and tensor.index not in (None, place):
                 verdict, why = "reordered", f"it is {side} {tensor.index} there and {place} in the model"
-        yield Row(port.name, shape, port.sizes_of_dim, tensor, verdict, why)
+        yield DimsRow(port.name, shape, port.sizes_of_dim, tensor, verdict, why)
     paired = {said[at].shape for at in places.values()}
     for at, tensor in enumerate(said):
         if at not in places.values() and (tensor.index is not None or tensor.shape not in paired):
-            yield Row(
+            yield DimsRow(
                 tensor.layer or tensor.name, None, None, tensor, "extra", f"the model has no such {side}"
             )
     if count is not None and count > max(len(ports), len(said)):
-        yield Row(f"{side}s", None, None, None, "extra", f"it has {count} and the model {len(ports)}")
+        yield DimsRow(f"{side}s", None, None, None, "extra", f"it has {count} and the model {len(ports)}")
 
 
-def _starts(shape: tuple[int, ...], tensor: Tensor) -> bool:
+def _starts(shape: tuple[int, ...], tensor: ListedTensor) -> bool:
     """Whether the listed text is the start of the right one."""
     right = shape if tensor.either_order and (tensor.sizes_of_dim or ())[:1] == (1,) else shape[::-1]
     return shape_text(right).startswith(shape_text(tensor.sizes_of_dim))
 
 
-def _with_suspects(model: onnx.ModelProto, row: Row) -> Row:
+def _with_suspects(model: onnx.ModelProto, row: DimsRow) -> DimsRow:
     if row.verdict != "size" or row.said is None or row.said.shape is None:
         return row
     return replace(row, suspects=suspects(model, row.name, row.said.shape))
 
 
-def _all_is_well(kind: Kind) -> str:
+def _all_is_well(kind: FileKind) -> str:
     if kind in ("log", "nb"):
         return (
             "The board lists each shape in reverse, fastest axis first. The bytes are in the model's own "
@@ -238,7 +238,7 @@ def _wrong_chip(manifest: Manifest, listing: Listing) -> tuple[str, str] | None:
 
 
 def _notes(
-    manifest: Manifest, listing: Listing, inputs: Sequence[Row], outputs: Sequence[Row], named: bool
+    manifest: Manifest, listing: Listing, inputs: Sequence[DimsRow], outputs: Sequence[DimsRow], named: bool
 ) -> Iterator[str]:
     if listing.chip is not None and manifest.target is None:
         yield f"It is for chip {_chip_name(listing.chip)}; check that this is your board."

@@ -19,7 +19,7 @@ from onnx import numpy_helper
 from pipeline.board import readers
 from pipeline.board.names import attached_output, layer_names
 from pipeline.board.pairing import pair
-from pipeline.board.reference import Case, Network, lengths, read_case
+from pipeline.board.reference import Case, FlatSession, lengths, read_case
 from pipeline.errors import Refused, quoted
 from pipeline.graph.model_file import read_model
 from pipeline.output import paths
@@ -64,13 +64,13 @@ def rms(values: np.ndarray) -> float:
     return math.sqrt(np.square(values, dtype=np.float64).mean()) if values.size else 0.0
 
 
-class Bench:
+class Simulation:
     """The folder's simulation, run on the right input and on any other."""
 
     def __init__(self, folder: Path, manifest: Manifest, case: Case, compiled: Path | None) -> None:
         self._folder, self._manifest, self._encoding = folder, manifest, case.encoding
         self._model = read_model(folder / paths.SIMULATION)
-        self._simulation = Network(self._model)
+        self._session = FlatSession(self._model)
         self.knows_scales = compiled is not None
         toolkit = _toolkit_encodings(folder, manifest, compiled)
         self.outputs: list[Expected] = []
@@ -83,12 +83,12 @@ class Bench:
             self.outputs.append(Expected(port.name, lengths(port), values, encodings, level))
 
     def run(self, stored: np.ndarray) -> list[np.ndarray]:
-        return self._simulation(self._encoding.dequantize(stored))
+        return self._session(self._encoding.dequantize(stored))
 
     @cached_property
-    def _others(self) -> list[Network]:
+    def _others(self) -> list[FlatSession]:
         twins = [_twin(self._model, seed) for seed in range(_TWINS)]
-        return [Network(model) for model in (read_model(self._folder / paths.MODEL), *twins)]
+        return [FlatSession(model) for model in (read_model(self._folder / paths.MODEL), *twins)]
 
     def allowances(self, stored: np.ndarray, outputs: Sequence[np.ndarray]) -> list[Allowance]:
         """Around `outputs`, which the simulation gives for `stored`."""
@@ -120,9 +120,9 @@ class BoardCheck:
 
 def board_check(folder: Path, manifest: Manifest) -> BoardCheck:
     case = read_case(folder, manifest)
-    bench = Bench(folder, manifest, case, None)
-    allowances = bench.allowances(case.stored, [output.values for output in bench.outputs])
-    rows = list(zip(bench.outputs, allowances, bench.run(np.zeros_like(case.stored)), strict=True))
+    simulation = Simulation(folder, manifest, case, None)
+    allowances = simulation.allowances(case.stored, [output.values for output in simulation.outputs])
+    rows = list(zip(simulation.outputs, allowances, simulation.run(np.zeros_like(case.stored)), strict=True))
     return BoardCheck(
         tuple(
             (output.level, ROUNDING * output.level, allowed.typical, allowed.largest)

@@ -10,72 +10,78 @@ from scipy.optimize import linear_sum_assignment
 
 from pipeline.board.dumps import Dump
 from pipeline.board.expectation import ROUNDING, Expected, rms
-from pipeline.board.views import View, views
+from pipeline.board.views import DumpView, views
 
 CLEARLY = 0.6  # a mistake is believed only if it leaves less than this share of the error without it
 
 _SAMPLE = 50_000  # values of an output by which fits are ranked; the verdict looks at all
-_FAR = 1e30
+_NO_FIT = 1e30  # the error of a dump that cannot be the output
 
 
 @dataclass(frozen=True)
-class Fit:
+class DumpFit:
     """One dump, taken as one output."""
 
     dump: int
     output: int
-    view: View | None  # None if its length rules that out
+    view: DumpView | None  # None if its length rules that out
     distance: float  # the error's RMS, in the output's unit
     is_rounding: bool  # as it stands, it is no more than two levels off
 
 
 class _Best(NamedTuple):
-    view: View | None
+    view: DumpView | None
     error: float
     is_rounding: bool = False
 
 
 @dataclass(frozen=True)
-class Question:
+class Observed:
+    """The dumps, the output that each one's name claims, and what the outputs should be."""
+
     dumps: Sequence[Dump]
     labels: Sequence[int | None]
     outputs: Sequence[Expected]
     units: Sequence[float]  # by output: an error that is nothing out of the way
 
 
-def distance(fits: Sequence[Fit]) -> float:
+def distance(fits: Sequence[DumpFit]) -> float:
     return math.sqrt(sum(fit.distance**2 for fit in fits) / len(fits))
 
 
 def best_fits(
-    question: Question, candidates: Sequence[Sequence[np.ndarray]], leeway: float | None = None
-) -> list[list[Fit]]:
+    observed: Observed, candidates: Sequence[Sequence[np.ndarray]], leeway: float | None = None
+) -> list[list[DumpFit]]:
     """For each candidate (the outputs for one input), a fit for each dump.
 
     With `leeway`, quantized dumps may have a scale up to that many times larger or smaller than is known.
     """
-    sizes = {output.size for output in question.outputs}
-    tables: list[dict[tuple[int, int], Fit]] = [{} for _ in candidates]
-    for place, output in enumerate(question.outputs):
+    sizes = {output.size for output in observed.outputs}
+    tables: list[dict[tuple[int, int], DumpFit]] = [{} for _ in candidates]
+    for place, output in enumerate(observed.outputs):
         sample = np.arange(output.size)
         if output.size > _SAMPLE:
             sample = np.sort(np.random.default_rng(0).choice(output.size, _SAMPLE, replace=False))
         wanted = np.stack([candidate[place][sample] for candidate in candidates])
-        for at, (dump, label) in enumerate(zip(question.dumps, question.labels, strict=True)):
+        for at, (dump, label) in enumerate(zip(observed.dumps, observed.labels, strict=True)):
             is_whole = not dump.is_raw and dump.length in sizes
             options = views(dump, output, may_be_short=label == place or (label is None and not is_whole))
             for table, best in zip(tables, _best_views(options, output, sample, wanted, leeway), strict=True):
-                table[at, place] = Fit(
-                    at, place, best.view, best.error / question.units[place], best.is_rounding
+                table[at, place] = DumpFit(
+                    at, place, best.view, best.error / observed.units[place], best.is_rounding
                 )
-    return [_assign(question, table) for table in tables]
+    return [_assign(observed, table) for table in tables]
 
 
 def _best_views(
-    options: Iterator[View], output: Expected, sample: np.ndarray, wanted: np.ndarray, leeway: float | None
+    options: Iterator[DumpView],
+    output: Expected,
+    sample: np.ndarray,
+    wanted: np.ndarray,
+    leeway: float | None,
 ) -> list[_Best]:
     """For each row of `wanted`: the dump as it stands, unless a mistake is clearly better."""
-    plain, wrong = [_Best(None, _FAR)] * len(wanted), [_Best(None, _FAR)] * len(wanted)
+    plain, wrong = [_Best(None, _NO_FIT)] * len(wanted), [_Best(None, _NO_FIT)] * len(wanted)
     whole_spreads = wanted.std(axis=1)
     for view in options:
         got = view.values[sample[: np.searchsorted(sample, view.values.size)]]
@@ -102,7 +108,9 @@ def _best_views(
     return chosen
 
 
-def _refitted(view: View, got: np.ndarray, values: np.ndarray, level: float, leeway: float) -> _Best | None:
+def _refitted(
+    view: DumpView, got: np.ndarray, values: np.ndarray, level: float, leeway: float
+) -> _Best | None:
     """The view with the mean and spread of `values`, if another encoding could give it those."""
     if got.size < 8 or not (spread := got.std()):
         return None
@@ -114,12 +122,12 @@ def _refitted(view: View, got: np.ndarray, values: np.ndarray, level: float, lee
     return _Best(refitted, rms(got * gain + offset - values))
 
 
-def _assign(question: Question, table: dict[tuple[int, int], Fit]) -> list[Fit]:
+def _assign(observed: Observed, table: dict[tuple[int, int], DumpFit]) -> list[DumpFit]:
     """Each dump is the output that its name claims, unless another order is clearly better."""
-    dumps, places = range(len(question.dumps)), range(len(question.outputs))
+    dumps, places = range(len(observed.dumps)), range(len(observed.outputs))
     # Logarithms, so that one hopeless dump cannot push the others off their outputs.
     costs = np.log1p([[table[at, place].distance for place in places] for at in dumps])
-    claimed = np.array([[label in (None, place) for place in places] for label in question.labels])
+    claimed = np.array([[label in (None, place) for place in places] for label in observed.labels])
     as_named, free = (
         [table[int(at), int(place)] for at, place in zip(*linear_sum_assignment(matrix), strict=True)]
         for matrix in (np.where(claimed, costs, 1e6), costs + 0.02 * ~claimed)

@@ -5,7 +5,10 @@ from collections import Counter
 from collections.abc import Sequence
 
 import onnx
+import onnx_ir as ir
 
+from pipeline.graph.nodes import output_names
+from pipeline.graph.view import View
 from pipeline.targets.layer_names import as_imported
 
 Spellings = Sequence[tuple[str, ...]]  # what `layer_names` gives
@@ -25,16 +28,16 @@ def layer_names(model: onnx.ModelProto) -> list[tuple[str, ...]]:
 
     A spelling that two outputs share tells nothing, and is left out.
     """
-    writers = {name: node for node in model.graph.node for name in node.output}
-    spellings = [_spellings(output.name, writers.get(output.name)) for output in model.graph.output]
+    view = View(model)
+    spellings = [_spellings(output, view.producer(output)) for output in view.outputs]
     uses = Counter(name for names in spellings for name in names)
     return [tuple(name for name in names if uses[name] == 1) for names in spellings]
 
 
-def _spellings(output: str, node: onnx.NodeProto | None) -> tuple[str, ...]:
+def _spellings(output: str, node: ir.Node | None) -> tuple[str, ...]:
     if node is None:
         return ()
-    first, port = node.output[0], list(node.output).index(output)
+    first, port = output_names(node)[0], output_names(node).index(output)
     stems = f"{node.op_type}_{node.name or first}".replace("@", ""), as_imported(first)
     return tuple(dict.fromkeys(plain(f"attach_{stem}/out{port}") for stem in stems))
 

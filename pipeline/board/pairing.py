@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from scipy.optimize import linear_sum_assignment
 
 from pipeline.board.names import Spellings, attached_output, layer_output
-from pipeline.board.readers import Tensor
+from pipeline.board.readers import ListedTensor
 from pipeline.board.reference import lengths
 from pipeline.board.shapes import judge, unlikeness
 from pipeline.output.manifest import Port
 
 
-def pair_by_layer(said: Sequence[Tensor], spellings: Spellings) -> dict[int, int]:
+def pair_by_layer(said: Sequence[ListedTensor], spellings: Spellings) -> dict[int, int]:
     """From the place of a model's output to one in `said`; empty unless each name is another output's."""
     places = {layer_output(tensor.layer or tensor.name, spellings): at for at, tensor in enumerate(said)}
     known = {place: at for place, at in places.items() if place is not None}
@@ -19,7 +19,7 @@ def pair_by_layer(said: Sequence[Tensor], spellings: Spellings) -> dict[int, int
 
 
 def pair(
-    ports: Sequence[Port], said: Sequence[Tensor], count: int | None, spellings: Spellings = ()
+    ports: Sequence[Port], said: Sequence[ListedTensor], count: int | None, spellings: Spellings = ()
 ) -> dict[int, int]:
     """From a place in `ports` to one in `said`. `count` is how many tensors the file says there are.
 
@@ -46,10 +46,10 @@ def pair(
     return {place: at for place, at in by_number.items() if place is not None}
 
 
-def _matches(port: Port, tensor: Tensor) -> bool:
+def _matches(port: Port, tensor: ListedTensor) -> bool:
     return judge(lengths(port), port.layout, tensor)[0] == "match"
 
 
-def _cost(port: Port, place: int, tensor: Tensor, at: int) -> float:
+def _cost(port: Port, place: int, tensor: ListedTensor, at: int) -> float:
     moved = place != (at if tensor.index is None else tensor.index)
     return 0.01 * moved + (0 if _matches(port, tensor) else 10 + unlikeness(lengths(port), tensor))

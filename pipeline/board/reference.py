@@ -16,7 +16,7 @@ from pipeline.pictures.files import encode, read_picture
 from pipeline.pictures.preprocessing import Preprocessing
 from pipeline.targets.encoding import Encoding
 
-_AGAIN = "write the folder again with `prep run`"
+AGAIN = "write the folder again with `prep run`"
 
 
 @dataclass(frozen=True)
@@ -27,14 +27,14 @@ class Case:
     stored: np.ndarray  # the input tensor, as input0.bin holds it
 
 
-class Network:
+class FlatSession:
     """One of the folder's models, from the input's values to each output's, flat."""
 
     def __init__(self, model: onnx.ModelProto) -> None:
         try:
             self._session = Session(model)
         except DoesNotRun as error:
-            raise Refused(f"a model in the folder does not run ({error}); {_AGAIN}") from None
+            raise Refused(f"a model in the folder does not run ({error}); {AGAIN}") from None
 
     def __call__(self, values: np.ndarray) -> list[np.ndarray]:
         outputs = self._session({self._session.inputs[0]: values})
@@ -54,7 +54,7 @@ def write_reference(folder: Path, manifest: Manifest, frames: Iterable[np.ndarra
     (folder / paths.TEST_INPUT).parent.mkdir(exist_ok=True)
     (folder / paths.TEST_INPUT).write_bytes(stored.tobytes())
     (folder / paths.TEST_PICTURE).write_bytes(encode(frame))
-    outputs = Network(read_model(folder / paths.SIMULATION))(encoding.dequantize(stored))
+    outputs = FlatSession(read_model(folder / paths.SIMULATION))(encoding.dequantize(stored))
     for index, (port, values) in enumerate(zip(manifest.outputs, outputs, strict=True)):
         np.save(folder / paths.EXPECTED.format(index), values.reshape(lengths(port)))
 
@@ -68,7 +68,7 @@ def read_case(folder: Path, manifest: Manifest) -> Case:
         or stored.tobytes() != (folder / paths.TEST_INPUT).read_bytes()
     ):
         raise Refused(
-            f"{quoted(folder / paths.TEST_INPUT)} is no longer the input for {paths.TEST_PICTURE}; {_AGAIN}"
+            f"{quoted(folder / paths.TEST_INPUT)} is no longer the input for {paths.TEST_PICTURE}; {AGAIN}"
         )
     return Case(preprocessing, encoding, frame, stored)
 
@@ -78,6 +78,6 @@ def _input_of(folder: Path, manifest: Manifest) -> tuple[Preprocessing, Encoding
     if manifest.preprocessing is None or encoding is None:
         raise Refused(
             f"{quoted(folder)} holds no simulation of the NPU; add [target] and [calibration] to the config, "
-            f"and {_AGAIN}"
+            f"and {AGAIN}"
         )
     return manifest.preprocessing, encoding

@@ -2,12 +2,12 @@
 
 import itertools
 import math
+from collections.abc import Sequence
 from typing import Literal
 
-from pipeline.board.readers import Tensor
+from pipeline.board.readers.listing import FixedShape, ListedTensor
 from pipeline.pictures.preprocessing import Layout
 
-Shape = tuple[int, ...]
 Relation = Literal["match", "layout", "exchanged", "size"]
 
 _WORDS = {"n": "batch", "c": "channels", "h": "height", "w": "width"}
@@ -15,14 +15,14 @@ _LOG_AXES = 4  # nnsdk's sizes_of_dim holds no more
 
 
 def judge(
-    shape: Shape, layout: Layout | None, said: Tensor, *, nhwc_inside: bool = False
+    shape: FixedShape, layout: Layout | None, said: ListedTensor, *, nhwc_inside: bool = False
 ) -> tuple[Relation, str]:
     """`nhwc_inside` is for Acuity's JSON, which may show any 4-D tensor with its channels last."""
     listed = tuple(length for length in said.shape or () if length)
     doubt = _doubt(shape, layout)
     if _unpadded(listed) == _unpadded(shape):
         return "match", "as expected" + doubt
-    if _long(listed) == _long(shape):
+    if long_axes(listed) == long_axes(shape):
         return "match", "the same values in the same order: only axes of length 1 differ" + doubt
     if said.either_order and _unpadded(listed[::-1]) == _unpadded(shape):
         return "match", "as expected, but printed in the model's order" + doubt
@@ -36,32 +36,32 @@ def judge(
             return judge(channels_last, "nhwc", said)
     if said.either_order and listed[-1:] == (1,) and listed[:1] != (1,):
         listed = listed[::-1]  # it was printed batch first
-    if sorted(_long(listed)) == sorted(_long(shape)):
+    if sorted(long_axes(listed)) == sorted(long_axes(shape)):
         return _reordered(shape, layout, listed)
-    if math.prod(listed) == math.prod(shape) and len(_long(listed)) != len(_long(shape)):
+    if math.prod(listed) == math.prod(shape) and len(long_axes(listed)) != len(long_axes(shape)):
         return "layout", "as many values, but axes were merged or split"
     return "size", _resized(shape, layout, listed)
 
 
-def unlikeness(shape: Shape, said: Tensor) -> float:
+def unlikeness(shape: FixedShape, said: ListedTensor) -> float:
     """0 for the same lengths in any order; it grows with the ratios between them."""
-    ours, theirs = (sorted(_long(lengths), reverse=True) for lengths in (shape, said.shape or shape))
+    ours, theirs = (sorted(long_axes(lengths), reverse=True) for lengths in (shape, said.shape or shape))
     return sum(abs(math.log(a / b)) for a, b in itertools.zip_longest(ours, theirs, fillvalue=1))
 
 
-def _long(shape: Shape) -> Shape:
+def long_axes(shape: Sequence[int]) -> FixedShape:
     return tuple(length for length in shape if length > 1)
 
 
-def _unpadded(shape: Shape) -> Shape:
+def _unpadded(shape: FixedShape) -> FixedShape:
     return tuple(itertools.dropwhile(lambda length: length == 1, shape))
 
 
-def _unlike(one: Shape, other: Shape) -> float:
+def _unlike(one: FixedShape, other: FixedShape) -> float:
     return sum(abs(math.log(a / b)) for a, b in zip(one[::-1], other[::-1], strict=False) if b)
 
 
-def _doubt(shape: Shape, layout: Layout | None) -> str:
+def _doubt(shape: FixedShape, layout: Layout | None) -> str:
     if len(shape) != 4:
         return ""
     by_letter = dict(zip(layout or "nchw", shape, strict=True))
@@ -72,7 +72,7 @@ def _doubt(shape: Shape, layout: Layout | None) -> str:
     return "; but it is square, so sizes cannot show height and width exchanged"
 
 
-def _reordered(shape: Shape, layout: Layout | None, listed: Shape) -> tuple[Relation, str]:
+def _reordered(shape: FixedShape, layout: Layout | None, listed: FixedShape) -> tuple[Relation, str]:
     if _unpadded(listed[::-1]) == _unpadded(shape) and listed[-1] == 1:
         return "layout", "every axis is turned round, unless the print line itself reverses the sizes"
     if len(shape) == 4:
@@ -80,7 +80,7 @@ def _reordered(shape: Shape, layout: Layout | None, listed: Shape) -> tuple[Rela
         other = "nhwc" if own == "nchw" else "nchw"
 
         def is_in(order: str) -> bool:
-            return _long(tuple(shape[own.index(letter)] for letter in order)) == _long(listed)
+            return long_axes(tuple(shape[own.index(letter)] for letter in order)) == long_axes(listed)
 
         exchange = str.maketrans("hw", "wh")
         moved = f"a real layout change: it is {other.upper()} there and {own.upper()} in the model"
@@ -98,7 +98,7 @@ def _reordered(shape: Shape, layout: Layout | None, listed: Shape) -> tuple[Rela
     return "layout", "a real layout change: the same axes in another order"
 
 
-def _resized(shape: Shape, layout: Layout | None, listed: Shape) -> str:
+def _resized(shape: FixedShape, layout: Layout | None, listed: FixedShape) -> str:
     listed = (1,) * (len(shape) - len(_unpadded(listed))) + _unpadded(listed)
     if len(listed) != len(shape):
         return f"a wrong size: {math.prod(listed)} values where the model has {math.prod(shape)}"

@@ -1,15 +1,21 @@
 """Where a wrong size may come from: nodes that an importer may misread, and the first layer that differs."""
 
+import copy
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import onnx
 
 from pipeline.board.names import plain
-from pipeline.board.readers import Layer
-from pipeline.graph.nodes import label
-from pipeline.graph.ports import reads, shapes, static
+from pipeline.board.readers import ImportedLayer
+from pipeline.board.shapes import long_axes
+from pipeline.graph.nodes import attribute, label
+from pipeline.graph.ports import opset_of, shapes, static
+from pipeline.graph.runtime import model_of
+from pipeline.graph.shapes import inferred
+from pipeline.graph.view import View
 
 _POOL = (("ceil_mode",), ("pads",), ("ceil_mode", "pads"), ("auto_pad",))
 # The attributes that an importer has to carry over for a node's size to be right, the likeliest node first.
@@ -43,27 +49,30 @@ class Difference:
 
 def suspects(model: onnx.ModelProto, output: str, listed: Sequence[int]) -> tuple[Suspect, ...]:
     """The nodes before `output` that give the listed size when misread, or else those that set its size."""
-    bare = _without_weights(model)
-    nodes = [node for node in _ancestors(bare, output) if node.op_type in _SIZING]
+    view, bare = View(model), _without_weights(model)
+    before = view.upstream([output])
+    nodes = [view.nodes[node] for node in reversed(view.nodes) if node in before and node.op_type in _SIZING]
     nodes.sort(key=lambda node: _SIZING.index(node.op_type))
     trials = [(node, lost) for node in nodes for lost in _FRAGILE.get(node.op_type, ()) if _has(node, lost)]
+    wanted = sorted(long_axes(listed))
     found: dict[str, Suspect] = {}
     for node, lost in trials[:_TRIALS]:
-        if node.name not in found and _lengths(_shape_without(bare, node, lost, output)) == _lengths(listed):
+        if node.name not in found and sorted(long_axes(_shape_without(bare, node, lost, output))) == wanted:
             why = f"without its {' and '.join(lost)} it gives exactly this size"
             found[node.name] = Suspect(label(node), why, reproduces=True)
             if len(found) == _SHOWN:
                 break
     if found:
         return tuple(found.values())
-    known = shapes(model)
     resizing = [
-        node for node in nodes if known.get(node.input[0], ())[2:] != known.get(node.output[0], ())[2:]
+        node
+        for node in nodes
+        if view.shapes.get(node.input[0], ())[2:] != view.shapes.get(node.output[0], ())[2:]
     ]
     return tuple(Suspect(label(node), "it changes the size", reproduces=False) for node in resizing[:_SHOWN])
 
 
-def first_difference(model: onnx.ModelProto, layers: Sequence[Layer]) -> Difference | None:
+def first_difference(model: onnx.ModelProto, layers: Sequence[ImportedLayer]) -> Difference | None:
     """By the number of values, since Acuity moves axes about. Layers are named after tensors or nodes."""
     known = shapes(model)
     tensors = {plain(f"{node.op_type}_{node.name}"): node.output[0] for node in model.graph.node}
@@ -78,21 +87,10 @@ def first_difference(model: onnx.ModelProto, layers: Sequence[Layer]) -> Differe
     return None
 
 
-def _lengths(shape: Sequence[int] | None) -> list[int]:
-    return sorted(length for length in shape or () if length > 1)
-
-
-def _ancestors(model: onnx.ModelProto, output: str) -> Iterator[onnx.NodeProto]:
-    needed = {output}
-    for node in reversed(model.graph.node):
-        if needed.intersection(node.output):
-            needed.update(reads(node))
-            yield node
-
-
 def _has(node: onnx.NodeProto, names: Sequence[str]) -> bool:
-    changed = {a.name for a in node.attribute if a.i or any(a.ints) or a.s.startswith(b"SAME")}
-    return changed.issuperset(names)
+    """Whether each of these attributes is set to something that changes a size."""
+    values = (attribute(node, name, 0) for name in names)
+    return all(value.startswith("SAME") if isinstance(value, str) else np.any(value) for value in values)
 
 
 def _without_weights(model: onnx.ModelProto) -> onnx.ModelProto:
@@ -100,17 +98,18 @@ def _without_weights(model: onnx.ModelProto) -> onnx.ModelProto:
     graph = model.graph
     large = [weight for weight in graph.initializer if math.prod(weight.dims) > _SMALL]
     declared = [onnx.helper.make_tensor_value_info(w.name, w.data_type, list(w.dims)) for w in large]
-    small = [weight for weight in graph.initializer if math.prod(weight.dims) <= _SMALL]
-    bare = onnx.helper.make_graph(graph.node, "bare", [*graph.input, *declared], [], small)
-    return onnx.helper.make_model(bare, opset_imports=model.opset_import, ir_version=model.ir_version)
+    small = {w.name: onnx.numpy_helper.to_array(w) for w in graph.initializer if math.prod(w.dims) <= _SMALL}
+    bare = model_of(graph.node, opset_of(model), small, [*graph.input, *declared])
+    bare.opset_import.extend(entry for entry in model.opset_import if entry.domain)
+    return bare
 
 
 def _shape_without(
     bare: onnx.ModelProto, node: onnx.NodeProto, lost: Sequence[str], output: str
-) -> tuple[int, ...] | None:
-    trial = onnx.ModelProto()
-    trial.CopyFrom(bare)
+) -> tuple[int, ...]:
+    """Empty where that leaves the output's shape open."""
+    trial = copy.deepcopy(bare)
     twin = next(twin for twin in trial.graph.node if twin.name == node.name)
     del twin.attribute[:]
-    twin.attribute.extend(attribute for attribute in node.attribute if attribute.name not in lost)
-    return static(shapes(onnx.shape_inference.infer_shapes(trial, data_prop=True)).get(output))
+    twin.attribute.extend(kept for kept in node.attribute if kept.name not in lost)
+    return static(shapes(inferred(trial)).get(output)) or ()

@@ -9,6 +9,7 @@ import numpy as np
 
 from pipeline.board.dumps import Dump
 from pipeline.board.expectation import Expected
+from pipeline.board.shapes import long_axes
 from pipeline.graph.ports import shape_text
 from pipeline.targets.encoding import Encoding
 
@@ -23,7 +24,7 @@ _WRITE_ALL = (
 
 
 @dataclass(frozen=True)
-class View:
+class DumpView:
     values: np.ndarray  # real numbers in the model's order; fewer than the output has if it is truncated
     cause: OutputCause | None = None
     finding: str = ""
@@ -31,8 +32,11 @@ class View:
     quantized: bool = False  # the dump held levels, and the values rest on a scale and zero point
     refitted: bool = False  # those were estimated from the values
 
+    def error(self, expected: np.ndarray) -> np.ndarray:
+        return self.values - expected[: self.values.size]
 
-def views(dump: Dump, output: Expected, *, may_be_short: bool) -> Iterator[View]:
+
+def views(dump: Dump, output: Expected, *, may_be_short: bool) -> Iterator[DumpView]:
     """Those that hold no mistake come first."""
     whole = [reading for reading in dump.readings if reading.size == output.size]
     plain = [view for reading in whole for view in _as_written(reading, output, dump.is_raw)]
@@ -55,16 +59,16 @@ def _finite(reading: np.ndarray) -> np.ndarray:
         return np.nan_to_num(reading.astype(np.float32), nan=_HUGE).clip(-_HUGE, _HUGE)
 
 
-def _as_written(reading: np.ndarray, output: Expected, is_raw: bool) -> Iterator[View]:
+def _as_written(reading: np.ndarray, output: Expected, is_raw: bool) -> Iterator[DumpView]:
     if reading.dtype.kind == "f" or not (output.encodings or is_raw):
-        yield View(_finite(reading))
+        yield DumpView(_finite(reading))
         return
     for encoding in output.encodings:
         if not is_raw or reading.dtype == encoding.dtype:
-            yield View(encoding.dequantize(reading), quantized=True)
+            yield DumpView(encoding.dequantize(reading), quantized=True)
 
 
-def _still_quantized(reading: np.ndarray, output: Expected) -> Iterator[View]:
+def _still_quantized(reading: np.ndarray, output: Expected) -> Iterator[DumpView]:
     if reading.dtype.kind != "f":
         return
     values = _finite(reading)
@@ -84,7 +88,7 @@ def _still_quantized(reading: np.ndarray, output: Expected) -> Iterator[View]:
         for finding, levels in candidates.items():
             in_range = bounds.min - 0.5 < levels.min() and levels.max() < bounds.max + 0.5
             if in_range and np.abs(levels - np.rint(levels)).max() < 0.1:
-                yield View(encoding.dequantize(levels), "not-dequantized", finding, fix, quantized=True)
+                yield DumpView(encoding.dequantize(levels), "not-dequantized", finding, fix, quantized=True)
 
 
 def _other_sign(levels: np.ndarray, encoding: Encoding) -> np.ndarray:
@@ -101,8 +105,8 @@ def _dequantize(encoding: Encoding) -> str:
     )
 
 
-def _transposed(view: View, output: Expected) -> Iterator[View]:
-    shape = tuple(length for length in output.shape if length > 1)
+def _transposed(view: DumpView, output: Expected) -> Iterator[DumpView]:
+    shape = long_axes(output.shape)
     axes = tuple(range(len(shape)))
     orders = itertools.permutations(axes) if len(axes) <= _MOST_AXES else [axes[::-1], (*axes[1:], 0)]
     fix = (
@@ -115,14 +119,14 @@ def _transposed(view: View, output: Expected) -> Iterator[View]:
         moved = tuple(shape[axis] for axis in order)
         ours, theirs = shape_text(shape), shape_text(moved)
         values = view.values.reshape(moved).transpose(np.argsort(order)).ravel()
-        yield View(values, "output-transposed", f"it was transposed from {ours} to {theirs}", fix)
+        yield DumpView(values, "output-transposed", f"it was transposed from {ours} to {theirs}", fix)
         values = view.values.reshape(shape).transpose(order).ravel()
-        yield View(values, "output-transposed", f"it was read as {theirs} and transposed to {ours}", fix)
+        yield DumpView(values, "output-transposed", f"it was read as {theirs} and transposed to {ours}", fix)
 
 
-def _filled_in_part(view: View, output: Expected) -> Iterator[View]:
+def _filled_in_part(view: DumpView, output: Expected) -> Iterator[DumpView]:
     """A buffer of the right length whose end was never written."""
     changes = np.flatnonzero(view.values != view.values[-1])
     if changes.size and output.size // 16 <= (count := int(changes[-1]) + 1) <= output.size - 16:
         finding = f"only the first {count} of its {output.size} values were filled in"
-        yield View(view.values[:count], "truncated", finding, _WRITE_ALL)
+        yield DumpView(view.values[:count], "truncated", finding, _WRITE_ALL)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pipeline.board import readers
-from pipeline.board.reference import read_case
+from pipeline.board.reference import AGAIN, read_case
 from pipeline.errors import CheckFailed, Refused, quoted
 from pipeline.output import folder as folders
 from pipeline.output import paths
@@ -14,7 +14,7 @@ from pipeline.output.manifest import Check
 from pipeline.output.staging import workspace
 from pipeline.targets.acuity.lite import compiled, simulator, worker
 from pipeline.targets.acuity.lite.imported import check_import
-from pipeline.targets.acuity.lite.prepared import AGAIN, Prepared, read_prepared
+from pipeline.targets.acuity.lite.prepared import PreparedFolder, read_prepared
 from pipeline.targets.acuity.lite.quantized import Measured, check_quantized
 from pipeline.targets.acuity.lite.simulator import Simulated
 from pipeline.targets.acuity.lite.toolchain import DUMPS, Toolchain, opened
@@ -41,8 +41,8 @@ class Converted:
     accuracy: Measured | None = None
     nb: Path | None = None
     chip: int | None = None
-    inputs: tuple[readers.Tensor, ...] = ()  # as the .nb lists them
-    outputs: tuple[readers.Tensor, ...] = ()
+    inputs: tuple[readers.ListedTensor, ...] = ()  # as the .nb lists them
+    outputs: tuple[readers.ListedTensor, ...] = ()
     dumps: Path | None = None
     simulator: Simulated | None = None
     kept: Path | None = None  # an earlier folder that held other files
@@ -83,7 +83,7 @@ def convert(out: Path, options: Options) -> Converted:
     return result
 
 
-def _require_possible(prepared: Prepared, options: Options) -> None:
+def _require_possible(prepared: PreparedFolder, options: Options) -> None:
     if not (prepared.folder / paths.SIMULATION).is_file():
         raise Refused(f"{quoted(prepared.folder / paths.SIMULATION)} is missing; {AGAIN}")
     if options.hybrid and not prepared.conversion.hybrid:
@@ -99,7 +99,7 @@ def _require_possible(prepared: Prepared, options: Options) -> None:
                 raise Refused(f"acuitylite compiles with {program}; install it, or pass --no-compile")
 
 
-def _changed_files(prepared: Prepared) -> list[str]:
+def _changed_files(prepared: PreparedFolder) -> list[str]:
     return [
         f"{name} was changed after `prep run`, so it is not what that run verified"
         for name, digest in prepared.manifest.files.items()

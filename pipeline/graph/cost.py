@@ -4,6 +4,7 @@ from math import prod
 
 import onnx
 
+from pipeline.graph.nodes import attribute
 from pipeline.graph.ports import shapes, static
 
 
@@ -19,8 +20,7 @@ def multiply_adds(model: onnx.ModelProto) -> int | None:
         if node.op_type.startswith("Conv"):
             total += prod(result if node.op_type == "Conv" else data) * prod(weights[1:])
         else:
-            transposed = any(attribute.name == "transA" and attribute.i for attribute in node.attribute)
-            total += prod(result) * data[0 if transposed else -1]
+            total += prod(result) * data[0 if attribute(node, "transA") else -1]
     return total
 
 

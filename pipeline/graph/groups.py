@@ -1,69 +1,61 @@
 """The groups that Concats joined into a tensor, such as boxes and scores, which may lie far apart in size."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 import numpy as np
-import onnx
 
-_RESHAPES = frozenset({"Reshape", "Flatten", "Squeeze", "Unsqueeze"})
-_ELEMENTWISE = frozenset("Identity Cast Sigmoid Tanh Exp Relu Clip Add Sub Mul Div".split())
+from pipeline.graph.nodes import attribute, reads
+from pipeline.graph.ops import Trait, ops_with
+from pipeline.graph.view import View
+
+_RESHAPES = ops_with(Trait.RESHAPES) - {"Dropout"}
+_ARITHMETIC = ops_with(Trait.ARITHMETIC)
+# What heads do to their parts after joining them.
+_FOLLOWED = _RESHAPES | _ARITHMETIC | set("Concat Transpose Cast Sigmoid Tanh Exp Relu Clip".split())
 _DEPTH = 16  # heads join their parts within a few nodes of the output
 
 
-@dataclass(frozen=True)
-class Groups:
-    names: tuple[str, ...]  # the tensors that were joined
-    index: np.ndarray  # in the tensor's shape: which of them each value came from
-
-
 class Joins:
-    def __init__(self, model: onnx.ModelProto) -> None:
-        passes = _RESHAPES | _ELEMENTWISE | {"Concat", "Transpose"}
-        self._writers = {
-            name: node for node in model.graph.node if node.op_type in passes for name in node.output
-        }
-        self._data = {info.name for info in model.graph.input}  # what depends on the picture, unlike a grid
-        for node in model.graph.node:
-            if node.op_type != "Shape" and self._data.intersection(node.input):
-                self._data.update(node.output)
+    def __init__(self, view: View) -> None:
+        self._view = view
 
     def shapes_needed(self, name: str) -> set[str]:
         """The tensors whose shapes `groups` may look at."""
         found, level = {name}, {name}
         for _ in range(_DEPTH):
-            level = {source for at in level if at in self._writers for source in self._sources(at)} - found
+            level = {source for at in level for source in self._sources(at)} - found
             found |= level
         return found
 
     def squashed(self, name: str) -> bool:
         """Whether the tensor comes from a Sigmoid or Tanh, whose error does not shrink with its values."""
-        sources = self.shapes_needed(name) & self._writers.keys()
-        return any(self._writers[source].op_type in ("Sigmoid", "Tanh") for source in sources)
+        return any(self._view.op_of(source) in ("Sigmoid", "Tanh") for source in self.shapes_needed(name))
 
-    def groups(self, name: str, shapes: Mapping[str, Sequence[int]]) -> Groups | None:
-        """None where no Concat leads to the tensor."""
+    def groups(self, name: str, shapes: Mapping[str, Sequence[int]]) -> list[tuple[str, np.ndarray]]:
+        """Each tensor that was joined, and a mask of where its values went. Empty where no Concat leads here."""
         names: list[str] = []
         traced: dict[str, np.ndarray | None] = {}
 
         def trace(at: str, depth: int) -> np.ndarray | None:
+            """In the tensor's shape: which of `names` each value came from."""
             if at not in traced:
-                traced[at] = (
-                    through(self._writers[at], depth + 1) if at in self._writers and depth < _DEPTH else None
-                )
+                traced[at] = through(at, depth + 1) if depth < _DEPTH else None
             return traced[at]
 
-        def through(node: onnx.NodeProto, depth: int) -> np.ndarray | None:
-            settings = {a.name: onnx.helper.get_attribute_value(a) for a in node.attribute}
-            shape, sources = tuple(shapes[node.output[0]]), self._sources(node.output[0])
+        def through(at: str, depth: int) -> np.ndarray | None:
+            if (node := self._view.producer(at)) is None:
+                return None
+            sources = self._sources(at)
             if node.op_type == "Concat":
-                return np.concatenate([part(source, depth) for source in sources], settings["axis"])
+                return np.concatenate([part(source, depth) for source in sources], attribute(node, "axis"))
             index = next((found for source in sources if (found := trace(source, depth)) is not None), None)
             if index is None:
                 return None
             if node.op_type == "Transpose":
-                return index.transpose(settings.get("perm"))
-            return index.reshape(shape) if node.op_type in _RESHAPES else np.broadcast_to(index, shape)
+                return index.transpose(attribute(node, "perm"))
+            return (
+                index.reshape(shapes[at]) if node.op_type in _RESHAPES else np.broadcast_to(index, shapes[at])
+            )
 
         def part(source: str, depth: int) -> np.ndarray:
             if (index := trace(source, depth)) is not None:
@@ -72,10 +64,12 @@ class Joins:
             return np.full(shapes[source], len(names) - 1, np.int32)
 
         index = trace(name, 0)
-        return None if index is None else Groups(tuple(names), index)
+        return [] if index is None else [(source, index == number) for number, source in enumerate(names)]
 
     def _sources(self, name: str) -> list[str]:
-        node = self._writers[name]
-        if node.op_type in ("Add", "Sub", "Mul", "Div"):
-            return [source for source in node.input if source in self._data]
-        return list(node.input if node.op_type == "Concat" else node.input[:1])
+        """The inputs whose values reach the tensor. A constant that arithmetic takes, such as a grid, is none."""
+        if (node := self._view.producer(name)) is None or node.op_type not in _FOLLOWED:
+            return []
+        if node.op_type in _ARITHMETIC:
+            return self._view.live_reads(node)
+        return reads(node) if node.op_type == "Concat" else reads(node)[:1]

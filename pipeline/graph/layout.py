@@ -1,25 +1,26 @@
 """Which axis of a tensor holds the channels, read from how the graph uses it and never from its lengths."""
 
-from collections import defaultdict, deque
+from collections import deque
 from dataclasses import dataclass
+from functools import cached_property
 
 import onnx
+import onnx_ir as ir
 
 from pipeline.errors import Refused, nearest, quoted
-from pipeline.graph.nodes import label
+from pipeline.graph.nodes import attribute, input_names, label, output_names
+from pipeline.graph.ops import Trait, ops_with
 from pipeline.graph.ports import ImageInput, Shape, shape_of, shape_text, shapes
+from pipeline.graph.runtime import DoesNotRun
+from pipeline.graph.view import View
 from pipeline.pictures.preprocessing import Layout
 
-# ONNX defines these on batch x channels x height x width.
-_CHANNELS_FIRST = frozenset(
-    "Conv ConvTranspose DeformConv MaxPool AveragePool LpPool GlobalAveragePool GlobalMaxPool "
-    "SpaceToDepth DepthToSpace LRN GridSample".split()
-)
+_CHANNELS_FIRST = ops_with(Trait.CHANNELS_FIRST)
 # Also channels first, but exporters put them on other axes too; they decide only where nothing else does.
 _NORMALISERS = frozenset({"BatchNormalization", "InstanceNormalization"})
 # Any other operator that keeps the rank, save Transpose, leaves each axis where it was.
-_MIXES_AXES = frozenset("Einsum MatMul GatherND Flatten ConstantOfShape Shape If Loop Scan".split())
-_REGROUPS = frozenset({"Reshape", "Squeeze", "Unsqueeze"})
+_MIXES_AXES = ops_with(Trait.MIXES_AXES)
+_REGROUPS = ops_with(Trait.RESHAPES) & ops_with(Trait.SIZED_BY_SETTINGS)
 _BY_CHANNEL_AXIS: dict[int, Layout] = {1: "nchw", 3: "nhwc"}
 
 # For each axis of a tensor, the axis of the starting tensor that it is; None for one that was added.
@@ -27,7 +28,7 @@ Axes = tuple[int | None, ...]
 
 
 @dataclass(frozen=True)
-class Evidence:
+class LayoutFinding:
     layout: Layout | None
     why: str
 
@@ -56,32 +57,35 @@ class Layouts:
     """Follows a 4-D tensor's axes to an operator that fixes their meaning."""
 
     def __init__(self, model: onnx.ModelProto) -> None:
-        self._shapes = shapes(model)
-        self._readers: dict[str, list[onnx.NodeProto]] = defaultdict(list)
-        self._writers = {name: node for node in model.graph.node for name in node.output}
-        for node in model.graph.node:
-            for name in dict.fromkeys(node.input):
-                self._readers[name].append(node)
+        self._model, self._shapes = model, shapes(model)
 
-    def of_input(self, name: str) -> Evidence:
+    @cached_property
+    def _view(self) -> View:
+        """Built only once there is a 4-D tensor to follow."""
+        return View(self._model)
+
+    def of_input(self, name: str) -> LayoutFinding:
         return self._search(name, forward=True)
 
-    def of_output(self, name: str) -> Evidence:
+    def of_output(self, name: str) -> LayoutFinding:
         return self._search(name, forward=False)
 
-    def _search(self, start: str, *, forward: bool) -> Evidence:
+    def _search(self, start: str, *, forward: bool) -> LayoutFinding:
         if len(self._shapes.get(start, ())) != 4:
-            return Evidence(None, "it does not have four axes")
+            return LayoutFinding(None, "it does not have four axes")
+        try:
+            view = self._view
+        except DoesNotRun as error:  # `prep inspect` describes a damaged model too
+            return LayoutFinding(None, str(error))
         firm: dict[int, str] = {}
         weak: dict[int, str] = {}
         queue: deque[tuple[str, Axes, str]] = deque([(start, (0, 1, 2, 3), "")])
         seen = {start}
         while queue:
             name, axes, via = queue.popleft()
-            writer = [self._writers[name]] if name in self._writers else []
-            for node in self._readers[name] if forward else writer:
+            for node in view.consumers(name) if forward else filter(None, [view.producer(name)]):
                 decides = node.op_type in _CHANNELS_FIRST
-                as_data = not forward or node.input[0] == name
+                as_data = not forward or input_names(node)[0] == name
                 if (
                     (decides or node.op_type in _NORMALISERS)
                     and as_data
@@ -92,29 +96,30 @@ class Layouts:
                 if decides or node.op_type in _MIXES_AXES:
                     continue
                 through = f", through {label(node)}" if node.op_type == "Transpose" else via
-                for other in node.output if forward else node.input:
+                for other in output_names(node) if forward else input_names(node):
                     if other not in seen and (moved := self._moved(axes, node, name, other)):
                         seen.add(other)
                         queue.append((other, moved, through))
         return _verdict(firm or weak)
 
-    def _moved(self, axes: Axes, node: onnx.NodeProto, name: str, other: str) -> Axes | None:
+    def _moved(self, axes: Axes, node: ir.Node, name: str, other: str) -> Axes | None:
         """The axes of `other`, which lies across the node from `name`; None where they cannot be followed."""
-        settings = {
-            a.name: onnx.helper.get_attribute_value(a) for a in node.attribute if a.name in ("perm", "axis")
-        }
-        forward, shape = other in node.output, self._shapes.get(other)
+        forward, shape = other in output_names(node), self._shapes.get(other)
         if node.op_type == "Transpose":
-            perm = list(settings.get("perm", reversed(range(len(axes)))))
+            perm = list(attribute(node, "perm", reversed(range(len(axes)))))
             if sorted(perm) != list(range(len(axes))):
                 return None
             return tuple(axes[perm[at] if forward else perm.index(at)] for at in range(len(axes)))
         if node.op_type in _REGROUPS:
-            return _past_ones(axes, self._shapes.get(name), shape) if node.input[0] in (name, other) else None
+            return (
+                _past_ones(axes, self._shapes.get(name), shape)
+                if input_names(node)[0] in (name, other)
+                else None
+            )
         if shape is None or len(shape) == len(axes):
             return axes
         if forward and node.op_type == "Gather" and len(shape) == len(axes) - 1:
-            picked = settings.get("axis", 0) % len(axes)
+            picked = attribute(node, "axis", 0) % len(axes)
             return axes[:picked] + axes[picked + 1 :]
         return None
 
@@ -137,13 +142,13 @@ def _channel_axis(axes: Axes) -> int | None:
     return left.pop() if len(left) == 1 else None
 
 
-def _verdict(uses: dict[int, str]) -> Evidence:
+def _verdict(uses: dict[int, str]) -> LayoutFinding:
     if not uses:
-        return Evidence(None, "no convolution or pool meets its axes as they are")
+        return LayoutFinding(None, "no convolution or pool meets its axes as they are")
     if len(uses) > 1:
-        return Evidence(None, "the graph uses it in more than one way: " + "; ".join(uses.values()))
+        return LayoutFinding(None, "the graph uses it in more than one way: " + "; ".join(uses.values()))
     ((axis, why),) = uses.items()
-    return Evidence(_BY_CHANNEL_AXIS.get(axis), why)
+    return LayoutFinding(_BY_CHANNEL_AXIS.get(axis), why)
 
 
 def settle(model: onnx.ModelProto, name: str | None, stated: Layout | None) -> tuple[ImageInput, str]:

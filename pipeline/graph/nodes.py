@@ -10,7 +10,11 @@ import onnx_ir as ir
 from pipeline.errors import quoted
 
 
-def attribute(node: ir.Node, name: str, default: Any = None) -> Any:
+def attribute(node: ir.Node | onnx.NodeProto, name: str, default: Any = None) -> Any:
+    if isinstance(node, onnx.NodeProto):
+        return next(
+            (ir.serde.deserialize_attribute(a).value for a in node.attribute if a.name == name), default
+        )
     return node.attributes[name].value if name in node.attributes else default
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import onnx
@@ -28,9 +29,15 @@ def shape_of(info: onnx.ValueInfoProto) -> Shape | None:
     """None where not even the rank is declared."""
     if not info.type.tensor_type.HasField("shape"):
         return None
+    return _parsed(info.type.tensor_type.shape.SerializeToString())
+
+
+@lru_cache(maxsize=4096)
+def _parsed(message: bytes) -> Shape:
+    """Walking a message is slow, and a model has thousands of tensors with a few dozen shapes between them."""
     return tuple(
         dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else dim.dim_param or None
-        for dim in info.type.tensor_type.shape.dim
+        for dim in onnx.TensorShapeProto.FromString(message).dim
     )
 
 

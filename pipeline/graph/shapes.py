@@ -1,18 +1,24 @@
 """Fills in the shape of every tensor, trusting none that was there before."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import onnx
 
-from pipeline.graph.ports import Shape, dtype_of, graphs, reads, shape_of, shapes, static
-from pipeline.graph.runtime import DoesNotRun, Session
+from pipeline.graph.nodes import reads
+from pipeline.graph.ops import Trait, ops_with
+from pipeline.graph.ports import dtype_of, graphs, shape_of, shapes, static
+from pipeline.graph.runtime import DoesNotRun, Session, Tensors
+from pipeline.graph.view import MEASURES, View
 
-# Their outputs' lengths depend on values, so one run says nothing about the next.
-DATA_DEPENDENT = frozenset({"NonMaxSuppression", "NonZero", "Unique", "Compress", "Loop"})
-# The inputs whose values decide an operator's output lengths.
-_SIZING_INPUTS = dict.fromkeys(
-    "Reshape Expand Tile Slice Resize Upsample Pad TopK Split Squeeze Unsqueeze OneHot".split(),
-    slice(1, None),
-) | {"Range": slice(None), "ConstantOfShape": slice(None), "If": slice(None)}
+_SIZED_BY_RESULT = ops_with(Trait.SIZED_BY_RESULT)  # one run says nothing about the next
+_SIZED_BY_SETTINGS = ops_with(Trait.SIZED_BY_SETTINGS)
+_SIZED_BY_INPUTS = ops_with(Trait.SIZED_BY_INPUTS)
+
+
+def inferred(model: onnx.ModelProto) -> onnx.ModelProto:
+    """A copy with the shapes that ONNX's inference adds to those that are there."""
+    return onnx.shape_inference.infer_shapes(model, data_prop=True)
 
 
 def with_shapes(model: onnx.ModelProto) -> onnx.ModelProto:
@@ -28,7 +34,7 @@ def with_shapes(model: onnx.ModelProto) -> onnx.ModelProto:
             if output.type.HasField("tensor_type"):
                 output.type.tensor_type.ClearField("shape")
     try:
-        fresh = onnx.shape_inference.infer_shapes(fresh, data_prop=True)
+        fresh = inferred(fresh)
     except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError):
         return model
     _measure_the_rest(fresh)
@@ -38,37 +44,49 @@ def with_shapes(model: onnx.ModelProto) -> onnx.ModelProto:
     return fresh
 
 
-def _varying(graph: onnx.GraphProto, known: dict[str, Shape]) -> set[str]:
-    """The tensors whose shapes may differ from one input to the next."""
-    data, varying = {info.name for info in graph.input}, set[str]()
-    for node in graph.node:
+def declarations(model: onnx.ModelProto, names: Sequence[str], sample: Tensors) -> list[onnx.ValueInfoProto]:
+    """The type and shape of these tensors. Where free sizes hid one's rank from inference, a run shows it."""
+    known = {info.name: info for info in (*model.graph.value_info, *model.graph.input, *model.graph.output)}
+    if unknown := [name for name in names if name not in known or shape_of(known[name]) is None]:
+        values = Session(model, unknown)(sample)
+        for name in unknown:
+            kind = onnx.helper.np_dtype_to_tensor_dtype(np.asarray(values[name]).dtype)
+            known[name] = onnx.helper.make_tensor_value_info(name, kind, [None] * np.ndim(values[name]))
+    return [known[name] for name in names]
+
+
+def _varying(view: View, open_shapes: set[str]) -> set[str]:
+    """Of the tensors whose shapes inference left open, those whose shapes may differ from one input to the next."""
+    varying = set[str]()
+    changing = set(view.live)  # in their values; the measurement of a varying shape joins them
+    for node, message in view.nodes.items():
         sources = reads(node)
-        inner = (step for a in node.attribute if a.HasField("g") for g in graphs(a.g) for step in g.node)
+        inner = (step for a in message.attribute if a.HasField("g") for g in graphs(a.g) for step in g.node)
         if (
-            any(step.op_type in DATA_DEPENDENT for step in (node, *inner))
+            any(step.op_type in _SIZED_BY_RESULT for step in (message, *inner))
             or varying.intersection(sources)
-            or data.intersection(node.input[_SIZING_INPUTS.get(node.op_type, slice(0))])
+            or (node.op_type in _SIZED_BY_SETTINGS and changing.intersection(message.input[1:]))
+            or (node.op_type in _SIZED_BY_INPUTS and changing.intersection(message.input))
         ):
-            varying.update(name for name in node.output if static(known.get(name)) is None)
-        if (varying if node.op_type in ("Shape", "Size") else data).intersection(sources):
-            data.update(filter(None, node.output))
+            varying.update(open_shapes.intersection(message.output))
+        if (varying if node.op_type in MEASURES else changing).intersection(sources):
+            changing.update(filter(None, message.output))
     return varying
 
 
 def _measure_the_rest(model: onnx.ModelProto) -> None:
     graph, known = model.graph, shapes(model)
-    varying = _varying(graph, known)
-    wanted = [
-        name
-        for node in graph.node
-        for name in node.output
-        if name and name not in varying and static(known.get(name)) is None
+    left_open = [
+        name for node in graph.node for name in node.output if name and static(known.get(name)) is None
     ]
     sizes = {info.name: size for info in graph.input if (size := static(shape_of(info))) is not None}
-    if not wanted or len(sizes) < len(graph.input):
+    if not left_open or len(sizes) < len(graph.input):
         return
     try:
-        values = Session(model, wanted)({i.name: np.ones(sizes[i.name], dtype_of(i)) for i in graph.input})
+        varying = _varying(View(model), set(left_open))
+        wanted = [name for name in left_open if name not in varying]
+        ones = {info.name: np.ones(sizes[info.name], dtype_of(info)) for info in graph.input}
+        values = Session(model, wanted)(ones) if wanted else {}
     except DoesNotRun:
         return
     infos = {info.name: info for info in (*graph.value_info, *graph.output)}

@@ -10,6 +10,7 @@ import onnx_ir as ir
 from pipeline.graph.nodes import constant_of, output_names, reads
 from pipeline.graph.ops import Trait, ops_with
 from pipeline.graph.ports import shapes
+from pipeline.graph.runtime import DoesNotRun
 
 MEASURES = ops_with(Trait.MEASURES)
 
@@ -22,15 +23,19 @@ class View:
 
     A tensor is *live* if it changes with the values of the model's inputs. Constants are not live, and nor is
     what is computed from them and from shapes alone.
+
+    A damaged graph, such as one in which two nodes write the same tensor, raises `DoesNotRun`.
     """
 
     def __init__(self, model: onnx.ModelProto) -> None:
         self.model, self.shapes = model, shapes(model)
-        graph = ir.serde.deserialize_graph(model.graph)
+        try:
+            graph = ir.serde.deserialize_graph(model.graph)
+        except ir.serde.SerdeError as error:
+            raise DoesNotRun(f"its graph cannot be read: {error.__cause__}") from error
         self.values = ir.convenience.create_value_mapping(graph, include_subgraphs=False)
-        self.nodes = dict(
-            zip(graph, model.graph.node, strict=True)
-        )  # in running order, each with its message
+        # In running order, each with its message.
+        self.nodes = dict(zip(graph, model.graph.node, strict=True))
         self.inputs = [port.name for port in model.graph.input]
         self.outputs = [port.name for port in model.graph.output]
         self.live = set(self.inputs)
@@ -51,6 +56,10 @@ class View:
     def consumers(self, name: str) -> list[ir.Node]:
         """Each once, in running order."""
         return self._consumers.get(name, [])
+
+    def readers_of(self, node: ir.Node) -> list[ir.Node]:
+        """The consumers of all its outputs."""
+        return [reader for name in output_names(node) for reader in self.consumers(name)]
 
     def op_of(self, name: str) -> str:
         """The operator that writes a tensor; empty for an input or a weight."""
@@ -85,7 +94,7 @@ class View:
         found = set(nodes)
         for node in self.nodes:
             if node in found:
-                found.update(reader for name in output_names(node) for reader in self.consumers(name))
+                found.update(self.readers_of(node))
         return found
 
     def extract(

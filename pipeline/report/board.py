@@ -73,7 +73,7 @@ def _sizes(sizes: Sequence[int] | None) -> str:
     return ",".join(map(str, sizes)) if sizes else "-"
 
 
-def _said(row: dims.Row, reversed_listing: bool) -> str:
+def _said(row: dims.DimsRow, reversed_listing: bool) -> str:
     if row.said is None or row.said.shape is None:
         return "-"
     return _sizes(row.said.sizes_of_dim) if reversed_listing else shape_text(row.said.shape)

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from pipeline.board.readers import Listing, Tensor
+from pipeline.board.readers import ListedTensor, Listing
 from pipeline.commands.inspect import Inspection
 from pipeline.commands.risks import Risk
 from pipeline.errors import quoted
@@ -91,7 +91,7 @@ def print_listing(path: Path, listing: Listing) -> None:
     console.say(f"\nTo compare it with a model:\n  {wording.command('prep board dims OUT', path)}")
 
 
-def _tensor_row(tensor: Tensor) -> tuple[str, ...]:
+def _tensor_row(tensor: ListedTensor) -> tuple[str, ...]:
     stored = [tensor.dtype] if tensor.dtype else []
     if tensor.scale is not None:
         stored.append(f"scale {tensor.scale:.6g}")

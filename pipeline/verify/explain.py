@@ -9,6 +9,7 @@ import onnx
 from pipeline.errors import quoted
 from pipeline.graph.nodes import label
 from pipeline.graph.runtime import DoesNotRun, Session, Tensors
+from pipeline.graph.view import View
 from pipeline.verify.metrics import difference
 
 
@@ -21,8 +22,8 @@ def explain(
     tolerance: float,
 ) -> str:
     """`inputs` are the old and the new model's; `got` is what came out in place of the old `output`."""
-    writers = {name: node for node in new.graph.node for name in node.output}
-    common = [name for node in old.graph.node for name in node.output if name and name in writers]
+    view = View(new)
+    common = [name for node in old.graph.node for name in node.output if name and view.producer(name)]
     before, after = Session(old, common)(inputs[0]), Session(new, common)(inputs[1])
     differing = (
         name
@@ -30,10 +31,11 @@ def explain(
         if isinstance(before[name], np.ndarray) and difference(before[name], after[name]) > tolerance
     )
     causes = _input_mistakes(old, inputs[0], output, got, tolerance)
-    if (first := next(differing, None)) is None:
+    first = next(differing, "")
+    if (writer := view.producer(first)) is None:
         place = "No inner tensor that both models have differs."
     else:
-        place = f"The first tensor that differs is {quoted(first)}, from {label(writers[first])}."
+        place = f"The first tensor that differs is {quoted(first)}, from {label(writer)}."
         causes = itertools.chain(causes, _tensor_mistakes(first, before[first], after[first], tolerance))
     causes = itertools.chain(causes, _tensor_mistakes(output, before[output], got, tolerance))
     if cause := next(causes, None):

@@ -10,8 +10,9 @@ import onnx
 
 from pipeline.errors import quoted
 from pipeline.graph.groups import Joins
-from pipeline.graph.ports import shape_text, shapes, static
+from pipeline.graph.ports import shape_text, static
 from pipeline.graph.runtime import Session, Tensors
+from pipeline.graph.view import View
 from pipeline.verify.metrics import FLOOR, difference, largest_gap, magnitude
 
 
@@ -23,15 +24,20 @@ class Worst:
     sample: int
     finding: str = ""  # where a number does not say it
 
+    def describe(self, tolerance: float) -> str:
+        amount = f"differs by {self.difference:.3g} of its magnitude; {tolerance:g} would pass"
+        return f"{self.where} {self.finding or amount}"
+
 
 class Meter:
-    """Runs the old model on one sample after another, and holds the new model's outputs against it."""
+    """Runs the old model on one sample after another, and compares the new model's outputs with its own."""
 
     def __init__(self, old: onnx.ModelProto) -> None:
-        self._outputs = [output.name for output in old.graph.output]
-        self._joins = Joins(old)
+        view = View(old)
+        self._outputs = view.outputs
+        self._joins = Joins(view)
         self._shapes = {
-            name: size for name, shape in shapes(old).items() if (size := static(shape)) is not None
+            name: size for name, shape in view.shapes.items() if (size := static(shape)) is not None
         }
         needed = {source for name in self._outputs for source in self._joins.shapes_needed(name)}
         self._session = Session(old, sorted(needed - self._shapes.keys()))
@@ -57,10 +63,8 @@ class Meter:
                 self._exact.append(Worst(difference(old, new), where, position, self._samples))
             else:
                 self._note((position, ""), old, new)
-                if groups := self._joins.groups(name, sizes):
-                    for number, group in enumerate(groups.names):
-                        members = groups.index == number
-                        self._note((position, group), old[members], new[members])
+                for group, members in self._joins.groups(name, sizes):
+                    self._note((position, group), old[members], new[members])
         self._samples += 1
 
     def _note(self, key: tuple[int, str], old: np.ndarray, new: np.ndarray) -> None:

@@ -11,7 +11,8 @@ FLOOR = 1e-3
 def magnitude(values: np.ndarray) -> float:
     """The largest finite one."""
     sizes = np.abs(values.astype(np.float32, copy=False))
-    return float(sizes.max(initial=0, where=np.isfinite(sizes)))
+    largest = float(sizes.max(initial=0))  # many times quicker than with a mask
+    return largest if math.isfinite(largest) else float(sizes.max(initial=0, where=np.isfinite(sizes)))
 
 
 def largest_gap(expected: np.ndarray, got: np.ndarray) -> float:

@@ -36,7 +36,9 @@ def _check_shapes(model: onnx.ModelProto, samples: Sequence[Tensors]) -> None:
     probe = onnx.ModelProto()
     probe.CopyFrom(model)
     del probe.graph.value_info[:]
-    probe.graph.node.extend(onnx.helper.make_node("Shape", [name], [f"{name}\n shape"]) for name in names)
+    probe.graph.node.extend(
+        onnx.NodeProto(op_type="Shape", input=[name], output=[f"{name}\n shape"]) for name in names
+    )
     with must_run():
         session = Session(probe, (f"{name}\n shape" for name in names))
         results = [session(sample) for sample in samples]

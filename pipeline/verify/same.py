@@ -36,12 +36,11 @@ def check_pairs(
         empty = ", ".join(map(quoted, meter.always_empty))
         says = f"{claim.says}, but {empty} stayed empty on every sample" if empty else claim.says
         return (Check(says, True, worst.difference, claim.tolerance),)
-    finding = (
-        worst.finding or f"differs by {worst.difference:.3g} of its magnitude; {claim.tolerance:g} would pass"
-    )
     inputs = pairs[worst.sample]
     output, wrong = old.graph.output[worst.output].name, run_new(inputs[1])[worst.output]
-    raise CheckFailed(f"{worst.where} {finding}. {explain(old, new, inputs, output, wrong, claim.tolerance)}")
+    raise CheckFailed(
+        f"{worst.describe(claim.tolerance)}. {explain(old, new, inputs, output, wrong, claim.tolerance)}"
+    )
 
 
 def _runner(model: onnx.ModelProto, tail: onnx.ModelProto | None) -> Callable[[Tensors], list[np.ndarray]]:

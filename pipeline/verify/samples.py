@@ -1,7 +1,9 @@
 """Inputs to check a model on: seeded noise, and real pictures where there are any."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
+from itertools import product
 
 import cv2
 import numpy as np
@@ -25,18 +27,14 @@ def lengths_for(
 ) -> Lengths:
     """A shape for each input. Free axes get the first lengths at which the model runs."""
     declared = {info.name: _declared(info) for info in model.graph.input}
-    candidates = list(_candidates(declared, (*preferred, *_SIZES), batches))
+    candidates = _candidates(declared, (*preferred, *_SIZES), batches)
     if len(candidates) > 1:
-        try:
+        with suppress(DoesNotRun):
             session = Session(model)
-        except DoesNotRun:
-            return candidates[0]
-        for lengths in candidates:
-            try:
-                session(noise(model, lengths, 0))
-            except DoesNotRun:
-                continue
-            return lengths
+            for lengths in candidates:
+                with suppress(DoesNotRun):
+                    session(noise(model, lengths, 0))
+                    return lengths
     return candidates[0]
 
 
@@ -47,19 +45,13 @@ def _declared(info: onnx.ValueInfoProto) -> Shape:
     return shape
 
 
-def _candidates(
-    declared: dict[str, Shape], sizes: Sequence[Size], batches: Sequence[int]
-) -> Iterator[Lengths]:
+def _candidates(declared: dict[str, Shape], sizes: Sequence[Size], batches: Sequence[int]) -> list[Lengths]:
     seen: list[Lengths] = []
-    for batch in batches:
-        for size in sizes:
-            for channels_last in (False, True):
-                lengths = {
-                    name: _filled(shape, size, batch, channels_last) for name, shape in declared.items()
-                }
-                if lengths not in seen:
-                    seen.append(lengths)
-                    yield lengths
+    for batch, size, channels_last in product(batches, sizes, (False, True)):
+        lengths = {name: _filled(shape, size, batch, channels_last) for name, shape in declared.items()}
+        if lengths not in seen:
+            seen.append(lengths)
+    return seen
 
 
 def _filled(shape: Shape, size: Size, batch: int, channels_last: bool) -> tuple[int, ...]:

@@ -19,11 +19,11 @@ from pipeline.pictures.files import read_picture
 from pipeline.pictures.fit import Size
 from pipeline.targets.acuity.lite.prepared import read_prepared
 from pipeline.targets.acuity.lite.simulator import NO_OPENVX, OTHER_NB
-from pipeline.targets.acuity.lite.toolchain import quantized_outputs
 from pipeline.targets.acuity.lite.worker import OLD
 from pipeline.targets.encoding import Encoding
 from pipeline.tasks.boxes import overlaps
 from pipeline.tasks.decoder import open_decoder
+from scripts.acuity_inference import quantized_outputs
 from tests.acuity.runs import needs, prepare, prepare_small
 from tests.host.stacks import Ran, execute, make
 from tests.support import ROOT, build, random

@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 import pytest
 
-from pipeline.board.readers import Listing, Tensor
+from pipeline.board.readers import ListedTensor, Listing
 from pipeline.errors import CheckFailed
 from pipeline.graph.runtime import Session
 from pipeline.targets.acuity.lite.compiled import check_header
@@ -65,7 +65,7 @@ def toolchain(folder):
 
 def header_of(manifest):
     tensors = [
-        Tensor(side, index, "", port.shape, "uint8", port.encoding.scale, port.encoding.zero_point)
+        ListedTensor(side, index, "", port.shape, "uint8", port.encoding.scale, port.encoding.zero_point)
         for side, ports in (("input", manifest.inputs), ("output", manifest.outputs))
         for index, port in enumerate(ports)
     ]

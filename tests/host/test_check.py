@@ -7,8 +7,7 @@ import numpy as np
 import onnx
 import pytest
 
-from pipeline.board.expectation import Allowance, board_check
-from pipeline.board.expectation import Bench as Simulation
+from pipeline.board.expectation import Allowance, Simulation, board_check
 from pipeline.cli.run import run
 from pipeline.graph.runtime import Session
 from pipeline.host import write_host_code

@@ -5,8 +5,8 @@ import onnx
 import pytest
 
 from pipeline.targets.acuity.lite.prepared import read_prepared
-from pipeline.targets.acuity.lite.toolchain import quantized_outputs
 from pipeline.targets.acuity.lite.worker import NEW
+from scripts.acuity_inference import quantized_outputs
 from tests.acuity.runs import needs, prepare
 from tests.quantize.nets import everything, uneven
 from tests.support import outputs_of

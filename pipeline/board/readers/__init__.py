@@ -5,10 +5,10 @@ from typing import BinaryIO
 
 from pipeline import limits
 from pipeline.board.readers import acuity, log, nb
-from pipeline.board.readers.listing import Layer, Listing, Tensor, Unreadable
+from pipeline.board.readers.listing import ImportedLayer, ListedTensor, Listing, Unreadable
 from pipeline.errors import Refused, quoted
 
-__all__ = ["Layer", "Listing", "Tensor", "read", "read_stream"]
+__all__ = ["ImportedLayer", "ListedTensor", "Listing", "read", "read_stream"]
 
 _SHORTEN = "keep the part that lists the tensors"
 

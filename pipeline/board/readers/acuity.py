@@ -11,8 +11,8 @@ from pipeline.board.readers.layers import Entry, follow
 from pipeline.board.readers.listing import (
     TYPE_NAMES,
     Direction,
+    ListedTensor,
     Listing,
-    Tensor,
     Unreadable,
     counts_of,
     fixed_point_scale,
@@ -100,7 +100,7 @@ def parse_yaml(text: str) -> Listing:
     if isinstance(document, dict) and "input_meta" in document:
         databases = _checked(_InputMeta, document["input_meta"]).databases
         ports = [port for database in databases for port in database.ports]
-        tensors = (Tensor("input", at, port.lid, _batched(port.shape)) for at, port in enumerate(ports))
+        tensors = (ListedTensor("input", at, port.lid, _batched(port.shape)) for at, port in enumerate(ports))
         return Listing("inputmeta", tuple(tensors))
     entries = _checked(_Quantize, document).quantize_parameters
     if (version := document.get("version")) not in _QUANTIZE_VERSIONS:
@@ -126,7 +126,7 @@ def _batched(shape: tuple[int, ...]) -> tuple[int, ...]:
 def _meta(meta: _Meta) -> Listing:
     sides: dict[Direction, dict[str, _MetaPort]] = {"input": meta.Inputs, "output": meta.Outputs}
     tensors = tuple(
-        Tensor(side, index, port.name, _batched(port.shape), *_stored_as(port))
+        ListedTensor(side, index, port.name, _batched(port.shape), *_stored_as(port))
         for side, ports in sides.items()
         for index, port in enumerate(ports.values())
     )
@@ -146,7 +146,7 @@ def _network(network: _Network) -> Listing:
     by_lid = {layer.lid: layer for layer in layers}
     sides: tuple[Direction, ...] = ("input", "output")
     tensors = tuple(
-        Tensor(side, index, by_lid[lid].name, by_lid[lid].shape)
+        ListedTensor(side, index, by_lid[lid].name, by_lid[lid].shape)
         for side in sides
         for index, lid in enumerate(lid for lid, entry in network.Layers.items() if entry.op == side)
     )
@@ -156,7 +156,7 @@ def _network(network: _Network) -> Listing:
     return Listing("acuity_json", tensors, version=version, counts=counts, layers=layers)
 
 
-def _activations(entries: dict[str, Any]) -> tuple[Tensor, ...]:
+def _activations(entries: dict[str, Any]) -> tuple[ListedTensor, ...]:
     """Each layer's output, under the layer's id. Only the network's outputs can be told from the rest.
 
     An output is `attach_<layer>/out0_<n>`. A TensorFlow input is named so too, and is known by its name.
@@ -167,5 +167,5 @@ def _activations(entries: dict[str, Any]) -> tuple[Tensor, ...]:
         attached = re.fullmatch(r"attach_(.*)/out\d+_\d+", lid)
         is_output = attached and not attached[1].startswith("input")
         numbers = _checked(_Numbers, entry).fields()
-        tensors.append(Tensor("output" if is_output else None, None, lid, None, *numbers))
+        tensors.append(ListedTensor("output" if is_output else None, None, lid, None, *numbers))
     return tuple(tensors)

@@ -9,12 +9,11 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel
 
-from pipeline.board.readers.listing import Layer, Unreadable
+from pipeline.board.readers.listing import FixedShape, ImportedLayer, Unreadable
 from pipeline.errors import quoted
 
-Shape = tuple[int, ...]
 Parameters = dict[str, Any]
-Rule = Callable[[Parameters, list[Shape]], list[Shape]]
+ShapeRule = Callable[[Parameters, list[FixedShape]], list[FixedShape]]
 
 
 class Entry(BaseModel):
@@ -24,7 +23,7 @@ class Entry(BaseModel):
     inputs: list[str]
 
 
-def follow(entries: Mapping[str, Entry]) -> tuple[Layer, ...]:
+def follow(entries: Mapping[str, Entry]) -> tuple[ImportedLayer, ...]:
     """Each layer after those that it reads. Where no rule fits, the shape is None from there on."""
     sources = {lid: [link[1:].rpartition(":")[0] for link in entry.inputs] for lid, entry in entries.items()}
     if missing := [source for read in sources.values() for source in read if source not in entries]:
@@ -33,14 +32,16 @@ def follow(entries: Mapping[str, Entry]) -> tuple[Layer, ...]:
         order = list(graphlib.TopologicalSorter(sources).static_order())
     except graphlib.CycleError:
         raise Unreadable("its layers form a loop, which prep cannot follow; use nbg_meta.json") from None
-    known: dict[str, Shape] = {}
+    known: dict[str, FixedShape] = {}
     for lid in order:
         for port, shape in enumerate(_shapes(entries[lid], known)):
             known[f"@{lid}:out{port}"] = shape
-    return tuple(Layer(lid, entries[lid].name, entries[lid].op, known.get(f"@{lid}:out0")) for lid in order)
+    return tuple(
+        ImportedLayer(lid, entries[lid].name, entries[lid].op, known.get(f"@{lid}:out0")) for lid in order
+    )
 
 
-def _shapes(entry: Entry, known: Mapping[str, Shape]) -> list[Shape]:
+def _shapes(entry: Entry, known: Mapping[str, FixedShape]) -> list[FixedShape]:
     try:
         shapes = _RULES[entry.op](entry.parameters, [known[link] for link in entry.inputs])
     except (LookupError, TypeError, ValueError, ArithmeticError):  # no rule, or not the form that it knows
@@ -48,18 +49,18 @@ def _shapes(entry: Entry, known: Mapping[str, Shape]) -> list[Shape]:
     return shapes if all(type(length) is int and length > 0 for shape in shapes for length in shape) else []
 
 
-def _with(shape: Shape, axis: int, length: int) -> Shape:
+def _with(shape: FixedShape, axis: int, length: int) -> FixedShape:
     lengths = list(shape)
     lengths[axis] = length
     return tuple(lengths)
 
 
-def _declared(p: Parameters, _: list[Shape]) -> list[Shape]:
+def _declared(p: Parameters, _: list[FixedShape]) -> list[FixedShape]:
     batch, *rest = p["shape"]
     return [(batch or 1, *rest)]
 
 
-def _windows(p: Parameters, shape: Shape) -> tuple[int, int]:
+def _windows(p: Parameters, shape: FixedShape) -> tuple[int, int]:
     """How often a kernel fits down and across."""
     _, height, width, _ = shape
     pads = p["pad"] if p.get("pad_method") == "padding_const" else [p["pad_h"]] * 2 + [p["pad_w"]] * 2
@@ -75,22 +76,22 @@ def _windows(p: Parameters, shape: Shape) -> tuple[int, int]:
     return along(height, "h", sum(pads[:2]), dilations[0]), along(width, "w", sum(pads[2:]), dilations[1])
 
 
-def _reshape(p: Parameters, shapes: list[Shape]) -> list[Shape]:
+def _reshape(p: Parameters, shapes: list[FixedShape]) -> list[FixedShape]:
     target = [int(length) or shapes[0][axis] for axis, length in enumerate(p["shape"])]
     rest = math.prod(shapes[0]) // abs(math.prod(target))
     return [tuple(rest if length == -1 else length for length in target)]
 
 
-def _slice(p: Parameters, shapes: list[Shape]) -> list[Shape]:
+def _slice(p: Parameters, shapes: list[FixedShape]) -> list[FixedShape]:
     axes = zip(shapes[0], p["begin"], p["size"], strict=True)
     return [tuple(length - begin if size == -1 else size for length, begin, size in axes)]
 
 
-def _pad(p: Parameters, shapes: list[Shape]) -> list[Shape]:
+def _pad(p: Parameters, shapes: list[FixedShape]) -> list[FixedShape]:
     return [tuple(length + sum(pads) for length, pads in zip(shapes[0], p["padding_value"], strict=True))]
 
 
-def _strided_slice(p: Parameters, shapes: list[Shape]) -> list[Shape]:
+def _strided_slice(p: Parameters, shapes: list[FixedShape]) -> list[FixedShape]:
     if p["slice_ellipsis_mask"] or p["slice_new_axis_mask"] or p["slice_shrink_axis_mask"]:
         return []
 
@@ -103,34 +104,34 @@ def _strided_slice(p: Parameters, shapes: list[Shape]) -> list[Shape]:
     return [tuple(len(range(length)[cut]) for length, cut in zip(shapes[0], cuts, strict=True))]
 
 
-def _split(p: Parameters, shapes: list[Shape]) -> list[Shape]:
+def _split(p: Parameters, shapes: list[FixedShape]) -> list[FixedShape]:
     edges = [0, *p["slices"], shapes[0][p["dim"]]]
     return [_with(shapes[0], p["dim"], end - start) for start, end in itertools.pairwise(edges)]
 
 
-def _reduce(p: Parameters, shapes: list[Shape]) -> list[Shape]:
+def _reduce(p: Parameters, shapes: list[FixedShape]) -> list[FixedShape]:
     axes = {axis % len(shapes[0]) for axis in p["axis_list"]}
     kept = [(axis, length) for axis, length in enumerate(shapes[0]) if p["keep_dims"] or axis not in axes]
     return [tuple(1 if axis in axes else length for axis, length in kept)]
 
 
-def _gather(p: Parameters, shapes: list[Shape]) -> list[Shape]:
+def _gather(p: Parameters, shapes: list[FixedShape]) -> list[FixedShape]:
     (shape, indices), axis = shapes, p["axis"] % len(shapes[0])
     return [] if p.get("batch_dims") else [shape[:axis] + indices + shape[axis + 1 :]]
 
 
-def _matmul(p: Parameters, shapes: list[Shape]) -> list[Shape]:
+def _matmul(p: Parameters, shapes: list[FixedShape]) -> list[FixedShape]:
     a, b = shapes
     rows, columns = a[-1 if p["transpose_a"] else -2], b[-2 if p["transpose_b"] else -1]
     return [(*np.broadcast_shapes(a[:-2], b[:-2]), rows, columns)]
 
 
-def _space_to_depth(p: Parameters, shapes: list[Shape]) -> list[Shape]:
+def _space_to_depth(p: Parameters, shapes: list[FixedShape]) -> list[FixedShape]:
     (batch, height, width, channels), (down, across) = shapes[0], p["block_size"]
     return [(batch, height // down, width // across, channels * down * across)]
 
 
-def _depth_to_space(p: Parameters, shapes: list[Shape]) -> list[Shape]:
+def _depth_to_space(p: Parameters, shapes: list[FixedShape]) -> list[FixedShape]:
     (batch, height, width, channels), block = shapes[0], int(p["block_size"])
     return [(batch, height * block, width * block, channels // block**2)]
 
@@ -140,7 +141,7 @@ _UNARY = """output relu relun leakyrelu prelu elu sigmoid hard_sigmoid swish har
     noop batchnormalize instancenormalize layernormalize l2normalize localresponsenormalization"""
 _BROADCAST = "add subtract multiply divide real_div pow minimum maximum eltwise"
 
-_RULES: dict[str, Rule] = {
+_RULES: dict[str, ShapeRule] = {
     **dict.fromkeys(_UNARY.split(), lambda _, shapes: [shapes[0]]),
     **dict.fromkeys(_BROADCAST.split(), lambda _, shapes: [np.broadcast_shapes(*shapes)]),
     "input": _declared,

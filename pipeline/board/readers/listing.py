@@ -7,8 +7,9 @@ from typing import Literal, cast, get_args
 from pipeline.targets.boards import Quantization
 from pipeline.targets.encoding import Encoding
 
+FixedShape = tuple[int, ...]
 Direction = Literal["input", "output"]
-Kind = Literal["log", "nb", "nbg_meta", "acuity_json", "quantize", "inputmeta"]
+FileKind = Literal["log", "nb", "nbg_meta", "acuity_json", "quantize", "inputmeta"]
 
 # The type codes of nnsdk and of .nb files, and the type names of ovxlib and Acuity.
 TYPE_CODES = dict(enumerate(("float32", "float16", "uint8", "int8", "uint16", "int16")))
@@ -24,7 +25,7 @@ class Unreadable(Exception):
 
 
 @dataclass(frozen=True)
-class Tensor:
+class ListedTensor:
     direction: Direction | None  # None where the file does not say, and for an inner tensor
     index: int | None  # its place among the inputs or the outputs, where the file says
     name: str
@@ -48,7 +49,7 @@ class Tensor:
 
 
 @dataclass(frozen=True)
-class Layer:
+class ImportedLayer:
     """A layer of Acuity's JSON, which is NHWC inside."""
 
     lid: str
@@ -59,23 +60,23 @@ class Layer:
 
 @dataclass(frozen=True)
 class Listing:
-    kind: Kind
-    tensors: tuple[Tensor, ...]
+    kind: FileKind
+    tensors: tuple[ListedTensor, ...]
     chip: int | None = None
     version: str | None = None  # of the file's format
     counts: dict[Direction, int] = field(default_factory=dict)  # how many tensors the file says there are
-    layers: tuple[Layer, ...] = ()  # each after those that it reads
+    layers: tuple[ImportedLayer, ...] = ()  # each after those that it reads
 
     @property
-    def inputs(self) -> tuple[Tensor, ...]:
+    def inputs(self) -> tuple[ListedTensor, ...]:
         return tuple(tensor for tensor in self.tensors if tensor.direction == "input")
 
     @property
-    def outputs(self) -> tuple[Tensor, ...]:
+    def outputs(self) -> tuple[ListedTensor, ...]:
         return tuple(tensor for tensor in self.tensors if tensor.direction == "output")
 
 
-def counts_of(tensors: tuple[Tensor, ...]) -> dict[Direction, int]:
+def counts_of(tensors: tuple[ListedTensor, ...]) -> dict[Direction, int]:
     """For a file that lists every input and output."""
     return {side: sum(tensor.direction == side for tensor in tensors) for side in get_args(Direction)}
 

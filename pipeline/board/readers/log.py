@@ -12,8 +12,8 @@ from pipeline.board.readers import ovxlib
 from pipeline.board.readers.listing import (
     TYPE_CODES,
     Direction,
+    ListedTensor,
     Listing,
-    Tensor,
     Unreadable,
     fixed_point_scale,
 )
@@ -49,7 +49,7 @@ _SERIALS |= {"300a": 0xA1, "300b": 0xA1, "330a": 0xBE, "330b": 0xBE, "380a": 0xE
 _SERIAL = re.compile(r"\bserial[ \t]*: ?([0-9a-f]{4})[0-9a-f]{12}")
 _PID = re.compile(r"vipnanoqi_pid0x([0-9a-f]{2})\b")
 
-Key = tuple[Direction | None, int | None]
+Slot = tuple[Direction | None, int | None]  # input or output, and its number, as far as the log says
 
 
 @dataclass
@@ -97,10 +97,10 @@ def _chip(lines: list[str]) -> int | None:
     return chips.pop() if len(chips) == 1 else None
 
 
-def _printed(lines: list[str]) -> list[Tensor]:
-    numbered: dict[Key, _Said] = {}
-    unnumbered: list[tuple[Key, _Said]] = []
-    key: Key = (None, None)
+def _printed(lines: list[str]) -> list[ListedTensor]:
+    numbered: dict[Slot, _Said] = {}
+    unnumbered: list[tuple[Slot, _Said]] = []
+    key: Slot = (None, None)
     said = _Said()
     for number, line in enumerate(lines, 1):
         if complaint := _COMPLAINT.match(line):
@@ -172,14 +172,14 @@ def _record(said: _Said, sizes: tuple[int, ...], either_order: bool, line: int, 
     said.sizes, said.either_order, said.line, said.unfinished = sizes, either_order, line, unfinished
 
 
-def _tensor(key: Key, said: _Said) -> Tensor:
+def _tensor(key: Slot, said: _Said) -> ListedTensor:
     numbers, sizes = said.numbers, said.sizes
     if not said.either_order and (rank := int(numbers.get("dim_count", 0))) > 0:
         sizes = sizes[:rank]
     scale, zero_point = numbers.get("scale"), numbers.get("zp")
     if "fl" in numbers and (numbers.get("quantization_format") == 1 or not scale):
         scale, zero_point = fixed_point_scale(int(numbers["fl"])), 0
-    return Tensor(
+    return ListedTensor(
         *key,
         name=(key[0] or "tensor") + ("" if key[1] is None else f"[{key[1]}]"),
         shape=sizes[::-1],

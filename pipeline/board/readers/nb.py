@@ -19,8 +19,8 @@ from dataclasses import replace
 from pipeline.board.readers.listing import (
     TYPE_CODES,
     Direction,
+    ListedTensor,
     Listing,
-    Tensor,
     Unreadable,
     counts_of,
     fixed_point_scale,
@@ -54,7 +54,7 @@ def parse(data: bytes) -> Listing:
     return Listing("nb", tensors, chip, f"0x{version:08X}", counts_of(tensors))
 
 
-def _khadas(data: bytes) -> Iterator[Tensor]:
+def _khadas(data: bytes) -> Iterator[ListedTensor]:
     """Counts at 84. From 376 up to the first table, each section's offset and size: inputs, outputs, ..."""
     start, record = 376, 116
     (first,) = _words(data, start, 1)
@@ -70,7 +70,7 @@ def _khadas(data: bytes) -> Iterator[Tensor]:
         yield from _tensors(side, data[offset : offset + size], record, scale_at=44)
 
 
-def _with_layers(tensors: tuple[Tensor, ...], data: bytes) -> tuple[Tensor, ...]:
+def _with_layers(tensors: tuple[ListedTensor, ...], data: bytes) -> tuple[ListedTensor, ...]:
     """The tensors, named by the trailer. One that is missing or does not fit the tables names none."""
     if (start := data.rfind(_TRAILER)) < 0:
         return tensors
@@ -96,8 +96,8 @@ def _layers(listed: str, count: int) -> list[str]:
     return [] if listed else names
 
 
-def _sectioned(data: bytes) -> Iterator[Tensor]:
-    """A CRC-32 at 12, the length at 16, and at 24 the way to the sections. Kind 1 is inputs, 2 outputs."""
+def _sectioned(data: bytes) -> Iterator[ListedTensor]:
+    """A CRC-32 at 12, the length at 16, and at 24 the way to the sections. FileKind 1 is inputs, 2 outputs."""
     record = 112
     checksum, length, _, directory = _words(data, 12, 4)
     _require_length(data, length)
@@ -117,7 +117,7 @@ def _sectioned(data: bytes) -> Iterator[Tensor]:
         yield from _tensors(side, data[offset : offset + size], record, scale_at=40)
 
 
-def _tensors(side: Direction, table: bytes, record: int, scale_at: int) -> Iterator[Tensor]:
+def _tensors(side: Direction, table: bytes, record: int, scale_at: int) -> Iterator[ListedTensor]:
     """A record: rank, six sizes, type, a spare word, quantizer, its numbers from 40 on, and a name."""
     damaged = Unreadable(f"its {side} table {_DAMAGED}")
     if not table or len(table) % record:
@@ -136,7 +136,7 @@ def _tensors(side: Direction, table: bytes, record: int, scale_at: int) -> Itera
         name = table[start + record - _NAME_BYTES : start + record].partition(b"\0")[0]
         shape = tuple(reversed(sizes[:rank]))
         dtype = TYPE_CODES.get(type_code, f"type {type_code}")
-        yield Tensor(side, index, name.decode(errors="replace"), shape, dtype, scale, zero_point)
+        yield ListedTensor(side, index, name.decode(errors="replace"), shape, dtype, scale, zero_point)
 
 
 def _words(data: bytes, offset: int, count: int) -> tuple[int, ...]:

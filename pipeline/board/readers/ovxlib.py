@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import get_args
 
-from pipeline.board.readers.listing import TYPE_NAMES, Direction, Tensor, Unreadable, fixed_point_scale
+from pipeline.board.readers.listing import TYPE_NAMES, Direction, ListedTensor, Unreadable, fixed_point_scale
 
 MARK = re.compile(r"\bid\[ *(\d{1,9})\] *vtl\[")
 
@@ -19,7 +19,7 @@ _AFFINE = re.compile(r"zp= *(-?\d{1,9}), *scale=(\d{1,20}\.\d+)")
 _FIXED_POINT = re.compile(r"fl= *(-?\d{1,9})")
 
 
-def tensors(lines: Sequence[str], counts: Mapping[Direction, int]) -> list[Tensor]:
+def tensors(lines: Sequence[str], counts: Mapping[Direction, int]) -> list[ListedTensor]:
     """Those that are neither virtual nor constant: an output if a node writes it, else an input.
 
     Their ids rise in the graph's order, which is the one that a program sees. The k of `out(k)` is the
@@ -62,13 +62,13 @@ def tensors(lines: Sequence[str], counts: Mapping[Direction, int]) -> list[Tenso
     return [_tensor(direction(key), places.get(key), key, found[key]) for key in sorted(found)]
 
 
-def _tensor(direction: Direction | None, index: int | None, key: int, line: re.Match[str]) -> Tensor:
+def _tensor(direction: Direction | None, index: int | None, key: int, line: re.Match[str]) -> ListedTensor:
     scale = zero_point = None
     if affine := _AFFINE.search(line["numbers"]):
         scale, zero_point = float(affine[2]), int(affine[1])
     elif fixed := _FIXED_POINT.search(line["numbers"]):
         scale, zero_point = fixed_point_scale(int(fixed[1])), 0
     shape = tuple(map(int, reversed(line["sizes"].split(","))))
-    return Tensor(
+    return ListedTensor(
         direction, index, f"id {key}", shape, TYPE_NAMES.get(line["type"].strip()), scale, zero_point
     )

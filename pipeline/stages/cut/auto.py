@@ -10,116 +10,114 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
+import onnx_ir as ir
 
 from pipeline.errors import quoted
+from pipeline.graph.nodes import output_names
 from pipeline.graph.runtime import Session, Tensors
+from pipeline.graph.view import View
 from pipeline.stages.cut import roles, sigmoid
-from pipeline.stages.cut.ranges import FEW_LEVELS, MOST_SAMPLES, SCORES, Span, levels_left
-from pipeline.stages.cut.wiring import Wiring
+from pipeline.stages.cut.ranges import MOST_SAMPLES, SCORES, ValueRange, starves_a_part
+from pipeline.stages.cut.roles import Reason
+from pipeline.stages.cut.split import border
 
-JOIN = "the join of unlike ranges"
 # The gain after a Sigmoid rests on a narrowed range of its logits, which only tuning delivers.
-CLEARLY = 2
+CLEAR_GAIN = 2
 
 
 @dataclass(frozen=True)
-class Choice:
+class AutoCut:
     tensors: list[str]  # the head's outputs
     removed: list[str]  # in words, what the tail is for; empty where nothing should be cut
     notes: list[str]
 
 
-def choose(wiring: Wiring, samples: Sequence[Tensors]) -> Choice:
+def choose(view: View, samples: Sequence[Tensors]) -> AutoCut:
     samples = samples[:MOST_SAMPLES]
-    used = wiring.upstream(wiring.writer[name] for name in wiring.outputs if name in wiring.writer)
-    live = [at for at in sorted(used) if wiring.is_live(at)]
-    body = _body(wiring, live)
-    behind = [at for at in live if at not in body]
-    reasons = {at: reason for at in behind if (reason := roles.trouble(wiring, at))}
-    joins = [at for at in behind if wiring.nodes[at].op_type == "Concat"]
-    reasons |= dict.fromkeys(_unlike_joins(wiring, joins, samples), JOIN)
-    forced = wiring.downstream(reasons)
-    tail = _with_preparations(wiring, forced, body)
-    kept, notes = _sigmoids_to_keep(wiring, tail, forced, samples)
+    used = view.upstream(view.outputs)
+    live = [node for node in view.nodes if node in used and view.is_live(node)]
+    body = _body(view, live)
+    behind = [node for node in live if node not in body]
+    reasons = {node: reason for node in behind if (reason := roles.reason_to_cut(view, node))}
+    joins = [node for node in behind if node.op_type == "Concat"]
+    reasons |= dict.fromkeys(_unlike_joins(view, joins, samples), Reason.JOIN)
+    forced = view.downstream(reasons)
+    tail = _with_preparations(view, forced, body)
+    kept, notes = _sigmoids_to_keep(view, tail, forced, samples)
 
     found = set(reasons.values())
-    if roles.NMS in found:
-        found.discard(roles.SELECTION)
-    removed = [reason for reason in (roles.NMS, roles.SELECTION, roles.DECODING, JOIN) if reason in found]
-    return Choice(wiring.border(tail - kept), removed, notes)
+    if Reason.NMS in found:
+        found.discard(Reason.SELECTION)  # NMS says it already
+    removed = [reason.value for reason in Reason if reason in found]
+    return AutoCut(border(view, tail - kept), removed, notes)
 
 
-def _body(wiring: Wiring, live: list[int]) -> set[int]:
+def _body(view: View, live: list[ir.Node]) -> set[ir.Node]:
     """A second stage that works on the boxes from NMS is no part of it."""
-    late = wiring.downstream(at for at in live if roles.trouble(wiring, at) == roles.NMS)
-    layers = [at for at in live if at not in late and roles.is_layer(wiring, at)]
-    first = [at for name in wiring.inputs for at in wiring.readers[name] if at not in late]
-    return wiring.upstream(layers or first)
+    late = view.downstream(node for node in live if roles.reason_to_cut(view, node) is Reason.NMS)
+    layers = [node for node in live if node not in late and roles.is_layer(view, node)]
+    first = [node for name in view.inputs for node in view.consumers(name) if node not in late]
+    return view.upstream(name for node in layers or first for name in output_names(node) if name)
 
 
-def _unlike_joins(wiring: Wiring, joins: list[int], samples: Sequence[Tensors]) -> list[int]:
+def _unlike_joins(view: View, joins: list[ir.Node], samples: Sequence[Tensors]) -> list[ir.Node]:
     """The Concats that join scores to something else, or leave one of their inputs few levels."""
     if not joins:
         return []
-    scores = {name: roles.holds_scores(wiring, name) for at in joins for name in wiring.live_reads(at)}
-    spans = {name: SCORES if holds else Span() for name, holds in scores.items()}
+    scores = {name: roles.holds_scores(view, name) for node in joins for name in view.live_reads(node)}
+    spans = {name: SCORES if holds else ValueRange() for name, holds in scores.items()}
     measured = [name for name, holds in scores.items() if not holds]
-    session = Session(wiring.model, measured)
+    session = Session(view.model, measured)
     for values in map(session, samples):
         spans |= {
             name: spans[name].holding(values[name]) for name in measured if values[name].dtype.kind == "f"
         }
     unlike = []
-    for at in joins:
-        parts = {name: spans[name] for name in wiring.live_reads(at)}
-        mixed = (
-            len({SCORES.holding(np.array([span.low, span.high])) == SCORES for span in parts.values()}) > 1
-        )
-        few = min(levels_left(parts).values(), default=256) < FEW_LEVELS
-        if few or (mixed and any(scores[name] for name in parts)):
-            unlike.append(at)
+    for node in joins:
+        parts = {name: spans[name] for name in view.live_reads(node)}
+        mixed = len({span.fits_scores for span in parts.values()}) > 1
+        if starves_a_part(parts) or (mixed and any(scores[name] for name in parts)):
+            unlike.append(node)
     return unlike
 
 
-def _with_preparations(wiring: Wiring, forced: set[int], body: set[int]) -> set[int]:
-    tail, outputs = set(forced), set(wiring.outputs)
-    for at in reversed(range(len(wiring.nodes))):
-        if at in body or not outputs.isdisjoint(wiring.nodes[at].output):
+def _with_preparations(view: View, forced: set[ir.Node], body: set[ir.Node]) -> set[ir.Node]:
+    tail, outputs = set(forced), set(view.outputs)
+    for node in reversed(view.nodes):
+        if node in body or not outputs.isdisjoint(output_names(node)):
             continue
-        if tail.issuperset(wiring.after(at)) and not _is_worth_keeping(wiring, at, tail):
-            tail.add(at)
+        if tail.issuperset(view.readers_of(node)) and not _is_worth_keeping(view, node, tail):
+            tail.add(node)
     return tail
 
 
-def _is_worth_keeping(wiring: Wiring, at: int, tail: set[int]) -> bool:
+def _is_worth_keeping(view: View, node: ir.Node, tail: set[ir.Node]) -> bool:
     """A layer's finish is, unless the tail reads its input too, as when a MaxPool finds peaks."""
-    if not wiring.is_live(at) or not roles.is_finish(wiring, at):
-        return False
-    return any(tail.isdisjoint(wiring.readers[name]) for name in wiring.live_reads(at))
+    finishes = view.is_live(node) and roles.is_finish(view, node)
+    return finishes and any(tail.isdisjoint(view.consumers(name)) for name in view.live_reads(node))
 
 
 def _sigmoids_to_keep(
-    wiring: Wiring, tail: set[int], forced: set[int], samples: Sequence[Tensors]
-) -> tuple[set[int], list[str]]:
+    view: View, tail: set[ir.Node], forced: set[ir.Node], samples: Sequence[Tensors]
+) -> tuple[set[ir.Node], list[str]]:
     """The nodes that stay in the head, and what the simulation said.
 
     Logits with the same number of channels are one kind of score at several strides, so they go together.
     """
-    kinds: dict[object, dict[str, list[int]]] = defaultdict(dict)
-    for name in wiring.border(tail):
-        if (path := _path_to_sigmoid(wiring, name)) and tail.issuperset(path) and forced.isdisjoint(path):
-            kinds[wiring.shapes.get(name, ())[1:2]][name] = path
+    kinds: dict[object, dict[str, list[ir.Node]]] = defaultdict(dict)
+    for name in border(view, tail):
+        if (path := _path_to_sigmoid(view, name)) and tail.issuperset(path) and forced.isdisjoint(path):
+            kinds[view.shapes.get(name, ())[1:2]][name] = path
     if not kinds or not samples:
         return set(), []
     names = [name for paths in kinds.values() for name in paths]
-    runs = [[values[name] for name in names] for values in map(Session(wiring.model, names), samples)]
+    runs = [[values[name] for name in names] for values in map(Session(view.model, names), samples)]
     logits = dict(zip(names, zip(*runs, strict=True), strict=True))
     kept, notes = set(), []
     for paths in kinds.values():
         before, after = sigmoid.errors([logits[name] for name in paths])
-        if keep := after * CLEARLY < before:
-            kept |= {at for path in paths.values() for at in path}
+        if keep := after * CLEAR_GAIN < before:
+            kept |= {node for path in paths.values() for node in path}
         notes.append(
             f"{'after' if keep else 'before'} the Sigmoid of {', '.join(map(quoted, paths))}: "
             f"in uint8 the scores' RMS error is {before:.2g} before it and {after:.2g} after"
@@ -128,16 +126,15 @@ def _sigmoids_to_keep(
     return kept, notes
 
 
-def _path_to_sigmoid(wiring: Wiring, name: str) -> list[int]:
+def _path_to_sigmoid(view: View, name: str) -> list[ir.Node]:
     """The reshapes and the Sigmoid that alone read a tensor. One that is parted later holds boxes too."""
     path = []
-    while len(readers := [at for at in wiring.readers[name] if wiring.is_live(at)]) == 1:
-        path.append(readers[0])
-        node = wiring.nodes[readers[0]]
+    while len(readers := list(filter(view.is_live, view.consumers(name)))) == 1:
+        path.append(node := readers[0])
         if node.op_type == "Sigmoid":
-            parted = any(wiring.nodes[at].op_type in roles.PARTINGS for at in wiring.after(readers[0]))
+            parted = any(reader.op_type in roles.PARTINGS for reader in view.readers_of(node))
             return [] if parted else path
-        if node.op_type not in roles.RESHAPES:
+        if node.op_type not in roles.REARRANGES:
             break
-        name = node.output[0]
+        name = output_names(node)[0]
     return []

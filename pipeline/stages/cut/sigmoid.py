@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pipeline.stages.cut.ranges import SCORES, Span, joined
+from pipeline.stages.cut.ranges import SCORES, ValueRange, joined
 
 _SATURATED = 7.0  # beyond this logit, give or take a step, 8 bits round a probability to 0 or 1
 
@@ -18,8 +18,8 @@ def errors(tensors: Sequence[Sequence[np.ndarray]]) -> tuple[float, float]:
     """
     before = after = 0.0
     for samples in tensors:
-        whole = joined(Span().holding(logits) for logits in samples)
-        useful = Span(max(whole.low, -_SATURATED), min(whole.high, _SATURATED))
+        whole = joined(ValueRange().holding(logits) for logits in samples)
+        useful = ValueRange(max(whole.low, -_SATURATED), min(whole.high, _SATURATED))
         for logits in samples:
             scores = _sigmoid(logits)
             before += float(np.square(_sigmoid(_stored(logits, whole)) - scores).sum())
@@ -28,7 +28,7 @@ def errors(tensors: Sequence[Sequence[np.ndarray]]) -> tuple[float, float]:
     return math.sqrt(before / count), math.sqrt(after / count)
 
 
-def _stored(values: np.ndarray, span: Span) -> np.ndarray:
+def _stored(values: np.ndarray, span: ValueRange) -> np.ndarray:
     return span.encoding.dequantize(span.encoding.quantize(values))
 
 

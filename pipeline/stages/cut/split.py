@@ -2,103 +2,81 @@
 
 from collections.abc import Sequence
 
-import numpy as np
 import onnx
-from onnx import helper
+import onnx_ir as ir
 
-from pipeline.graph.ports import shape_of, static
+from pipeline.graph.nodes import input_names, output_names, reads
+from pipeline.graph.ports import static
 from pipeline.graph.runtime import Session, Tensors
-from pipeline.stages.cut.wiring import MEASURES, Wiring
+from pipeline.graph.shapes import declarations
+from pipeline.graph.view import MEASURES, View
 
 
-def split(wiring: Wiring, tensors: Sequence[str], sample: Tensors) -> tuple[onnx.ModelProto, onnx.ModelProto]:
+def border(view: View, tail: set[ir.Node]) -> list[str]:
+    """The live tensors that `tail` and the outputs take from outside it, in the order of use."""
+    found, seen, waiting = [], set(), view.outputs[::-1]
+    while waiting:
+        if (name := waiting.pop()) in seen:
+            continue
+        seen.add(name)
+        if (node := view.producer(name)) is None or node not in tail:
+            found.append(name)
+        elif node.op_type not in MEASURES or view.producer(reads(node)[0]) in tail:
+            waiting += reads(node)[::-1]
+    return [name for name in found if name in view.live]
+
+
+def split(view: View, tensors: Sequence[str], sample: Tensors) -> tuple[onnx.ModelProto, onnx.ModelProto]:
     """The head and the tail. `tensors` must hold every live tensor that the outputs need from the head.
 
     Constants and shape arithmetic go to each side that reads them. Where the tail measures a tensor that
     stays in the head, it gets the measurement: as a constant, or as one more output if the size is free.
     """
-    head_nodes = wiring.upstream(wiring.writer[name] for name in tensors if name in wiring.writer)
-    tail_nodes, measured = _tail_nodes(wiring, set(tensors), head_nodes)
-    fixed = [name for name in measured if _is_fixed(wiring, name)]
+    tail_nodes, measured = _tail_nodes(view, set(tensors))
+    fixed = [name for name, source in measured.items() if static(view.shapes.get(source)) is not None]
     crossing = [*tensors, *(name for name in measured if name not in fixed)]
-    ports = _ports(wiring, crossing, sample)
-    values = Session(wiring.model, fixed)(sample) if fixed else {}
+    ports = declarations(view.model, crossing, sample)
+    values = Session(view.model, fixed)(sample) if fixed else {}
 
-    graph = wiring.model.graph
-    head_nodes = wiring.upstream(wiring.writer[name] for name in crossing if name in wiring.writer)
-    head, tail = _part(wiring, head_nodes, graph.input, ports), _part(wiring, tail_nodes, ports, graph.output)
+    graph = view.model.graph
+    head = view.extract(view.upstream(crossing), graph.input, ports)
+    tail = view.extract(tail_nodes, ports, graph.output)
     tail.graph.name = f"{graph.name}_tail"
     tail.graph.initializer.extend(onnx.numpy_helper.from_array(values[name], name) for name in fixed)
     for position, name in enumerate(crossing):
-        if name in wiring.inputs and name not in wiring.outputs:
-            _pass_input(wiring, head, tail, position)
+        if name in view.inputs and name not in view.outputs:
+            _pass_input(view, head, tail, position)
     return head, tail
 
 
-def _tail_nodes(wiring: Wiring, tensors: set[str], head: set[int]) -> tuple[set[int], list[str]]:
-    """The nodes between the tensors and the outputs, and the measurements that they need of the head."""
-    hidden = wiring.live - tensors  # what the tail is not given and cannot compute
-    for at, node in enumerate(wiring.nodes):
-        if at not in head and hidden.isdisjoint(wiring.reads[at]):
-            hidden.difference_update(node.output)
-    nodes, measured, needed = set(), [], set(wiring.outputs) - tensors
-    for at in reversed(range(len(wiring.nodes))):
-        node = wiring.nodes[at]
-        if needed.isdisjoint(node.output):
+def _tail_nodes(view: View, tensors: set[str]) -> tuple[set[ir.Node], dict[str, str]]:
+    """The nodes between the tensors and the outputs, and the measurements that they need of the head.
+
+    Each measurement comes with the tensor that it measures.
+    """
+    head = view.upstream(tensors)
+    hidden = view.live - tensors  # what the tail is not given and cannot compute
+    for node in view.nodes:
+        if node not in head and hidden.isdisjoint(reads(node)):
+            hidden.difference_update(output_names(node))
+    nodes, measured, needed = set(), [], set(view.outputs) - tensors
+    for node in reversed(view.nodes):
+        if needed.isdisjoint(output_names(node)):
             continue
-        if node.op_type in MEASURES and node.input[0] in hidden:
-            measured.append(node.output[0])
+        if node.op_type in MEASURES and input_names(node)[0] in hidden:
+            measured.append((output_names(node)[0], reads(node)[0]))
         else:
-            nodes.add(at)
-            needed.update(name for name in wiring.reads[at] if name not in tensors)
-    return nodes, measured[::-1]
+            nodes.add(node)
+            needed.update(name for name in reads(node) if name not in tensors)
+    return nodes, dict(measured[::-1])
 
 
-def _is_fixed(wiring: Wiring, measurement: str) -> bool:
-    return static(wiring.shapes.get(wiring.nodes[wiring.writer[measurement]].input[0])) is not None
-
-
-def _ports(wiring: Wiring, names: Sequence[str], sample: Tensors) -> list[onnx.ValueInfoProto]:
-    """Where free sizes hid a tensor's rank from inference, a run shows it."""
-    graph = wiring.model.graph
-    known = {info.name: info for info in (*graph.value_info, *graph.input, *graph.output)}
-    if unknown := [name for name in names if name not in known or shape_of(known[name]) is None]:
-        values = Session(wiring.model, unknown)(sample)
-        for name in unknown:
-            value = np.asarray(values[name])
-            kind = helper.np_dtype_to_tensor_dtype(value.dtype)
-            known[name] = helper.make_tensor_value_info(name, kind, [None] * value.ndim)
-    return [known[name] for name in names]
-
-
-def _part(
-    wiring: Wiring,
-    nodes: set[int],
-    inputs: Sequence[onnx.ValueInfoProto],
-    outputs: Sequence[onnx.ValueInfoProto],
-) -> onnx.ModelProto:
-    whole, ports = wiring.model, {port.name for port in (*inputs, *outputs)}
-    read = {name for at in nodes for name in wiring.reads[at]} | ports
-    graph = helper.make_graph(
-        [wiring.nodes[at] for at in sorted(nodes)],
-        whole.graph.name,
-        inputs,
-        outputs,
-        [weight for name, weight in wiring.weights.items() if name in read],
-        value_info=[
-            i for i in whole.graph.value_info if wiring.writer.get(i.name) in nodes and i.name not in ports
-        ],
-    )
-    rest = {field.name: value for field, value in whole.ListFields() if field.name != "graph"}
-    return onnx.ModelProto(graph=graph, **rest)
-
-
-def _pass_input(wiring: Wiring, head: onnx.ModelProto, tail: onnx.ModelProto, position: int) -> None:
+def _pass_input(view: View, head: onnx.ModelProto, tail: onnx.ModelProto, position: int) -> None:
     """An input that the tail reads, such as a scale for the boxes, crosses the head under a second name."""
     name = head.graph.output[position].name
     passed = f"{name}_passed"
-    while passed in wiring.live or passed in wiring.writer or passed in wiring.weights:
+    while passed in view.values:
         passed += "_"
     head.graph.output[position].name = tail.graph.input[position].name = passed
-    head.graph.node.append(helper.make_node("Identity", [name], [passed], passed))
-    tail.graph.node.insert(0, helper.make_node("Identity", [passed], [name], passed))
+    head.graph.node.append(onnx.helper.make_node("Identity", [name], [passed], passed))
+    tail.graph.node.insert(0, onnx.helper.make_node("Identity", [passed], [name], passed))

@@ -8,10 +8,10 @@ import onnx
 from pipeline.errors import listed, quoted
 from pipeline.graph.nodes import label
 from pipeline.graph.runtime import Tensors
+from pipeline.graph.view import View
 from pipeline.stages.cut import auto, named, roles
 from pipeline.stages.cut.ranges import range_warnings
 from pipeline.stages.cut.split import split
-from pipeline.stages.cut.wiring import Wiring
 from pipeline.stages.state import State, Step
 from pipeline.verify.claims import Outcome, Same
 
@@ -34,26 +34,26 @@ def warn_of_ranges(state: State) -> Step:
 def apply(
     model: onnx.ModelProto, cut: Literal["auto"] | Sequence[str], samples: Sequence[Tensors]
 ) -> Outcome:
-    wiring = Wiring(model)
+    view = View(model)
     warnings = []
     if cut == "auto":
-        choice = auto.choose(wiring, samples)
+        choice = auto.choose(view, samples)
         if not choice.removed:
             return Outcome(
                 model, notes=("nothing to cut: no NMS, decode arithmetic or join of unlike ranges",)
             )
         tensors, notes, moved = choice.tensors, choice.notes, listed(choice.removed)
     else:
-        tensors, notes, moved = named.complete(wiring, cut), [], "the rest"
-        if tensors == wiring.outputs:
+        tensors, notes, moved = named.complete(view, cut), [], "the rest"
+        if tensors == view.outputs:
             return Outcome(model, notes=("nothing to cut: the model already ends there",))
-        if added := [name for name in tensors if name not in cut and name not in wiring.outputs]:
+        if added := [name for name in tensors if name not in cut and name not in view.outputs]:
             warnings.append(
                 f"outputs.cut: the tail also needs {listed(list(map(quoted, added)))}, so the model ends "
                 "there too; to choose for yourself, name a tensor on every path to the outputs"
             )
 
-    head, tail = split(wiring, tensors, samples[0])
+    head, tail = split(view, tensors, samples[0])
     count = len(head.graph.output)
     summary = f"{count} output{'s' * (count > 1)}; moved to tail.onnx: {moved}"
     claim = Same(tail=tail, says="head and tail give the same outputs")
@@ -61,8 +61,8 @@ def apply(
 
 
 def _slow_tail(tail: onnx.ModelProto) -> list[str]:
-    wiring = Wiring(tail)
-    layers = [node for at, node in enumerate(wiring.nodes) if roles.is_layer(wiring, at)]
+    view = View(tail)
+    layers = [node for node in view.nodes if roles.is_layer(view, node)]
     if not layers:
         return []
     return [

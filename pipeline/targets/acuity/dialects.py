@@ -90,8 +90,7 @@ def pegasus(conversion: Conversion) -> dict[str, str]:
             "--pack-nbg-unify": None,
         },
     )
-    template = inputmeta(conversion)
-    return {"convert.sh": script, "inputmeta.template": template}
+    return {"convert.sh": script, "inputmeta.template": inputmeta(conversion)}
 
 
 def ksnn(conversion: Conversion, dataset: str) -> dict[str, str]:

@@ -4,15 +4,21 @@ from typing import Any
 
 import onnx
 
-from pipeline.graph.ports import reads
+from pipeline.graph.nodes import output_names
+from pipeline.graph.view import View
 
 
 def node_list(model: onnx.ModelProto) -> list[dict[str, Any]]:
     """What depends on the input, in order. Constants are left out, as nodes and as inputs."""
-    name = model.graph.input[0].name
-    nodes, varying = [{"op": "Input", "name": name, "inputs": [], "outputs": [name]}], {name}
-    for node in model.graph.node:
-        if inputs := [source for source in reads(node) if source in varying]:
-            nodes.append({"op": node.op_type, "name": node.name, "inputs": inputs, "outputs": [*node.output]})
-            varying.update(node.output)
-    return nodes
+    view = View(model)
+    nodes = [
+        {
+            "op": node.op_type,
+            "name": message.name,
+            "inputs": view.live_reads(node),
+            "outputs": output_names(node),
+        }
+        for node, message in view.nodes.items()
+        if view.is_live(node)
+    ]
+    return [{"op": "Input", "name": view.inputs[0], "inputs": [], "outputs": view.inputs[:1]}, *nodes]

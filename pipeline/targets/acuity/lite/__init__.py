@@ -1,1 +1,1 @@
-"""Drives acuitylite, VeriSilicon's own build of Acuity, and holds what it does against onnxruntime."""
+"""Drives acuitylite, VeriSilicon's own build of Acuity, and compares what it does with onnxruntime."""

@@ -2,16 +2,16 @@
 
 import math
 
-from pipeline.board.readers import Listing, Tensor
+from pipeline.board.readers import ListedTensor, Listing
 from pipeline.board.reference import lengths
 from pipeline.errors import CheckFailed, Refused, quoted
 from pipeline.graph.ports import shape_text
 from pipeline.output.manifest import Check, Port
-from pipeline.targets.acuity.lite.prepared import Prepared
+from pipeline.targets.acuity.lite.prepared import PreparedFolder
 from pipeline.targets.encoding import Encoding
 
 
-def require_known_chip(prepared: Prepared) -> None:
+def require_known_chip(prepared: PreparedFolder) -> None:
     target = prepared.conversion.target
     if not target.hardware.in_acuitylite:
         raise Refused(
@@ -21,7 +21,7 @@ def require_known_chip(prepared: Prepared) -> None:
         )
 
 
-def check_header(prepared: Prepared, header: Listing) -> tuple[list[Check], list[str]]:
+def check_header(prepared: PreparedFolder, header: Listing) -> tuple[list[Check], list[str]]:
     """Gives the checks, and warnings."""
     manifest, target = prepared.manifest, prepared.conversion.target
     if header.chip != target.hardware.chip_id:
@@ -66,7 +66,7 @@ def _text(encoding: Encoding | None) -> str:
     return f"scale {encoding.scale:.6g} and zero point {encoding.zero_point}" if encoding else "float values"
 
 
-def _other_encoding(port: Port, tensor: Tensor) -> str:
+def _other_encoding(port: Port, tensor: ListedTensor) -> str:
     result = (
         "board/input0.bin does not fit it" if tensor.direction == "input" else "dequantize its dumps first"
     )

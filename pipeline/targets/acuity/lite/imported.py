@@ -1,4 +1,4 @@
-"""Holds Acuity's import against onnxruntime: its input, its shapes and its float outputs."""
+"""Compares Acuity's import with onnxruntime: its input, its shapes and its float outputs."""
 
 import numpy as np
 
@@ -33,10 +33,7 @@ def check_import(toolchain: Toolchain) -> list[Check]:
         meter.add({graph.input[0].name: wanted}, tensors[1:])
     worst = meter.worst()
     if worst.difference > FLOAT32:
-        finding = (
-            worst.finding or f"differs by {worst.difference:.3g} of its magnitude; {FLOAT32:g} would pass"
-        )
-        raise _failed(toolchain, f"disagrees with onnxruntime in float: {worst.where} {finding}.")
+        raise _failed(toolchain, f"disagrees with onnxruntime in float: {worst.describe(FLOAT32)}.")
     return [
         Check("the input that it built from dataset.txt is ours", True, input_difference, INPUT),
         Check("every output has its ONNX shape", True),

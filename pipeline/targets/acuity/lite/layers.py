@@ -11,9 +11,6 @@ from pipeline.graph.runtime import Session
 from pipeline.targets.acuity.lite.toolchain import Toolchain
 from pipeline.targets.acuity.standalone.write_ranges import layer_of
 
-# Given a tensor's name and Acuity's values in its ONNX shape, says whether they are wrong.
-Judge = Callable[[str, np.ndarray], bool]
-
 
 def inner_tensors(model: onnx.ModelProto, values: np.ndarray) -> dict[str, np.ndarray]:
     names = [name for node in model.graph.node for name in node.output if name]
@@ -21,9 +18,16 @@ def inner_tensors(model: onnx.ModelProto, values: np.ndarray) -> dict[str, np.nd
 
 
 def first_difference(
-    toolchain: Toolchain, expected: dict[str, np.ndarray], differs: Judge, *, quantized: bool
+    toolchain: Toolchain,
+    expected: dict[str, np.ndarray],
+    differs: Callable[[str, np.ndarray], bool],
+    *,
+    quantized: bool,
 ) -> str:
-    """A sentence. `expected` holds the inner tensors for the list's first picture."""
+    """A sentence. `expected` holds the inner tensors for the list's first picture.
+
+    Given a tensor's name and Acuity's values in its ONNX shape, `differs` says whether they are wrong.
+    """
     try:
         dumps = toolchain.dump(quantized=quantized)
     except CheckFailed as error:

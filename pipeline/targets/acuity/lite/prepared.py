@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from pipeline.board.reference import AGAIN
 from pipeline.errors import Refused, quoted
 from pipeline.output import paths
 from pipeline.output.manifest import Manifest, read_manifest
@@ -13,11 +14,9 @@ from pipeline.pictures.fit import Size
 from pipeline.pictures.preprocessing import Preprocessing
 from pipeline.targets.acuity.conversion import Conversion, describe
 
-AGAIN = "write the folder again with `prep run`"
-
 
 @dataclass(frozen=True)
-class Prepared:
+class PreparedFolder:
     folder: Path
     manifest: Manifest
     preprocessing: Preprocessing
@@ -44,7 +43,7 @@ class Prepared:
         return self.preprocessing.to_input(frame)
 
 
-def read_prepared(folder: Path) -> Prepared:
+def read_prepared(folder: Path) -> PreparedFolder:
     """Takes dataset.txt as it is now. A missing file is refused here, since it would end Acuity's process."""
     manifest = read_manifest(folder)
     conversion = describe(manifest)
@@ -54,7 +53,9 @@ def read_prepared(folder: Path) -> Prepared:
             raise Refused(f"{quoted(folder / name)} is missing; {AGAIN}")
     text = (folder / paths.DATASET).read_text(encoding="utf-8-sig", errors="replace")
     lines = tuple(line.strip() for line in text.splitlines() if line.strip())
-    prepared = Prepared(folder.resolve(), manifest, manifest.preprocessing, replace(conversion, files=lines))
+    prepared = PreparedFolder(
+        folder.resolve(), manifest, manifest.preprocessing, replace(conversion, files=lines)
+    )
     if not lines:
         raise Refused(f"{quoted(folder / paths.DATASET)} is empty; {AGAIN}")
     for line in lines:

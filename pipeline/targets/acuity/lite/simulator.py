@@ -1,11 +1,11 @@
-"""Holds what the vendor's simulator of the NPU computes against Acuity's own inference."""
+"""Compares what the vendor's simulator of the NPU computes with Acuity's own inference."""
 
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from pipeline.board.readers import Listing, Tensor
+from pipeline.board.readers import ListedTensor, Listing
 from pipeline.board.reference import read_case
 from pipeline.errors import CheckFailed, quoted
 from pipeline.graph.runtime import Session
@@ -89,12 +89,11 @@ def check_host_code(toolchain: Toolchain, header: Listing) -> tuple[Check, HostR
                 f"on the simulator, board/c gets other values of output {quoted(port.name)} than the vendor's"
                 " program does."
             )
-    return Check("board/c gets the same outputs as the vendor's program", True), HostRun(
-        not fault, tuple(printed)
-    )
+    check = Check("board/c gets the same outputs as the vendor's program", True)
+    return check, HostRun(not fault, tuple(printed))
 
 
-def _dumped(dumps: Path, tensor: Tensor, name: str, size: int) -> np.ndarray:
+def _dumped(dumps: Path, tensor: ListedTensor, name: str, size: int) -> np.ndarray:
     files = list(dumps.glob(f"output{tensor.index}_*.dat"))
     raw = np.fromfile(files[0], tensor.dtype) if files else np.empty(0)
     if raw.size != size:

@@ -1,9 +1,8 @@
 """acuitylite at work on one prepared folder: its steps, with NumPy arrays in and out."""
 
 import json
-import tempfile
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -17,7 +16,7 @@ from pipeline.graph.runtime import Tensors
 from pipeline.output import paths
 from pipeline.targets.acuity.inputmeta import LID, inputmeta
 from pipeline.targets.acuity.lite import worker
-from pipeline.targets.acuity.lite.prepared import Prepared
+from pipeline.targets.acuity.lite.prepared import PreparedFolder
 from pipeline.targets.acuity.nodes import node_list
 from pipeline.targets.acuity.standalone.write_ranges import Match, Mismatch, rewrite
 from pipeline.targets.layer_names import confused
@@ -30,9 +29,10 @@ class Toolchain:
     """Its files lie in `folder`, which has ../calibration beside it as in the output folder."""
 
     def __init__(
-        self, prepared: Prepared, folder: Path, python: worker.Interpreter, ask: worker.Worker
+        self, prepared: PreparedFolder, folder: Path, python: worker.Interpreter, ask: worker.Worker
     ) -> None:
         self.prepared, self.folder, self._worker = prepared, folder, ask
+        self._board = prepared.conversion.target.hardware
         self.model = read_model(prepared.folder / prepared.conversion.model)
         try:
             with progress.working("Starting acuitylite"):
@@ -120,12 +120,7 @@ class Toolchain:
         return {port.name: _taken(file) for port, file in zip(self.model.graph.output, files, strict=True)}
 
     def compile(self) -> None:
-        target = self.prepared.conversion.target
-        self._step(
-            f"compiling for the {target.hardware.chip}",
-            "compile",
-            chip=self.prepared.conversion.target.hardware.acuity_name,
-        )
+        self._step(f"compiling for the {self._board.chip}", "compile", chip=self._board.acuity_name)
 
     def simulate(self, stored: bytes) -> tuple[Path, bool]:
         """Runs the network on an input's bytes, compiled once more so that the simulator can read it.
@@ -134,7 +129,7 @@ class Toolchain:
         """
         (dumps := self.folder / DUMPS).mkdir()
         (source := dumps / "input0.bin").write_bytes(stored)
-        chip = self.prepared.conversion.target.hardware.acuity_name
+        chip = self._board.acuity_name
         self._step("compiling for the simulator", "compile_for_simulator", chip=chip, file=SIMULATOR_NB)
 
         def fault(network: str, folder: Path, seconds: float) -> str | None:
@@ -158,7 +153,7 @@ class Toolchain:
         fault, printed = self._step(
             "running board/c on the simulator",
             "run_host_code",
-            chip=self.prepared.conversion.target.hardware.acuity_name,
+            chip=self._board.acuity_name,
             board=str(self.prepared.folder / paths.BOARD),
             network=str(self.folder / SIMULATOR_NB),
             folder=str(dumps),
@@ -178,7 +173,7 @@ def _taken(file: str) -> np.ndarray:
 
 @contextmanager
 def opened(
-    prepared: Prepared, python: worker.Interpreter, folder: Path, time_limit: float
+    prepared: PreparedFolder, python: worker.Interpreter, folder: Path, time_limit: float
 ) -> Iterator[Toolchain]:
     """Makes `folder`, and links the model and the pictures beside it: its parent must be scratch space."""
     conversion, listing = prepared.conversion, folder.parent / paths.DATASET
@@ -191,15 +186,3 @@ def opened(
         (folder.parent / conversion.model).symlink_to(prepared.folder / conversion.model)
     with worker.started(python, folder, time_limit) as ask:
         yield Toolchain(prepared, folder, python, ask)
-
-
-def quantized_outputs(prepared: Prepared, inputs: Iterable[np.ndarray]) -> Iterator[Tensors]:
-    """Acuity's own quantized inference, for each float32 input. Writes nothing in the output folder."""
-    with (
-        tempfile.TemporaryDirectory() as scratch,
-        opened(prepared, worker.interpreter(), Path(scratch, "work"), float("inf")) as toolchain,
-    ):
-        toolchain.import_model()
-        toolchain.quantize()
-        toolchain.load_quantized()
-        yield from map(toolchain.run, inputs)

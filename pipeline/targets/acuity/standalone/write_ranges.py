@@ -23,7 +23,6 @@ from collections import defaultdict
 from contextlib import contextmanager
 from typing import Any, Dict, Iterator, List, Optional, Sequence, Set
 
-WEIGHTED_OPS = {"Conv", "ConvTranspose", "Gemm", "MatMul"}
 WEIGHTED_LAYERS = {"convolution", "conv1d", "deconvolution", "fullconnect"}
 # With a constant, behind a weighted layer, these can vanish into its bias or its weights.
 SHIFTS, GAINS = {"Add", "Sub"}, {"BatchNormalization", "Mul", "Div"}
@@ -171,7 +170,8 @@ class Match:
             lambda lid: self.layers[lid]["name"].lstrip("/") == name.lstrip("/"),
             lambda lid: sources.intersection(self._upstream(lid)),
         ):
-            found = list(filter(fits, found)) or found if len(found) > 1 else found
+            if len(found) > 1:
+                found = list(filter(fits, found)) or found  # a test that none passes decides nothing
         if len(found) == 1 and found[0] not in self.claimed:
             self.claimed.add(found[0])
             for position, output in enumerate(node["outputs"]):
