@@ -7,7 +7,7 @@ from typing import TypeVar
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
-Item = TypeVar("Item")
+_Item = TypeVar("_Item")
 
 _console = Console(stderr=True, markup=False, highlight=False)
 
@@ -25,7 +25,7 @@ def _bar(*, counted: bool) -> Progress:
     )
 
 
-def track(items: Collection[Item], description: str) -> Iterator[Item]:
+def track(items: Collection[_Item], description: str) -> Iterator[_Item]:
     """Yields the items while a bar counts them."""
     if not _console.is_terminal:
         _console.print(f"{description} ({len(items)})", soft_wrap=True)

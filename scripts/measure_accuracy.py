@@ -13,6 +13,7 @@ import json
 import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -132,7 +133,7 @@ def measure(
     prepared, photos = read_prepared(folder), find_pictures(images)
     preprocessing = prepared.preprocessing
     inputs = Lazy(photos, lambda path: preprocessing.to_input(preprocessing.to_frame(read_picture(path))))
-    if not (opened := open_decoder(folder, prepared.manifest, inputs[:8])):
+    if not (opened := open_decoder(folder, prepared.manifest, islice(inputs, 8))):
         raise Refused("the folder has no task to score; set outputs.task")
     decoder, task = replace(opened, least_score=LEAST_SCORE), opened.task
 

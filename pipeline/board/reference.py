@@ -11,12 +11,10 @@ from pipeline.errors import Refused, quoted
 from pipeline.graph.model_file import read_model
 from pipeline.graph.runtime import DoesNotRun, Session
 from pipeline.output import paths
-from pipeline.output.manifest import Manifest, Port
+from pipeline.output.manifest import AGAIN, Manifest, Port
 from pipeline.pictures.files import encode, read_picture
 from pipeline.pictures.preprocessing import Preprocessing
 from pipeline.targets.encoding import Encoding
-
-AGAIN = "write the folder again with `prep run`"
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from pipeline.codegen.values import Program, Unwritable, Value, constant, inputs
 from pipeline.errors import quoted
 from pipeline.graph.nodes import label, output_names
 from pipeline.graph.ops import Trait, ops_with
-from pipeline.graph.ports import dtype_of, opset_of
+from pipeline.graph.ports import dtype_of, opset_of, written
 from pipeline.graph.runtime import DoesNotRun, Session, Tensors
 from pipeline.graph.view import View
 from pipeline.verify.claims import FLOAT32
@@ -47,7 +47,7 @@ def translate(tail: onnx.ModelProto, shapes: Mapping[str, tuple[int, ...]]) -> P
     inputs = inputs_of(shapes.values())
     computed = dict(zip(shapes, inputs, strict=True))
     try:
-        sample |= Session(tail, [name for node in tail.graph.node for name in node.output if name])(feeds)
+        sample |= Session(tail, written(tail.graph))(feeds)
         for node in live:
             computed |= _outputs_of(Call(node, opset_of(tail), computed, sample))
     except DoesNotRun as error:

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pipeline.board import readers
-from pipeline.board.reference import AGAIN, read_case
+from pipeline.board.reference import read_case
 from pipeline.errors import CheckFailed, Refused, quoted
 from pipeline.output import folder as folders
 from pipeline.output import paths
-from pipeline.output.manifest import Check
+from pipeline.output.manifest import AGAIN, Check
 from pipeline.output.staging import workspace
 from pipeline.targets.acuity.lite import compiled, simulator, worker
 from pipeline.targets.acuity.lite.imported import check_import

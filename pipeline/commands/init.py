@@ -24,12 +24,8 @@ from pipeline.verify.samples import lengths_for, noise
 
 # Trained first filters measure 0.001 to 0.03 on pixels of 0 to 255, and 0.4 to 8 on scaled ones.
 _RAW_PIXEL_NORM = 0.05
-_IN_FRONT = ops_with(Trait.ARITHMETIC) | {
-    "Cast",
-    "Gather",
-    "Identity",
-    "Transpose",
-}  # of a network, to scale its input
+# What stands in front of a network to scale its input.
+_IN_FRONT = ops_with(Trait.ARITHMETIC) | {"Cast", "Gather", "Identity", "Transpose"}
 _MEANINGS = {
     "color": "rgb, bgr or gray",
     "divide_by": "x = (pixel / divide_by - mean) / std",

@@ -15,8 +15,8 @@ from pydantic import (
 
 from pipeline import limits
 from pipeline.errors import quoted
-from pipeline.pictures.fit import FitMode, Interpolation
-from pipeline.pictures.preprocessing import Apply, Color, Layout
+from pipeline.pictures.fit import Fit, FitMode, Interpolation, Size
+from pipeline.pictures.preprocessing import Apply, Color, Layout, Preprocessing
 from pipeline.targets.boards import BOARDS, BoardName, Quantization
 from pipeline.tasks import TASKS
 
@@ -141,6 +141,29 @@ class PreprocessSection(Section):
     @property
     def channels(self) -> int:
         return 1 if self.color == "gray" else 3
+
+    @property
+    def fitting(self) -> Fit:
+        pad = self.pad if self.fit.startswith("letterbox") else 0
+        return Fit(self.fit, pad, self.crop_fraction if self.fit == "crop" else 1, self.interpolation)
+
+    def for_network(
+        self, size: Size, layout: Layout, batch: int, camera: Color | None = None
+    ) -> Preprocessing:
+        """Before the camera stage changes the frame. A grey network keeps its one channel unless `camera` has more."""
+        return Preprocessing(
+            network=size,
+            color=self.color,
+            divide_by=self.divide_by,
+            mean=tuple(self.mean * (self.channels // len(self.mean))),
+            std=tuple(self.std * (self.channels // len(self.std))),
+            fit=self.fitting,
+            apply=self.apply,
+            frame=size,
+            camera_color=camera or ("gray" if self.color == "gray" else "rgb"),
+            layout=layout,
+            batch=batch,
+        )
 
 
 class OutputsSection(Section):

@@ -1,6 +1,6 @@
 """What a model declares: its tensors' shapes and types, and its opset."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -88,11 +88,16 @@ def graphs(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
                 yield from graphs(attribute.g)
 
 
-def reads(node: onnx.NodeProto) -> list[str]:
-    """The tensors that a node reads, with the names that its inner graphs mention."""
-    names = [name for name in node.input if name]
-    for attribute in node.attribute:
-        if attribute.type == onnx.AttributeProto.GRAPH:
-            names += [name for inner in attribute.g.node for name in reads(inner)]
-            names += [output.name for output in attribute.g.output]
-    return names
+def written(graph: onnx.GraphProto) -> list[str]:
+    """Every tensor that one of its nodes writes, in running order."""
+    return [name for node in graph.node for name in node.output if name]
+
+
+def rename_tensors(graph: onnx.GraphProto, names: Mapping[str, str]) -> None:
+    """In place and all at once, so that two names can swap. Unlike onnx_ir, it keeps the order of the weights."""
+    for inner in graphs(graph):
+        for node in inner.node:
+            node.input[:] = [names.get(name, name) for name in node.input]
+            node.output[:] = [names.get(name, name) for name in node.output]
+        for item in (*inner.input, *inner.output, *inner.value_info, *inner.initializer):
+            item.name = names.get(item.name, item.name)

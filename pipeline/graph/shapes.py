@@ -7,7 +7,7 @@ import onnx
 
 from pipeline.graph.nodes import reads
 from pipeline.graph.ops import Trait, ops_with
-from pipeline.graph.ports import dtype_of, graphs, shape_of, shapes, static
+from pipeline.graph.ports import dtype_of, graphs, shape_of, shapes, static, written
 from pipeline.graph.runtime import DoesNotRun, Session, Tensors
 from pipeline.graph.view import MEASURES, View
 
@@ -76,9 +76,7 @@ def _varying(view: View, open_shapes: set[str]) -> set[str]:
 
 def _measure_the_rest(model: onnx.ModelProto) -> None:
     graph, known = model.graph, shapes(model)
-    left_open = [
-        name for node in graph.node for name in node.output if name and static(known.get(name)) is None
-    ]
+    left_open = [name for name in written(graph) if static(known.get(name)) is None]
     sizes = {info.name: size for info in graph.input if (size := static(shape_of(info))) is not None}
     if not left_open or len(sizes) < len(graph.input):
         return

@@ -16,6 +16,7 @@ from pipeline.targets.boards import Target
 from pipeline.targets.encoding import Encoding
 
 FORMAT = 1
+AGAIN = "write the folder again with `prep run`"
 
 _LEAST_AGREEMENT = 0.85
 _MOST_ERROR = 0.15  # of an output, where there is no task to judge by
@@ -127,4 +128,4 @@ def read_manifest(folder: Path) -> Manifest:
             return _ADAPTER.validate_python(document)
     except (ValueError, ValidationError, RecursionError):
         pass
-    raise Refused(f"{quoted(path)} is damaged or not prep's; write the folder again with `prep run`")
+    raise Refused(f"{quoted(path)} is damaged or not prep's; {AGAIN}")

@@ -21,9 +21,8 @@ def workspace(place: Path) -> Iterator[Path]:
     try:
         try:
             fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            ours = os.path.samestat(
-                os.fstat(handle), space.stat()
-            )  # the last holder may have just removed it
+            # The last holder may have just removed it.
+            ours = os.path.samestat(os.fstat(handle), space.stat())
         except (BlockingIOError, FileNotFoundError):
             ours = False
         if not ours:

@@ -17,6 +17,7 @@ import numpy as np
 import onnx
 
 from pipeline.errors import Refused
+from pipeline.graph.ports import written
 from pipeline.graph.runtime import Session, Tensors
 from pipeline.progress import track
 from pipeline.quantize.gradients import Backward
@@ -119,7 +120,7 @@ def traced(
     model = network.part(network.layers)
     if extra:
         model.graph.MergeFrom(extra)
-    session = Session(model, [name for node in model.graph.node for name in node.output if name], threads=1)
+    session = Session(model, written(model.graph), threads=1)
     objective, backward = Objective(network, decoder), Backward(network)
 
     def trace(at: int) -> _Found:
@@ -179,8 +180,7 @@ class Objective:
         ]
         self._tail: tuple[Session, Backward] | None = None
         if decoder and decoder.tail:
-            inner = [name for node in decoder.tail.graph.node for name in node.output if name]
-            self._tail = Session(decoder.tail, inner), Backward(Network(decoder.tail))
+            self._tail = Session(decoder.tail, written(decoder.tail.graph)), Backward(Network(decoder.tail))
 
     def probes(self, values: Tensors, rng: np.random.Generator) -> Tensors:
         """For each float output, and for each tensor that an ArgMax chooses a class from."""

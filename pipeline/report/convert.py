@@ -1,10 +1,8 @@
 """What `prep convert` prints."""
 
-import shlex
-
 from pipeline.commands.convert import Converted
 from pipeline.output.accuracy import Score
-from pipeline.report import console
+from pipeline.report import console, wording
 from pipeline.targets.acuity.lite.quantized import Measured
 
 
@@ -51,8 +49,7 @@ def show(result: Converted) -> None:
     if result.note:
         console.say(result.note)
     if result.dumps:
-        command = ["prep", "board", "compare", str(result.folder.parent), str(result.dumps)]
-        console.say(f"Next: {shlex.join(command)}")
+        console.say(f"Next: {wording.command('prep board compare', result.folder.parent, result.dumps)}")
 
 
 def _accuracy(model: str, measured: Measured) -> None:

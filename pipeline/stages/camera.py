@@ -11,7 +11,6 @@ import onnx
 import onnx_ir as ir
 
 from pipeline import limits
-from pipeline.config import resolve
 from pipeline.errors import Refused
 from pipeline.graph.edit import Draft
 from pipeline.graph.front import Front
@@ -43,7 +42,7 @@ def run(state: State) -> Step:
     limits.require_small_input(
         "camera", [axes["n"], axes["c"], section.height or axes["h"], section.width or axes["w"]]
     )
-    fit = resolve.fit(state.config.preprocess)
+    fit = state.config.preprocess.fitting if state.config.preprocess else Fit()
     pad = np.array([fit.pad], np.float32)
     if preprocessing:
         pad = pad if preprocessing.apply == "graph" else preprocessing.normalise(pad)

@@ -22,9 +22,9 @@ from pipeline.graph.nodes import label
 from pipeline.graph.ports import dtype_of, graphs, opset_of
 from pipeline.graph.runtime import NEWEST_IR, Tensors
 from pipeline.graph.shapes import with_shapes
-from pipeline.stages.damage import is_damaged
 from pipeline.stages.state import State, Step
 from pipeline.verify.claims import FLOAT16, Outcome, Same
+from pipeline.verify.samples import why_it_fails
 
 _QUANTIZED = (
     "QuantizeLinear",
@@ -61,7 +61,7 @@ def apply(original: onnx.ModelProto) -> Outcome:
         _name_nodes(model)
         model = with_shapes(model) if _in_running_order(model.graph) else Draft(model).finish()
     except (ValueError, TypeError, KeyError, RuntimeError) as error:
-        if not is_damaged(original):
+        if not why_it_fails(original):
             raise  # the model is sound, so the fault is in one of the steps above
         raise Refused(f"the model is damaged ({error}); export it again", key="model.path") from None
     notes = ["; ".join([f"opset {opset_of(model)}, {len(model.graph.node)} nodes", *notes])]

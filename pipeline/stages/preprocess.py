@@ -9,8 +9,6 @@ import cv2
 import numpy as np
 import onnx
 
-from pipeline.config import resolve
-from pipeline.config.schema import CameraSection
 from pipeline.graph.front import Front
 from pipeline.graph.ports import ImageInput, axes_of
 from pipeline.graph.runtime import Tensors
@@ -24,12 +22,11 @@ def run(state: State) -> Step:
     config, model, image = state.config, state.model, state.image
     if not (image and config.preprocess):
         return Step()
-    camera = CameraSection(
-        color=config.camera.color if config.camera else None
-    )  # the camera stage adds the rest
     batch = state.sampling.lengths(model)[image.name][0]
     network = state.sampling.size(model, image)
-    preprocessing = resolve.preprocessing(config.preprocess, camera, network, image.layout, batch)
+    preprocessing = config.preprocess.for_network(
+        network, image.layout, batch, config.camera.color if config.camera else None
+    )
     for backend in BACKENDS.values() if config.target else ():
         backend.require_possible(preprocessing)
     return Step(apply(model, image, preprocessing), {"preprocessing": preprocessing})

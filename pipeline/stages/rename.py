@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import onnx
 
 from pipeline.errors import Refused, nearest, quoted
-from pipeline.graph.ports import ImageInput, graphs
+from pipeline.graph.ports import ImageInput, graphs, rename_tensors, written
 from pipeline.graph.runtime import Tensors
 from pipeline.stages.state import State, Step
 from pipeline.verify.claims import Outcome, Same
@@ -49,11 +49,7 @@ def renamed(model: onnx.ModelProto, names: Mapping[str, str]) -> onnx.ModelProto
         following = set()
     for node in nodes:
         node.name = names[node.name] if node.name in following else node.name
-        node.input[:] = [names.get(name, name) for name in node.input]
-        node.output[:] = [names.get(name, name) for name in node.output]
-    for graph in graphs(new.graph):
-        for item in (*graph.input, *graph.output, *graph.value_info, *graph.initializer):
-            item.name = names.get(item.name, item.name)
+    rename_tensors(new.graph, names)
     return new
 
 
@@ -61,8 +57,7 @@ def _tensors(model: onnx.ModelProto) -> dict[str, None]:
     """Every tensor's name, inputs and outputs first."""
     names: list[str] = []
     for graph in graphs(model.graph):
-        names += [item.name for item in (*graph.input, *graph.output, *graph.initializer)]
-        names += [name for node in graph.node for name in node.output if name]
+        names += [item.name for item in (*graph.input, *graph.output, *graph.initializer)] + written(graph)
     return dict.fromkeys(names)
 
 

@@ -7,8 +7,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from pipeline.config import resolve
-from pipeline.config.schema import CameraSection, Config, InputSection
+from pipeline.config.schema import Config, InputSection
 from pipeline.errors import Refused
 from pipeline.graph.layout import settle
 from pipeline.graph.ports import ImageInput, dtype_of, shapes, static
@@ -96,7 +95,5 @@ class Sampling:
         floats = all(dtype_of(info).kind == "f" for info in model.graph.input if info.name == image.name)
         if axes["c"] != section.channels or not floats:
             return None
-        preprocessing = resolve.preprocessing(
-            section, CameraSection(), Size(axes["h"], axes["w"]), image.layout, axes["n"]
-        )
+        preprocessing = section.for_network(Size(axes["h"], axes["w"]), image.layout, axes["n"])
         return image.name, replace(preprocessing, apply="host")

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import onnx
 
 from pipeline.errors import quoted
+from pipeline.graph.ports import rename_tensors, written
 
 
 def as_imported(name: str) -> str:
@@ -16,8 +17,7 @@ def as_imported(name: str) -> str:
 def keep_apart(graph: onnx.GraphProto) -> dict[str, str]:
     """Numbers, in place, each inner tensor that is like an earlier one. Gives the new names by the old."""
     ports = dict.fromkeys(info.name for info in (*graph.input, *graph.output))
-    inner = [weight.name for weight in graph.initializer]
-    inner += [name for node in graph.node for name in node.output if name]
+    inner = [weight.name for weight in graph.initializer] + written(graph)
     taken = {as_imported(name) for name in (*ports, *inner)}
     seen = Counter(as_imported(name) for name in ports)
     names = {}
@@ -28,21 +28,14 @@ def keep_apart(graph: onnx.GraphProto) -> dict[str, str]:
                 seen[key] += 1
             names[name] = f"{name}_{seen[key]}"
             taken.add(as_imported(names[name]))
-    for node in graph.node:
-        node.input[:] = [names.get(name, name) for name in node.input]
-        node.output[:] = [names.get(name, name) for name in node.output]
-    for item in (*graph.initializer, *graph.value_info):
-        item.name = names.get(item.name, item.name)
+    rename_tensors(graph, names)
     return names
 
 
 def confused(graph: onnx.GraphProto) -> Iterator[str]:
     """A warning for each pair that is left, such as two outputs or a name that the user gave."""
-    names = [info.name for info in graph.input] + [
-        name for node in graph.node for name in node.output if name
-    ]
     seen: dict[str, str] = {}
-    for name in names:
+    for name in [info.name for info in graph.input] + written(graph):
         if (first := seen.setdefault(as_imported(name), name)) != name:
             yield (
                 f"acuitylite 6.57.1 cannot tell the names {quoted(first)} and {quoted(name)} apart, and fails to "

@@ -10,7 +10,7 @@ from pipeline.codegen.values import Value, concat, constant, first_picture, resh
 from pipeline.pictures.fit import Size
 from pipeline.tasks.drawing import caption, class_colour
 from pipeline.tasks.scores import ScoreKind, class_probe, kind_by_values
-from pipeline.tasks.task import Evidence, Preset, Task, UnfitOutputs
+from pipeline.tasks.task import OutputSamples, Preset, Task, UnfitOutputs
 
 
 @dataclass(frozen=True)
@@ -27,17 +27,17 @@ class Classes:
     probabilities: np.ndarray
 
 
-def _is_usual(evidence: Evidence) -> bool:
-    first, *others = evidence.outputs
+def _is_usual(sampled: OutputSamples) -> bool:
+    first, *others = sampled.outputs
     return not others and first.ndim > 1 and first[:1].size > 1
 
 
-def _find_form(evidence: Evidence) -> ClassForm:
+def _find_form(sampled: OutputSamples) -> ClassForm:
     """The first output with a score for each class."""
-    for place, output in enumerate(evidence.outputs):
+    for place, output in enumerate(sampled.outputs):
         scores = output[:1] if output.ndim > 1 else output
         if scores.size and scores.squeeze().ndim <= 1 and output.dtype.kind == "f":
-            kind = evidence.score_kinds[place] or kind_by_values([run[place] for run in evidence.runs])
+            kind = sampled.score_kinds[place] or kind_by_values([run[place] for run in sampled.runs])
             return ClassForm(place, kind)
     raise UnfitOutputs("1 x classes")
 

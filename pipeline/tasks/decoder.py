@@ -19,11 +19,11 @@ from pipeline.graph.ports import dtype_of, shape_text
 from pipeline.graph.runtime import DoesNotRun, Session, Tensors
 from pipeline.graph.view import View
 from pipeline.output import paths
-from pipeline.output.manifest import Manifest
+from pipeline.output.manifest import AGAIN, Manifest
 from pipeline.pictures.fit import Size
 from pipeline.tasks import TASKS
 from pipeline.tasks.scores import kind_by_graph
-from pipeline.tasks.task import Evidence, Task, UnfitOutputs
+from pipeline.tasks.task import OutputSamples, Task, UnfitOutputs
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,15 +66,15 @@ def _compiled(decoder: Decoder, shapes: tuple[tuple[int, ...], ...]) -> Compiled
 def find_decoder(name: str, model: onnx.ModelProto, network: Size, samples: Iterable[Tensors]) -> Decoder:
     """Decides the form from the model's graph and from its outputs for these inputs."""
     runs = list(map(Session(model), samples))
-    evidence = _evidence(model, network, runs)
+    sampled = _sampled(model, network, runs)
     try:
-        return Decoder(TASKS[name], TASKS[name].find_form(evidence), network)
+        return Decoder(TASKS[name], TASKS[name].find_form(sampled), network)
     except UnfitOutputs as wanted:
         given = ", ".join(
             f"{quoted(output)} {shape_text(value.shape) if isinstance(value, np.ndarray) else 'not a tensor'}"
             for output, value in runs[0].items()
         )
-        other = _usual_task(evidence)
+        other = _usual_task(sampled)
         way_out = f"set it to {quoted(other)}" if other else "choose another task or leave the key out"
         finding = f"{quoted(name)} takes {wanted}; at {network} the model gives {given}; {way_out}"
         raise Refused(finding, key="outputs.task") from None
@@ -88,7 +88,7 @@ def recognise(model: onnx.ModelProto, network: Size, lengths: Mapping[str, tuple
         for port in model.graph.input
     }
     with suppress(DoesNotRun):
-        return _usual_task(_evidence(model, network, [Session(model)(feeds)]))
+        return _usual_task(_sampled(model, network, [Session(model)(feeds)]))
     return None
 
 
@@ -111,22 +111,22 @@ def open_decoder(folder: Path, manifest: Manifest, inputs: Iterable[np.ndarray] 
     except (KeyError, ValidationError):
         raise Refused(
             f"{quoted(folder / paths.MANIFEST)} has a task or a form of output that this prep does not know; "
-            "upgrade prep, or write the folder again with `prep run`"
+            f"upgrade prep, or {AGAIN}"
         ) from None
 
 
-def _usual_task(evidence: Evidence) -> str | None:
+def _usual_task(sampled: OutputSamples) -> str | None:
     for task in TASKS.values():
         with suppress(UnfitOutputs):
-            if evidence.outputs and task.is_usual(evidence) and task.find_form(evidence):
+            if sampled.outputs and task.is_usual(sampled) and task.find_form(sampled):
                 return task.name
     return None
 
 
-def _evidence(model: onnx.ModelProto, network: Size, runs: Sequence[Tensors]) -> Evidence:
+def _sampled(model: onnx.ModelProto, network: Size, runs: Sequence[Tensors]) -> OutputSamples:
     view = View(model)
     kinds = [kind_by_graph(view, name) for name, value in runs[0].items() if isinstance(value, np.ndarray)]
-    return Evidence(network, list(map(_arrays, runs)), kinds)
+    return OutputSamples(network, list(map(_arrays, runs)), kinds)
 
 
 def _arrays(outputs: Tensors) -> list[np.ndarray]:

@@ -11,7 +11,7 @@ from pipeline.codegen.values import Value, apply, first_picture, reduce, reshape
 from pipeline.pictures.fit import Size
 from pipeline.tasks.drawing import class_colour, first_few
 from pipeline.tasks.scores import ScoreKind, class_probe, kind_by_values
-from pipeline.tasks.task import IMAGENET, Evidence, Preset, Task, UnfitOutputs
+from pipeline.tasks.task import IMAGENET, OutputSamples, Preset, Task, UnfitOutputs
 
 Labels = np.ndarray  # a class for each cell, height x width
 
@@ -44,22 +44,22 @@ def _out_of_proportion(size: Size, network: Size) -> float:
     return abs(size.height * network.width - size.width * network.height) / (network.height + network.width)
 
 
-def _is_usual(evidence: Evidence) -> bool:
+def _is_usual(sampled: OutputSamples) -> bool:
     """One or three float channels may be a picture or a depth map, and a small map may be a heat map."""
-    first = evidence.outputs[0]
-    if not (axes := _map_axes(first.shape, evidence.network)):
+    first = sampled.outputs[0]
+    if not (axes := _map_axes(first.shape, sampled.network)):
         return False
     size, channels = _sides_and_channels(first.shape, axes[0])
     are_shares = channels > 1 and np.allclose(first.sum(axis=axes[0]), 1, atol=1e-3)
-    return (size == evidence.network and channels not in (1, 3)) or are_shares or first.dtype.kind in "iu"
+    return (size == sampled.network and channels not in (1, 3)) or are_shares or first.dtype.kind in "iu"
 
 
-def _find_form(evidence: Evidence) -> MapForm:
+def _find_form(sampled: OutputSamples) -> MapForm:
     """The first output that is a map."""
-    for place, output in enumerate(evidence.outputs):
-        if not (axes := _map_axes(output.shape, evidence.network)):
+    for place, output in enumerate(sampled.outputs):
+        if not (axes := _map_axes(output.shape, sampled.network)):
             continue
-        samples, kind = [run[place] for run in evidence.runs], evidence.score_kinds[place]
+        samples, kind = [run[place] for run in sampled.runs], sampled.score_kinds[place]
         are_whole = not kind and all(x.min() >= 0 and (x == np.rint(x)).all() for x in samples)
         if _sides_and_channels(output.shape, axes[0])[1] == 1 and (output.dtype.kind != "f" or are_whole):
             kind = "labels"

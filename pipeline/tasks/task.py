@@ -32,7 +32,7 @@ class Preset:
 
 
 @dataclass(frozen=True)
-class Evidence:
+class OutputSamples:
     """What an output's form is decided from."""
 
     network: Size
@@ -53,9 +53,9 @@ class Task(Generic[Form, Result]):
     preset: Preset
 
     # Recognising it
-    is_usual: Callable[[Evidence], bool]  # whether the outputs point to this task without being told
+    is_usual: Callable[[OutputSamples], bool]  # whether the outputs point to this task without being told
     form: type[Form]  # a frozen dataclass, which the manifest stores
-    find_form: Callable[[Evidence], Form]  # raises UnfitOutputs
+    find_form: Callable[[OutputSamples], Form]  # raises UnfitOutputs
 
     # Decoding it. `to_parts` is a program, which runs here and is also written into the host code.
     to_parts: Callable[[Form, Sequence[Value], Size], dict[str, Value]]

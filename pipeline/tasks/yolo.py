@@ -19,7 +19,7 @@ from pipeline.codegen.values import (
 from pipeline.pictures.fit import Size
 from pipeline.tasks import boxes, grid
 from pipeline.tasks.scores import random_signs
-from pipeline.tasks.task import Evidence, Preset, Setting, Task
+from pipeline.tasks.task import OutputSamples, Preset, Setting, Task
 from pipeline.tasks.yolo_form import Head, YoloForm
 
 ULTRALYTICS: dict[str, Setting] = {"color": "rgb", "divide_by": 255, "fit": "letterbox-center", "pad": 114}
@@ -29,7 +29,10 @@ _USUAL_SCORE_SUM = 30  # over a photo; dividing by it makes a weighed error abou
 
 
 def yolo_task(
-    name: str, preset: Preset, is_usual: Callable[[Evidence], bool], find_form: Callable[[Evidence], YoloForm]
+    name: str,
+    preset: Preset,
+    is_usual: Callable[[OutputSamples], bool],
+    find_form: Callable[[OutputSamples], YoloForm],
 ) -> Task[YoloForm, boxes.Detections]:
     return Task(
         name=name,
@@ -50,12 +53,12 @@ def yolo_task(
     )
 
 
-def has_usual_rows(evidence: Evidence, axis: int, anchors: int = 1) -> bool:
+def has_usual_rows(sampled: OutputSamples, axis: int, anchors: int = 1) -> bool:
     """Whether the first output has three axes, and on this one the cells of the usual strides."""
-    first = evidence.outputs[0]
+    first = sampled.outputs[0]
     if first.ndim != 3 or first.dtype.kind != "f":
         return False
-    return grid.strides_for(first.shape[axis], evidence.network, anchors) in grid.USUAL
+    return grid.strides_for(first.shape[axis], sampled.network, anchors) in grid.USUAL
 
 
 def _to_parts(form: YoloForm, outputs: Sequence[Value], network: Size) -> dict[str, Value]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from pipeline.pictures.fit import Size
 from pipeline.tasks import grid
-from pipeline.tasks.task import Evidence, UnfitOutputs
+from pipeline.tasks.task import OutputSamples, UnfitOutputs
 
 
 @dataclass(frozen=True)
@@ -33,23 +33,23 @@ class YoloForm:
     masks: int = 0  # a model that also segments ends each row with this many weights
 
 
-def tables(evidence: Evidence) -> list[tuple[tuple[Head, ...], int]]:
+def tables(sampled: OutputSamples) -> list[tuple[tuple[Head, ...], int]]:
     """Each way to see the outputs as the table, with its number of rows. Rows first, and then columns first.
 
     It is one output with two axes beside the batch, or one such output for each stride.
     """
     found = {}
-    for place, output in enumerate(evidence.outputs):
+    for place, output in enumerate(sampled.outputs):
         axes = (
             [axis for axis in range(1, output.ndim) if output.shape[axis] != 1] if output.ndim > 2 else [0, 1]
         )
         if output.ndim > 1 and len(axes) == 2 and output.size:
             found[place] = {axis: output.shape[axis] for axis in axes}
-    places = sorted(found, key=lambda place: -evidence.outputs[place].size)
-    if len(places) == 1 and _is_after_nms(evidence, places[0]):
+    places = sorted(found, key=lambda place: -sampled.outputs[place].size)
+    if len(places) == 1 and _is_after_nms(sampled, places[0]):
         return []
     if len(places) > 1 and (
-        whole := [p for p in places if _levels(max(found[p].values()), evidence.network) > 1]
+        whole := [p for p in places if _levels(max(found[p].values()), sampled.network) > 1]
     ):
         places = whole if len(whole) == 1 else []  # two are boxes and scores apart, and neither is the table
     ways = []
@@ -60,34 +60,34 @@ def tables(evidence: Evidence) -> list[tuple[tuple[Head, ...], int]]:
     return ways
 
 
-def _is_after_nms(evidence: Evidence, place: int) -> bool:
+def _is_after_nms(sampled: OutputSamples, place: int) -> bool:
     """Six columns, the last a class number. 300 such rows are also the cells of 480x640 at stride 32."""
-    outputs = [run[place] for run in evidence.runs]
+    outputs = [run[place] for run in sampled.runs]
     if outputs[0].shape[-1] != 6 or any((x[..., 5] != np.rint(x[..., 5])).any() for x in outputs):
         return False
-    return _levels(outputs[0].shape[-2], evidence.network) < 3
+    return _levels(outputs[0].shape[-2], sampled.network) < 3
 
 
 def _levels(rows: int, network: Size) -> int:
     return max(len(grid.strides_for(rows, network, anchors) or ()) for anchors in (1, 3))
 
 
-def columns(evidence: Evidence, heads: Sequence[Head]) -> int:
-    return evidence.outputs[heads[0].output].shape[heads[0].axis]
+def columns(sampled: OutputSamples, heads: Sequence[Head]) -> int:
+    return sampled.outputs[heads[0].output].shape[heads[0].axis]
 
 
-def mask_count(evidence: Evidence, heads: Sequence[Head]) -> int:
+def mask_count(sampled: OutputSamples, heads: Sequence[Head]) -> int:
     """The channels of an output at stride 4, which holds the masks that the rows weigh."""
-    for output in evidence.outputs:
-        is_masks = output.ndim == 4 and grid.stride_of(Size(*output.shape[2:]), evidence.network) == 4
-        if is_masks and columns(evidence, heads) - output.shape[1] > 4:
+    for output in sampled.outputs:
+        is_masks = output.ndim == 4 and grid.stride_of(Size(*output.shape[2:]), sampled.network) == 4
+        if is_masks and columns(sampled, heads) - output.shape[1] > 4:
             return output.shape[1]
     return 0
 
 
-def with_boxes(form: YoloForm, evidence: Evidence, raw_strides: tuple[int, ...] = ()) -> YoloForm:
+def with_boxes(form: YoloForm, sampled: OutputSamples, raw_strides: tuple[int, ...] = ()) -> YoloForm:
     """Says how the boxes are given, from all samples' rows. Only with `raw_strides` may they be raw."""
-    table, network = _rows(form, evidence), evidence.network
+    table, network = _rows(form, sampled), sampled.network
     boxes = table[:, :4]
     if raw_strides and not _cover_the_picture(boxes, network):
         form = replace(form, boxes="raw", strides=raw_strides)
@@ -105,19 +105,19 @@ def with_boxes(form: YoloForm, evidence: Evidence, raw_strides: tuple[int, ...] 
     return form
 
 
-def after_nms(evidence: Evidence, wanted: str) -> YoloForm:
+def after_nms(sampled: OutputSamples, wanted: str) -> YoloForm:
     """An export that does its own NMS: rows of x1, y1, x2, y2, score, class. `wanted` is the task's usual form."""
-    outputs = evidence.outputs
+    outputs = sampled.outputs
     if len(outputs) != 1 or outputs[0].ndim not in (2, 3) or outputs[0].shape[-1] != 6:
         raise UnfitOutputs(wanted)
     form = YoloForm((Head(0, outputs[0].ndim - 1),), "score and class")
-    _require_scores(_rows(form, evidence)[:, 4])
+    _require_scores(_rows(form, sampled)[:, 4])
     return form
 
 
-def _rows(form: YoloForm, evidence: Evidence) -> np.ndarray:
+def _rows(form: YoloForm, sampled: OutputSamples) -> np.ndarray:
     """The tables of all samples, one under another."""
-    parts = [np.moveaxis(run[head.output], head.axis, -1) for run in evidence.runs for head in form.heads]
+    parts = [np.moveaxis(run[head.output], head.axis, -1) for run in sampled.runs for head in form.heads]
     firsts = [part[:1] if part.ndim > 2 else part for part in parts]
     return np.concatenate([part.reshape(-1, part.shape[-1]) for part in firsts], dtype=np.float64)
 

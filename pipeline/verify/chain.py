@@ -8,13 +8,14 @@ from pathlib import Path
 import onnx
 
 from pipeline.errors import CheckFailed, Refused
-from pipeline.graph.runtime import DoesNotRun, Session, Tensors
+from pipeline.graph.runtime import DoesNotRun, Tensors
 from pipeline.output import paths
 from pipeline.output.manifest import Check, StageRecord
 from pipeline.verify.claims import FLOAT32, Edited, Outcome, Resized, Same
 from pipeline.verify.edited import check_edited
 from pipeline.verify.resized import check_resized
 from pipeline.verify.same import check_pairs, check_same
+from pipeline.verify.samples import why_it_fails
 
 Sampler = Callable[[onnx.ModelProto], Sequence[Tensors]]
 
@@ -38,9 +39,9 @@ class Chain:
         try:
             self._check_and_take(name, outcome, sampler)
         except (CheckFailed, Refused):
-            if self.records or _why_not(self.model, sampler) is None:
+            if self.records or why_it_fails(self.model, sampler(self.model)[0]) is None:
                 raise
-            reason = _why_not(outcome.model, sampler)
+            reason = why_it_fails(outcome.model, sampler(outcome.model)[0])
             if reason and not self._may_be_broken:
                 raise Refused(
                     f"model.path: the model does not run in onnxruntime, so nothing can be checked: {reason}. "
@@ -122,11 +123,3 @@ def _blamed_on(subject: str) -> Iterator[None]:
             f"{subject}: the model that it starts from does not run on one of the inputs that it is checked "
             f"with: {error}. Export the model again at the size that you need"
         ) from None
-
-
-def _why_not(model: onnx.ModelProto, sampler: Sampler) -> str | None:
-    try:
-        Session(model)(sampler(model)[0])
-    except DoesNotRun as error:
-        return str(error)
-    return None

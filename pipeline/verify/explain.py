@@ -8,6 +8,7 @@ import onnx
 
 from pipeline.errors import quoted
 from pipeline.graph.nodes import label
+from pipeline.graph.ports import written
 from pipeline.graph.runtime import DoesNotRun, Session, Tensors
 from pipeline.graph.view import View
 from pipeline.verify.metrics import difference
@@ -23,7 +24,7 @@ def explain(
 ) -> str:
     """`inputs` are the old and the new model's; `got` is what came out in place of the old `output`."""
     view = View(new)
-    common = [name for node in old.graph.node for name in node.output if name and view.producer(name)]
+    common = list(filter(view.producer, written(old.graph)))
     before, after = Session(old, common)(inputs[0]), Session(new, common)(inputs[1])
     differing = (
         name

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import onnx
 
 from pipeline.errors import CheckFailed, Refused, quoted
-from pipeline.graph.ports import shape_text, shapes
+from pipeline.graph.ports import shape_text, shapes, written
 from pipeline.graph.runtime import Session, Tensors
 from pipeline.output.manifest import Check
 from pipeline.verify.claims import Resized, Same
@@ -32,7 +32,7 @@ def check_resized(
 
 def _check_shapes(model: onnx.ModelProto, samples: Sequence[Tensors]) -> None:
     declared = shapes(model)
-    names = [name for node in model.graph.node for name in node.output if name in declared]
+    names = [name for name in written(model.graph) if name in declared]
     probe = onnx.ModelProto()
     probe.CopyFrom(model)
     del probe.graph.value_info[:]

@@ -95,3 +95,12 @@ def noise_input(preprocessing: Preprocessing, seed: int) -> np.ndarray:
         noise_picture(preprocessing.frame, seed * preprocessing.batch + n) for n in range(preprocessing.batch)
     )
     return np.concatenate([single.to_input(single.to_frame(picture)) for picture in pictures])
+
+
+def why_it_fails(model: onnx.ModelProto, sample: Tensors | None = None) -> str | None:
+    """None if the model runs on the sample, or on noise. This tells a damaged model from a fault in prep."""
+    try:
+        Session(model)(sample or noise(model, lengths_for(model), 0))
+    except DoesNotRun as error:
+        return str(error)
+    return None

@@ -7,7 +7,7 @@ from typing import Annotated, Any, TypeVar
 import yaml
 from pydantic import BaseModel, BeforeValidator, Field, NonNegativeInt, ValidationError
 
-from pipeline.board.readers.layers import Entry, follow
+from pipeline.board.readers.layers import LayerEntry, follow
 from pipeline.board.readers.listing import (
     TYPE_NAMES,
     Direction,
@@ -58,7 +58,7 @@ class _Meta(BaseModel):
 
 class _Network(BaseModel):
     MetaData: dict[str, Any]
-    Layers: dict[str, Entry]
+    Layers: dict[str, LayerEntry]
 
 
 class _Quantize(BaseModel):

@@ -16,14 +16,14 @@ Parameters = dict[str, Any]
 ShapeRule = Callable[[Parameters, list[FixedShape]], list[FixedShape]]
 
 
-class Entry(BaseModel):
+class LayerEntry(BaseModel):
     name: str
     op: str
     parameters: Parameters = {}
     inputs: list[str]
 
 
-def follow(entries: Mapping[str, Entry]) -> tuple[ImportedLayer, ...]:
+def follow(entries: Mapping[str, LayerEntry]) -> tuple[ImportedLayer, ...]:
     """Each layer after those that it reads. Where no rule fits, the shape is None from there on."""
     sources = {lid: [link[1:].rpartition(":")[0] for link in entry.inputs] for lid, entry in entries.items()}
     if missing := [source for read in sources.values() for source in read if source not in entries]:
@@ -41,7 +41,7 @@ def follow(entries: Mapping[str, Entry]) -> tuple[ImportedLayer, ...]:
     )
 
 
-def _shapes(entry: Entry, known: Mapping[str, FixedShape]) -> list[FixedShape]:
+def _shapes(entry: LayerEntry, known: Mapping[str, FixedShape]) -> list[FixedShape]:
     try:
         shapes = _RULES[entry.op](entry.parameters, [known[link] for link in entry.inputs])
     except (LookupError, TypeError, ValueError, ArithmeticError):  # no rule, or not the form that it knows

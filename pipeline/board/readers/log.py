@@ -49,7 +49,7 @@ _SERIALS |= {"300a": 0xA1, "300b": 0xA1, "330a": 0xBE, "330b": 0xBE, "380a": 0xE
 _SERIAL = re.compile(r"\bserial[ \t]*: ?([0-9a-f]{4})[0-9a-f]{12}")
 _PID = re.compile(r"vipnanoqi_pid0x([0-9a-f]{2})\b")
 
-Slot = tuple[Direction | None, int | None]  # input or output, and its number, as far as the log says
+LogKey = tuple[Direction | None, int | None]  # input or output, and its number, as far as the log says
 
 
 @dataclass
@@ -98,9 +98,9 @@ def _chip(lines: list[str]) -> int | None:
 
 
 def _printed(lines: list[str]) -> list[ListedTensor]:
-    numbered: dict[Slot, _Said] = {}
-    unnumbered: list[tuple[Slot, _Said]] = []
-    key: Slot = (None, None)
+    numbered: dict[LogKey, _Said] = {}
+    unnumbered: list[tuple[LogKey, _Said]] = []
+    key: LogKey = (None, None)
     said = _Said()
     for number, line in enumerate(lines, 1):
         if complaint := _COMPLAINT.match(line):
@@ -172,7 +172,7 @@ def _record(said: _Said, sizes: tuple[int, ...], either_order: bool, line: int, 
     said.sizes, said.either_order, said.line, said.unfinished = sizes, either_order, line, unfinished
 
 
-def _tensor(key: Slot, said: _Said) -> ListedTensor:
+def _tensor(key: LogKey, said: _Said) -> ListedTensor:
     numbers, sizes = said.numbers, said.sizes
     if not said.either_order and (rank := int(numbers.get("dim_count", 0))) > 0:
         sizes = sizes[:rank]

@@ -11,7 +11,7 @@ import numpy as np
 from pipeline.pictures.files import read_picture
 from pipeline.progress import track
 
-Item = TypeVar("Item")
+_Item = TypeVar("_Item")
 
 _LOOKED_AT = 2000  # pictures, evenly spread; more would add time and hardly any variety
 _SIDE = 32  # of the thumbnail that tells duplicates
@@ -51,7 +51,7 @@ def choose(pictures: Sequence[Path], count: int, *, hold_back: bool) -> Choice:
     return Choice(tuple(looked_at[i] for i in chosen), tuple(looked_at[i] for i in unseen), tuple(notes))
 
 
-def _spread(items: Sequence[Item], count: int) -> list[Item]:
+def _spread(items: Sequence[_Item], count: int) -> list[_Item]:
     count = min(count, len(items))
     return [items[(2 * step + 1) * len(items) // (2 * count)] for step in range(count)]
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import overload
 
 import numpy as np
 
@@ -93,11 +92,5 @@ class Lazy(Sequence[np.ndarray]):
     def __len__(self) -> int:
         return len(self._paths)
 
-    @overload
-    def __getitem__(self, index: int) -> np.ndarray: ...
-    @overload
-    def __getitem__(self, index: slice) -> "Lazy": ...
-    def __getitem__(self, index: int | slice) -> "np.ndarray | Lazy":
-        if isinstance(index, slice):
-            return Lazy(self._paths[index], self._load)
+    def __getitem__(self, index: int) -> np.ndarray:  # type: ignore[override]
         return self._load(self._paths[index])

@@ -11,7 +11,6 @@ import onnx_ir as ir
 
 from pipeline.graph.edit import Draft
 from pipeline.graph.ports import opset_of
-from pipeline.stages.damage import is_damaged
 from pipeline.stages.lower import (
     batch_norm,
     convs,
@@ -30,6 +29,7 @@ from pipeline.stages.lower.rule import Evidence, NoForm, NotFixed, Rule, Site, i
 from pipeline.stages.lower.support import require_supported
 from pipeline.stages.lower.validity import require_valid
 from pipeline.targets.boards import OPSET
+from pipeline.verify.samples import why_it_fails
 
 VERSION_RULES = (*up.RULES, *down.RULES, *expand.RULES)
 SAFE_RULES = (
@@ -94,7 +94,7 @@ class Walk:
             action: Action = "undecided" if isinstance(error, NotFixed) else "refuse"
             self._found[Finding(action, op, str(error), error.way_out, error.evidence)][name] = None
         except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
-            if not is_damaged(self._given):
+            if not why_it_fails(self._given):
                 raise  # the model is sound, so the fault is in a rule
             damage = f"has attributes or shapes that do not fit together ({error})"
             self._found[Finding("refuse", op, damage, "export the model again")][name] = None

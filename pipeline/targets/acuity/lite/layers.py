@@ -6,15 +6,14 @@ import numpy as np
 import onnx
 
 from pipeline.errors import CheckFailed, quoted
-from pipeline.graph.ports import shape_text
+from pipeline.graph.ports import shape_text, written
 from pipeline.graph.runtime import Session
 from pipeline.targets.acuity.lite.toolchain import Toolchain
 from pipeline.targets.acuity.standalone.write_ranges import layer_of
 
 
 def inner_tensors(model: onnx.ModelProto, values: np.ndarray) -> dict[str, np.ndarray]:
-    names = [name for node in model.graph.node for name in node.output if name]
-    return Session(model, names)({model.graph.input[0].name: values})
+    return Session(model, written(model.graph))({model.graph.input[0].name: values})
 
 
 def first_difference(

@@ -5,10 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from pipeline.board.reference import AGAIN
 from pipeline.errors import Refused, quoted
 from pipeline.output import paths
-from pipeline.output.manifest import Manifest, read_manifest
+from pipeline.output.manifest import AGAIN, Manifest, read_manifest
 from pipeline.pictures.files import read_picture
 from pipeline.pictures.fit import Size
 from pipeline.pictures.preprocessing import Preprocessing
