@@ -13,8 +13,7 @@ from pipeline.board.dims import REORDERED_NB_FIX
 from pipeline.board.dumps import Dump, dump_files, labels, read_dump
 from pipeline.board.expectation import Expected, Simulation, rms
 from pipeline.board.fitting import DumpFit
-from pipeline.board.names import layer_names
-from pipeline.board.pairing import pair_by_layer
+from pipeline.board.names import layer_names, pair_by_layer
 from pipeline.board.reference import Case, read_case
 from pipeline.errors import Refused, quoted
 from pipeline.graph.model_file import read_model

@@ -7,8 +7,7 @@ from typing import Literal
 
 import onnx
 
-from pipeline.board.names import Spellings, layer_names
-from pipeline.board.pairing import pair, pair_by_layer
+from pipeline.board.names import Spellings, layer_names, pair, pair_by_layer
 from pipeline.board.readers import ListedTensor, Listing
 from pipeline.board.readers.listing import Direction, FileKind
 from pipeline.board.reference import lengths

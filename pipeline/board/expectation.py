@@ -17,8 +17,7 @@ import onnx
 from onnx import numpy_helper
 
 from pipeline.board import readers
-from pipeline.board.names import attached_output, layer_names
-from pipeline.board.pairing import pair
+from pipeline.board.names import attached_output, layer_names, pair
 from pipeline.board.reference import Case, FlatSession, lengths, read_case
 from pipeline.errors import Refused, quoted
 from pipeline.graph.model_file import read_model

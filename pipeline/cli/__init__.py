@@ -10,17 +10,17 @@ from typing import Annotated
 import typer
 
 from pipeline import __version__
-from pipeline.cli import board, convert, init, inspect, probe, run
+from pipeline.cli import board, commands
 from pipeline.errors import CheckFailed, Refused, quoted
 
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
 )
-app.command()(run.run)
-app.command()(init.init)
-app.command()(inspect.inspect)
-app.command()(probe.probe)
-app.command()(convert.convert)
+app.command()(commands.run)
+app.command()(commands.init)
+app.command()(commands.inspect)
+app.command()(commands.probe)
+app.command()(commands.convert)
 app.add_typer(board.app, name="board")
 
 

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from pipeline.cli.options import AsJson
+from pipeline.cli.commands import AsJson
 
 app = typer.Typer(
     help="Compare what the board says with the prepared model.", no_args_is_help=True, rich_markup_mode=None

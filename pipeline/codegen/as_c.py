@@ -1,16 +1,18 @@
 """A program as C: static arrays, and loops that each do as many steps as they can."""
 
+import string
 import textwrap
 from collections import defaultdict
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from pipeline.codegen.literals import c_float, c_string
 from pipeline.codegen.loops import ArrayPart, Expression, assignment, reduction
 from pipeline.codegen.values import Program, Value
 
 _LONGEST_EXPRESSION = 400  # characters; a longer one is stored, so that it can be read
+
+_PLAIN = frozenset((string.ascii_letters + string.digits + " _-+.,:;/()[]<>=#@!").encode())
 
 
 @dataclass
@@ -185,3 +187,18 @@ def _table(name: str, numbers: np.ndarray) -> str:
         ", ".join(texts), 110, initial_indent="    ", subsequent_indent="    ", break_on_hyphens=False
     )
     return f"static const float {name}[{numbers.size}] = {{\n{rows}\n}};"
+
+
+def c_string(text: str) -> str:
+    """A string literal that is also safe inside a comment: `*`, `?`, quotes and the rest become octal."""
+    data = text.encode(errors="replace")
+    return '"' + "".join(chr(byte) if byte in _PLAIN else f"\\{byte:03o}" for byte in data) + '"'
+
+
+def c_float(number: float) -> str:
+    """The shortest literal that gives this float32."""
+    if np.isnan(number):
+        return "NAN"
+    if np.isinf(number):
+        return "INFINITY" if number > 0 else "-INFINITY"
+    return f"{np.float32(number)!s}f"

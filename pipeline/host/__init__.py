@@ -15,9 +15,8 @@ import onnx
 from pipeline.board.expectation import board_check
 from pipeline.board.names import layer_names
 from pipeline.codegen import translate
-from pipeline.codegen.as_c import c_source
+from pipeline.codegen.as_c import c_float, c_source, c_string
 from pipeline.codegen.as_python import python_source
-from pipeline.codegen.literals import c_float, c_string
 from pipeline.codegen.values import Program, Unwritable, inputs_of
 from pipeline.graph.ports import shape_text, static
 from pipeline.output import paths

@@ -4,7 +4,7 @@ import bisect
 from collections.abc import Sequence
 
 from pipeline.errors import quoted
-from pipeline.output.accuracy import Blame, Score
+from pipeline.output.manifest import Blame, Score
 from pipeline.quantize.network import Network
 from pipeline.quantize.observe import MinMax, Ranges, span
 from pipeline.quantize.score import Judge, enough, squared_error

@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 
 from pipeline.graph.runtime import Session, Tensors
-from pipeline.output.accuracy import Score
+from pipeline.output.manifest import Score
 from pipeline.progress import track
 from pipeline.quantize.parallel import each, spaced
 from pipeline.tasks.decoder import Decoder

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 import onnx
 
-from pipeline.output.accuracy import Accuracy
+from pipeline.output.manifest import Accuracy
 from pipeline.quantize.absorb import absorb
 from pipeline.quantize.blame import blame, cut_advice, int16_advice
 from pipeline.quantize.network import Network

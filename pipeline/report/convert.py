@@ -1,7 +1,7 @@
 """What `prep convert` prints."""
 
 from pipeline.commands.convert import Converted
-from pipeline.output.accuracy import Score
+from pipeline.output.manifest import Score
 from pipeline.report import console, wording
 from pipeline.targets.acuity.lite.quantized import Measured
 

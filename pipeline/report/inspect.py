@@ -3,8 +3,7 @@
 from pathlib import Path
 
 from pipeline.board.readers import ListedTensor, Listing
-from pipeline.commands.inspect import Inspection
-from pipeline.commands.risks import Risk
+from pipeline.commands.inspect import Inspection, Risk
 from pipeline.errors import quoted
 from pipeline.graph.ports import shape_text
 from pipeline.report import console, wording

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 
 from pipeline.commands.run import Finished
 from pipeline.output import paths
-from pipeline.output.accuracy import Accuracy
-from pipeline.output.manifest import Manifest, Port, StageRecord
+from pipeline.output.manifest import Accuracy, Manifest, Port, StageRecord
 from pipeline.report import console, wording
 
 _DETAILS = 8  # lines a stage; report.html and manifest.json have them all

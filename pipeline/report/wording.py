@@ -6,8 +6,7 @@ from pathlib import Path
 from pipeline.errors import printable
 from pipeline.graph.ports import shape_text
 from pipeline.output import paths
-from pipeline.output.accuracy import Accuracy, Score
-from pipeline.output.manifest import Change, Check, Manifest, Port, StageRecord
+from pipeline.output.manifest import Accuracy, Change, Check, Manifest, Port, Score, StageRecord
 
 PORT_HEADERS = ("", "Name", "ONNX shape", "Layout", "sizes_of_dim", "Stored as")
 REVERSED = "The board prints sizes_of_dim: the shape reversed. The bytes are not, so transpose nothing."

@@ -18,7 +18,7 @@ from pipeline.graph.ports import ImageInput, axes_of, opset_of, shape_text
 from pipeline.graph.runtime import Tensors
 from pipeline.pictures.fit import Fit, Interpolation, Placement, Size, Window
 from pipeline.pictures.preprocessing import Layout, from_images, to_images
-from pipeline.stages.lower.convert import raise_to_11
+from pipeline.stages.lower.stage import raise_to_11
 from pipeline.stages.state import State, Step
 from pipeline.verify.claims import Outcome, Same
 

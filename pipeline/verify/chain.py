@@ -11,10 +11,8 @@ from pipeline.errors import CheckFailed, Refused
 from pipeline.graph.runtime import DoesNotRun, Tensors
 from pipeline.output import paths
 from pipeline.output.manifest import Check, StageRecord
+from pipeline.verify.checks import check_edited, check_pairs, check_resized, check_same
 from pipeline.verify.claims import FLOAT32, Edited, Outcome, Resized, Same
-from pipeline.verify.edited import check_edited
-from pipeline.verify.resized import check_resized
-from pipeline.verify.same import check_pairs, check_same
 from pipeline.verify.samples import why_it_fails
 
 Sampler = Callable[[onnx.ModelProto], Sequence[Tensors]]

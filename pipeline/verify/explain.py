@@ -11,7 +11,7 @@ from pipeline.graph.nodes import label
 from pipeline.graph.ports import written
 from pipeline.graph.runtime import DoesNotRun, Session, Tensors
 from pipeline.graph.view import View
-from pipeline.verify.metrics import difference
+from pipeline.verify.measure import difference
 
 
 def explain(

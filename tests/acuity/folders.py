@@ -12,8 +12,7 @@ import numpy as np
 import onnx
 import yaml
 
-from pipeline.output.accuracy import Accuracy, Score
-from pipeline.output.manifest import CalibrationRecord, Manifest
+from pipeline.output.manifest import Accuracy, CalibrationRecord, Manifest, Score
 from pipeline.pictures.files import encode
 from pipeline.pictures.fit import Fit, Size
 from pipeline.pictures.preprocessing import Preprocessing, from_images

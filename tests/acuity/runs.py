@@ -5,7 +5,7 @@ import os
 import onnx
 import pytest
 
-from pipeline.cli.run import run
+from pipeline.cli.commands import run
 from tests.support import ROOT, build, random
 
 PICTURES = ROOT / "calibration/images"

@@ -11,8 +11,7 @@ import onnx
 import pytest
 import yaml
 
-from pipeline.cli.probe import probe
-from pipeline.cli.run import run
+from pipeline.cli.commands import probe, run
 from pipeline.graph.runtime import Session
 from pipeline.output.manifest import read_manifest
 from pipeline.pictures.files import read_picture

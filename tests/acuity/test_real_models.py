@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 import pytest
 
-from pipeline.cli.run import run
+from pipeline.cli.commands import run
 from pipeline.errors import Refused
 from pipeline.output.manifest import read_manifest
 from pipeline.pictures.files import read_picture

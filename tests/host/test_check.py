@@ -8,7 +8,7 @@ import onnx
 import pytest
 
 from pipeline.board.expectation import Allowance, Simulation, board_check
-from pipeline.cli.run import run
+from pipeline.cli.commands import run
 from pipeline.graph.runtime import Session
 from pipeline.host import write_host_code
 from pipeline.output.manifest import read_manifest

@@ -5,7 +5,7 @@ import numpy as np
 import onnx
 import pytest
 
-from pipeline.output.accuracy import Score
+from pipeline.output.manifest import Score
 from pipeline.pictures.fit import Size
 from pipeline.quantize import steps
 from pipeline.quantize.network import Network

@@ -9,9 +9,8 @@ import pytest
 from pipeline.errors import CheckFailed
 from pipeline.graph.ports import shapes
 from pipeline.stages import camera, fold, preprocess
+from pipeline.verify.checks import check_resized, check_same
 from pipeline.verify.claims import Outcome, Resized, Same
-from pipeline.verify.resized import check_resized
-from pipeline.verify.same import check_same
 from tests.support import build, noise_for, random, small_net
 
 

@@ -19,8 +19,8 @@ from pipeline.quantize.tune.refit import bytes_per_picture, refit
 from pipeline.quantize.tune.split import split
 from pipeline.targets.boards import Quantization
 from pipeline.tasks.decoder import Decoder
+from pipeline.verify.checks import check_same
 from pipeline.verify.claims import Same
-from pipeline.verify.same import check_same
 
 # Weights are fitted on at most so many pictures, with so many tensor values in all, in so much memory.
 FITTING_PICTURES = 64

@@ -6,23 +6,27 @@
 4. A Sigmoid at the border stays after all, if 8 bits then keep its scores clearly better.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import onnx_ir as ir
 
 from pipeline.errors import quoted
 from pipeline.graph.nodes import output_names
 from pipeline.graph.runtime import Session, Tensors
 from pipeline.graph.view import View
-from pipeline.stages.cut import roles, sigmoid
-from pipeline.stages.cut.ranges import MOST_SAMPLES, SCORES, ValueRange, starves_a_part
+from pipeline.stages.cut import roles
+from pipeline.stages.cut.ranges import MOST_SAMPLES, SCORES, ValueRange, joined, starves_a_part
 from pipeline.stages.cut.roles import Reason
 from pipeline.stages.cut.split import border
 
 # The gain after a Sigmoid rests on a narrowed range of its logits, which only tuning delivers.
 CLEAR_GAIN = 2
+
+_SATURATED = 7.0  # beyond this logit, give or take a step, 8 bits round a probability to 0 or 1
 
 
 @dataclass(frozen=True)
@@ -115,7 +119,7 @@ def _sigmoids_to_keep(
     logits = dict(zip(names, zip(*runs, strict=True), strict=True))
     kept, notes = set(), []
     for paths in kinds.values():
-        before, after = sigmoid.errors([logits[name] for name in paths])
+        before, after = _sigmoid_errors([logits[name] for name in paths])
         if keep := after * CLEAR_GAIN < before:
             kept |= {node for path in paths.values() for node in path}
         notes.append(
@@ -138,3 +142,29 @@ def _path_to_sigmoid(view: View, name: str) -> list[ir.Node]:
             break
         name = output_names(node)[0]
     return []
+
+
+def _sigmoid_errors(tensors: Sequence[Sequence[np.ndarray]]) -> tuple[float, float]:
+    """The scores' RMS error in uint8, if the cut is before the Sigmoid and if it is after.
+
+    Each of `tensors` holds one tensor's logits for each sample. Before the Sigmoid, they are an output and
+    keep their whole range. After it, they are rounded too, but their range can end where it saturates.
+    """
+    before = after = 0.0
+    for samples in tensors:
+        whole = joined(ValueRange().holding(logits) for logits in samples)
+        useful = ValueRange(max(whole.low, -_SATURATED), min(whole.high, _SATURATED))
+        for logits in samples:
+            scores = _sigmoid(logits)
+            before += float(np.square(_sigmoid(_stored(logits, whole)) - scores).sum())
+            after += float(np.square(_stored(_sigmoid(_stored(logits, useful)), SCORES) - scores).sum())
+    count = sum(logits.size for samples in tensors for logits in samples) or 1
+    return math.sqrt(before / count), math.sqrt(after / count)
+
+
+def _stored(values: np.ndarray, span: ValueRange) -> np.ndarray:
+    return span.encoding.dequantize(span.encoding.quantize(values))
+
+
+def _sigmoid(logits: np.ndarray) -> np.ndarray:
+    return 0.5 + 0.5 * np.tanh(logits / 2)

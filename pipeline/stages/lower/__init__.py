@@ -2,5 +2,5 @@
 
 The rules are tables of small functions. `up` and `down` hold other opsets' spellings, `expand` newer operators,
 and the files in `walk.SAFE_RULES` the importer's faults. `walk` applies them, and checks what is left with
-`validity` and `support`. `convert` does that for a whole model.
+`support`. `stage` does that for a whole model.
 """

@@ -26,8 +26,7 @@ from pipeline.stages.lower import (
     up,
 )
 from pipeline.stages.lower.rule import Evidence, NoForm, NotFixed, Rule, Site, infer
-from pipeline.stages.lower.support import require_supported
-from pipeline.stages.lower.validity import require_valid
+from pipeline.stages.lower.support import require_supported, require_valid
 from pipeline.targets.boards import OPSET
 from pipeline.verify.samples import why_it_fails
 

@@ -3,14 +3,16 @@
 import shlex
 
 import jinja2
+import yaml
 
 from pipeline.output import paths
-from pipeline.targets.acuity.conversion import Conversion
-from pipeline.targets.acuity.inputmeta import LID, inputmeta
+from pipeline.targets.acuity.conversion import Conversion, number
 
 Flags = dict[str, str | int | None]  # None marks a switch
 
 _LEGACY_TYPES = {"uint8": "u8", "int8": "i8", "int16": "i16"}
+
+LID = "INPUT_LAYER_ID"  # stands for the id that the importer gives the input
 
 
 def legacy(conversion: Conversion, dataset: str) -> dict[str, str]:
@@ -129,3 +131,30 @@ def _script(dialect: str, toolkit: str, conversion: Conversion, **values: Flags 
     )
     templates.filters["flags"] = lambda flags: " ".join(f"\\\n    {shlex.join(w)}" for w in _words(flags))
     return templates.get_template(f"{dialect}.sh").render(toolkit=toolkit, conversion=conversion, **values)
+
+
+def inputmeta(conversion: Conversion) -> str:
+    """Acuity's description of an input. It has one scale: Khadas's versions take no list of them."""
+    port = {
+        "lid": LID,
+        "category": "image",
+        "dtype": "float32",
+        "sparse": False,
+        "tensor_name": None,
+        "layout": conversion.layout,
+        "shape": list(conversion.shape),
+        "fitting": "scale",
+        "preprocess": {
+            "reverse_channel": conversion.reverse,
+            "mean": [float(number(value)) for value in conversion.mean],
+            "scale": float(number(1 / conversion.divisor)),
+            "preproc_node_params": {
+                "add_preproc_node": False,
+                "preproc_type": "IMAGE_GRAY" if len(conversion.mean) == 1 else "IMAGE_RGB",
+                "preproc_perm": [0, 1, 2, 3],
+            },
+        },
+        "redirect_to_output": False,
+    }
+    database = {"path": f"../{paths.DATASET}", "type": "TEXT", "ports": [port]}
+    return yaml.safe_dump({"input_meta": {"databases": [database]}}, sort_keys=False)

@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 
 from pipeline.stages.cut import stage as cut
-from pipeline.verify.same import check_same
+from pipeline.verify.checks import check_same
 from tests.support import build, noise_for, random
 
 

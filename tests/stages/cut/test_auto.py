@@ -3,7 +3,7 @@ import pytest
 
 from pipeline.errors import CheckFailed
 from pipeline.graph.ports import shape_of
-from pipeline.verify.same import check_same
+from pipeline.verify.checks import check_same
 from tests.stages.cut import heads
 from tests.stages.cut.heads import ends, filters, floats, ints, tail_ops, verified_cut
 from tests.support import build, noise_for, random

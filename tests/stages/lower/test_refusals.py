@@ -6,8 +6,8 @@ import onnx
 import pytest
 
 from pipeline.errors import Refused
-from pipeline.stages.lower.convert import findings, lower
 from pipeline.stages.lower.rule import Site
+from pipeline.stages.lower.stage import findings, lower
 from tests.stages.lower.cases import EMPTY, NORM, case
 from tests.support import build
 

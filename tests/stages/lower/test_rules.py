@@ -7,7 +7,7 @@ import onnx
 import pytest
 
 from pipeline.graph.ports import shapes
-from pipeline.stages.lower.convert import findings, lower, raise_to_11
+from pipeline.stages.lower.stage import findings, lower, raise_to_11
 from pipeline.stages.lower.walk import SAFE_RULES, VERSION_RULES
 from tests.stages.lower import form_cases, networks, version_cases, window_cases
 from tests.stages.lower.cases import assert_equal, case

@@ -6,7 +6,7 @@ import pytest
 
 from pipeline.stages import fold, load
 from pipeline.stages.lower import stage as lower
-from pipeline.stages.lower.convert import raise_to_11
+from pipeline.stages.lower.stage import raise_to_11
 from tests.stages.lower import networks
 from tests.stages.lower.cases import assert_equal, case
 from tests.support import build, outputs_of, random

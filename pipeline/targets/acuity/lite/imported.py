@@ -8,8 +8,7 @@ from pipeline.output.manifest import Check
 from pipeline.targets.acuity.lite.layers import first_difference, inner_tensors
 from pipeline.targets.acuity.lite.toolchain import Toolchain
 from pipeline.verify.claims import FLOAT32
-from pipeline.verify.measure import Meter
-from pipeline.verify.metrics import difference
+from pipeline.verify.measure import Meter, difference
 
 PICTURES = 2  # Acuity writes these tensors as text, which takes seconds for a camera frame
 INPUT = 1e-5  # a subtraction and a multiplication in float32

@@ -9,8 +9,7 @@ from pipeline.errors import CheckFailed, quoted
 from pipeline.graph.model_file import read_model
 from pipeline.graph.runtime import Session
 from pipeline.output import paths
-from pipeline.output.accuracy import Score
-from pipeline.output.manifest import Check
+from pipeline.output.manifest import Check, Score
 from pipeline.quantize.parallel import spaced
 from pipeline.quantize.score import compare
 from pipeline.targets.acuity.lite.layers import first_difference, inner_tensors

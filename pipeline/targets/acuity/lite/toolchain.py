@@ -14,7 +14,7 @@ from pipeline.errors import CheckFailed, Refused, quoted
 from pipeline.graph.model_file import read_model
 from pipeline.graph.runtime import Tensors
 from pipeline.output import paths
-from pipeline.targets.acuity.inputmeta import LID, inputmeta
+from pipeline.targets.acuity.dialects import LID, inputmeta
 from pipeline.targets.acuity.lite import worker
 from pipeline.targets.acuity.lite.prepared import PreparedFolder
 from pipeline.targets.acuity.nodes import node_list

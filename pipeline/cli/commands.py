@@ -1,0 +1,193 @@
+"""The flags of `prep run`, `init`, `inspect`, `probe` and `convert`. `pipeline/commands` does their work."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from pipeline import limits
+from pipeline.errors import Refused, printable, quoted
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+
+_PRESET_HELP = (
+    "The name of a task, such as yolox or classify, or imagenet.  [default: recognised from the outputs]"
+)
+
+_TOOLKIT_FILES = (".nb", ".json", ".quantize", ".yml", ".yaml", ".log", ".txt")
+
+
+def run(
+    config: Annotated[Path, typer.Argument(help="A TOML config; `prep init` writes one.")],
+    model: Annotated[Path | None, typer.Option(metavar="FILE", help="In place of model.path.")] = None,
+    images: Annotated[
+        Path | None, typer.Option(metavar="PATH", help="In place of calibration.images: a folder or a list.")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The output folder.  [default: build/<config name>]")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Prepare a model, check every stage, and write the toolkit's inputs."""
+    from pipeline.commands import run as command
+    from pipeline.config.read import read_config
+    from pipeline.report import html
+    from pipeline.report import run as report
+
+    settings = read_config(config, model=model, images=images)
+    finished = command.run(settings, config, out or Path("build", config.stem), html.write_report)
+    (report.print_json if as_json else report.print_run)(finished)
+
+
+def init(
+    model: Annotated[Path, typer.Argument(help="An ONNX model.")],
+    preset: Annotated[str | None, typer.Option(metavar="NAME", help=_PRESET_HELP)] = None,
+    images: Annotated[
+        Path | None, typer.Option(metavar="PATH", help="Calibration pictures: a folder or a list.")
+    ] = None,
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "--output", "-o", metavar="FILE", help="The config to write.  [default: <model name>.toml]"
+        ),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Write a commented config that runs, with every guess marked as one."""
+    from pipeline.commands.init import propose
+    from pipeline.config.template import as_toml, path_from
+    from pipeline.graph.model_file import read_model
+    from pipeline.output.staging import write_new_file
+    from pipeline.pictures.calibration.find import find_pictures
+    from pipeline.report import console
+    from pipeline.report.wording import command
+    from pipeline.stages import load
+
+    loaded = load.apply(read_model(model)).model
+    output = output or Path(f"{model.stem}.toml")
+    if images:
+        find_pictures(images)
+    proposal = propose(
+        loaded, path_from(output, model), path_from(output, images) if images else None, preset
+    )
+    heading = [
+        f"Prepares {quoted(model.name)} for a VIM3. Paths are relative to this file.",
+        "A model's file does not say how it was trained, and no check can see a wrong guess at that:",
+        "compare each line marked as a guess with the training code.",
+    ]
+    write_new_file(output, as_toml(heading, proposal.tables).encode())
+    guesses = {name: key.value for name, key in proposal.guesses.items()}
+    following = command("prep run", output)
+    if as_json:
+        console.print_json(
+            {"file": printable(output), "preset": proposal.preset, "guesses": guesses, "next": [following]}
+        )
+        return
+    origin = "as asked" if preset else "recognised from the outputs"
+    console.say(
+        f"Wrote {output}, "
+        + (
+            f"with the preset {proposal.preset}, {origin}."
+            if proposal.preset
+            else "with no preset: the model was not recognised."
+        )
+    )
+    if guesses:
+        console.say("\nThese are guesses. Compare them with the training code, since no check can:", "yellow")
+        for name, value in guesses.items():
+            console.say(f"  {name} = {value}")
+    if not images:
+        console.say("\nThe toolkit's scripts need pictures: add --images to the next command.")
+    console.say(f"\nNext:\n  {following}")
+
+
+def inspect(
+    file: Annotated[
+        Path, typer.Argument(help="An ONNX model, a .nb, nbg_meta.json, Acuity's JSON or .quantize.")
+    ],
+    as_json: AsJson = False,
+) -> None:
+    """Show a model's shapes, layout, cost and risks, or the tensors of a toolkit's file."""
+    from pipeline.board import readers
+    from pipeline.commands.inspect import inspect_model
+    from pipeline.graph.model_file import read_model
+    from pipeline.report import console
+    from pipeline.report import inspect as report
+
+    if file.is_dir():
+        raise Refused(f"{quoted(file)} is a folder; give a file, such as {quoted(file / 'model.onnx')}")
+    if file.suffix.lower() in _TOOLKIT_FILES:
+        listing = readers.read(file)
+        if as_json:
+            ports = {"inputs": listing.inputs, "outputs": listing.outputs}
+            console.print_json({"file": printable(file), **vars(listing), **ports})
+        else:
+            report.print_listing(file, listing)
+        return
+    found = inspect_model(read_model(file))
+    if as_json:
+        console.print_json({"file": printable(file), "kind": "onnx", **vars(found)})
+    else:
+        report.print_model(file, found)
+
+
+def probe(
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The ONNX file to write.")],
+    height: Annotated[int, typer.Option(min=2, max=limits.INPUT_SIDE, metavar="H")] = 224,
+    width: Annotated[int, typer.Option(min=2, max=limits.INPUT_SIDE, metavar="W")] = 224,
+    as_json: AsJson = False,
+) -> None:
+    """Write a one-Conv model: the smallest thing to try a toolchain and a board with."""
+    from pipeline.commands.probe import probe_model
+    from pipeline.output.describe import describe
+    from pipeline.output.staging import write_new_file
+    from pipeline.report import console
+    from pipeline.report.run import print_ports
+    from pipeline.report.wording import command
+
+    model = probe_model(height, width)
+    write_new_file(output, model.SerializeToString())
+    inputs, outputs = describe(model)
+    if as_json:
+        console.print_json({"file": output, "inputs": inputs, "outputs": outputs})
+        return
+    print_ports(inputs, outputs)
+    console.say(f"\nWrote {output}. Next:\n  {command('prep init', output)}")
+
+
+def convert(
+    out: Annotated[Path, typer.Argument(metavar="OUT", help="The folder that `prep run` wrote.")],
+    simulate: Annotated[
+        bool,
+        typer.Option("--simulate", help="Run the network and board/c on the vendor's simulator."),
+    ] = False,
+    no_compile: Annotated[
+        bool, typer.Option("--no-compile", help="Stop after quantizing; for a VIM3L, this is all there is.")
+    ] = False,
+    hybrid: Annotated[
+        bool, typer.Option("--hybrid", help="Run the manifest's int16_layers in int16, which is slower.")
+    ] = False,
+    also_old: Annotated[
+        bool,
+        typer.Option("--also-old", help="Also check the import in the acuitylite of PREP_ACUITY_OLD_PYTHON."),
+    ] = False,
+    time_limit: Annotated[
+        int, typer.Option(metavar="SECONDS", min=1, help="End acuitylite after this long.")
+    ] = 3600,
+    as_json: AsJson = False,
+) -> None:
+    """Import, quantize and compile with acuitylite, checking each step.
+
+    PREP_ACUITY_PYTHON names acuitylite's interpreter; scripts/make_acuity_env.sh builds one. The .nb is a
+    newer format than a stock VIM3 driver may take: the Khadas scripts in OUT are the way to such a board.
+    """
+    from pipeline.commands import convert as acuitylite
+    from pipeline.report import console
+    from pipeline.report.convert import show
+
+    options = acuitylite.Options(not no_compile, simulate, hybrid, also_old, time_limit)
+    result = acuitylite.convert(out, options)
+    if as_json:
+        console.print_json(result)
+    else:
+        show(result)
