@@ -16,7 +16,9 @@ MEASURES = ops_with(Trait.MEASURES)
 
 
 class View:
-    """Tensors go by name, and nodes are onnx_ir's. It copies no weights, so edit a `Draft` and never this.
+    """Tensors go by name, and nodes are onnx_ir's. It shares the model's weights, so edit a `Draft` and never this.
+
+    Take shapes from `shapes`: onnx_ir's values have none here.
 
     The model's nodes must come in running order, as the load stage leaves them. A node with graphs inside it
     counts as reading all that those graphs mention.
@@ -30,7 +32,7 @@ class View:
     def __init__(self, model: onnx.ModelProto) -> None:
         self.model, self.shapes = model, shapes(model)
         try:
-            graph = ir.serde.deserialize_graph(model.graph)
+            graph = _wiring(model.graph)
         except ir.serde.SerdeError as error:
             raise DoesNotRun(f"its graph cannot be read: {error.__cause__}") from error
         self.values = ir.convenience.create_value_mapping(graph, include_subgraphs=False)
@@ -46,8 +48,6 @@ class View:
                 self._consumers[name].append(node)
             if node.op_type not in MEASURES and not self.live.isdisjoint(sources):
                 self.live.update(filter(None, output_names(node)))
-            if node.op_type == "Constant" and "value" in node.attributes:
-                _shield_constant(node)
 
     def producer(self, name: str) -> ir.Node | None:
         """None for an input or a weight."""
@@ -120,7 +120,10 @@ class View:
         return onnx.ModelProto(graph=graph, **rest)
 
 
-def _shield_constant(node: ir.Node) -> None:
-    """onnx_ir names a Constant's tensor when it is read, and would write that name into the model."""
-    held = node.attributes["value"].value
-    node.attributes.add(ir.AttrTensor("value", ir.LazyTensor(lambda: held, held.dtype, held.shape)))
+def _wiring(graph: onnx.GraphProto) -> ir.Graph:
+    """Without the tensors' declarations, which would take as long to read as all the rest."""
+    names = [onnx.TensorProto(name=weight.name, data_type=weight.data_type) for weight in graph.initializer]
+    wired = ir.serde.deserialize_graph(onnx.GraphProto(node=graph.node, input=graph.input, initializer=names))
+    for weight in filter(lambda weight: weight.name, graph.initializer):
+        wired.initializers[weight.name].const_value = ir.serde.deserialize_tensor(weight)
+    return wired

@@ -72,7 +72,10 @@ class Network:
         self.shapes = {
             name: size for name, shape in self.view.shapes.items() if (size := static(shape)) is not None
         }
-        self.types = {name: value.dtype for name, value in self.view.values.items() if value.dtype}
+        declared = (*model.graph.value_info, *model.graph.input, *model.graph.output)
+        self.types = {
+            info.name: ir.DataType(kind) for info in declared if (kind := info.type.tensor_type.elem_type)
+        } | {weight.name: ir.DataType(weight.data_type) for weight in model.graph.initializer}
         self.floats = {name for name, kind in self.types.items() if kind == ir.DataType.FLOAT}
         # A shape that depends on values, as after NMS, is no constant either.
         self._varying = set(filter(self.view.is_live, self.view.nodes)) | self.view.downstream(

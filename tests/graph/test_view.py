@@ -1,3 +1,7 @@
+import onnx
+import pytest
+
+from pipeline.graph.runtime import DoesNotRun
 from pipeline.graph.view import View
 from tests.support import build, random
 
@@ -32,3 +36,8 @@ def test_reading_leaves_the_model_as_it_was():
         view.constant("two") == 2 and view.constant("w").shape == (3, 3, 1, 1) and view.constant("c") is None
     )
     assert MODEL.SerializeToString() == before
+
+
+def test_a_tensor_that_is_written_twice_is_damage():
+    with pytest.raises(DoesNotRun, match="cannot be read"):
+        View(onnx.ModelProto(graph=onnx.GraphProto(node=[onnx.helper.make_node("Relu", ["x"], ["y"])] * 2)))
