@@ -9,9 +9,8 @@ from pipeline import limits
 from pipeline.config.schema import InputSection
 from pipeline.graph.ports import Dim, ImageInput, axes_of, shape_of, shape_text, static
 from pipeline.stages.size.axes import SIDES
-from pipeline.stages.size.batch import require_same_pictures
 from pipeline.stages.size.change import change_size
-from pipeline.stages.size.restore import change_back
+from pipeline.stages.size.checks import change_back, require_same_pictures
 from pipeline.stages.state import State, Step
 from pipeline.verify.claims import Outcome, Resized
 
