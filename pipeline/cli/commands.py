@@ -7,6 +7,7 @@ import typer
 
 from pipeline import limits
 from pipeline.errors import Refused, printable, quoted
+from pipeline.output import paths
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 
@@ -115,7 +116,7 @@ def inspect(
     from pipeline.report import inspect as report
 
     if file.is_dir():
-        raise Refused(f"{quoted(file)} is a folder; give a file, such as {quoted(file / 'model.onnx')}")
+        raise Refused(f"{quoted(file)} is a folder; give a file, such as {quoted(file / paths.MODEL)}")
     if file.suffix.lower() in _TOOLKIT_FILES:
         listing = readers.read(file)
         if as_json:
