@@ -78,6 +78,8 @@ def _build(
     with working("Running and checking the stages"):
         state, chain = _run_stages(config, original, choice.calibration if choice else (), folder)
     manifest = _write_models(state, chain, folder)
+    if choice:
+        manifest = manifest.warned(choice.warnings).doubted(choice.doubts)
     if not (preprocessing := manifest.preprocessing):
         return manifest, ()
 
@@ -110,6 +112,7 @@ def _run_stages(
         if step.outcome:
             chain.take(name, step.outcome, step.sampler or state.samples)
         chain.warnings += step.warnings
+        chain.doubts += step.doubts
     chain.close(state.tail, lambda: state.samples(state.model)[:1], state.from_pictures(chain.baseline))
     return state, chain
 
@@ -133,7 +136,7 @@ def _write_models(state: State, chain: Chain, folder: Path) -> Manifest:
         output_form=state.output_form,
         target=Target(config.target.board, config.target.quantization) if config.target else None,
         warnings=(*doubts(config), *chain.warnings),
-    )
+    ).doubted(chain.doubts)
 
 
 def _quantize(

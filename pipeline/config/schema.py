@@ -117,6 +117,8 @@ class InputSection(Section):
     height: Length | None = None
     width: Length | None = None
     batch: Length | None = None
+    rebuild: list[Name] = []
+    keep: list[Name] = []
     layout: Annotated[Layout | None, AnyCase] = None
 
 

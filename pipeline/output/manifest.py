@@ -1,7 +1,7 @@
 """`manifest.json`: the record of a run, and what later commands know of an output folder."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -116,6 +116,7 @@ class Manifest:
     target: Target | None = None
     calibration: CalibrationRecord | None = None
     accuracy: Accuracy | None = None
+    doubts: tuple[str, ...] = ()  # guesses that could make the results wrong; each is a warning too
     warnings: tuple[str, ...] = ()
     files: dict[str, str] = field(default_factory=dict)  # the SHA-256 of every other file that the run wrote
 
@@ -139,6 +140,9 @@ class Manifest:
 
     def warned(self, warnings: Iterable[str]) -> "Manifest":
         return replace(self, warnings=(*self.warnings, *warnings))
+
+    def doubted(self, doubts: Sequence[str]) -> "Manifest":
+        return replace(self.warned(doubts), doubts=(*self.doubts, *doubts))
 
     def to_json(self) -> str:
         return _ADAPTER.dump_json(self, indent=2).decode() + "\n"

@@ -61,5 +61,6 @@ class Step:
     # None from a stage that only looks, or was not asked for: it gets no record.
     outcome: Outcome | None = None
     learned: dict[str, Any] = field(default_factory=dict)  # new values for fields of `State`, but for `model`
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()  # advice
+    doubts: tuple[str, ...] = ()  # guesses that could make the results wrong
     sampler: Sampler | None = None  # the inputs to check it on, if not those of `State.samples`

@@ -27,6 +27,7 @@ class Chain:
         self.model = self.baseline = original
         self.records: list[StageRecord] = []
         self.warnings: list[str] = []
+        self.doubts: list[str] = []
         self._folder = folder
         self._baseline_name = "the original"
         self._claims: list[Same] = []  # since the baseline
@@ -54,6 +55,7 @@ class Chain:
     def _check_and_take(self, name: str, outcome: Outcome, sampler: Sampler) -> None:
         old, new, claim = self.model, outcome.model, outcome.claim
         self.warnings += outcome.warnings
+        self.doubts += outcome.doubts
         if new is old:
             self.records.append(StageRecord(name, "unchanged", (), outcome.notes))
             return

@@ -54,4 +54,5 @@ class Outcome:
     model: onnx.ModelProto
     claim: Claim = field(default_factory=Same)
     notes: tuple[str, ...] = ()  # what it did; the first is the summary in the table of stages
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()  # advice
+    doubts: tuple[str, ...] = ()  # guesses that could make the results wrong

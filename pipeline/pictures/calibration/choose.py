@@ -25,6 +25,8 @@ class Choice:
     calibration: tuple[Path, ...]
     unseen: tuple[Path, ...]
     notes: tuple[str, ...]
+    doubts: tuple[str, ...] = ()  # about pictures that may have been read wrongly
+    warnings: tuple[str, ...] = ()
 
 
 def choose(pictures: Sequence[Path], count: int, *, hold_back: bool) -> Choice:

@@ -58,7 +58,7 @@ def apply(
     restore = partial(change_back, model, result, image, old, after) if old == before else None
     rebuilt = [change for change in result.changes if change.before != change.after]
     summary = f"{_text(shape)} to {_text(new_shape)}" + (f", {len(rebuilt)} rebuilt" if rebuilt else "")
-    return Outcome(result.model, Resized(result.changes, restore), (summary,), result.doubts)
+    return Outcome(result.model, Resized(result.changes, restore), (summary,), doubts=result.doubts)
 
 
 def _text(shape: Sequence[Dim]) -> str:

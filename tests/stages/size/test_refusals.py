@@ -137,7 +137,7 @@ def test_a_number_that_equals_a_length_stays_where_nothing_shows_its_meaning():
         return net("Mul", net("GlobalAveragePool", net.conv("x", 2)), 64.0)
 
     outcome = assert_becomes(export(network, 64, 64), export(network, 96, 96))
-    assert "may stand for the old length 64" in outcome.warnings[0]
+    assert "may stand for the old length 64" in outcome.doubts[0]
 
 
 def test_a_size_over_the_limit_is_refused_before_any_grid_is_built():
@@ -147,7 +147,7 @@ def test_a_size_over_the_limit_is_refused_before_any_grid_is_built():
 
 def test_a_doubtful_reading_is_a_warning():
     outcome = resized(export(lambda net: net("Slice", "x", [0], [32], [2]), 64, 64), 96, 64)
-    assert outcome.warnings == ('Slice "slice0": position 32 of 64 is taken for the middle',)
+    assert outcome.doubts == ('Slice "slice0": position 32 of 64 is taken for the middle',)
 
 
 def test_even_padding_stays_without_a_sign_of_tensorflow():
@@ -160,7 +160,7 @@ def test_even_padding_stays_without_a_sign_of_tensorflow():
 def test_even_padding_from_tensorflow_is_taken_for_same():
     model = export(networks.same_in_conv, 33, 33)
     model.producer_name = "tf2onnx"
-    assert "comes from TensorFlow" in assert_becomes(model, export(networks.same_in_conv, 32, 48)).warnings[0]
+    assert "comes from TensorFlow" in assert_becomes(model, export(networks.same_in_conv, 32, 48)).doubts[0]
 
 
 @pytest.mark.parametrize("fault", [AttributeError, TypeError, IndexError, KeyError])
