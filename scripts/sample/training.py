@@ -11,12 +11,10 @@ from torchvision.ops import generalized_box_iou_loss
 
 from scripts.sample.drawing import CLASSES, Scene, draw_scene
 from scripts.sample.network import STRIDES, Yolox
-from scripts.sample.rounding import drift, second_half_rounded
 
 # Pictures, height, width, largest side, most shapes. The wide batch has much bare ground.
 BATCHES = ((10, 128, 128, 100, 8), (4, 224, 224, 170, 12), (2, 288, 416, 170, 14))
 SMALLEST_SIDE = 18
-STEADINESS = 2  # at 2.5 it misses 6% of the shapes, and at 4 a quarter
 SIDES_BY_STRIDE = {8: (0, 44), 16: (40, 96), 32: (88, np.inf)}
 
 
@@ -34,12 +32,7 @@ def train(seed: int, steps: int) -> Yolox:
             for shapes in rng.integers(1, tries + 1, count)
         ]
         bgr = torch.from_numpy(np.stack([scene.picture for scene in scenes])).flip(3)
-        with second_half_rounded(network):
-            output = network(bgr.permute(0, 3, 1, 2).float().repeat(2, 1, 1, 1))
-        cells = _cells(height, width)
-        # Asked for steadiness from the start, it would never learn the classes.
-        weight = STEADINESS * (step / steps) ** 1.5
-        loss = _loss(output[:count], scenes, cells) + weight * drift(output, torch.from_numpy(cells[:, 2]))
+        loss = _loss(network(bgr.permute(0, 3, 1, 2).float()), scenes, _cells(height, width))
         optimiser.zero_grad()
         loss.backward()
         torch.nn.utils.clip_grad_norm_(network.parameters(), 10)

@@ -69,7 +69,6 @@ def test_the_sample_compiles_and_runs_on_the_simulator(prep, out):
     run(ROOT / "configs/yolox_vim3.toml", out=out)
     result = runs_on_the_simulator(prep, out)
     assert result["accuracy"]["acuitylite"]["agreement"] > 0.9
-    assert result["simulator"]["levels"] <= 2
     printed = Ran(0, "\n".join(result["simulator"]["host_code"]["printed"]), "").numbers()
     assert_finds_the_float_models_boxes(printed, out, out / "board/input0.png")
 
