@@ -12,7 +12,7 @@ from pipeline.errors import Refused, listed, nearest, quoted
 from pipeline.graph.layout import Layouts, image_input
 from pipeline.graph.nodes import constant_of, label, output_names
 from pipeline.graph.ops import Trait, ops_with
-from pipeline.graph.ports import ImageInput, axes_of, shape_of, shape_text
+from pipeline.graph.ports import ImageInput, axes_of, dtype_of, shape_of, shape_text
 from pipeline.graph.runtime import DoesNotRun, Session, Tensors
 from pipeline.graph.view import View
 from pipeline.pictures.fit import Size
@@ -136,9 +136,14 @@ def _try(model: onnx.ModelProto, image: ImageInput, preset: Preset) -> tuple[Siz
     try:
         outputs = Session(model)(sample)
     except DoesNotRun as reason:
+        is_free = not all(isinstance(axes_of(model, image)[side], int) for side in "hw")
+        way_out = (
+            "none of the usual sizes fits; write a config with the input.height and input.width of its training"
+            if is_free
+            else "export it again, or mend it with [[edit]] in a config of your own"
+        )
         raise Refused(
-            f"the model does not run on an input of {shape_text(lengths[image.name])}: {reason}; export it again, "
-            "or mend it with [[edit]] in a config of your own"
+            f"the model does not run on an input of {shape_text(lengths[image.name])}: {reason}; {way_out}"
         ) from None
     return Size(*(lengths[image.name][image.axis(letter)] for letter in "hw")), sample, outputs
 
@@ -163,6 +168,8 @@ def _recognised(model: onnx.ModelProto, size: Size, sample: Tensors, outputs: Te
 def _adjusted(preset: Preset, model: onnx.ModelProto, image: ImageInput, *, is_guess: bool) -> Preset:
     """With the arithmetic that the model itself points to. Only a guessed preset gives way to mere hints."""
     view = View(model)
+    if dtype_of(image_input(model, image.name)) == np.uint8:
+        return with_arithmetic(preset, "a network that takes bytes", divide_by=1)
     if scaler := _own_scaling(view, image):
         return with_arithmetic(preset, f"a network that scales its own input ({scaler})", divide_by=1)
     if is_guess and _has_small_first_weights(view):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from pipeline.stages import camera, edit, fold, layout, load, preprocess, rename, task
+from pipeline.stages import camera, edit, fold, layout, load, pixels, preprocess, rename, task
 from pipeline.stages.cut import stage as cut
 from pipeline.stages.lower import stage as lower
 from pipeline.stages.size import stage as size
@@ -12,6 +12,7 @@ STAGES: dict[str, Callable[[State], Step]] = {
     "load": load.run,
     "edit": edit.run,  # first, since edits go by the original names and may mend the model
     "layout": layout.run,
+    "pixels": pixels.run,
     "size": size.run,  # before folding, which would bake the old size in
     "fold": fold.run,
     "task": task.run,  # before the cut, while the graph still shows what its outputs are

@@ -15,7 +15,7 @@ from pipeline.graph.runtime import Tensors
 from pipeline.pictures.files import read_picture
 from pipeline.pictures.fit import Size
 from pipeline.pictures.preprocessing import Preprocessing
-from pipeline.verify.samples import Lengths, lengths_for, noise, noise_input, noise_picture
+from pipeline.verify.samples import Lengths, lengths_for, noise, noise_in_range, noise_input, noise_picture
 
 CHECKED_PICTURES = 2
 TYPICAL_PICTURES = 8
@@ -76,7 +76,7 @@ class Sampling:
         self, model: onnx.ModelProto, lengths: Lengths, image: tuple[str, Preprocessing] | None, pictures: int
     ) -> list[Tensors]:
         if image is None:
-            return [noise(model, lengths, seed) for seed in range(2)]
+            return noise_in_range(model, lengths, 2)
         name, preprocessing = image
         inputs = noise(model, lengths, 0)
         frames = (preprocessing.to_frame(read_picture(path)) for path in self._pictures[:pictures])

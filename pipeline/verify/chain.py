@@ -68,6 +68,8 @@ class Chain:
                     record = replace(record, checks=check_same(old, new, claim, sampler(new)))
                     self.model = new
                     self._claims.append(claim)
+                    if claim.takes_more:
+                        self._start_again(new, f"the model after stage {name}")
                 case Resized():
                     checks = check_resized(old, new, claim, sampler(new), lambda: sampler(old))
                     record = replace(record, claim="resized", checks=checks, changes=claim.changes)

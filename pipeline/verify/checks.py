@@ -13,6 +13,7 @@ from pipeline.output.manifest import Check
 from pipeline.verify.claims import FLOAT32, Resized, Same
 from pipeline.verify.explain import explain
 from pipeline.verify.measure import Meter, difference
+from pipeline.verify.ties import worst_apart_from_ties
 
 
 def check_same(
@@ -37,6 +38,9 @@ def check_pairs(
         empty = ", ".join(map(quoted, meter.always_empty))
         says = f"{claim.says}, but {empty} stayed empty on every sample" if empty else claim.says
         return (Check(says, True, worst.difference, claim.tolerance),)
+    apart = worst_apart_from_ties(old, [part for part in (new, claim.tail) if part], pairs)
+    if apart and apart.difference <= claim.tolerance:
+        return (Check(f"{claim.says}, but for near ties", True, apart.difference, claim.tolerance),)
     inputs = pairs[worst.sample]
     output, wrong = old.graph.output[worst.output].name, run_new(inputs[1])[worst.output]
     raise CheckFailed(

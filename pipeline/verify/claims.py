@@ -26,6 +26,9 @@ class Same:
     tail: onnx.ModelProto | None = None
     tolerance: float = FLOAT32
     says: str = "same outputs"
+    takes_more: bool = (
+        False  # `new` also takes inputs that `old` cannot, so later models are compared with it
+    )
 
 
 @dataclass(frozen=True)

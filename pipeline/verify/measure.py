@@ -1,4 +1,4 @@
-"""How far one tensor lies from another, and one model's outputs from another's, also within what a Concat joined."""
+"""How far one tensor lies from another, and one model's outputs from another's, also within what was joined."""
 
 import math
 from collections import defaultdict
@@ -63,12 +63,13 @@ class Meter:
     def __init__(self, old: onnx.ModelProto) -> None:
         view = View(old)
         self._outputs = view.outputs
-        self._joins = Joins(view)
+        self._joins = Joins(view, through_parts=True)
         self._shapes = {
             name: size for name, shape in view.shapes.items() if (size := static(shape)) is not None
         }
         needed = {source for name in self._outputs for source in self._joins.shapes_needed(name)}
-        self._session = Session(old, sorted(needed - self._shapes.keys()))
+        settings = {source for name in self._outputs for source in self._joins.values_needed(name)}
+        self._session = Session(old, sorted((needed - self._shapes.keys() | settings) - set(view.inputs)))
         self._samples = 0
         self._exact: list[Worst] = []
         self._gaps: dict[tuple[int, str], tuple[float, int]] = {}
@@ -77,7 +78,7 @@ class Meter:
         self.always_empty = list(self._outputs)
 
     def add(self, old_inputs: Tensors, got: Sequence[np.ndarray]) -> None:
-        values = self._session(old_inputs)
+        values = old_inputs | self._session(old_inputs)
         sizes = self._shapes | {name: np.shape(value) for name, value in values.items()}
         for position, (name, new) in enumerate(zip(self._outputs, got, strict=True)):
             old, new, where = np.asarray(values[name]), np.asarray(new), f"output {quoted(name)}"
@@ -91,7 +92,7 @@ class Meter:
                 self._exact.append(Worst(difference(old, new), where, position, self._samples))
             else:
                 self._note((position, ""), old, new)
-                for group, members in self._joins.groups(name, sizes):
+                for group, members in self._joins.groups(name, sizes, values):
                     self._note((position, group), old[members], new[members])
         self._samples += 1
 

@@ -18,8 +18,11 @@ from pipeline.pictures.preprocessing import Preprocessing
 
 Lengths = dict[str, tuple[int, ...]]
 
-# For free axes. The first is not square; the others are for models that only claim to take any size.
+# For free axes. The first is not square. The others are for models that only claim to take any size, and the
+# strips for those that read a line of text.
 _SIZES = (Size(128, 192), *(Size(side, side) for side in (224, 256, 320, 416, 512, 640)), Size(480, 640))
+_STRIPS = tuple(Size(height, 320) for height in (48, 32, 64))
+_UNDEFINED_BELOW_0 = frozenset({"Acos", "Asin", "Log", "Pow", "Sqrt"})
 
 
 def lengths_for(
@@ -27,7 +30,7 @@ def lengths_for(
 ) -> Lengths:
     """A shape for each input. Free axes get the first lengths at which the model runs."""
     declared = {info.name: _declared(info) for info in model.graph.input}
-    candidates = _candidates(declared, (*preferred, *_SIZES), batches)
+    candidates = _candidates(declared, (*preferred, *_SIZES, *_STRIPS), batches)
     if len(candidates) > 1:
         with suppress(DoesNotRun):
             session = Session(model)
@@ -79,6 +82,22 @@ def noise(model: onnx.ModelProto, lengths: Lengths, seed: int) -> Tensors:
         else:
             inputs[info.name] = np.ones(shape, dtype)
     return inputs
+
+
+def noise_in_range(model: onnx.ModelProto, lengths: Lengths, count: int) -> list[Tensors]:
+    """Unit noise, or noise from 0 to 1 for a model that is not defined on that, as one with a gamma in front."""
+    samples = [noise(model, lengths, seed) for seed in range(count)]
+    if _UNDEFINED_BELOW_0.isdisjoint(node.op_type for node in model.graph.node):
+        return samples
+    with suppress(DoesNotRun):
+        outputs = map(np.asarray, Session(model)(samples[0]).values())
+        if any(x.dtype.kind == "f" and np.isnan(x).any() for x in outputs):
+            return [{name: _from_0_to_1(x) for name, x in sample.items()} for sample in samples]
+    return samples
+
+
+def _from_0_to_1(values: np.ndarray) -> np.ndarray:
+    return np.asarray(0.5 + 0.5 * np.tanh(values / 2), values.dtype) if values.dtype.kind == "f" else values
 
 
 def noise_picture(size: Size, seed: int) -> np.ndarray:

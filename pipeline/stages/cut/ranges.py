@@ -91,7 +91,7 @@ def _parts_of_outputs(model: onnx.ModelProto, samples: Sequence[Tensors]) -> dic
         for output in outputs:
             if (value := values[output]).dtype.kind != "f":
                 continue
-            if groups := joins.groups(output, shapes):
+            if groups := joins.groups(output, shapes, values):
                 for name, members in groups:
                     part = value[members]
                     scores = holds_scores(view, name) or holds_scores(view, output)
