@@ -1,5 +1,6 @@
 """Progress on standard error: a bar on a terminal, one line anywhere else."""
 
+import os
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
@@ -9,7 +10,15 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 
 _Item = TypeVar("_Item")
 
-_console = Console(stderr=True, markup=False, highlight=False)
+
+class PipeConsole(Console):
+    """A reader that leaves early, as `head` does, changes neither the work nor the exit status."""
+
+    def on_broken_pipe(self) -> None:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
+
+
+_console = PipeConsole(stderr=True, markup=False, highlight=False)
 
 
 def _bar(*, counted: bool) -> Progress:

@@ -10,7 +10,7 @@ from pipeline.board.reference import read_case
 from pipeline.errors import CheckFailed, Refused, quoted
 from pipeline.output import folder as folders
 from pipeline.output import paths
-from pipeline.output.manifest import AGAIN, Check
+from pipeline.output.manifest import AGAIN, Check, RunVerdict
 from pipeline.output.staging import workspace
 from pipeline.targets.acuity.lite import compiled, simulator, worker
 from pipeline.targets.acuity.lite.imported import check_import
@@ -48,6 +48,7 @@ class Converted:
     kept: Path | None = None  # an earlier folder that held other files
     warnings: list[str] = field(default_factory=list)
     note: str | None = None
+    run_verdict: RunVerdict | None = None  # that of `prep run`, which converting cannot better
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,12 @@ def convert(out: Path, options: Options) -> Converted:
     old = worker.interpreter(worker.OLD) if options.also_old else None
     _require_possible(prepared, options)
     place = out / paths.ACUITYLITE
-    result = Converted(place, prepared.conversion.model, warnings=_changed_files(prepared))
+    result = Converted(
+        place,
+        prepared.conversion.model,
+        warnings=_changed_files(prepared),
+        run_verdict=prepared.manifest.verdict,
+    )
     with workspace(prepared.folder / paths.ACUITYLITE) as scratch:
         built = at_work = scratch / paths.ACUITYLITE
         try:

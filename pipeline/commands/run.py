@@ -10,7 +10,7 @@ import onnx
 import onnxruntime
 
 from pipeline import __version__
-from pipeline.config.rules import doubts
+from pipeline.config.rules import doubts, idle_keys
 from pipeline.config.schema import Config, TargetSection
 from pipeline.errors import CheckFailed, printable, quoted
 from pipeline.graph.model_file import read_model
@@ -54,6 +54,7 @@ def run(config: Config, config_path: Path, out: Path, write_report: Reporter) ->
     with workspace(place) as folder:
         try:
             manifest, unseen = _build(config, original, pictures, folder)
+            manifest = manifest.concluded()
             shortfall = _shortfall(config.target, manifest)
             write_report(folder, manifest, out, unseen, shortfall)
             if shortfall:
@@ -94,7 +95,7 @@ def _build(
     from pipeline.host import write_host_code
 
     if choice:
-        manifest = _quantize(state.model, manifest, choice, target, folder)
+        manifest = _quantize(state.model, state.tail, manifest, choice, target, folder)
         for backend in BACKENDS.values():
             manifest = manifest.warned(backend.write(folder, manifest))
     return manifest.warned(write_host_code(folder, manifest)), choice.unseen if choice else ()
@@ -135,12 +136,17 @@ def _write_models(state: State, chain: Chain, folder: Path) -> Manifest:
         task=config.outputs.task,
         output_form=state.output_form,
         target=Target(config.target.board, config.target.quantization) if config.target else None,
-        warnings=(*doubts(config), *chain.warnings),
-    ).doubted(chain.doubts)
+        warnings=(*idle_keys(config), *chain.warnings),
+    ).doubted([*doubts(config), *chain.doubts])
 
 
 def _quantize(
-    model: onnx.ModelProto, manifest: Manifest, choice: Choice, section: TargetSection, folder: Path
+    model: onnx.ModelProto,
+    tail: onnx.ModelProto | None,
+    manifest: Manifest,
+    choice: Choice,
+    section: TargetSection,
+    folder: Path,
 ) -> Manifest:
     """Simulates the NPU, tunes the model if that is needed, and writes the board's test case."""
     from pipeline.board.reference import write_reference
@@ -166,6 +172,7 @@ def _quantize(
         tune=section.tune,
         pixel_input=preprocessing.apply == "graph",
         hybrid="int16" in target.hardware.quantizations,
+        tail=tail,
     )
     (folder / paths.SIMULATION).write_bytes(result.sim.SerializeToString())
     if result.tuned and result.ranges:
@@ -185,10 +192,14 @@ def _quantize(
         telling = [path for path, one in zip(unseen, found, strict=True) if not decoder.task.is_empty(one)]
         too_little = decoder.task.too_little(found)
     write_reference(folder, manifest, map(frame, telling or unseen))
-    return manifest.warned(_accuracy_warnings(manifest, len(choice.unseen), too_little))
+    accuracy = replace(result.accuracy, nothing_measured=bool(too_little and not telling))
+    manifest = replace(manifest, accuracy=accuracy).doubted(
+        [*_accuracy_doubts(len(choice.unseen), too_little)]
+    )
+    return manifest.warned(filter(None, [manifest.lost_accuracy]))
 
 
-def _accuracy_warnings(manifest: Manifest, unseen: int, too_little: str | None) -> Iterator[str]:
+def _accuracy_doubts(unseen: int, too_little: str | None) -> Iterator[str]:
     if too_little:
         pictures = "the picture" if unseen <= 1 else f"the {unseen} pictures"
         yield (
@@ -200,17 +211,20 @@ def _accuracy_warnings(manifest: Manifest, unseen: int, too_little: str | None) 
             "calibration.images: with one picture, accuracy was measured on its mirror image and says little; "
             "give 50 or more."
         )
-    if manifest.lost_accuracy:
-        yield manifest.lost_accuracy
 
 
 def _shortfall(target: TargetSection | None, manifest: Manifest) -> str | None:
     if not (target and target.min_agreement is not None and manifest.accuracy):
         return None
-    agreement = manifest.accuracy.delivered.agreement or 0
-    if agreement >= target.min_agreement:
-        return None
-    finding = f"the {target.quantization} model's agreement with the float model is {agreement:.3f}"
-    return " ".join(
-        [f"target.min_agreement: {finding}, under {target.min_agreement:g}.", *manifest.accuracy.advice]
-    )
+    score = manifest.accuracy.delivered
+    findings = list(score.lost)
+    if (agreement := score.agreement or 0) < target.min_agreement:
+        finding = f"the {target.quantization} model's agreement with the float model is {agreement:.3f}"
+        findings.insert(0, f"{finding}, under {target.min_agreement:g}")
+    if manifest.accuracy.nothing_measured:
+        return (
+            "target.min_agreement: nothing was measured, since the float model finds nothing in the unseen "
+            "pictures; give calibration.images that show what the model is for, and check [preprocess]"
+        )
+    failure = f"target.min_agreement: {'; '.join(findings)}."
+    return " ".join([failure, *manifest.accuracy.advice]) if findings else None

@@ -31,7 +31,7 @@ def conflicts(config: Config) -> Iterator[str]:
         yield "target.min_agreement: measuring it needs [calibration] and outputs.task; add them, or remove it"
 
 
-def doubts(config: Config) -> Iterator[str]:
+def idle_keys(config: Config) -> Iterator[str]:
     if config.target and config.target.tune is True and not config.calibration:
         yield "target.tune has no effect without [calibration]."
     if not (preprocess := config.preprocess):
@@ -43,6 +43,11 @@ def doubts(config: Config) -> Iterator[str]:
         yield f'preprocess.pad has no effect with fit = "{preprocess.fit}".'
     if "crop_fraction" in given and preprocess.fit != "crop":
         yield f'preprocess.crop_fraction has no effect with fit = "{preprocess.fit}".'
+
+
+def doubts(config: Config) -> Iterator[str]:
+    if not (preprocess := config.preprocess):
+        return
     for key, values in (("mean", preprocess.mean), ("std", preprocess.std)):
         largest = max(map(abs, values))
         if preprocess.divide_by == 1 and 0 < largest < 1:

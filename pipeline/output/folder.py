@@ -2,13 +2,12 @@
 
 import hashlib
 import json
-import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
 from pipeline.errors import Refused, quoted
 from pipeline.output import manifest, paths
-from pipeline.output.staging import swap_in
+from pipeline.output.staging import remove, swap_in
 
 
 def sha256(path: Path) -> str:
@@ -51,7 +50,7 @@ def deliver(built: Path, out: Path, record: str) -> Path | None:
     """
     kept = swap_in(built, out, keep_old=not _is_all_ours(out, record))
     if _is_all_ours(failed_place(out), paths.FAILURE):
-        shutil.rmtree(failed_place(out))
+        remove(failed_place(out))
     return kept
 
 

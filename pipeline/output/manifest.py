@@ -17,8 +17,11 @@ from pipeline.targets.encoding import Encoding
 FORMAT = 1
 AGAIN = "write the folder again with `prep run`"
 
+_FINDINGS = 3  # in one warning
 _LEAST_AGREEMENT = 0.85
-_MOST_ERROR = 0.15  # of an output, where there is no task to judge by
+MOST_ERROR = 0.15  # of an output that no task judges
+
+RunVerdict = Literal["ok", "doubts", "accuracy-lost"]
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,9 @@ class Score:
 
     agreement: float | None  # the task's metric, 0 to 1; None without a task
     errors: dict[str, float]  # by output: the error's RMS as a share of the float output's
+    interval: tuple[float, float] | None = None  # of the agreement, with 95% confidence
+    result_errors: dict[str, float] = field(default_factory=dict)  # behind the tail, of what no task reads
+    lost: tuple[str, ...] = ()  # a finding for each output, channel or class that 8 bits ruin
 
 
 @dataclass(frozen=True)
@@ -47,6 +53,7 @@ class Accuracy:
     int16_layers: tuple[str, ...] = ()  # the smallest set of tensors that would help in hybrid mode
     notes: tuple[str, ...] = ()  # what tuning did
     advice: tuple[str, ...] = ()  # what would help
+    nothing_measured: bool = False  # the float model found nothing in the pictures that could be lost
 
     @property
     def delivered(self) -> Score:
@@ -116,6 +123,7 @@ class Manifest:
     target: Target | None = None
     calibration: CalibrationRecord | None = None
     accuracy: Accuracy | None = None
+    verdict: RunVerdict | None = None  # older folders lack it
     doubts: tuple[str, ...] = ()  # guesses that could make the results wrong; each is a warning too
     warnings: tuple[str, ...] = ()
     files: dict[str, str] = field(default_factory=dict)  # the SHA-256 of every other file that the run wrote
@@ -126,17 +134,18 @@ class Manifest:
         if not (self.accuracy and self.target):
             return None
         score = self.accuracy.delivered
-        if score.agreement is None:
-            worst = max(score.errors, key=score.errors.__getitem__)
-            is_lost = score.errors[worst] > _MOST_ERROR
-            finding = f"output {quoted(worst)} is off by {score.errors[worst]:.0%} of its size"
-        else:
-            is_lost = score.agreement < _LEAST_AGREEMENT
-            finding = f"agreement with the float model is {score.agreement:.1%}"
-        warning = " ".join(
-            [f"ACCURACY IS LOST in {self.target.quantization}: {finding}.", *self.accuracy.advice]
+        findings = list(score.lost[:_FINDINGS])
+        if len(score.lost) > _FINDINGS:
+            findings.append(f"manifest.json lists {len(score.lost) - _FINDINGS} more")
+        if score.agreement is not None and score.agreement < _LEAST_AGREEMENT:
+            findings.insert(0, f"agreement with the float model is {score.agreement:.1%}")
+        warning = f"ACCURACY IS LOST in {self.target.quantization}: {'; '.join(findings)}."
+        return " ".join([warning, *self.accuracy.advice]) if findings else None
+
+    def concluded(self) -> "Manifest":
+        return replace(
+            self, verdict="accuracy-lost" if self.lost_accuracy else "doubts" if self.doubts else "ok"
         )
-        return warning if is_lost else None
 
     def warned(self, warnings: Iterable[str]) -> "Manifest":
         return replace(self, warnings=(*self.warnings, *warnings))

@@ -5,7 +5,7 @@ import os
 import shutil
 import signal
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from pipeline.errors import Refused, quoted
@@ -29,11 +29,12 @@ def workspace(place: Path) -> Iterator[Path]:
             raise busy
         try:
             for leftover in space.iterdir():  # of a process that was killed
-                shutil.rmtree(leftover)
+                remove(leftover)
             (space / "new").mkdir()
             yield space / "new"
         finally:
-            shutil.rmtree(space, ignore_errors=True)
+            with suppress(OSError):
+                remove(space)
     finally:
         os.close(handle)
 
@@ -54,10 +55,21 @@ def swap_in(built: Path, place: Path, *, keep_old: bool = False) -> Path | None:
             raise
         if keep_old:
             return old
+        old.chmod(0o700)  # a read-only folder cannot be moved to another parent
         old.rename(built.with_name("old"))
         return None
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def remove(folder: Path) -> None:
+    """Also where a folder inside it is read-only."""
+    if not folder.is_symlink():
+        folder.chmod(0o700)
+        for inner in filter(Path.is_dir, folder.iterdir()):
+            if not inner.is_symlink():
+                remove(inner)
+    shutil.rmtree(folder)
 
 
 def numbered(place: Path) -> Path:

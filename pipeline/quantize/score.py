@@ -1,25 +1,36 @@
 """Compares quantized models with the float model."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import reduce
+from operator import add
+from typing import Any
 
 import numpy as np
 import onnx
+from scipy.special import stdtrit
 
+from pipeline.errors import listed
 from pipeline.graph.runtime import Session, Tensors
 from pipeline.output.manifest import Score
 from pipeline.progress import track
 from pipeline.quantize.parallel import each, spaced
+from pipeline.quantize.results import ChannelSums, Results, missed
 from pipeline.tasks.decoder import Decoder
+from pipeline.tasks.task import Task
 
+BATCHES = 8  # the unseen pictures are scored in so many parts, whose spread gives the uncertainty
 VIEWS = 48  # of the unseen pictures, where they alone don't settle which model is better
 # Tuning is worth its time below this agreement, or above this error in an output.
 GOOD_AGREEMENT, SMALL_ERROR, SMALL_ERROR_WITHOUT_TASK = 0.99, 0.05, 0.02
+
+# For one model on one picture: the squared error of each output, the decoded result, and the sums for `Results`.
+_Measured = tuple[list[np.float64], Any, dict[str, ChannelSums]]
 
 
 def loses(score: Score) -> bool:
     """Whether tuning is worth its time. A few pictures can agree by luck, so a large error counts too."""
     error = max(score.errors.values())
-    return (
+    return bool(score.lost) or (
         error > SMALL_ERROR_WITHOUT_TASK
         if score.agreement is None
         else score.agreement < GOOD_AGREEMENT or error > SMALL_ERROR
@@ -28,7 +39,8 @@ def loses(score: Score) -> bool:
 
 def enough(score: Score, loss: float = 0.05) -> bool:
     """Whether no more than this share of the agreement is lost; without a task, of any output."""
-    return (max(score.errors.values()) if score.agreement is None else 1 - score.agreement) <= loss
+    lost = max(score.errors.values()) if score.agreement is None else 1 - score.agreement
+    return lost <= loss and not score.lost
 
 
 def squared_error(score: Score) -> float:
@@ -37,14 +49,22 @@ def squared_error(score: Score) -> float:
 
 class Judge:
     def __init__(
-        self, model: onnx.ModelProto, pictures: Sequence[np.ndarray], decoder: Decoder | None
+        self,
+        model: onnx.ModelProto,
+        pictures: Sequence[np.ndarray],
+        decoder: Decoder | None,
+        tail: onnx.ModelProto | None = None,
     ) -> None:
         self._reference, self._pictures, self._decoder = Session(model, optimise=True), pictures, decoder
+        sample = self._reference({self._reference.inputs[0]: pictures[0]})
+        self._results = Results(model, tail or (decoder.tail if decoder else None), decoder, sample)
 
     def scores(self, *simulations: onnx.ModelProto, most: int | None = None) -> list[Score]:
         chosen = spaced(len(self._pictures), most or len(self._pictures))
         pictures = (self._pictures[at] for at in track(chosen, "Simulating the NPU"))
-        return compare(self._reference, list(map(Session, simulations)), pictures, self._decoder)
+        return compare(
+            self._reference, list(map(Session, simulations)), pictures, self._decoder, self._results
+        )
 
     def prefers(self, new: tuple[onnx.ModelProto, Score], old: tuple[onnx.ModelProto, Score]) -> bool:
         """Whether the new simulation is better.
@@ -52,6 +72,8 @@ class Judge:
         On a few pictures one changed answer can outweigh a much smaller error. So where agreement and error
         point different ways, the agreement on shifted and mirrored views of the pictures decides.
         """
+        if bool(new[1].lost) != bool(old[1].lost) and squared_error(new[1]) < squared_error(old[1]):
+            return not new[1].lost
         (gain, closer), count = _gain(new[1], old[1]), len(self._pictures)
         if gain and (gain > 0) != closer and count < VIEWS:
             views = (
@@ -68,36 +90,70 @@ def compare(
     models: Sequence[Callable[[Tensors], Tensors]],
     pictures: Iterable[np.ndarray],
     decoder: Decoder | None,
+    results: Results | None = None,
     *,
     parallel: bool = True,
 ) -> list[Score]:
     """A score for each model. Only sums and decoded results are kept from one picture to the next."""
-    every: list[Callable[[Tensors], Tensors]] = [reference, *models]
 
-    def measure(picture: np.ndarray) -> tuple[np.ndarray, list[object]]:
-        runs = [model({reference.inputs[0]: picture}) for model in every]
-        wanted = {name: value.astype(np.float64) for name, value in runs[0].items()}
-        squares = [[np.square(value).sum() for value in wanted.values()]]
-        squares += [[_missed(run[name], value) for name, value in wanted.items()] for run in runs[1:]]
-        return np.array(squares), [decoder(run) for run in runs] if decoder else []
+    def measure(picture: np.ndarray) -> list[_Measured]:
+        """The float model's come first, with its values in the place of errors."""
+        feed = {reference.inputs[0]: picture}
+        wanted = reference(feed)
+        judged = results.of(wanted) if results else {}
 
-    squares, decoded = zip(*(each(measure, pictures) if parallel else map(measure, pictures)), strict=True)
-    # Both are by model, the float one first.
-    total, results = np.sum(squares, axis=0), list(zip(*decoded, strict=True))
-    errors = np.sqrt(total[1:] / np.where(total[0] > 0, total[0], 1))
-    return [
-        Score(
-            decoder.task.agreement(results[0], results[at]) if decoder else None,
-            dict(zip(reference.outputs, row.tolist(), strict=True)),
+        def measured(got: Tensors, errors: Iterable[np.ndarray]) -> _Measured:
+            sums = results.sums(judged, results.of(got)) if results and got is not wanted else {}
+            squares = [np.square(error, dtype=np.float32).sum(dtype=np.float64) for error in errors]
+            return squares, decoder(got) if decoder else None, sums
+
+        runs = (model(feed) for model in models)
+        return [
+            measured(wanted, wanted.values()),
+            *(measured(got, (missed(value, got[name]) for name, value in wanted.items())) for got in runs),
+        ]
+
+    exact, *others = zip(*(each(measure, pictures) if parallel else map(measure, pictures)), strict=True)
+    sizes, expected = np.sum([one[0] for one in exact], axis=0), [one[1] for one in exact]
+    scores = []
+    for squares, decoded, sums in (zip(*rows, strict=True) for rows in others):
+        errors = np.sqrt(np.sum(squares, axis=0) / np.where(sizes > 0, sizes, 1))
+        totals = {name: reduce(add, (one[name] for one in sums)) for name in sums[0]}
+        lost = list(results.lost(totals)) if results else []
+        agreement = interval = None
+        if decoder:
+            agreement = decoder.task.agreement(expected, decoded)
+            interval = _interval(decoder.task, agreement, expected, decoded)
+            if classes := decoder.task.lost_classes(expected, decoded):
+                which = f"class{'es' if classes[1:] else ''} {listed(list(map(str, classes)))}"
+                lost.append(f"the float model finds {which}, and the quantized model does not")
+        scores.append(
+            Score(
+                agreement,
+                dict(zip(reference.outputs, errors.tolist(), strict=True)),
+                interval,
+                {name: total.error for name, total in totals.items()},
+                tuple(lost),
+            )
         )
-        for at, row in enumerate(errors, 1)
-    ]
+    return scores
 
 
-def _missed(got: np.ndarray, wanted: np.ndarray) -> float:
-    """An output of another length, as after NMS, or one that is not finite, counts as all wrong."""
-    comparable = got.shape == wanted.shape and np.isfinite(got).all()
-    return float(np.square(got - wanted if comparable else wanted).sum())
+def _interval(task: Task, agreement: float, wanted: Sequence[Any], got: Sequence[Any]) -> tuple[float, float]:
+    """Where the agreement on many more such pictures would lie, with 95% confidence, by batch means.
+
+    Where no batch differs from another, it is the exact bound for that many successes in a row.
+    """
+    pairs = [pair for pair in zip(wanted, got, strict=True) if not all(map(task.is_empty, pair))]
+    count = min(BATCHES, len(pairs))
+    if count < 2:
+        return 0, 1
+    batches = [task.agreement(*zip(*pairs[start::count], strict=True)) for start in range(count)]
+    if min(batches) == max(batches):
+        sure = 0.025 ** (1 / len(pairs))
+        return agreement * sure, 1 - (1 - agreement) * sure
+    margin = float(stdtrit(count - 1, 0.975) * np.std(batches, ddof=1) / np.sqrt(count))
+    return max(agreement - margin, 0), min(agreement + margin, 1)
 
 
 def _gain(new: Score, old: Score) -> tuple[float, bool]:

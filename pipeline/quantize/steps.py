@@ -61,9 +61,10 @@ def quantize(
     tune: bool | Literal["auto"],
     pixel_input: bool,
     hybrid: bool = True,
+    tail: onnx.ModelProto | None = None,
 ) -> Quantized:
     """`pixel_input`: the input holds bytes, 0 to 255. `hybrid`: the chip has int16 to advise."""
-    network, judge = Network(absorb(model)), Judge(model, unseen, decoder)
+    network, judge = Network(absorb(model)), Judge(model, unseen, decoder, tail)
     min_max = observe(network, calibration, pixel_input=pixel_input)
     ranges = toolkit_ranges(network, min_max, quantization)
     sim = simulation(network, ranges)

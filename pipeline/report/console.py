@@ -10,10 +10,12 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from pipeline.progress import PipeConsole
+
 
 def _console() -> Console:
     # A pipe has no width, and what reads it wants whole lines.
-    return Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 200)
+    return PipeConsole(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 200)
 
 
 def _plain(text: str) -> str:
@@ -35,4 +37,4 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> None:
 
 def print_json(result: object) -> None:
     """Prints dataclasses, paths and plain containers."""
-    print(json.dumps(to_jsonable_python(result, inf_nan_mode="null"), indent=2))
+    _console().out(json.dumps(to_jsonable_python(result, inf_nan_mode="null"), indent=2))

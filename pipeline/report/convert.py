@@ -5,6 +5,11 @@ from pipeline.output.manifest import Score
 from pipeline.report import console, wording
 from pipeline.targets.acuity.lite.quantized import Measured
 
+_REMAINS = {
+    "doubts": "the doubts of `prep run` remain",
+    "accuracy-lost": "accuracy is lost, as `prep run` said",
+}
+
 
 def show(result: Converted) -> None:
     console.table(
@@ -45,7 +50,14 @@ def show(result: Converted) -> None:
         console.say(f"warning: {warning}", "yellow")
     if result.kept:
         console.say(f"The earlier folder held other files, and is now {result.kept}")
-    console.say(f"All checks hold. Wrote {result.nb or result.folder}", "green")
+    written = f"Wrote {result.nb or result.folder}"
+    if result.run_verdict in _REMAINS:
+        console.say(
+            f"The conversion is right, but {_REMAINS[result.run_verdict]}; see report.html. {written}",
+            "yellow",
+        )
+    else:
+        console.say(f"All checks hold. {written}", "green")
     if result.note:
         console.say(result.note)
     if result.dumps:

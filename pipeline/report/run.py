@@ -8,6 +8,7 @@ from pipeline.output import paths
 from pipeline.output.manifest import Accuracy, Manifest, Port, StageRecord
 from pipeline.report import console, wording
 
+_STYLES = {"ok": "bold green", "doubts": "bold yellow", "accuracy-lost": "bold red"}
 _DETAILS = 8  # lines a stage; report.html and manifest.json have them all
 
 
@@ -30,14 +31,18 @@ def print_run(finished: Finished) -> None:
     if manifest.accuracy:
         _print_accuracy(manifest, manifest.accuracy)
     for warning in manifest.warnings:
-        console.say(f"\nwarning: {warning}", "bold red" if warning == manifest.lost_accuracy else "yellow")
-    console.say(f"\nAll checks hold. Wrote {finished.out}; open {finished.out / paths.REPORT}", "bold green")
+        text = f"\nwarning: {'(doubt) ' if warning in manifest.doubts else ''}{warning}"
+        console.say(text, "bold red" if warning == manifest.lost_accuracy else "yellow")
     if finished.kept:
-        console.say(f"The old folder held files that prep run did not write, and is kept as {finished.kept}")
+        console.say(
+            f"\nThe old folder held files that prep run did not write, and is kept as {finished.kept}"
+        )
     console.say("\nNext:")
     for purpose, command in wording.next_steps(manifest, finished.out):
         console.say(f"  # {purpose}", "dim")
         console.say(f"  {command}")
+    written = f"Wrote {finished.out}; open {finished.out / paths.REPORT}"
+    console.say(f"\n{wording.headline(manifest)}. {written}", _STYLES[manifest.verdict or "ok"])
 
 
 def print_ports(inputs: tuple[Port, ...], outputs: tuple[Port, ...]) -> None:
@@ -72,7 +77,9 @@ def _print_accuracy(manifest: Manifest, accuracy: Accuracy) -> None:
     console.say(
         f"\nSimulated {quantization} against float, on {accuracy.pictures} pictures that calibration did not see:"
     )
-    console.table(("Model", accuracy.metric or "Agreement", "Output error"), wording.accuracy_rows(accuracy))
+    console.table(wording.accuracy_headers(accuracy), wording.accuracy_rows(accuracy))
+    if not accuracy.metric:
+        console.say(wording.NOT_ACCURACY)
     if accuracy.blame:
         worst = ", ".join(f"{blame.tensor} ({blame.share:.0%})" for blame in accuracy.blame[:3])
         console.say(f"Largest shares of the untuned error: {worst}")

@@ -9,7 +9,19 @@ from pipeline.output import paths
 from pipeline.output.manifest import Accuracy, Change, Check, Manifest, Port, Score, StageRecord
 
 PORT_HEADERS = ("", "Name", "ONNX shape", "Layout", "sizes_of_dim", "Stored as")
+NOT_ACCURACY = (
+    "An error is not accuracy: a small one can change a result, and a large one may not. "
+    "Set outputs.task to measure the results themselves."
+)
 REVERSED = "The board prints sizes_of_dim: the shape reversed. The bytes are not, so transpose nothing."
+
+
+def headline(manifest: Manifest) -> str:
+    if manifest.verdict == "accuracy-lost" and manifest.target:
+        return f"Right in float, but accuracy is lost in {manifest.target.quantization}"
+    if count := len(manifest.doubts):
+        return f"No check failed, but {'one doubt remains' if count == 1 else f'{count} doubts remain'}"
+    return "All checks hold"
 
 
 def command(start: str, *arguments: object) -> str:
@@ -82,19 +94,27 @@ def measured(check: Check) -> str:
     return f"{check.difference:.1e} (limit {check.tolerance:g})" if check.difference else "0"
 
 
+def accuracy_headers(accuracy: Accuracy) -> tuple[str, str, str]:
+    return "Model", f"{accuracy.metric} (95% interval)" if accuracy.metric else "Agreement", "Output error"
+
+
 def accuracy_rows(accuracy: Accuracy) -> list[tuple[str, str, str]]:
     scores = {
         "untuned": accuracy.plain,
         "tuned, with ranges.json (legacy, pegasus)": accuracy.tuned,
         "tuned, without ranges (KSNN)": accuracy.tuned_without_ranges,
     }
-    return [(name, _agreement(score), _errors(score)) for name, score in scores.items() if score]
+    return [(name, agreement(score), _errors(score)) for name, score in scores.items() if score]
 
 
-def _agreement(score: Score) -> str:
-    return "no task" if score.agreement is None else f"{score.agreement:.1%}"
+def agreement(score: Score) -> str:
+    if score.agreement is None or score.interval is None:
+        return "no task"
+    return f"{score.agreement:.1%} ({score.interval[0]:.1%} to {score.interval[1]:.1%})"
 
 
 def _errors(score: Score) -> str:
-    low, high = min(score.errors.values(), default=0), max(score.errors.values(), default=0)
-    return f"{low:.1%} to {high:.1%}" if len(score.errors) > 1 else f"{high:.1%}"
+    """Without a task, those of the results behind the tail."""
+    errors = (score.errors if score.agreement is not None else score.result_errors).values()
+    low, high = min(errors, default=0), max(errors, default=0)
+    return f"{low:.1%} to {high:.1%}" if len(errors) > 1 else f"{high:.1%}"

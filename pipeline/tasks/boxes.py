@@ -16,6 +16,7 @@ MOST_DETECTIONS = 300
 
 _SLACK = 0.5  # a box that lacks this much IoU earns 1/e of its credit
 _FEW_OBJECTS = 5
+_LOST_OBJECTS = 3  # a class is lost with at least so many objects, of which none is found again
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,6 +82,17 @@ def _matched(reference: Detections, got: Detections) -> float:
         total += float(credit[row, column])
         credit[row] = credit[:, column] = 0
     return total
+
+
+def lost_classes(reference: Sequence[Detections], got: Sequence[Detections]) -> list[int]:
+    found_again: dict[int, list[bool]] = {}
+    for wanted, found in zip((one.above(CONFIDENT) for one in reference), got, strict=True):
+        same = (overlaps(wanted.boxes, found.boxes) > 0.5) & (wanted.classes[:, None] == found.classes)
+        for index, is_found in zip(wanted.classes.tolist(), same.any(axis=1), strict=True):
+            found_again.setdefault(index, []).append(is_found)
+    return sorted(
+        index for index, hits in found_again.items() if len(hits) >= _LOST_OBJECTS and not any(hits)
+    )
 
 
 def too_little(reference: Sequence[Detections]) -> str | None:

@@ -63,6 +63,12 @@ def _agreement(reference: Sequence[Classes], got: Sequence[Classes]) -> float:
     )
 
 
+def _lost_classes(reference: Sequence[Classes], got: Sequence[Classes]) -> list[int]:
+    """Those that are the best class of three pictures or more in float, and of none in 8 bits."""
+    wanted, found = ([int(result.classes[0]) for result in results] for results in (reference, got))
+    return sorted(index for index in set(wanted) - set(found) if wanted.count(index) >= 3)
+
+
 def _too_little(reference: Sequence[Classes]) -> str | None:
     return "sees only one class" if len({result.classes[0] for result in reference}) < 2 else None
 
@@ -100,6 +106,7 @@ TASK = Task(
     metric="top-1 agreement",
     agreement=_agreement,
     too_little=_too_little,
+    lost_classes=_lost_classes,
     describe=_describe,
     draw=_draw,
     probes=_probes,

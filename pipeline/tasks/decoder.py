@@ -52,6 +52,13 @@ class Decoder:
         parts = self.task.to_parts(self.form, inputs, self.network)
         return Program(inputs, parts, {value: name for name, value in parts.items()})
 
+    def unread(self, results: Tensors) -> list[str]:
+        """Those of the tail's results that the task makes no use of."""
+        arrays = {name: value for name, value in results.items() if isinstance(value, np.ndarray)}
+        program = self.program(value.shape for value in arrays.values())
+        used = set(program.steps())
+        return [name for name, value in zip(arrays, program.inputs, strict=True) if value not in used]
+
     @cached_property
     def _run_tail(self) -> Session | None:
         return None if self.tail is None else Session(self.tail)

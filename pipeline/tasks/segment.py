@@ -16,6 +16,7 @@ from pipeline.tasks.task import IMAGENET, OutputSamples, Preset, Task, UnfitOutp
 Labels = np.ndarray  # a class for each cell, height x width
 
 _RARE = 0.005  # a class on a smaller share of the cells counts in proportion
+_FEW_CELLS = 16  # fewer cells of a class in a picture may be noise
 
 
 @dataclass(frozen=True)
@@ -98,6 +99,19 @@ def _agreement(reference: Sequence[Labels], got: Sequence[Labels]) -> float:
     return float(np.average(shared / union, weights=np.minimum(union / union.sum(), _RARE)))
 
 
+def _lost_classes(reference: Sequence[Labels], got: Sequence[Labels]) -> list[int]:
+    """Those of which under a tenth is left. One patch may come and go by rounding, unless it is all there is."""
+    patches: dict[int, list[list[int]]] = {}
+    for wanted, found in zip(reference, got, strict=True):
+        for index, cells in zip(*np.unique(wanted, return_counts=True), strict=True):
+            if cells >= _FEW_CELLS:
+                kept = int(np.count_nonzero(found[wanted == index] == index))
+                patches.setdefault(int(index), []).append([cells, kept])
+    fewest = 2 if len(patches) > 2 else 1
+    sums = {index: np.sum(counts, axis=0) for index, counts in patches.items() if len(counts) >= fewest}
+    return sorted(index for index, (cells, kept) in sums.items() if kept < cells / 10)
+
+
 def _classes_in(results: Sequence[Labels]) -> np.ndarray:
     return np.unique(np.concatenate([np.unique(labels) for labels in results]))
 
@@ -137,6 +151,8 @@ TASK = Task(
     metric="mean IoU",
     agreement=_agreement,
     too_little=lambda reference: "sees only one class" if len(_classes_in(reference)) < 2 else None,
+    is_empty=lambda labels: labels.min() == labels.max(),
+    lost_classes=_lost_classes,
     describe=_describe,
     draw=_draw,
     probes=_probes,

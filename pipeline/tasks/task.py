@@ -66,7 +66,10 @@ class Task(Generic[Form, Result]):
     metric: str
     agreement: Callable[[Sequence[Result], Sequence[Result]], float]  # from 0 to 1; 1 where both are empty
     too_little: Callable[[Sequence[Result]], str | None]  # how the float results fall short of a fair test
-    is_empty: Callable[[Result], bool] = lambda _: False
+    is_empty: Callable[[Result], bool] = lambda _: False  # it shows nothing that 8 bits could lose
+    lost_classes: Callable[
+        [Sequence[Result], Sequence[Result]], list[int]
+    ]  # too rare for `agreement` to feel
 
     # Showing it
     describe: Callable[[Result], str]

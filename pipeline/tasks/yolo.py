@@ -47,6 +47,7 @@ def yolo_task(
         agreement=boxes.agreement,
         too_little=boxes.too_little,
         is_empty=boxes.is_empty,
+        lost_classes=boxes.lost_classes,
         describe=boxes.describe,
         draw=boxes.draw,
         probes=_probes,

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from pipeline.config.read import read_config, sections
-from pipeline.config.rules import doubts
+from pipeline.config.rules import doubts, idle_keys
 from pipeline.errors import Refused
 from tests.support import ROOT
 
@@ -102,7 +102,8 @@ def test_utf16_is_named_as_the_cause(read):
     ],
 )
 def test_unlikely_preprocessing_gets_a_warning(read, keys, warning):
-    found = list(doubts(read(f'{START}[preprocess]\ncolor = "rgb"\n{keys}')))
+    config = read(f'{START}[preprocess]\ncolor = "rgb"\n{keys}')
+    found = [*doubts(config), *idle_keys(config)]
     assert [warning in text for text in found] == [True] if warning else not found
 
 
@@ -134,5 +135,5 @@ def test_the_reference_lists_exactly_the_keys_and_defaults_of_the_code():
     for key, documented in rows:
         default = fields[key].default
         assert (documented == "required") == fields[key].is_required(), key
-        if default is not None and not fields[key].is_required():
+        if default not in (None, []) and not fields[key].is_required():
             assert documented == f"`{default[0] if isinstance(default, list) else default}`", key

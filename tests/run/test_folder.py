@@ -6,12 +6,15 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
 from pipeline.commands import run as job
 from pipeline.errors import CheckFailed
+from pipeline.output import staging
 from pipeline.output.folder import hashes
 from pipeline.output.manifest import read_manifest
 from pipeline.output.staging import workspace
@@ -130,3 +133,20 @@ def test_a_manifest_from_a_later_prep_is_not_guessed_at(prep, tmp_path, good):
     (tmp_path / "board.log").write_text("the input[0] sizes_of_dim:12,8,3,1")
     result = prep("board", "dims", tmp_path / "out", tmp_path / "board.log")
     assert result.status == 2 and "upgrade prep" in result.err
+
+
+def test_a_read_only_subfolder_does_not_block_later_runs():
+    """Root may write anywhere, so it takes the part of a user who may not."""
+    with ExitStack() as stack:
+        if os.geteuid() == 0:
+            os.seteuid(65534)
+            stack.callback(os.seteuid, 0)
+        place = Path(stack.enter_context(tempfile.TemporaryDirectory()), "out")
+        for text in "abc":
+            with staging.workspace(place) as built:
+                (built / "inner").mkdir()
+                (built / "inner/file").write_text(text)
+                staging.swap_in(built, place)
+            for folder in (place / "inner", place):
+                folder.chmod(0o500)
+        assert (place / "inner/file").read_text() == "c" and os.listdir(place.parent) == ["out"]

@@ -77,3 +77,19 @@ def test_a_float_model_that_finds_little_is_doubted():
     assert "only one class" in classify(classes(3, 3))
     assert boxes([scene(0)]) is None
     assert classify(classes(3, 4)) is None
+
+
+def test_a_class_that_is_never_found_again_is_lost_however_rare():
+    def found(*classes):
+        corners = np.array([[30 * at, 0, 30 * at + 20, 20] for at in range(len(classes))], float)
+        return Detections(corners, np.full(len(classes), 0.9), np.array(classes))
+
+    wanted, without = [found(*[0] * 20, 7)] * 3, [found(*[0] * 20)] * 3
+    task = TASKS["yolox"]
+    assert task.agreement(wanted, without) > 0.95 and task.lost_classes(wanted, without) == [7]
+    assert task.lost_classes(wanted, [*without[:2], wanted[0]]) == []
+
+    def best(*classes):
+        return [Classes(np.array([index]), np.ones(1)) for index in classes]
+
+    assert TASKS["classify"].lost_classes(best(0, 1, 2, 2, 2), best(0, 0, 0, 0, 0)) == [2]
