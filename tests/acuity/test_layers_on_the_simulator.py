@@ -1,7 +1,6 @@
 """The vendor's simulator against prep's simulation, one layer at a time, so that no layer inherits any drift."""
 
 import json
-import os
 
 import numpy as np
 import onnx
@@ -20,13 +19,7 @@ from pipeline.targets.acuity.lite.prepared import read_prepared
 from pipeline.targets.acuity.lite.toolchain import opened
 from tests.support import ROOT
 
-pytestmark = [
-    pytest.mark.acuity,
-    pytest.mark.acuity_in_ci,
-    pytest.mark.skipif(
-        not os.environ.get(worker.NEW), reason=f"needs {worker.NEW}; see scripts/make_acuity_env.sh"
-    ),
-]
+pytestmark = [pytest.mark.acuity, pytest.mark.acuity_in_ci, pytest.mark.usefixtures("acuity")]
 SAMPLE = ROOT / "configs/sample/yolox_shapes.onnx"
 
 
