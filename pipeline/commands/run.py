@@ -74,7 +74,11 @@ def _build(
 ) -> tuple[Manifest, Sequence[Path]]:
     """Fills the folder. Gives its manifest, and the pictures that were held back."""
     target, calibration = config.target, config.calibration
-    choice = choose(pictures, calibration.count, hold_back=target is not None) if calibration else None
+    choice = (
+        choose(pictures, calibration.count, hold_back=target is not None, place=calibration.images)
+        if calibration
+        else None
+    )
 
     with working("Running and checking the stages"):
         state, chain = _run_stages(config, original, choice.calibration if choice else (), folder)

@@ -10,7 +10,7 @@ from pipeline.pictures.calibration.find import find_pictures
 from pipeline.pictures.files import encode, read_picture
 from pipeline.pictures.fit import Size
 from pipeline.verify.samples import noise_picture
-from tests.support import write_pictures
+from tests.support import small_net, write_pictures
 
 PICTURE = noise_picture(Size(12, 20), 0)
 
@@ -100,3 +100,89 @@ def test_the_rare_kind_of_picture_is_taken(tmp_path):
         (tmp_path / f"{number:02}.png").write_bytes(encode(picture // 8 if number == 17 else picture))
     choice = choose(find_pictures(tmp_path), 4, hold_back=False)
     assert len(choice.calibration) == 4 and tmp_path / "17.png" in choice.calibration
+
+
+@pytest.mark.parametrize("maxval", [15, 255, 1023, 4095, 65535])
+@pytest.mark.parametrize("magic", ["P2", "P3", "P5", "P6"])
+def test_a_pgm_or_ppm_is_scaled_by_its_maxval(tmp_path, magic, maxval):
+    wanted = PICTURE if magic in ("P3", "P6") else PICTURE[..., :1]
+    codes = np.rint(wanted / 255 * maxval).astype(">u2" if maxval > 255 else np.uint8)
+    body = codes.tobytes() if magic in ("P5", "P6") else " ".join(map(str, codes.ravel())).encode() + b"\n"
+    (path := tmp_path / "a.ppm").write_bytes(f"{magic}\n# a note\n20 12\n{maxval}\n".encode() + body)
+    assert np.abs(read_picture(path) - codes / maxval * 255).max() < 1
+    assert choose([path], 1, hold_back=False).doubts == ()
+
+
+@pytest.mark.parametrize("suffix", [".png", ".tif", ".ppm"])
+def test_twelve_bits_in_sixteen_are_doubted(tmp_path, suffix):
+    for name, values in (
+        ("twelve", PICTURE * np.uint16(16)),
+        ("full", PICTURE * np.uint16(257)),
+        ("night", PICTURE // 16),
+    ):
+        cv2.imwrite(str(tmp_path / f"{name}{suffix}"), values)
+    (doubt,) = choose(find_pictures(tmp_path), 3, hold_back=False).doubts
+    assert f'twelve{suffix}" has 16 bits' in doubt
+
+
+def test_a_tiff_is_not_darkened_by_its_alpha(tmp_path):
+    upright = Image.Exif()
+    upright[0x0112] = 6
+    image = Image.fromarray(PICTURE)
+    image.putalpha(128)
+    image.save(tmp_path / "a.tif")
+    image.transpose(Image.Transpose.ROTATE_90).save(tmp_path / "turned.tif", exif=upright)
+    for name in ("a.tif", "turned.tif"):
+        np.testing.assert_array_equal(read_picture(tmp_path / name), PICTURE)
+
+
+JPEG_KINDS = [{}, {"progressive": True}, {"optimize": True}, {"restart_marker_rows": 1}]
+
+
+def jpeg(path, options):
+    picture = noise_picture(Size(64, 64), 0).copy()
+    picture[48:] = 0  # which optimized tables code as a run of zeros
+    Image.fromarray(picture).save(path, **options)
+    return path.read_bytes()
+
+
+@pytest.mark.parametrize("options", JPEG_KINDS, ids=str)
+@pytest.mark.parametrize("end", [b"\xff\xd9", bytes(3000)], ids=["end marker", "zeros"])
+def test_a_jpeg_that_decoders_would_fill_in_is_named(tmp_path, options, end):
+    data = jpeg(path := tmp_path / "cut.jpg", options)
+    path.write_bytes(data[: len(data) * 9 // 10] + end)
+    with pytest.raises(Refused, match=r"cut\.jpg. is cut off"):
+        read_picture(path)
+
+
+@pytest.mark.parametrize("options", JPEG_KINDS, ids=str)
+@pytest.mark.parametrize("end", [b"", bytes(3000), b"a phone's video"], ids=["plain", "zeros", "trailer"])
+def test_a_whole_jpeg_is_read_whatever_follows_it(tmp_path, options, end):
+    data = jpeg(path := tmp_path / "whole.jpg", options)
+    wanted = cv2.imread(str(path))[..., ::-1]
+    path.write_bytes(data + end)
+    np.testing.assert_array_equal(read_picture(path), wanted)
+
+
+def test_photos_that_cannot_be_read_are_counted(tmp_path):
+    for name in ("a.HEIC", "b.heic", "c.dng", "notes.txt"):
+        (tmp_path / name).write_bytes(b"")
+    with pytest.raises(Refused, match=r"(?s)has no pictures.*2 HEIC and 1 DNG files"):
+        find_pictures(tmp_path)
+    pictures = find_pictures(write_pictures(tmp_path, 1))
+    (warning,) = choose(pictures, 1, hold_back=False, place=tmp_path).warnings
+    assert "2 HEIC and 1 DNG files" in warning and "convert them" in warning
+
+
+def test_a_run_does_not_find_its_own_files(run_config, tmp_path):
+    wanted = find_pictures(write_pictures(tmp_path / "set", 3))
+    (tmp_path / "set/manifest.json").write_text('{"files": ["000.png"]}')
+    (tmp_path / "photo.heic").write_bytes(b"")
+    write_pictures(tmp_path / "other.failed", 1)
+    for _ in range(2):
+        assert (
+            run_config(small_net(), '[preprocess]\ncolor = "rgb"\n[calibration]\nimages = "."\n').status == 0
+        )
+    assert list((tmp_path / "out").rglob("*.png"))
+    assert find_pictures(tmp_path) == wanted
+    assert "1 HEIC file " in (tmp_path / "out/manifest.json").read_text()

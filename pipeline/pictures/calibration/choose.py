@@ -8,7 +8,9 @@ from typing import TypeVar
 import cv2
 import numpy as np
 
-from pipeline.pictures.files import read_picture
+from pipeline.errors import quoted
+from pipeline.pictures.calibration.find import passed_over
+from pipeline.pictures.files import has_unknown_depth, read_picture
 from pipeline.progress import track
 
 _Item = TypeVar("_Item")
@@ -29,11 +31,16 @@ class Choice:
     warnings: tuple[str, ...] = ()
 
 
-def choose(pictures: Sequence[Path], count: int, *, hold_back: bool) -> Choice:
+def choose(pictures: Sequence[Path], count: int, *, hold_back: bool, place: Path | None = None) -> Choice:
+    """`place` is where the pictures were found."""
     looked_at = _spread(pictures, max(_LOOKED_AT, 2 * count))
     thumbnails = np.empty((len(looked_at), _SIDE, _SIDE, 3), np.uint8)
+    dim = []
     for index, path in enumerate(track(looked_at, "Reading pictures")):
-        thumbnails[index] = cv2.resize(read_picture(path), (_SIDE, _SIDE), interpolation=cv2.INTER_AREA)
+        picture = read_picture(path)
+        thumbnails[index] = cv2.resize(picture, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA)
+        if has_unknown_depth(path, picture):
+            dim.append(path)
     coarse = np.array(
         [cv2.resize(small, (4, 4), interpolation=cv2.INTER_AREA).ravel() for small in thumbnails]
     )
@@ -50,7 +57,22 @@ def choose(pictures: Sequence[Path], count: int, *, hold_back: bool) -> Choice:
         notes.append(f"{duplicates} dropped as duplicates")
     if unseen:
         notes.append(f"{len(unseen)} held back to measure accuracy")
-    return Choice(tuple(looked_at[i] for i in chosen), tuple(looked_at[i] for i in unseen), tuple(notes))
+    return Choice(
+        tuple(looked_at[i] for i in chosen),
+        tuple(looked_at[i] for i in unseen),
+        tuple(notes),
+        (_depth_doubt(dim),) if dim else (),
+        passed_over(place) if place else (),
+    )
+
+
+def _depth_doubt(files: Sequence[Path]) -> str:
+    others = f" (and {len(files) - 1} more)" if len(files) > 1 else ""
+    return (
+        f"calibration.images: {quoted(files[0])}{others} has 16 bits but stays below a quarter of their "
+        "range, so it was read as a dark picture. If its true depth is 10, 12 or 14 bits, scale it to the "
+        "full range or save it with 8 bits"
+    )
 
 
 def _spread(items: Sequence[_Item], count: int) -> list[_Item]:

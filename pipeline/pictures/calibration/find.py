@@ -1,24 +1,28 @@
 """The picture files that `calibration.images` names: a folder, a list file or one picture."""
 
+import json
 import os
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Collection, Iterator
 from itertools import islice
 from pathlib import Path
 
 from pipeline import limits
 from pipeline.config.text_file import read_text
-from pipeline.errors import Refused, nearest, quoted
+from pipeline.errors import Refused, listed, nearest, quoted
 from pipeline.pictures.files import SUFFIXES
 
 _KEY = "calibration.images"
+_MANIFEST_KEYS = {"format", "inputs", "outputs", "files"}
+_UNREAD = frozenset(".heic .heif .hif .avif .jxl .jp2 .gif .dng .cr2 .cr3 .nef .arw .orf .raf .rw2".split())
 
 
 def find_pictures(place: Path) -> list[Path]:
     if not place.exists():
         raise Refused(f"{_KEY}: no folder or file {quoted(place)}; {_way_out(place)}")
     if place.is_dir():
-        found = _in_folder(place)
+        found = _in_folder(place, SUFFIXES)
     else:
         found = iter([place]) if place.suffix.lower() in SUFFIXES else _in_list(place)
     pictures = list(islice(found, limits.PICTURES_LISTED + 1))
@@ -26,16 +30,41 @@ def find_pictures(place: Path) -> list[Path]:
         _KEY, len(pictures), limits.PICTURES_LISTED, "or more pictures", "give a part of them"
     )
     if not pictures:
-        raise Refused(f"{_KEY}: {quoted(place)} has no pictures; prep reads {' '.join(sorted(SUFFIXES))}")
+        none = f"{_KEY}: {quoted(place)} has no pictures; prep reads {' '.join(sorted(SUFFIXES))}"
+        raise Refused("\n".join([none, *passed_over(place)]))
     return pictures
 
 
-def _in_folder(folder: Path) -> Iterator[Path]:
+def passed_over(place: Path) -> tuple[str, ...]:
+    """A warning, if `place` is a folder with photos in formats that prep does not read."""
+    counts = Counter(path.suffix.lower() for path in _in_folder(place, _UNREAD))
+    if not counts:
+        return ()
+    kinds = listed([f"{count} {suffix[1:].upper()}" for suffix, count in counts.most_common()])
+    return (
+        f"{_KEY}: passed over {kinds} file{'s' if counts.total() > 1 else ''} in {quoted(place)}, which prep "
+        "cannot read; convert them to JPEG or PNG, for example with ImageMagick: "
+        f"mogrify -format jpg *{counts.most_common(1)[0][0]}",
+    )
+
+
+def _in_folder(folder: Path, suffixes: Collection[str]) -> Iterator[Path]:
     for parent, folders, files in os.walk(folder):
-        folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
+        folders[:] = sorted(name for name in folders if not _is_skipped(Path(parent, name)))
         for name in sorted(files):
-            if not name.startswith(".") and Path(name).suffix.lower() in SUFFIXES:
+            if not name.startswith(".") and Path(name).suffix.lower() in suffixes:
                 yield Path(parent, name)
+
+
+def _is_skipped(folder: Path) -> bool:
+    """Whether it is hidden, or one that a run wrote. A data set may have a manifest.json of its own."""
+    if folder.name.startswith((".", "__MACOSX")) or re.search(r"\.failed(\.\d+)?$", folder.name):
+        return True
+    try:
+        manifest = json.loads((folder / "manifest.json").read_bytes())
+    except (OSError, ValueError, RecursionError):
+        return False
+    return isinstance(manifest, dict) and manifest.keys() >= _MANIFEST_KEYS
 
 
 def _in_list(listing: Path) -> Iterator[Path]:
