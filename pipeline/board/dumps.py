@@ -114,7 +114,13 @@ def _counted(stems: Sequence[str], count: int) -> list[int | None]:
 
 
 def _numbers(path: Path, data: bytes) -> np.ndarray:
-    text = data.decode("utf-8-sig", errors="replace").translate(_SEPARATORS)
+    text = data.decode("utf-8-sig", errors="replace")
+    if _has_decimal_commas(text):
+        raise Refused(
+            f"{quoted(path)} seems to have decimal commas, as in 0,25, which cannot be told from commas "
+            "between values; write it with decimal points (run the program with LC_ALL=C), one value a line"
+        )
+    text = text.translate(_SEPARATORS)
     whole = text.rstrip("+-.eE")  # the file may stop inside its last number
     try:
         with warnings.catch_warnings(action="error"):  # NumPy before 2.3 only warns, and stops there
@@ -124,6 +130,13 @@ def _numbers(path: Path, data: bytes) -> np.ndarray:
             f"{quoted(path)} holds something other than numbers; write one value a line, as UTF-8 text, "
             "or name a raw dump .bin"
         ) from None
+
+
+def _has_decimal_commas(text: str) -> bool:
+    """Whether it has no decimal point, and commas between digits but never two inside one word."""
+    if "." in text or not re.search(r"\d,\d", text):
+        return False
+    return not re.search(r",[^\s;,]*,\S|,[-+]", text)
 
 
 def _array(path: Path, data: bytes) -> np.ndarray:

@@ -135,7 +135,13 @@ def _twin(simulation: onnx.ModelProto, seed: int) -> onnx.ModelProto:
     """The simulation as if it had been calibrated on slightly other pictures."""
     twin, generator = onnx.ModelProto(), np.random.default_rng(seed)
     twin.CopyFrom(simulation)
-    rounders = [node for node in twin.graph.node if node.op_type == "QuantizeLinear"]
+    rounded = {node.input[0] for node in twin.graph.node if node.op_type == "Round"}
+    # An int16 tensor is divided by its scale and rounded, since QuantizeLinear has 8 bits only.
+    rounders = [
+        node
+        for node in twin.graph.node
+        if node.op_type == "QuantizeLinear" or (node.op_type == "Div" and node.output[0] in rounded)
+    ]
     scales = {node.input[1] for node in rounders if node.input[0] != twin.graph.input[0].name}
     for weight in twin.graph.initializer:
         if weight.name in scales:
