@@ -1,11 +1,11 @@
-"""A BatchNormalization in front of a 1x1 Conv. acuitylite 6.57.1 merges the two, and not always rightly."""
+"""A BatchNormalization with computed statistics, or in front of a 1x1 Conv, where it is merged wrongly."""
 
 import numpy as np
 import onnx_ir as ir
 
 from pipeline.graph.nodes import attribute, constant_of, gain_and_offset, input_of
 from pipeline.stages.lower.pads import with_blocks
-from pipeline.stages.lower.rule import Replacement, Rule, Site
+from pipeline.stages.lower.rule import FOLDS, Operand, Replacement, Rule, Site
 
 
 def merges_wrongly(node: ir.Node) -> bool:
@@ -22,6 +22,25 @@ def merges_wrongly(node: ir.Node) -> bool:
 
 def _scale_and_shift(norm: Site) -> tuple[np.ndarray, np.ndarray]:
     return gain_and_offset(norm.node, [norm.fixed(index, "statistics") for index in range(1, 5)])
+
+
+def _computed_statistics(site: Site) -> Replacement:
+    given = [site.required(index) for index in range(1, 5)]
+    if all(constant_of(value) is not None or value.meta.get(FOLDS) for value in given):
+        return None
+    shape = (1, -1, *[1] * (site.rank() - 2))
+
+    def by_channel(value: ir.Value) -> Operand:
+        return site.reshape(value, shape) if (known := constant_of(value)) is None else known.reshape(shape)
+
+    scale, bias, mean, variance = map(by_channel, given)
+    epsilon = site.scalar(site.attribute("epsilon", 1e-5))
+    if isinstance(variance, np.ndarray):
+        spread: Operand = np.sqrt(variance + epsilon)
+    else:
+        spread = site.op("Sqrt", site.op("Add", variance, epsilon))
+    normal = site.op("Div", site.op("Sub", site.x, mean), spread)
+    return site.op("Add", site.op("Mul", normal, scale), bias)
 
 
 def _into_conv_before(site: Site) -> Replacement:
@@ -58,6 +77,12 @@ def _after_batch_norm(site: Site) -> Replacement:
 _WHY = "acuitylite 6.57.1 merges it wrongly into a 1x1 Conv that has padding or no bias"
 
 RULES = (
+    Rule(
+        "BatchNormalization",
+        _computed_statistics,
+        "with computed statistics is written out with Sub, Sqrt and Div",
+        "the importer needs them as constants",
+    ),
     Rule("BatchNormalization", _into_conv_before, "between a Conv and a 1x1 Conv goes into the first", _WHY),
     Rule(
         "Conv",

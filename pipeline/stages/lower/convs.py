@@ -53,7 +53,7 @@ def _spread_kernel(site: Site) -> Replacement:
 def _planar(site: Site) -> Replacement:
     """Makes a window that moves along one axis move along the width of a single row."""
     rank = site.rank(site.input(1))  # of the weights, or of a pool's input
-    if rank == 4:
+    if rank == 4 or (rank == 5 and site.node.op_type.endswith("Pool")):  # the pools have a rule for that
         return None
     if rank > 4:
         raise NoForm("works on volumes, which the importers get wrong or fail on")

@@ -6,14 +6,14 @@ from pipeline.graph.nodes import constant_of
 from pipeline.stages.lower.rule import Replacement, Rule, Site, computed_inputs
 
 # In the toolkit, these give their input the range of their reader, so they hide nothing.
-_PASS_RANGE_BACK = "Concat Gather Identity Reshape Resize Slice Split Squeeze Transpose Unsqueeze".split()
+PASS_RANGE_BACK = "Concat Gather Identity Reshape Resize Slice Split Squeeze Transpose Unsqueeze".split()
 
 
 def _is_input(value: ir.Value) -> bool:
     """Whether it holds the model's input, only moved about, and no Conv or Mul reads it on the way."""
     while not any(reader.op_type in ("Conv", "Mul") for reader in value.consumers()):
         source = value.producer()
-        if source is None or source.op_type not in _PASS_RANGE_BACK or not computed_inputs(source):
+        if source is None or source.op_type not in PASS_RANGE_BACK or not computed_inputs(source):
             return value.is_graph_input()
         value = computed_inputs(source)[0]
     return False

@@ -6,7 +6,7 @@ import numpy as np
 import onnx_ir as ir
 
 from pipeline.graph.nodes import constant_of
-from pipeline.stages.lower import products
+from pipeline.stages.lower import products, rotary
 from pipeline.stages.lower.rule import NoForm, NotFixed, Replacement, Site, newer
 
 
@@ -125,4 +125,5 @@ RULES = (
     newer(18, "CenterCropPad", _centre_crop_pad, "becomes Slice and Pad"),
     newer(12, "Einsum", products.einsum, "becomes Transpose, Reshape and MatMul"),
     newer(23, "Attention", products.attention, "is written out with MatMul and Softmax"),
+    newer(23, "RotaryEmbedding", rotary.rotary_embedding, "is written out with Gather, Mul and Add"),
 )

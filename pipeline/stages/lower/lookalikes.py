@@ -11,6 +11,7 @@ import onnx_ir as ir
 
 from pipeline.graph.nodes import attribute, constant_of, input_of
 from pipeline.stages.lower.batch_norm import merges_wrongly
+from pipeline.stages.lower.entry import PASS_RANGE_BACK
 from pipeline.stages.lower.rule import Replacement, Rule, Site, computed_inputs
 
 
@@ -90,6 +91,57 @@ def _lost_tensor(add: ir.Node) -> bool:
 
 def _lost_shift(add: ir.Node) -> bool:
     return bool(_behind(add, "Mul")) and any(map(merges_wrongly, add.outputs[0].consumers()))
+
+
+def _inexact_affine(add: ir.Node) -> ir.Node | None:
+    """The Mul by a constant in front of it, if the importers would make the two a BatchNormalization.
+
+    They give that layer a variance of 1 and an epsilon of 0.0001, so its gain is 0.005% too small.
+    """
+    if not (chain := _behind(add, "Mul")) or _needed_elsewhere(mul := chain[0]):
+        return None
+    if _is_norm(mul):
+        return None
+    constants = _constants(mul, add)
+    is_vector = all(
+        array.dtype.kind == "f" and array.size == max(array.shape, default=1) for array in constants
+    )
+    return mul if len(constants) == 2 and len(_constants(add)) == 1 and is_vector else None
+
+
+def _is_norm(mul: ir.Node) -> bool:
+    """Whether it is the scale of a layer norm or a group norm, which the importers have layers for."""
+    if _behind(mul, "Reshape", "InstanceNormalization"):
+        return True
+    chain = _behind(mul, "Div", "Sub")
+    mean = chain[1].inputs[1] if chain else None
+    return mean is not None and (source := mean.producer()) is not None and source.op_type == "ReduceMean"
+
+
+def _fits_batch_norm(site: Site, mul: ir.Node) -> bool:
+    """Whether both work by channel on a feature map. The model's input keeps its Mul: see `entry`."""
+    x = origin = computed_inputs(mul)[0]
+    while (source := origin.producer()) and source.op_type in PASS_RANGE_BACK and computed_inputs(source):
+        origin = computed_inputs(source)[0]
+    if origin.is_graph_input() or site.rank(x) != 4 or site.rank(site.node.outputs[0]) != 4:
+        return False
+    channels = site.shape(x)[1]
+    return all(
+        array.size == 1 or (by_channel(array, 4) and array.size == channels)
+        for array in _constants(mul, site.node)
+    )
+
+
+def _exact_affine(site: Site) -> Replacement:
+    if (mul := _inexact_affine(site.node)) is None:
+        return None
+    gain, offset = _constants(mul, site.node)
+    if not _fits_batch_norm(site, mul):
+        return site.op("Sub", mul.outputs[0], -offset)
+    x = computed_inputs(mul)[0]
+    ones, epsilon = np.ones(site.shape(x)[1], gain.dtype), 2.0**-16  # with the variance, exactly 1
+    statistics = (ones * gain.ravel(), ones * offset.ravel(), ones * 0, ones - epsilon)
+    return site.op("BatchNormalization", x, *statistics, epsilon=epsilon)
 
 
 def _false_hard_swish(add: ir.Node) -> bool:
@@ -191,6 +243,12 @@ RULES = (
         _add_as_sub,
         "of a constant becomes Sub, in a chain that only looks like a fused layer",
         "the importers take the chain for a bias, a norm, a hard swish, a Gelu or a Mish",
+    ),
+    Rule(
+        "Add",
+        _exact_affine,
+        "of a constant becomes Sub, or one BatchNormalization with the Mul by a constant before it",
+        "the importers merge the two with an epsilon that changes the result",
     ),
     Rule(
         "Div",

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import onnx_ir as ir
 
-from pipeline.graph.windows import Sweep, pads_of
+from pipeline.graph.windows import Sweep, declared_pads, pads_of
 from pipeline.stages.lower.rule import NoForm, Replacement, Rule, Site
 
 
@@ -33,20 +33,55 @@ def dilated_average(site: Site) -> Replacement:
 
 
 def _average_by_conv(site: Site) -> ir.Value:
+    return _as_declared(site, window_sums(site, site.x, 1 / math.prod(site.kernel())), site.sweeps())
+
+
+def window_sums(site: Site, x: ir.Value, factor: float) -> ir.Value:
+    """The sum of `x` under each of the node's windows, times a factor, by a depthwise Conv."""
     axes, channels = site.sweeps(), site.shape()[1]
     kernel = [sweep.kernel for sweep in axes]
-    mean = site.op(
+    return site.op(
         "Conv",
-        site.x,
-        np.full((channels, 1, *kernel), 1 / math.prod(kernel), np.float32),
-        np.zeros(channels, np.float32),
+        x,
+        np.full((channels, 1, *kernel), site.scalar(factor)),
+        np.full(channels, site.scalar(0)),
         group=channels,
         kernel_shape=kernel,
         strides=[sweep.stride for sweep in axes],
         dilations=[sweep.dilation for sweep in axes],
         pads=pads_of(axes),
     )
-    return _as_declared(site, mean, axes)
+
+
+def _volume_pool(site: Site) -> Replacement:
+    """Pools each plane, and then across the planes. A window that is one plane deep only picks planes."""
+    if site.rank() != 5:
+        return None
+    (batch, channels, *_), (depth, height, width) = site.shape(), site.sweeps()
+    x, planes = site.x, depth.length
+    is_flat = depth.kernel == 1 and not (depth.before or depth.after)
+    if is_flat and depth.stride > 1:
+        x, planes = site.op("Slice", x, [0], [planes], [2], [depth.stride]), depth.count
+    x = site.reshape(x, (batch, channels * planes, height.length, width.length))
+    x = _plane_pool(site, x, [height, width])
+    if not is_flat:
+        cells = height.count * width.count
+        x = site.reshape(x, (batch, channels, planes, cells))
+        x = _plane_pool(site, x, [depth, Sweep(cells, 1, 1, 1, 0, 0, ceil=False)])
+    return site.reshape(x, (batch, channels, depth.count, height.count, width.count))
+
+
+def _plane_pool(site: Site, x: ir.Value, axes: list[Sweep]) -> ir.Value:
+    return site.op(
+        site.node.op_type,
+        x,
+        kernel_shape=[sweep.kernel for sweep in axes],
+        strides=[sweep.stride for sweep in axes],
+        dilations=[sweep.dilation for sweep in axes] if site.attribute("dilations") else None,
+        pads=declared_pads(axes),
+        ceil_mode=site.attribute("ceil_mode"),
+        count_include_pad=site.attribute("count_include_pad"),
+    )
 
 
 def _dilated_max(site: Site) -> Replacement:
@@ -71,6 +106,12 @@ def _ceil_mode(site: Site) -> Replacement:
 
 
 RULES = (
+    Rule(
+        "MaxPool AveragePool",
+        _volume_pool,
+        "of a volume becomes one or two 2-D pools",
+        "the importers get layers on volumes wrong, or fail on them",
+    ),
     Rule(
         "AveragePool",
         _padded_average,

@@ -68,6 +68,10 @@ class Site:
     def attribute(self, name: str, default: Any = None) -> Any:
         return attribute(self.node, name, default)
 
+    def constant(self, index: int) -> np.ndarray | None:
+        """None where the input is computed or left out."""
+        return constant_of(self.input(index))
+
     def setting(self, index: int, what: str) -> np.ndarray | None:
         """An input that has to be a constant; None where it is left out or empty."""
         if (value := self.input(index)) is None:

@@ -7,6 +7,7 @@ import onnx_ir as ir
 
 from pipeline.errors import quoted
 from pipeline.stages.lower.rule import CUT, FOLDS, Evidence, NoForm, Site
+from pipeline.stages.lower.sequences import is_only_indexed
 from pipeline.targets.boards import OPSET
 
 _Parameter = onnx.defs.OpSchema.FormalParameter
@@ -109,7 +110,7 @@ def require_supported(site: Site) -> None:
         raise NoForm(
             f"has its {_SECOND_OUTPUTS[op]} in use, which Khadas's importer does not give", CUT, "read"
         )
-    if op not in SUPPORTED:
+    if op not in SUPPORTED and not is_only_indexed(site.node):
         known = (refusal for ops, refusal in _REFUSED.items() if op in ops.split())
         raise NoForm(*next(known, ("has no rule in the toolkit's importer", CUT, "observed")))
     if op in _WITH_SETTINGS:

@@ -17,12 +17,14 @@ from pipeline.stages.lower import (
     down,
     entry,
     expand,
+    formulas,
     khadas,
     lookalikes,
     pads,
     pools,
     resize,
     safe,
+    sequences,
     up,
 )
 from pipeline.stages.lower.rule import Evidence, NoForm, NotFixed, Rule, Site, infer
@@ -30,7 +32,7 @@ from pipeline.stages.lower.support import require_supported, require_valid
 from pipeline.targets.boards import OPSET
 from pipeline.verify.samples import why_it_fails
 
-VERSION_RULES = (*up.RULES, *down.RULES, *expand.RULES)
+VERSION_RULES = (*up.RULES, *down.RULES, *expand.RULES, *formulas.NEWER_RULES)
 SAFE_RULES = (
     *convs.RULES,
     *batch_norm.RULES,
@@ -39,6 +41,8 @@ SAFE_RULES = (
     *resize.RULES,
     *khadas.RULES,
     *safe.RULES,
+    *formulas.RULES,
+    *sequences.RULES,
     *lookalikes.RULES,
     *entry.RULES,
 )

@@ -60,7 +60,7 @@ CASES = [
     case("gemm-alpha-no-bias", "plain-gemm", "y = Gemm<alpha=2.0, transB=1>(x, w)", (1, 8), w=(5, 8)),
     case(
         "gemm-computed",
-        "plain-gemm flatten-axis",
+        "plain-gemm flatten-axis exact-affine",
         "f = Flatten<axis=2>(x); r = Relu(f); y = Gemm<alpha=2.0, transA=1>(f, r, b)",
         TOKENS,
         b=(8,),
@@ -104,7 +104,7 @@ CASES = [
     case("expand", "", "y = Expand(x, s)", (1, 4, 1, 1), s=[1, 1, 3, 5]),
     case("expand-rank", "", "y = Expand(x, s)", (1, 4), s=[1, 3, 2, 4]),
     case("tile", "", "y = Tile(x, s)", s=[1, 2, 1, 3]),
-    case("broadcast-row", "mul-first", "y = Add(x, k)", (1, 4, 3, 4), k=(4,)),
+    case("broadcast-row", "mul-first exact-affine", "y = Add(x, k)", (1, 4, 3, 4), k=(4,)),
     case("broadcast-channels", "mul-first", "y = Sub(k, x)", k=(4, 1, 1)),
     case("broadcast-ranks", "dropped-axes", "r = ReduceMean<axes=[0,1], keepdims=0>(x); y = Mul(x, r)"),
     case(
@@ -341,7 +341,7 @@ CASES = [
         for op in "Abs Ceil Elu Erf Exp Floor HardSigmoid LeakyRelu Neg Reciprocal Sigmoid Sign Sin "
         "Softplus Softsign Tanh".split()
     ),
-    case("cos", "cosine mul-first", "y = Cos(x)"),
+    case("cos", "cosine mul-first exact-affine", "y = Cos(x)"),
     case("selu", "selu", "y = Selu(x)"),
     case("conv-arg-max", "kept-axis", "c = Conv(x, w, b); i = ArgMax<axis=2>(c); y = Cast<to=1>(i)", **CONV),
     case("conv-mean", "dropped-axes", "c = Conv(x, w, b); y = ReduceMean<axes=[2], keepdims=0>(c)", **CONV),

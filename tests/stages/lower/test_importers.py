@@ -71,6 +71,15 @@ def test_without_lowering_it_is_wrong_in_silence(importer, name):
     assert not _agrees(importer, BY_NAME[name].model())
 
 
+@pytest.mark.parametrize("name", [name for name in BY_NAME if name.startswith("affine-")])
+def test_a_mul_and_an_add_keep_their_gain(importer, name):
+    """Left to the importer, the gain is 5e-5 too small, which the test of all cases would let pass."""
+    _load(importer, model := lower(BY_NAME[name].model())[0])
+    ((_, file),) = importer[0]("infer", quantized=False, pictures=1)
+    (wanted,) = outputs_of(model, noise_for(model))
+    assert np.abs(np.load(file) - wanted).max() < 3e-6 * np.abs(wanted).max()
+
+
 def test_the_input_is_quantized_only_after_lowering(importer):
     ask, folder = importer
     model = BY_NAME["input-sub"].model()

@@ -213,7 +213,7 @@ WINDOWS = [
     case("conv-mul-row-no-bias", "", "c = Conv(x, w); y = Mul(c, k)", w=(8, 4, 3, 3), k=(8,)),
     case(
         "conv-mul-add-row",
-        "",
+        "exact-affine",
         "c = Conv(x, w, b); d = Mul(c, k); y = Add(d, l)",
         w=(8, 4, 3, 3),
         b=(8,),
@@ -222,7 +222,7 @@ WINDOWS = [
     ),
     case(
         "conv-mul-add-channels",
-        "",
+        "exact-affine",
         "c = Conv(x, w, b); d = Mul(c, k); y = Add(d, l)",
         **CONV,
         k=(6, 1, 1),
@@ -259,7 +259,7 @@ WINDOWS = [
     case("deconv-1d", "kernel-shape planar", "y = ConvTranspose<strides=[2]>(x, w)", TOKENS, w=(6, 3, 2)),
     case(
         "mul-add-conv",
-        "",
+        "exact-affine",
         "m = Mul(x, k); a = Add(m, l); y = Conv<pads=[1,1,1,1]>(a, w, b)",
         **CONV,
         k=(1, 4, 1, 1),

@@ -12,6 +12,7 @@ from pipeline.verify.measure import Meter, difference
 
 PICTURES = 2  # Acuity writes these tensors as text, which takes seconds for a camera frame
 INPUT = 1e-5  # a subtraction and a multiplication in float32
+STRAYS = 2e-5  # more than float32 rounding gives in a few layers
 
 
 def check_import(toolchain: Toolchain) -> list[Check]:
@@ -52,6 +53,10 @@ def _wrong_input(wanted: np.ndarray, got: np.ndarray) -> str:
 def _failed(toolchain: Toolchain, finding: str) -> CheckFailed:
     expected = inner_tensors(toolchain.model, toolchain.prepared.input(0))
     layer = first_difference(
-        toolchain, expected, lambda name, got: difference(expected[name], got) > FLOAT32, quantized=False
+        toolchain,
+        expected,
+        lambda name, got: difference(expected[name], got) > FLOAT32,
+        quantized=False,
+        strays=lambda name, got: difference(expected[name], got) > STRAYS,
     )
     return CheckFailed(f"acuitylite {toolchain.version} {finding} {layer}")
