@@ -22,7 +22,7 @@ Lengths = dict[str, tuple[int, ...]]
 # strips for those that read a line of text.
 _SIZES = (Size(128, 192), *(Size(side, side) for side in (224, 256, 320, 416, 512, 640)), Size(480, 640))
 _STRIPS = tuple(Size(height, 320) for height in (48, 32, 64))
-_UNDEFINED_BELOW_0 = frozenset({"Acos", "Asin", "Log", "Pow", "Sqrt"})
+_UNDEFINED_BELOW_0 = frozenset({"Acos", "Asin", "Log", "Pow", "ReduceLogSum", "Sqrt"})
 
 
 def lengths_for(

@@ -11,6 +11,7 @@ from pathlib import Path
 from pipeline import limits
 from pipeline.config.text_file import read_text
 from pipeline.errors import Refused, listed, nearest, quoted
+from pipeline.output import paths
 from pipeline.pictures.files import SUFFIXES
 
 _KEY = "calibration.images"
@@ -61,7 +62,7 @@ def _is_skipped(folder: Path) -> bool:
     if folder.name.startswith((".", "__MACOSX")) or re.search(r"\.failed(\.\d+)?$", folder.name):
         return True
     try:
-        manifest = json.loads((folder / "manifest.json").read_bytes())
+        manifest = json.loads((folder / paths.MANIFEST).read_bytes())
     except (OSError, ValueError, RecursionError):
         return False
     return isinstance(manifest, dict) and manifest.keys() >= _MANIFEST_KEYS
