@@ -11,8 +11,8 @@ from pipeline.errors import Refused, quoted
 from pipeline.graph.cost import multiply_adds, weight_count
 from pipeline.graph.edit import Draft
 from pipeline.graph.layout import Layouts
-from pipeline.graph.ports import ImageInput, axes_of, graphs, opset_of, shape_of
-from pipeline.graph.runtime import DoesNotRun, Session
+from pipeline.graph.ports import ImageInput, axes_of, graphs, opset_of, shape_of, static
+from pipeline.graph.runtime import DoesNotRun, Session, Tensors
 from pipeline.graph.shapes import with_shapes
 from pipeline.output.describe import describe
 from pipeline.output.manifest import Port
@@ -22,6 +22,7 @@ from pipeline.stages.lower.stage import findings
 from pipeline.stages.size.axes import SIDES
 from pipeline.stages.size.plan import Planner
 from pipeline.stages.size.walk import Stop
+from pipeline.stages.size.write import with_inputs
 from pipeline.verify.samples import lengths_for, noise
 
 Kind = Literal["model", "input", "free-axis", "baked-size", "operator", "range"]
@@ -45,7 +46,7 @@ def _risks_of_model(model: onnx.ModelProto) -> Iterator[Risk]:
     try:
         samples = [noise(model, lengths_for(model), 0)]
         Session(model)(samples[0])
-        model = fold.apply(model).model
+        model = fold.apply(_with_lengths_of(model, samples[0])).model
         yield from (Risk("range", "config", warning) for warning in range_warnings(model, samples))
     except (DoesNotRun, Refused) as reason:
         yield Risk("model", "blocks", f"it does not run in onnxruntime: {reason}")
@@ -54,6 +55,19 @@ def _risks_of_model(model: onnx.ModelProto) -> Iterator[Risk]:
         yield Risk(
             "operator", levels[found.action], f"{found.what}; {found.why}", found.nodes, found.evidence
         )
+
+
+def _with_lengths_of(model: onnx.ModelProto, sample: Tensors) -> onnx.ModelProto:
+    """`prep run` fixes free axes before it lowers the model, so they are no fault of an operator."""
+    if all(static(shape_of(info)) is not None for info in model.graph.input):
+        return model
+    inputs = [
+        onnx.helper.make_tensor_value_info(
+            info.name, info.type.tensor_type.elem_type, sample[info.name].shape
+        )
+        for info in model.graph.input
+    ]
+    return with_inputs(model, inputs)
 
 
 def _risks_of_size(model: onnx.ModelProto, image: ImageInput) -> Iterator[Risk]:

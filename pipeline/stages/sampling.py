@@ -1,6 +1,6 @@
 """The inputs on which each stage's model is checked, made as the config says the model takes them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from pipeline.graph.layout import settle
 from pipeline.graph.ports import ImageInput, dtype_of, shapes, static
 from pipeline.graph.runtime import Tensors
 from pipeline.pictures.files import read_picture
-from pipeline.pictures.fit import Size
+from pipeline.pictures.fit import Placement, Size
 from pipeline.pictures.preprocessing import Preprocessing
 from pipeline.verify.samples import Lengths, lengths_for, noise, noise_in_range, noise_input, noise_picture
 
@@ -66,6 +66,27 @@ class Sampling:
             )
             samples.append(noise(model, lengths, times))
         return samples
+
+    def at_both_sizes(
+        self, old: onnx.ModelProto, new: onnx.ModelProto
+    ) -> Iterator[list[tuple[Tensors, Placement, Size]]]:
+        """For each of a few pictures and each model: its inputs, where the picture lies in them, and their size."""
+        if not self._pictures:
+            return
+        lengths = [self.lengths(model) for model in (old, new)]
+        images = [
+            image for pair in zip((old, new), lengths, strict=True) if (image := self._as_trained(*pair))
+        ]
+        for path in self._pictures[:TYPICAL_PICTURES] if len(images) == 2 else ():
+            picture, both = read_picture(path), []
+            for model, shape, (name, preprocessing) in zip((old, new), lengths, images, strict=True):
+                inputs = noise(model, shape, 0)
+                inputs[name] = preprocessing.to_input(preprocessing.to_frame(picture)).astype(
+                    inputs[name].dtype
+                )
+                size = preprocessing.network
+                both.append((inputs, preprocessing.fit.placement(Size(*picture.shape[:2]), size), size))
+            yield both
 
     def frames(self, preprocessing: Preprocessing) -> list[np.ndarray]:
         """Frames from the picture files, or from a noise picture of an odd size where there are none."""

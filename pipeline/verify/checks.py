@@ -83,10 +83,13 @@ def check_resized(
     if claim.restore is None:
         return checks
     try:
-        restored = claim.restore()
+        restored, copied = claim.restore()
     except Refused as refusal:
         raise CheckFailed(f"the new size cannot be changed back: {refusal}") from None
-    return checks + check_same(old, restored, Same(says="changing back restores the outputs"), old_samples())
+    says = "changing back restores the outputs"
+    if copied:
+        says += f" (the new size hides {copied} of the old values, which were copied and so not tested)"
+    return checks + check_same(old, restored, Same(says=says), old_samples())
 
 
 def _check_shapes(model: onnx.ModelProto, samples: Sequence[Tensors]) -> None:

@@ -35,11 +35,12 @@ class Same:
 class Resized:
     """A new size is another function. It runs, has the shapes it declares, and `restore` undoes it.
 
-    `restore` changes the new model back by the same rules; None where the old size was free.
+    `restore` changes the new model back by the same rules; None where the old size was free. It also gives
+    the number of values that it had to copy from the old model, and that the round trip so leaves untested.
     """
 
     changes: tuple[Change, ...]
-    restore: Callable[[], onnx.ModelProto] | None
+    restore: Callable[[], tuple[onnx.ModelProto, int]] | None
 
 
 @dataclass(frozen=True)

@@ -80,3 +80,17 @@ def test_every_vendor_file_shows_its_tensors(prep, shared):
         assert prep("inspect", path).status == 0, path
         assert json.loads(prep("inspect", path, "--json").out)["tensors"], path
     assert "0x99 (VIM3L's S905D3)" in prep("inspect", shared / "vendor/samples/khadas/emotion_99.nb").out
+
+
+def test_a_dynamic_export_is_asked_for_a_size_and_not_for_a_cut(facts):
+    def network(net):
+        return net("Resize", net.conv("x", 2), np.zeros(0), [1.0, 1, 2, 2])
+
+    found = facts(declared_free(export(network, 8, 8), 2, 3))
+    assert [risk["kind"] for risk in found["risks"] if risk["level"] != "mended"] == ["free-axis"]
+
+
+def test_a_size_can_change_though_it_cannot_double(facts):
+    """The coarsest map has one cell, and may not grow."""
+    found = facts(export(networks.yolov5, 32, 32))
+    assert {level for level, _ in risks(found, "baked-size")} == {"mended"}

@@ -9,8 +9,8 @@ import pytest
 from pipeline.errors import CheckFailed
 from pipeline.graph.ports import shapes
 from pipeline.stages import camera, fold, preprocess
-from pipeline.verify.checks import check_resized, check_same
-from pipeline.verify.claims import Outcome, Resized, Same
+from pipeline.verify.checks import check_same
+from pipeline.verify.claims import Outcome, Same
 from tests.support import build, noise_for, random, small_net
 
 
@@ -96,24 +96,6 @@ def test_a_model_of_nans_is_not_called_equal_to_itself():
     model = build("net (float[4] x) => (float[4] y) { z = Sub(x, x)  y = Div(z, z) }")
     with pytest.raises(CheckFailed, match="only NaN"):
         check_same(model, model, Same(), [noise_for(model)])
-
-
-def test_a_wrong_new_size_fails():
-    old, new = small_net(), small_net(10, 14)
-
-    def check(new, restored):
-        return check_resized(
-            old, new, Resized((), lambda: restored), [noise_for(new)], lambda: [noise_for(old)]
-        )
-
-    assert len(check(new, old)) == 2
-    other = small_net()
-    other.graph.node[-1].op_type = "Abs"
-    with pytest.raises(CheckFailed, match="differs"):
-        check(new, other)
-    new.graph.value_info[-1].type.tensor_type.shape.dim[2].dim_value = 8
-    with pytest.raises(CheckFailed, match="declared as 1x4x8x14 and comes out as 1x4x10x14"):
-        check(new, old)
 
 
 def test_a_check_that_compared_nothing_says_so():

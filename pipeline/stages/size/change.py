@@ -13,7 +13,7 @@ from pipeline.graph.nodes import label
 from pipeline.graph.ports import Dim, ImageInput, shape_text
 from pipeline.stages.size.axes import SIDES
 from pipeline.stages.size.plan import InputLengths, Planner
-from pipeline.stages.size.walk import FreeForm, SizeDoesNotFit, SizeSite, SizeWalk, Stop
+from pipeline.stages.size.walk import FreeForm, Readings, SizeDoesNotFit, SizeSite, SizeWalk, Stop
 from pipeline.stages.size.write import Freer, set_input, set_values, with_inputs
 from pipeline.verify.claims import Change
 
@@ -29,14 +29,22 @@ class SizeChange:
     model: onnx.ModelProto
     changes: tuple[Change, ...]
     doubts: tuple[str, ...]
-    edits: list[SizeSite]
+    walk: SizeWalk
     readable: bool  # whether the new model can be expected to show what the old one did
 
+    @property
+    def edits(self) -> list[SizeSite]:
+        return [site for site in self.walk.sites if site.changed]
 
-def change_size(model: onnx.ModelProto, image: ImageInput, before: InputDims, after: InputDims) -> SizeChange:
+
+def change_size(
+    model: onnx.ModelProto, image: ImageInput, before: InputDims, after: InputDims, named: Readings
+) -> SizeChange:
     draft = Draft(model)
     was_free, free = (frozenset(r for r in SIDES if not isinstance(size[r], int)) for size in (before, after))
-    planner = Planner(draft.model, image, was_free | free | {r for r in SIDES if before[r] != after[r]})
+    planner = Planner(
+        draft.model, image, was_free | free | {r for r in SIDES if before[r] != after[r]}, named
+    )
     old = {role: _number(before[role]) or _number(after[role]) or _NOMINAL for role in SIDES}
     old["n"] = _number(before["n"]) or 1
     new = {role: _number(after[role]) or _TRIAL[role] * old[role] for role in SIDES}
@@ -47,17 +55,28 @@ def change_size(model: onnx.ModelProto, image: ImageInput, before: InputDims, af
             walk = SizeWalk({}) if new == old else planner.walk(old, new, lenient=True)
         else:
             walk = planner.walk(old, new) if free - {"n"} else _to_fixed_sides(planner, old, new)
+        _require_kept(walk)
         changes = _write(draft, walk, free)
     except Stop as stop:
         raise _refusal(stop, before, after) from None
     set_input(draft, image, {role: after[role] for role in SIDES if after[role] != before[role]})
-    edits = [site for site in walk.sites if site.changed]
     shrunk = any(part.new == 1 < part.old for parts in walk.maps.values() for part in parts)
     if any(change.before != change.after for change in changes):
         model = draft.finish()
     else:
         model = with_inputs(model, map(ir.serde.serialize_value, draft.graph.inputs))
-    return SizeChange(model, changes, tuple(dict.fromkeys(walk.doubts)), edits, not (walk.doubts or shrunk))
+    return SizeChange(model, changes, tuple(dict.fromkeys(walk.doubts)), walk, not (walk.doubts or shrunk))
+
+
+def _require_kept(walk: SizeWalk) -> None:
+    for site in walk.sites:
+        name = site.node.name or ""
+        if site.changed and walk.named.get(name) is False and name not in walk.readings:
+            raise Refused(
+                f"{label(site.node)} has no second reading: its {site.what} must follow the new size "
+                f"({site.rule}); take it off the list",
+                key="input.keep",
+            )
 
 
 def _number(dim: Dim) -> int | None:
@@ -110,7 +129,9 @@ def _with_nearest(
         ways = ", and ".join(
             f"{SIDES[role]} {' or '.join(map(str, lengths))}" for role, lengths in wrong.items()
         )
-        return Refused(f"at {new['h']}x{new['w']}, {stop}; the nearest that work: {ways}", key=keys)
+        return Refused(
+            f"at {new['h']}x{new['w']}, {stop}; the nearest that work: {ways}{_guess(stop)}", key=keys
+        )
     return stop
 
 
@@ -125,7 +146,11 @@ def _refusal(stop: Stop, before: InputDims, after: InputDims) -> Refused:
         way_out = (
             "export the model again at the new size, or keep its size and set camera.height and camera.width"
         )
-    return Refused(f"{keys}: {stop}; {way_out}")
+    return Refused(f"{keys}: {stop}; {way_out}{_guess(stop)}")
+
+
+def _guess(stop: Stop) -> str:
+    return f". A guess on the way may be the cause: {stop.guesses[-1]}" if stop.guesses else ""
 
 
 def _write(draft: Draft, walk: SizeWalk, free: frozenset[str]) -> tuple[Change, ...]:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
+import numpy as np
 import onnx_ir as ir
 
 from pipeline.graph.nodes import attribute, constant_of
@@ -18,7 +19,25 @@ _PICKS = (ops_with(Trait.GATHERS | Trait.SIZED_BY_RESULT) - {"Loop"}) | {"RoiAli
 _MEASURES = ops_with(Trait.MEASURES)
 _CONTROL_FLOW = ops_with(Trait.CONTROL_FLOW)
 # Where a small constant may stand for a length.
-_ARITHMETIC = frozenset({"Mul", "Div", "Mod", "Clip", "Min", "Max", "Sub"})
+_ARITHMETIC = frozenset(
+    {
+        "Mul",
+        "Div",
+        "Mod",
+        "Clip",
+        "Min",
+        "Max",
+        "Sub",
+        "Add",
+        "Less",
+        "Greater",
+        "LessOrEqual",
+        "GreaterOrEqual",
+        "Equal",
+    }
+)
+_MOST_SCALARS = 36  # nine anchors of four numbers
+_KEEPS_SUMS = ops_with(Trait.RESHAPES) | {"Transpose", "Cast", "Identity", "Add", "Sub", "Neg", "Abs", "Sqrt"}
 
 
 def follow(model: ir.Model, image: ImageInput, walk: SizeWalk, *, lenient: bool = False) -> SizeWalk:
@@ -101,16 +120,32 @@ def _outputs(walk: SizeWalk, node: ir.Node, inputs: list[FollowedTensor], opset:
     if node.op_type in _ARITHMETIC:
         for slot in range(len(node.inputs)):
             tensor = walk.tensor(node, slot)
-            if tensor and tensor.old is not None and 0 < tensor.old.size <= 8 and not tensor.computed:
+            if tensor and tensor.old is not None and tensor.baked and _few_values(tensor.old):
                 walk.scalars.append((node, slot))
     shapes = shapes if isinstance(shapes, list) else [shapes] * len(node.outputs)
-    sums: Axis = ()
-    if node.op_type == "ReduceSum" and not lost:
-        sums = inputs[0].sums + sum((walk.shape(node)[index] for index in reduced_axes(walk, node)), ())
+    sums = () if lost else _sums(walk, node, inputs)
     return [
         FollowedTensor(shape, indexes=_indexes(walk, node, inputs, output), sums=sums if moves(sums) else ())
         for output, shape in enumerate(shapes)
     ]
+
+
+def _few_values(values: np.ndarray) -> bool:
+    return 0 < values.size <= _MOST_SCALARS or (values.size > 0 and values.min() == values.max())
+
+
+def _sums(walk: SizeWalk, node: ir.Node, inputs: list[FollowedTensor]) -> Axis:
+    if node.op_type in ("ReduceSum", "ReduceSumSquare", "ReduceL1", "ReduceL2"):
+        return inputs[0].sums + sum((walk.shape(node)[index] for index in reduced_axes(walk, node)), ())
+    if node.op_type == "MatMul":
+        return walk.shape(node)[-1]
+    if node.op_type == "Gemm":
+        return walk.shape(node)[0 if attribute(node, "transA") else 1]
+    if node.op_type == "Einsum":
+        terms, _, result = attribute(node, "equation").replace(" ", "").partition("->")
+        first = zip(terms.split(",")[0], walk.shape(node), strict=False)
+        return sum((axis for letter, axis in first if letter not in result), ())
+    return next((tensor.sums for tensor in inputs if tensor.sums), ()) if node.op_type in _KEEPS_SUMS else ()
 
 
 def _by_rule(walk: SizeWalk, node: ir.Node, lost: bool) -> FollowedShape | list[FollowedShape | None] | None:

@@ -4,7 +4,7 @@ A constant is taken apart into *columns*: its values over one map, for one level
 must be the same everywhere, or run along one side by one of the `formulas`. Anything else was learned.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from math import prod
 
@@ -12,8 +12,11 @@ import numpy as np
 
 from pipeline.stages.size.axes import Axis, Part, follows, moves, new, old
 from pipeline.stages.size.formulas import CENTRED, FORMULAS, IN_CELLS, OF_THE_INPUT, GridFormula, MapSide
+from pipeline.stages.size.lengths import rebuild_uniform
 from pipeline.stages.size.rows import rebuild_row_numbers
 from pipeline.stages.size.walk import Held, SizeDoesNotFit, SizeWalk, SpanningConstant, Unexplained
+
+BOX_SIZES = "box sizes in shares of the input"
 
 _NO_SIZES = (0, 0.1, 0.2, 1)  # fillers, and the variances that SSD keeps beside its priors
 _OTHER = {"h": "w", "w": "h"}
@@ -46,9 +49,11 @@ class Constant:
     tolerance: float  # as a share of a column's largest value
 
 
-def rebuild(walk: SizeWalk) -> str:
+def rebuild(walk: SizeWalk, formulas: Sequence[GridFormula] = FORMULAS) -> str:
     """Notes a site for every span. Gives the sides that the first two components of a box lie along."""
-    constants = [_analysed(walk, span) for span in walk.spans if not rebuild_row_numbers(walk, span)]
+    constants = [
+        _analysed(walk, span, formulas) for span in walk.spans if not rebuild_row_numbers(walk, span)
+    ]
     running = [column for constant in constants for column in constant.columns if column.along is not None]
     order = next(filter(None, map(_order, running)), "wh")
     shares = [column.formulas for column in running if column.formulas and column.formulas[0].share]
@@ -56,6 +61,8 @@ def rebuild(walk: SizeWalk) -> str:
         span = constant.span
         result = np.empty(prod(map(new, span.shape)))
         sizes = _sizes(walk, constant, shares, order)
+        if not sizes and rebuild_uniform(walk, span):
+            continue
         for column in constant.columns:
             result[column.places] = sizes[id(column)] if id(column) in sizes else _run(walk, constant, column)
         if constant.tolerance > 1e-4:
@@ -64,7 +71,7 @@ def rebuild(walk: SizeWalk) -> str:
         if after.shape == span.values.shape and np.allclose(after, span.values, constant.tolerance, 1e-7):
             after = span.values
         rules = [column.formulas[0].name for column in constant.columns if column.formulas]
-        rules += ["box sizes in shares of the input"] if sizes else []
+        rules += [BOX_SIZES] if sizes else []
         rule = " and ".join(dict.fromkeys(rules)) or "the same in every cell of a level"
         walk.note(span.node, span.slot, Held.CONSTANT, rule, (span.values, after), span.shape, span)
     return order
@@ -109,26 +116,28 @@ def _columns(span: SpanningConstant) -> Iterator[Column]:
             yield Column(flat[before[index]], [parts[at] for at in cells], after[index], component)
 
 
-def _analysed(walk: SizeWalk, span: SpanningConstant) -> Constant:
+def _analysed(walk: SizeWalk, span: SpanningConstant, formulas: Sequence[GridFormula]) -> Constant:
     if span.values.dtype.kind != "f":
-        return _fitted(walk, span, 0)
+        return _fitted(walk, span, 0, formulas)
     try:
-        return _fitted(walk, span, 2e-6)
+        return _fitted(walk, span, 2e-6, formulas)
     except Unexplained:
         with np.errstate(over="ignore"):
             if not np.array_equal(span.values, span.values.astype(np.float16)):
                 raise
-    return _fitted(walk, span, 1e-3)
+    return _fitted(walk, span, 1e-3, formulas)
 
 
-def _fitted(walk: SizeWalk, span: SpanningConstant, tolerance: float) -> Constant:
+def _fitted(
+    walk: SizeWalk, span: SpanningConstant, tolerance: float, formulas: Sequence[GridFormula]
+) -> Constant:
     constant = Constant(span, [], tolerance)
     for column in _columns(span):
         constant.columns.append(column)
         varies = [at for at in range(column.values.ndim) if np.ptp(column.values, axis=at).any()]
         if len(varies) == 1:
             column.along = varies[0]
-            column.formulas = _fitting_formulas(walk, constant, column)
+            column.formulas = [f for f in _fitting_formulas(walk, constant, column) if f in formulas]
         if any(column.parts[at].follows for at in varies) and not column.formulas:
             raise Unexplained(
                 span.node,
@@ -189,10 +198,13 @@ def _run(walk: SizeWalk, constant: Constant, column: Column) -> np.ndarray:
     ]
     unsettled = not np.allclose(results[0], results[-1], atol=1e-6)
     if unsettled and constant.span.node.op_type == "Concat":  # coordinate channels, which go by their map
-        if part.old == 2:
-            walk.doubt(
-                constant.span.node, f"two cells say little, and were taken for {column.formulas[0].name}"
-            )
+        first, last = column.formulas[0], IN_CELLS if IN_CELLS in column.formulas[1:] else column.formulas[-1]
+        stretches = first.origin is not None  # a ramp keeps its ends, and a count keeps its step
+        if not stretches:
+            last = next((formula for formula in column.formulas if formula.origin), last)
+        names = (first.name, last.name) if stretches else (last.name, first.name)
+        if part.old == 2 and walk.rebuilds(constant.span.node, *names, guess=stretches) != stretches:
+            column.formulas, results = [last], [last.values(line[0], *sides, tolerance)]
     elif unsettled and column.formulas[0].share:
         raise SizeDoesNotFit(
             constant.span.node,
@@ -238,17 +250,19 @@ def _sizes(
     cut = [at for at, value in enumerate(values) if value == 1]
     for at in cut:
         pixels[at] = max(pixels[at], pixels[at ^ 1] if len(even) % 2 == 0 else 0)
-    if any(pixels[at] <= walk.sides[roles[at]].old for at in cut):
-        walk.doubt(
-            span.node, "priors that were cut off at the input's edge keep the size that they were cut to"
-        )
     result = pixels / [walk.sides[role].new for role in roles]
+    lost = [at for at in cut if pixels[at] <= walk.sides[roles[at]].old]
+    whole, kept = (
+        "priors that span the whole input",
+        "priors of the size in pixels that the input's edge cut them to",
+    )
+    if lost and walk.rebuilds(span.node, whole, kept, guess=False):
+        result[lost] = 1
     # Of the two common prior generators, the one that divides by the map's length cuts boxes off.
     clipped = values.max() <= 1 and (
         bool(cut) or any(set(formulas).isdisjoint(OF_THE_INPUT) for formulas in shares)
     )
     if values.max() <= 1 < result.max() and not any(pixels[at] > walk.sides[roles[at]].old for at in cut):
-        walk.doubt(
-            span.node, f"priors that outgrow the input are {'' if clipped else 'not '}cut off at its edge"
-        )
+        cut_off, kept = "priors that are cut off at the input's edge", "priors that outgrow the input"
+        clipped = clipped if lost else walk.rebuilds(span.node, cut_off, kept, guess=clipped)
     return dict(zip(map(id, even), np.minimum(result, 1) if clipped else result, strict=True))

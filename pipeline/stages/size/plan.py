@@ -1,7 +1,7 @@
 """Works out what a change of size takes, and which sizes would do where it fails."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 from fractions import Fraction
 
 import onnx_ir as ir
@@ -16,6 +16,7 @@ from pipeline.stages.size.walk import (
     OUTPUT,
     FreeForm,
     Held,
+    Readings,
     SizeDoesNotFit,
     SizeSite,
     SizeWalk,
@@ -33,6 +34,7 @@ class Planner:
     model: ir.Model
     image: ImageInput
     moving: frozenset[str]  # the roles whose lengths change or are free
+    named: Readings = field(default_factory=dict)
 
     def walk(
         self, before: InputLengths, after: InputLengths, *, traced: bool = True, lenient: bool = False
@@ -45,29 +47,47 @@ class Planner:
                 role: Part(before[role], after[role], role if role in followed else "", self.moving & {role})
                 for role in "nhw"
             }
-            walks.append(SizeWalk(sides, assume_same=assume_same, traced=traced))
+            walks.append(SizeWalk(sides, assume_same=assume_same, traced=traced, named=self.named))
             return follow(self.model, self.image, walks[-1], lenient=lenient)
 
         walks: list[SizeWalk] = []
         try:
-            walk = attempt(assume_same=False)
-            if traced and _shows_same(walk):
-                walk = attempt(assume_same=True)
-            elif traced and self._from_tensorflow and (padded := _padded_evenly(walk)):
-                walk = attempt(assume_same=True)
-                if any(site.changed and site.what is Held.PADS for site in walk.sites):
-                    walk.doubt(padded, "taken for SAME padding, since the model comes from TensorFlow")
-        except SizeDoesNotFit:
-            if not traced or len(walks) > 1 or not walks[0].padded_either:
-                raise
-            shown = _shows_same(self._at_rest(before))
-            if not (shown or self._from_tensorflow):
-                raise
-            walk = attempt(assume_same=True)
-            if not shown:
-                walk.doubt(walk.padded_either[0], "taken for SAME padding, since this size needs that")
+            walk = self._with_padding(attempt, walks, before) if traced else attempt(assume_same=False)
+        except Stop as stop:
+            stop.guesses = walks[-1].doubts
+            raise
         _constant_outputs(self.model.graph, walk)
         scalars.rebuild(self.model.graph, walk, grids.rebuild(walk))
+        return walk
+
+    def _with_padding(
+        self, attempt: Callable[[bool], SizeWalk], walks: list[SizeWalk], before: InputLengths
+    ) -> SizeWalk:
+        """Reads even padding as SAME or as fixed, alike in all layers. `attempt` adds its walk to `walks`."""
+        fixed = "a fixed padding, here and in the like layers"
+        try:
+            walk = attempt(False)
+        except SizeDoesNotFit:
+            if not (either := walks[0].padded_either):
+                raise
+            told = _told_of_padding(walks[0])
+            shown = told or _shows_same(self._at_rest(before))
+            if told is False or not (shown or self._from_tensorflow):
+                raise
+            walk = attempt(True)
+            if not shown:
+                walk.rebuilds(either[0], "SAME padding, since this size needs that", fixed, guess=True)
+            return walk
+        if (told := _told_of_padding(walk)) is not None:
+            return attempt(True) if told else walk
+        if _shows_same(walk):
+            return attempt(True)
+        if self._from_tensorflow and (padded := _padded_evenly(walk)):
+            walk = attempt(True)
+            if any(site.changed and site.what is Held.PADS for site in walk.sites):
+                walk.rebuilds(
+                    padded, "SAME padding, since the model comes from TensorFlow", fixed, guess=True
+                )
         return walk
 
     def _at_rest(self, lengths: InputLengths) -> SizeWalk:
@@ -98,12 +118,28 @@ class Planner:
         return [found for lengths in (below, above) if (found := next(filter(works, lengths), None))]
 
     def baked_sites(self, lengths: InputLengths) -> list[SizeSite]:
-        """What is made for this height and width, and would be rebuilt for others. Raises `Stop`."""
-        try:
-            doubled = self.walk(lengths, {**lengths, "h": 2 * lengths["h"], "w": 2 * lengths["w"]})
-        except SizeDoesNotFit:
-            return [site for site in self.walk(lengths, lengths).sites if site.freed is not FreeForm.AS_IT_IS]
-        return [site for site in doubled.sites if site.changed]
+        """What is made for this height and width, and would be rebuilt for others. Raises `Stop` if none works.
+
+        One size may fail where another does not: priors need a multiple of the strides, and a map of one cell
+        may have to stay one.
+        """
+        trials: list[Callable[[int], int]] = [
+            lambda n: 2 * n,
+            lambda n: -(-2 * n // 128) * 128,
+            lambda n: (n // 32 + 1) * 32,
+            lambda n: (n - 1) // 64 * 64,
+            lambda n: n // 2,
+        ]
+        stops = []
+        for trial in trials:
+            other = {role: trial(lengths[role]) or 2 * lengths[role] for role in "hw"}
+            try:
+                return [site for site in self.walk(lengths, {**lengths, **other}).sites if site.changed]
+            except Stop as stop:
+                stops.append(stop)
+        if not isinstance(stops[0], SizeDoesNotFit):
+            raise stops[0]
+        return [site for site in self.walk(lengths, lengths).sites if site.freed is not FreeForm.AS_IT_IS]
 
     def baked_size(self, given: InputLengths, free: frozenset[str]) -> InputLengths | None:
         """The size at which the constants of a model with `free` sides were noted down, if one explains them all."""
@@ -132,6 +168,14 @@ def _with_area(probe: InputLengths, free: frozenset[str], ratio: Fraction) -> It
     for height, width in sorted(sizes, key=lambda size: max(size) / min(size)):
         if max(height, width) <= 8 * min(height, width) and ("w" in free or width == probe["w"]):
             yield {**probe, "h": height, "w": width}
+
+
+def _told_of_padding(walk: SizeWalk) -> bool | None:
+    """A pool's name in the config is about its window."""
+    layers = (
+        node for node in walk.padded_either if "Pool" not in node.op_type or any(attribute(node, "pads", ()))
+    )
+    return next((told for node in layers if (told := walk.told(node)) is not None), None)
 
 
 def _shows_same(walk: SizeWalk) -> bool:

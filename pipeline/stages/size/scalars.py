@@ -1,42 +1,62 @@
-"""Small constants in a head's arithmetic that stand for a length.
+"""Small constants in arithmetic that stand for a length.
 
-No axis leads to these, so their values are looked at, but only where the arithmetic says what they could mean:
-dividing a position in a flattened map, or a sum over a map; and scaling or clipping boxes behind a grid.
+No axis leads to these, so their values are looked at. The graph settles what they mean where they divide a sum
+over a map or a position in one, and behind a grid (`boxes`). Any other that equals a form of a length is a doubt.
 """
 
-from math import prod
+from functools import cached_property
 
 import numpy as np
 import onnx_ir as ir
 
 from pipeline.stages.size.axes import Axis, follows, leaves, moves, old
-from pipeline.stages.size.walk import FollowedTensor, Held, SizeWalk, Unexplained
+from pipeline.stages.size.boxes import Boxes
+from pipeline.stages.size.lengths import (
+    A_COUNT,
+    COUNTS,
+    HALVES,
+    INVERSE,
+    INVERSES,
+    ITSELF,
+    ROOTS,
+    UNBIASED,
+    Form,
+    Match,
+    by_component,
+    lengths_in,
+    matches,
+    settle,
+)
+from pipeline.stages.size.walk import FollowedTensor, SizeWalk
 
-_SMALLEST_SIDE = 32  # below it, a number equal to the input's length is more likely something else
 _LAYERS = frozenset({"Conv", "ConvTranspose", "Gemm"})  # not MatMul, with which heads also decode boxes
+_FACTORS = ("Mul", "Div", "Mod")
+# Below these, an equal number is more likely something else: for a tensor's own lengths, and for any other.
+_SMALLEST_OWN, _SMALLEST_OTHER = 7, 32
+_PIXEL_RANGES = (255, 127.5, 1 / 255, 2 / 255)
 
 
 def rebuild(graph: ir.Graph, walk: SizeWalk, order: str) -> None:
     """`order` has the sides that the first two components of a box lie along."""
-    grids = [site for site in walk.sites if site.what is Held.CONSTANT and site.follows - {"n"}]
-    has_boxes = bool(grids) or any(tensor.indexes for tensor in walk.tensors.values())
-    body = _before_layers(graph) if walk.scalars else set()
+    if not (walk.traced and walk.scalars):
+        return
+    body, reader, boxes = _before_layers(graph), _Reader(walk, order), Boxes(walk, order)
     strides = {part.stride for parts in walk.maps.values() for part in parts}
+    spans = {(span.node, span.slot) for span in walk.spans}
     for node, slot in walk.scalars:
         values = walk.tensors[node.inputs[slot]].old  # type: ignore[index]
-        data = next(tensor for tensor in walk.inputs(node) if tensor.old is None)
         assert values is not None
-        if not walk.traced or (
-            node.op_type in ("Mul", "Div", "Mod") and _counts(walk, node, slot, values, data)
-        ):
+        if (node, slot) in spans or values.dtype.kind not in "fiu":
             continue
-        if node.op_type == "Mul" and strides.issuperset(values.ravel().tolist()):
+        source = next(value for value in node.inputs if value and walk.tensors[value].old is None)
+        if reader.count(node, slot, values, source, is_stride=values.flat[0] in strides):
             continue
-        if has_boxes and node not in body:
-            _input_lengths(walk, node, slot, values, order)
-            _require_no_map_length(node, slot, values, data)
-        elif node.op_type in ("Mul", "Div"):
-            _doubt_lengths(walk, node, values, data, in_head=node not in body)
+        own = {part.stride for axis in walk.tensors[source].shape or () for part in leaves(axis)}
+        likely = strides if boxes.exist and node not in body else own
+        if node.op_type == "Mul" and likely.issuperset(values.ravel().tolist()) and not walk.told(node):
+            continue
+        if node in body or not boxes.rebuild(node, slot, values, source):
+            reader.elsewhere(node, slot, values, walk.tensors[source], in_head=node not in body)
 
 
 def _before_layers(graph: ir.Graph) -> set[ir.Node]:
@@ -47,71 +67,146 @@ def _before_layers(graph: ir.Graph) -> set[ir.Node]:
     return body
 
 
-def _stand_in(node: ir.Node, value: float, before: int, after: int) -> float | None:
-    """The new value, if the old one is that length, or the form of it that the operator would use."""
-    forms = [(before, after)]
-    if node.op_type == "Mul":
-        forms.append((1 / before, 1 / after))  # type: ignore[arg-type]
-    if node.op_type in ("Clip", "Min", "Max"):
-        forms.append((before - 1, after - 1))
-    close = 6e-4 if value < 1 and value == np.float16(value) else 1e-6
-    return next((second for first, second in forms if abs(value - first) <= close * first), None)
+class _Reader:
+    def __init__(self, walk: SizeWalk, order: str) -> None:
+        self.walk, self.order = walk, order
+        self.along: dict[ir.Node, Axis] = {}  # what a position still runs along after a Div or a Mod
+        self.row_starts: dict[ir.Node, Axis] = {}  # products of a row and the row's length, with that length
 
+    def count(
+        self, node: ir.Node, slot: int, values: np.ndarray, source: ir.Value, *, is_stride: bool
+    ) -> bool:
+        """Rebuilds a divisor of a sum over a map, or of a position in one."""
+        data = self.walk.tensors[source]
+        if node.op_type not in _FACTORS or values.min() != values.max():
+            return False
+        value = float(values.flat[0])
+        forms = INVERSES if node.op_type == "Mul" else COUNTS
+        found = self._of_position(node, value, source, forms, is_stride) if data.indexes else []
+        # The division may also come first.
+        after = [self.walk.tensors.get(reader.outputs[0]) for reader in node.outputs[0].consumers()]
+        sums = [
+            data.sums,
+            *(tensor.sums for tensor in after if tensor and old(tensor.sums) >= _SMALLEST_OTHER),
+        ]
+        sums += [data.sums + axis for axis in data.shape or () if data.sums and not moves(axis)]
+        if not (found := found or matches(value, filter(moves, sums), forms)):
+            return False
+        settle(
+            self.walk,
+            (node, slot),
+            A_COUNT,
+            [found[0].value] * values.size,
+            [found[0].axis],
+            guess=True,
+            sure=True,
+        )
+        return True
 
-def _counts(walk: SizeWalk, node: ir.Node, slot: int, values: np.ndarray, data: FollowedTensor) -> bool:
-    tails: list[Axis] = [data.indexes[at:] for at in range(len(data.indexes))] + [data.sums]
-    for tail in filter(moves, tails) if values.size == 1 else ():
-        before, after = prod(part.old for part in tail), prod(part.new for part in tail)
-        if before > 1 and (value := _stand_in(node, values.item(), before, after)) is not None:
-            walk.note(
-                node, slot, Held.CONSTANT, "a count of cells", (values, np.full_like(values, value)), [tail]
-            )
-            return True
-    return False
+    def _of_position(
+        self, node: ir.Node, value: float, source: ir.Value, forms: list[Form], is_stride: bool
+    ) -> list[Match]:
+        whole, along = self.walk.tensors[source].indexes, self._runs_along(source)
+        if not along:
+            return []
+        tails = [along[at:] for at in range(len(along))]
+        if found := matches(value, tails, ITSELF + INVERSE if node.op_type == "Mod" else forms):
+            tail = found[0].axis
+            self.along[node] = tail if node.op_type == "Mod" else along[: len(along) - len(tail)]
+            return found
+        # A row times the row's length, unless that is the stride and is not set against another position.
+        joins = any(
+            reader.op_type in ("Add", "Sub") and all(tensor.indexes for tensor in self.walk.inputs(reader))
+            for reader in node.outputs[0].consumers()
+        )
+        rest = whole[len(along) :] if whole[: len(along)] == along else ()
+        if node.op_type == "Mul" and (joins or not is_stride) and (found := matches(value, [rest], ITSELF)):
+            self.along[node], self.row_starts[node] = whole, rest
+        return found
 
+    def _runs_along(self, value: ir.Value) -> Axis:
+        """Of a position in a flattened map: all its parts, or those that a Div or a Mod has left."""
+        while (node := value.producer()) and node not in self.along:
+            carriers = [given for given in node.inputs if given and self.walk.tensors[given].indexes]
+            if (
+                node.op_type == "Sub"
+                and len(carriers) == 2
+                and (start := _before_casts(carriers[1])) in self.row_starts
+            ):
+                return self.row_starts[start]
+            if node.op_type == "Concat" and len({self._runs_along(given) for given in carriers}) > 1:
+                return ()
+            if not carriers:
+                return self.walk.tensors[value].indexes
+            value = carriers[0]
+        return self.along[node] if node else ()
 
-def _input_lengths(walk: SizeWalk, node: ir.Node, slot: int, values: np.ndarray, order: str) -> None:
-    sides = [
-        walk.sides[role] for role in order if role in walk.sides and walk.sides[role].old >= _SMALLEST_SIDE
-    ]
-    result = []
-    for at, value in enumerate(values.ravel().tolist()):
-        found = [new for side in sides if (new := _stand_in(node, value, side.old, side.new)) is not None]
-        if value != 1 and not found:
+    @cached_property
+    def _all_lengths(self) -> list[Axis]:
+        """The input's sides, and every map's count of cells."""
+        shapes = dict.fromkeys(t.shape for t in self.walk.tensors.values() if t.shape and t.old is None)
+        counts = (
+            tuple(part for axis in shape for part in axis if part.spatial or part.levels) for shape in shapes
+        )
+        sides = [(self.walk.sides[role],) for role in "hw"]
+        return [axis for axis in dict.fromkeys([*sides, *counts]) if old(axis) >= _SMALLEST_OTHER]
+
+    def elsewhere(
+        self, node: ir.Node, slot: int, values: np.ndarray, data: FollowedTensor, *, in_head: bool
+    ) -> None:
+        """An equal number proves nothing, so it stays unless the config says otherwise."""
+        distinct = set(values.ravel().tolist()) - {0, 1}
+        told = self.walk.told(node)
+        if not distinct or len(distinct) > 2 or (not told and np.isclose(max(distinct), _PIXEL_RANGES).any()):
             return
-        if len(set(found)) > 1 and values.size == 1:
-            raise Unexplained(
-                node, f"has the constant {value:g}, which may stand for the height or the width"
-            )
-        result.append(found[at % len(found)] if found else value)
-    if (values != 1).any():
-        after = np.array(result, values.dtype).reshape(values.shape)
-        walk.note(node, slot, Held.CONSTANT, "the input's length", (values, after), [tuple(sides)])
-
-
-def _require_no_map_length(node: ir.Node, slot: int, values: np.ndarray, data: FollowedTensor) -> None:
-    lengths = {
-        part.old for axis in data.shape or () for part in leaves(axis) if part.spatial and part.follows
-    }
-    if node.op_type == "Mul" and 0 < values.max() < 0.099:  # SSD's variances are 0.1 and 0.2
-        values = np.round(1 / np.maximum(values, 1e-9), 1)
-    elif node.op_type != "Div" or slot != 1:
-        return
-    if values.min() > 2 and lengths.issuperset(values.ravel().tolist()):
-        raise Unexplained(node, "divides boxes by the length of their map, so their sizes depend on it too")
-
-
-def _doubt_lengths(
-    walk: SizeWalk, node: ir.Node, values: np.ndarray, data: FollowedTensor, *, in_head: bool
-) -> None:
-    """Elsewhere an equal number proves nothing, so it stays."""
-    axes = [axis for axis in data.shape or () if len(axis) > 1]
-    axes += [(walk.sides[role],) for role in "hw" if in_head]
-    for axis in axes:
+        scales = node.op_type in _FACTORS
+        forms = COUNTS + INVERSES if scales else COUNTS
+        shape = (*(data.shape or ()), data.indexes)
+        own = [*lengths_in(data.shape or ()), *lengths_in((data.indexes,)), *lengths_in((data.sums,))]
+        own = [axis for axis in own if told or old(axis) >= _SMALLEST_OWN]
+        large = [axis for axis in own if old(axis) >= _SMALLEST_OTHER]
+        # The scale of an attention is the root of a number of channels, which may equal a count of cells.
+        channels = {part.old for axis in shape for part in leaves(axis) if part.plain} | _contracted(
+            self.walk, node
+        )
         if (
-            old(axis) >= _SMALLEST_SIDE
-            and follows(axis) - {"n"}
-            and _stand_in(node, values.max(), old(axis), 1)
+            not told
+            and scales
+            and np.isclose(max(distinct), [n**p for n in channels if n >= 32 for p in (0.5, -0.5)]).any()
         ):
-            walk.doubt(node, f"kept {values.max():g}, though it may stand for the old length {old(axis)}")
+            own = [axis for axis in own if axis in large]
+        cells = [axis for axis in large if len(axis) > 1 and old(axis) not in channels]
+        tiers = [
+            ([data.sums] if scales and old(data.sums) >= _SMALLEST_OTHER else [], ROOTS),
+            (own, forms),
+            (cells if scales else [], ROOTS),
+            (own if data.indexes else large if in_head else [], HALVES),
+            (self._all_lengths, forms),
+            (self._all_lengths if scales else [], UNBIASED),
+            (self._all_lengths[:2] if in_head else [], HALVES),
+        ]
+        for axes, tried in tiers:
+            by_value = {value: matches(abs(value), axes, tried) for value in distinct}
+            if not all(by_value.values()):
+                continue
+            found = [by_value.get(value, []) for value in values.ravel().tolist()]
+            meant = [match.axis for options in by_value.values() for match in options]
+            if not follows(*meant) - {"n"}:
+                return
+            after = by_component(values, found, self.order)
+            after = after and np.copysign(after, values.ravel()).tolist()
+            shares = bool(data.indexes) and axes is own and len(distinct) == 2
+            meaning = f"it may stand for the old length {old(meant[0])}"
+            settle(self.walk, (node, slot), A_COUNT, after, meant, guess=shares, sure=False, meaning=meaning)
             return
+
+
+def _before_casts(value: ir.Value) -> ir.Node | None:
+    node = value.producer()
+    return _before_casts(node.inputs[0]) if node and node.op_type == "Cast" and node.inputs[0] else node
+
+
+def _contracted(walk: SizeWalk, node: ir.Node) -> set[int]:
+    """The lengths of the fixed axes that go into the node before this one."""
+    shapes = [tensor.shape or () for before in node.predecessors() for tensor in walk.inputs(before)]
+    return {old(axis) for shape in shapes for axis in shape if not moves(axis)}

@@ -1,7 +1,7 @@
 """What is known while the graph is walked, and the two ways in which a walk stops."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, StrEnum, auto
 from fractions import Fraction
@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
+from pipeline.errors import quoted
 from pipeline.graph.nodes import attribute, input_of, label
 from pipeline.stages.size.axes import Axis, FollowedShape, Part, follows
 
 Slot = int | str  # one of a node's inputs, or an attribute
-
+Readings = Mapping[str, bool]  # by node name: True to rebuild what it holds, False to keep it
 
 OUTPUT = "Output"  # the operator of a node that stands for the graph's output of its name
 
@@ -25,6 +26,7 @@ class Stop(Exception):
     def __init__(self, node: ir.Node, finding: str, ratio: Fraction | None = None) -> None:
         super().__init__(f"{label(node)} {finding}")
         self.ratio = ratio
+        self.guesses: list[str] = []  # the doubts on the way here, which may be the cause
 
 
 class SizeDoesNotFit(Stop):
@@ -43,7 +45,7 @@ class FollowedTensor:
     new: np.ndarray | None = None
     computed: bool = False
     indexes: Axis = ()  # the moving axis whose positions it holds
-    sums: Axis = ()  # the moving axes that it was just summed over
+    sums: Axis = ()  # the moving axes that it was summed over, since the last layer
 
     @property
     def baked(self) -> bool:
@@ -116,6 +118,9 @@ class SizeWalk:
     padded_either: list[ir.Node] = field(default_factory=list)
     assume_same: bool = False
     traced: bool = True  # False for a model with free axes, whose constants were not noted down at one size
+    named: Readings = field(default_factory=dict)  # those that the config settles
+    readings: dict[str, bool] = field(default_factory=dict)  # those taken, named or not
+    doubted: set[ir.Node] = field(default_factory=set)
     doubts: list[str] = field(default_factory=list)
     passed_over: list[str] = field(default_factory=list)  # what a lenient walk found unexplained
 
@@ -165,8 +170,26 @@ class SizeWalk:
         """Notes a value that is right at every size."""
         self.note(node, slot, what, rule, (value, value), axes, FreeForm.AS_IT_IS)
 
-    def doubt(self, node: ir.Node, reading: str) -> None:
-        self.doubts.append(f"{label(node)}: {reading}")
+    def rebuilds(self, node: ir.Node, rebuilt: str, kept: str, *, guess: bool, sure: bool = False) -> bool:
+        """Chooses between a node's two readings: as the config says, or else by `guess`, with a doubt.
+
+        `sure`: the graph settles the matter, or both readings come to the same at this size.
+        """
+        name = node.name or ""
+        self.readings[name] = choice = self.named.get(name, guess)
+        if not (sure or name in self.named or node in self.doubted):
+            taken, other, key = (rebuilt, kept, "keep") if choice else (kept, rebuilt, "rebuild")
+            self.doubted.add(node)
+            self.doubts.append(
+                f"{label(node)}: taken for {taken}; it may be {other}. For that, add {quoted(name)} to input.{key}"
+            )
+        return choice
+
+    def told(self, node: ir.Node) -> bool | None:
+        """The reading that the config gives a node, for one that has no second reading otherwise."""
+        if (choice := self.named.get(node.name or "")) is not None:
+            self.readings[node.name or ""] = choice
+        return choice
 
     def maps_of(self, role: str, length: int) -> list[Part]:
         """The maps that had that length at the old size, latest first."""

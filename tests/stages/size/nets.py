@@ -88,8 +88,8 @@ def cells(height, width):
     return np.stack(np.meshgrid(np.arange(width), np.arange(height)), -1).astype(float)
 
 
-def resized(model, height=None, width=None, batch=None, image=NCHW):
-    return size.apply(model, image, height=height, width=width, batch=batch)
+def resized(model, height=None, width=None, batch=None, image=NCHW, named=None):
+    return size.apply(model, image, height=height, width=width, batch=batch, named=named)
 
 
 def assert_same(model, twin, tolerance=1e-5):
@@ -109,7 +109,7 @@ def assert_becomes(model, twin, tolerance=1e-5, image=NCHW):
         shape_of(port) for port in twin.graph.output
     ]
     if outcome.claim.restore:
-        assert_same(outcome.claim.restore(), model, 1e-3)
+        assert_same(outcome.claim.restore()[0], model, 1e-3)
     assert model.SerializeToString() == given
     return outcome
 

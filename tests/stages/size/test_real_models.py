@@ -71,3 +71,20 @@ def test_deeplab_still_pools_the_whole_map(real):
     assert scores.shape == (1, 513, 513, 21)
     np.testing.assert_allclose(pooled, wide.mean((2, 3), keepdims=True), atol=1e-3)
     assert_same(free, model, 1e-4)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "yolox_nano",
+        "yolov5n",
+        "yolo11n_pose",
+        "shapes_e2e",
+        "shapes_seg_nms",
+        "nanodet_320",
+        "yunet_n_320_320",
+    ],
+)
+def test_common_detectors_raise_no_doubt(real, name):
+    model, image = real(name)
+    assert resized(model, 192, 256, image=image).doubts == ()

@@ -147,7 +147,10 @@ def test_a_size_over_the_limit_is_refused_before_any_grid_is_built():
 
 def test_a_doubtful_reading_is_a_warning():
     outcome = resized(export(lambda net: net("Slice", "x", [0], [32], [2]), 64, 64), 96, 64)
-    assert outcome.doubts == ('Slice "slice0": position 32 of 64 is taken for the middle',)
+    assert outcome.doubts == (
+        'Slice "slice0": taken for a cut at the middle of 64 cells; it may be a cut at 32. '
+        'For that, add "slice0" to input.keep',
+    )
 
 
 def test_even_padding_stays_without_a_sign_of_tensorflow():

@@ -71,7 +71,7 @@ def test_a_free_batch_with_a_new_size(network):
     model = export(network, 64, 64)
     outcome = resized(model, 96, 64, "batch")
     assert_same(outcome.model, export(network, 96, 64, batch=3))
-    assert_same(outcome.claim.restore(), model)
+    assert_same(outcome.claim.restore()[0], model)
 
 
 @each([networks.channel_shuffle, networks.flat_grid, networks.yolov8, networks.feature_pyramid])

@@ -98,6 +98,8 @@ def _stretched(
         return fixed(length), ""
     ratio = Fraction(length, part.old)
     whole = 1 in (ratio.numerator, ratio.denominator)
+    if part.follows and walk.told(node) is False:
+        return fixed(length), "a fixed size"
     if others := sorted(walk.maps_of(part.role, length), key=lambda other: other.stride != 1):
         return (others[0],), _ANOTHER_MAP
     if not part.follows:
@@ -106,18 +108,15 @@ def _stretched(
         Fraction(size, old(axis)) for size, axis in zip(target, shape, strict=True) if merged(axis).spatial
     }
     is_input = part == walk.sides.get(part.role)
-    if len(ratios) == 1 and (whole or (ratio.denominator <= 4 and not is_input)):
-        if is_input:
-            walk.doubt(
-                node, f"taken to scale the input by {ratio}; it may have been meant to give {length} always"
-            )
+    if is_input:
+        scaling, always = f"a scaling of the input by {ratio}", f"a Resize to {length} at every size"
+        if not walk.rebuilds(node, scaling, always, guess=len(ratios) == 1 and whole):
+            return fixed(length), "a fixed size"
+    if is_input or (len(ratios) == 1 and (whole or ratio.denominator <= 4)):
         return (scaled(part, ratio),), f"{ratio} times its input"
-    if part.old > 1 and (length - 1) % (part.old - 1) == 0 and not is_input:
+    if part.old > 1 and (length - 1) % (part.old - 1) == 0:
         step = (length - 1) // (part.old - 1)
         return lengthened(part, length, (part.new - 1) * step + 1, Fraction(1, step)), f"{step} steps a cell"
-    if is_input:
-        walk.doubt(node, f"brings the input to {length}, as before, so the network behind it keeps its size")
-        return fixed(length), "a fixed size"
     raise Unexplained(
         node, f"stretches {part.old} cells to {length}, which is no multiple and no other map's length"
     )

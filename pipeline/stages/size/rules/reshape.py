@@ -96,13 +96,14 @@ class _Dealer:
             if part is None or (length % part.old and part.old % length):
                 raise Unexplained(self.node, f"cuts across the rows of a map to make {self.lengths}")
             if length % part.old:
-                outer, part = self._split(part, index, length)
+                outer, part = self._split(part, index, length, _sides(group) > 0)
                 pending.extend(outer)
             group.insert(0, part)
             length //= part.old
         return group
 
-    def _split(self, part: Part, index: int, inner: int) -> tuple[list[Part], Part]:
+    def _split(self, part: Part, index: int, inner: int, rows: bool) -> tuple[list[Part], Part]:
+        """`rows`: the inner piece is joined with the map's other side, and so counts whole rows."""
         outer = part.old // inner
         if part.plain:
             return list(fixed(outer)), Part(inner, inner)
@@ -118,7 +119,7 @@ class _Dealer:
                     raise Unexplained(self.node, f"cuts across joined maps to make {self.lengths}")
                 level[-1:] = fixed(level[-1].old // inner)
             return list(joined([tuple(level) for level in levels])), Part(inner, inner)
-        inner_grows = bool(part.follows) and self._inner_grows(part, index, inner)
+        inner_grows = bool(part.follows) and self._inner_grows(part, index, inner, rows)
         block = outer if inner_grows else inner
         if part.new % block:
             raise SizeDoesNotFit(
@@ -129,29 +130,36 @@ class _Dealer:
             [*fixed(outer), replace(piece, stride=part.stride)] if inner_grows else [piece, *fixed(inner)]
         )
         if part.follows and part.spatial:
-            self.cut += pieces
+            self.cut += pieces[:1] if rows else pieces
         return pieces[:1], pieces[1]
 
-    def _inner_grows(self, part: Part, index: int, inner: int) -> bool:
+    def _inner_grows(self, part: Part, index: int, inner: int, rows: bool) -> bool:
         """Whether a side that is cut in two keeps its number of blocks, rather than their size."""
+        if (told := self.walk.told(self.node)) is not None and part.spatial:
+            return told
         for hints in (self.computed, self.open):
             if (index in hints) != (index - 1 in hints):
                 return index in hints
         outer = part.old // inner
-        if inner <= outer:
+        if inner <= outer and (outer > _LARGEST_BLOCK or not part.spatial):
             return False
         # Blocks are square, so the piece that both sides have in common is the fixed one.
         pairs = list(zip(self.lengths, self.lengths[1:], strict=False))
         others = [
             pair for at, pair in enumerate(pairs) if abs(at - index + 1) == 2 and pair != (outer, inner)
         ]
-        if any(pair[1] == inner for pair in others):
+        if not rows and any(pair[1] == inner for pair in others):
             return False
-        finding = f"cuts a side of {part.old} into {outer} x {inner}"
-        if inner > _LARGEST_BLOCK:
-            raise Unexplained(self.node, f"{finding}, and nothing shows which of the two grows")
-        self.walk.doubt(self.node, f"{finding}; taken as blocks of {inner}, whose number grows")
-        return False
+        if inner > _LARGEST_BLOCK and not rows:
+            raise Unexplained(
+                self.node,
+                f"cuts a side of {part.old} into {outer} x {inner}, and nothing shows which of the two grows "
+                f"(name it in input.rebuild for {outer} blocks, or in input.keep for blocks of {inner})",
+            )
+        growing, kept = f"{outer} blocks that grow with the map", f"blocks of {inner}, whose number grows"
+        return self.walk.rebuilds(
+            self.node, growing, kept, guess=rows, sure=part.old == part.new and inner <= outer
+        )
 
     def _place_ones(self, parts: list[Part], groups: list[list[Part]]) -> None:
         """Parts of length 1, such as the batch, leave no trace in the target; their place in the order tells."""

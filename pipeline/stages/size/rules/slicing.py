@@ -53,11 +53,14 @@ def _position(walk: SizeWalk, node: ir.Node, axis: Axis, at: int) -> int:
     margin = min(at, part.old - at)
     if margin and len(axis) > 1 and axis[-1].spatial and margin % axis[-1].old == 0 and axis[-1].old > 1:
         raise Unexplained(node, f"cuts a flattened map between its rows, at {at}")
+    if margin and walk.told(node) is False and at <= part.new:
+        return at
     if margin == 0 or (part.role != "n" and (4 * margin < part.old or margin == 1 < part.old - 1)):
         return at if at == margin else part.new - margin
     if part.spatial and 2 * at == part.old:
-        walk.doubt(node, f"position {at} of {part.old} is taken for the middle")
-        return part.new // 2
+        if walk.rebuilds(node, f"a cut at the middle of {part.old} cells", f"a cut at {at}", guess=True):
+            return part.new // 2
+        raise SizeDoesNotFit(node, f"cannot cut {part.new} cells at {at}")
     raise Unexplained(node, f"cuts an axis of {part.old} at {at}, which is neither a margin nor the middle")
 
 
@@ -84,12 +87,13 @@ def slice_(walk: SizeWalk, node: ir.Node) -> FollowedShape:
             continue
         if moves(axis) and walk.traced and not any(computed):
             other = _cropped_to(walk, node, axis, target, index, span)
-            if other and min(written) >= 0 and written[1] <= old(axis):
-                centred = span.start > 0 and abs(old(axis) - span.stop - span.start) <= 1
-                starts[at] = (new(axis) - other.new) // 2 if centred else span.start
-                ends[at], rule = starts[at] + other.new, "the length of another map"
+            if other and (start := _crop_start(walk, node, axis, other, written, span)) is not None:
+                starts[at], rule = start, "the length of another map"
+                ends[at] = start + other.new
                 if starts[at] < 0 or ends[at] > new(axis):
                     raise SizeDoesNotFit(node, f"cannot take {other.new} cells of {new(axis)}")
+                if written[0] < 0:
+                    starts[at], ends[at] = -other.new, max(written[1], new(axis))
                 shape[index] = (other,)
                 continue
         if moves(axis) and walk.traced:
@@ -112,6 +116,25 @@ def slice_(walk: SizeWalk, node: ir.Node) -> FollowedShape:
     _note_bounds(walk, node, _STARTS, "starts", starts, where, rule)
     _note_bounds(walk, node, _ENDS, "ends", ends, where, rule)
     return tuple(shape)
+
+
+def _crop_start(
+    walk: SizeWalk, node: ir.Node, axis: Axis, other: Part, written: list[int], span: range
+) -> int | None:
+    """Where a crop to the length of another map starts at the new size; None if it is no such crop."""
+    spare = new(axis) - other.new
+    if written[0] < 0 and span.stop == old(axis):
+        as_map, kept = "a crop to the length of another map", f"the last {len(span)} cells"
+        return spare if walk.rebuilds(node, as_map, kept, guess=True, sure=other.new == other.old) else None
+    if min(written) < 0 or written[1] > old(axis):
+        return None
+    if span.start == 0 or abs(old(axis) - span.stop - span.start) > 1:
+        return span.start
+    # A margin that is odd shows which way the middle was rounded.
+    middle = (spare + (2 * span.start > old(axis) - len(span))) // 2
+    offset = f"a crop at a fixed offset of {span.start}"
+    centred = walk.rebuilds(node, "a crop of the middle", offset, guess=True, sure=middle == span.start)
+    return middle if centred else span.start
 
 
 def _note_bounds(
@@ -141,6 +164,11 @@ def _has_fixed_length(axis: Axis, span: range) -> bool:
 
 def _bound(walk: SizeWalk, node: ir.Node, axis: Axis, bound: int, step: int, *, is_end: bool) -> int:
     length = old(axis)
+    far = -bound > 2 and (-2 * bound == length or 0 < 4 * (length + bound) < length)
+    if far and step > 0 and merged(axis).spatial:
+        after = bound * new(axis) // length if -2 * bound == length else bound + length - new(axis)
+        moved, kept = f"a bound that follows the length, {after}", f"{-bound} cells from the end"
+        return after if walk.rebuilds(node, moved, kept, guess=False, sure=after == bound) else bound
     if bound < 0 or (not is_end and bound < step):
         return bound
     if bound > length:  # "to the end", which some write as 9999
@@ -187,11 +215,14 @@ def split(walk: SizeWalk, node: ir.Node) -> list[FollowedShape | None]:
         ]
     elif written != rewritten or (not written and "num_outputs" in node.attributes):
         pieces = [lengthened(part, a, b) for a, b in zip(before, after, strict=True)]
+    elif written and not walk.rebuilds(
+        node, f"{count} equal parts", f"parts of {before[0]} and a rest", guess=True
+    ):
+        rest = lengthened(part, before[-1], part.new - sum(before[:-1]))
+        pieces = [*map(fixed, before[:-1]), rest]
     elif part.new % count:
         raise SizeDoesNotFit(node, f"cannot cut {part.new} cells into {count} equal parts")
     else:
-        if written:
-            walk.doubt(node, f"taken to cut into {count} equal parts, rather than into parts of {before[0]}")
         share = scaled(part, Fraction(1, count))
         pieces = [lengthened(part, share.old, share.new)] * count
     if min(map(new, pieces)) < min(1, *before):

@@ -11,7 +11,7 @@ from fractions import Fraction
 
 import onnx_ir as ir
 
-from pipeline.graph.nodes import attribute
+from pipeline.graph.nodes import attribute, constant_of, input_of
 from pipeline.graph.windows import Sweep, declared_pads, declared_sweeps
 from pipeline.stages.size.axes import Axis, FollowedShape, fixed, follows, lengthened, merged, moves, new, old
 from pipeline.stages.size.rules.broadcast import partner, require_fixed
@@ -45,7 +45,8 @@ def _is_same(walk: SizeWalk, node: ir.Node, sweeps: list[Sweep]) -> bool:
         return False
     uneven = any(sweep.before != sweep.after for sweep in sweeps)
     (walk.padded_same if uneven else walk.padded_either).append(node)
-    return walk.traced and (uneven or walk.assume_same)
+    told = walk.told(node) if uneven or "Pool" not in node.op_type else None
+    return walk.traced and (uneven or walk.assume_same if told is None else told)
 
 
 def _slide(walk: SizeWalk, node: ir.Node, sides: FollowedShape) -> FollowedShape:
@@ -129,35 +130,62 @@ def _bins(walk: SizeWalk, node: ir.Node, sides: list[Axis]) -> list[int] | None:
     if any(declared_pads(windows)) or _pads_itself(node):
         return None
     averages = node.op_type == "AveragePool"
-    if all(w.span == w.length or w.span == w.stride == 1 for w in windows):
-        if not averages and all(w.span <= 3 and w.stride == 2 for w in windows):
-            return None  # an ordinary halving that happened to get a tiny map
-        if all(w.span == w.stride == 2 for w in windows):
-            walk.doubt(node, "taken for a pool over the whole 2x2 map; it may be a plain halving")
-        if any(w.span == w.length for w in windows):
-            return [int(w.span == w.length) for w in windows]
-    if any(w.span != w.stride or w.length % w.span or w.length > _MOST_BINS * w.span for w in windows):
+    spanned = [int(w.span == w.length) for w in windows]
+    if any(spanned) and all(w.span == w.length or w.span == w.stride == 1 for w in windows):
+        # A halving may happen to get a tiny map.
+        halves = not averages and all(w.span <= 3 and w.stride == 2 for w in windows)
+        sure = len(_pools_beside(node)) == 1 if halves else not all(w.span == w.stride == 2 for w in windows)
+        whole, kept = "a pool over the whole map", f"a fixed window of {windows[0].span}"
+        return spanned if walk.rebuilds(node, whole, kept, guess=not halves, sure=sure) else None
+    if any(w.span != w.stride or w.length % w.span for w in windows):
         return None
     bins = [w.length // w.span for w in windows]
+    guess, sure = _is_adaptive(node, windows, bins)
+    adaptive = f"an adaptive pool with {'x'.join(map(str, bins))} bins"
+    kept = f"a fixed window of {'x'.join(str(w.span) for w in windows)}"
+    alike = all(old(side) == new(side) for side in sides)
+    return bins if walk.rebuilds(node, adaptive, kept, guess=guess, sure=sure or alike) else None
+
+
+def _pools_beside(node: ir.Node) -> list[ir.Node]:
+    """The pools of the same map, with this one."""
     readers = [use.node for use in node.inputs[0].uses()]  # type: ignore[union-attr]
-    beside_global = any(
-        other.op_type in (f"Global{node.op_type}", "ReduceMean")
-        or (other.op_type == node.op_type and list(attribute(other, "kernel_shape")) == list(map(old, sides)))
-        for other in readers
-    )
-    pyramid = (
-        beside_global
-        and sum(node.op_type in other.op_type or other.op_type == "ReduceMean" for other in readers) > 2
-    )
-    uneven = len({w.span for w in windows}) > 1 and len(set(bins)) == 1
+    return [
+        other for other in readers if "Pool" in other.op_type or other.op_type in ("ReduceMean", "ReduceMax")
+    ]
+
+
+def _is_adaptive(node: ir.Node, windows: list[Sweep], bins: list[int]) -> tuple[bool, bool]:
+    """For a pool whose windows tile the map: the likelier reading, and whether the graph settles it.
+
+    People choose square windows or square numbers of bins, so on an oblong map the one that is square tells.
+    """
+    spans, lengths = [w.span for w in windows], [w.length for w in windows]
+    if len(set(spans)) > 1 and len(set(bins)) == 1:
+        return True, bins[0] <= _MOST_BINS or min(spans) > 2
+    pools = _pools_beside(node)
+    beside_global = any(list(attribute(other, "kernel_shape", lengths)) == lengths for other in pools)
+    if max(bins) > _MOST_BINS:
+        return False, not (beside_global and len(pools) > 2) and (max(spans) <= 4 or len(set(bins)) > 1)
     flattened = any(reader.op_type in ("Flatten", "Reshape") for reader in node.outputs[0].consumers())
-    if averages and (pyramid or uneven or (flattened and all(w.span == 1 for w in windows))):
-        return bins
-    if averages and min(w.span for w in windows) > 2:
-        walk.doubt(
-            node, f"kept as a window of {windows[0].span}; it may be an adaptive pool with {bins[0]} bins"
-        )
-    return None
+    averages = node.op_type == "AveragePool"
+    if averages and flattened and max(spans) == 1:
+        return True, True
+    if beside_global and len(pools) > 2:
+        return (averages or flattened) and not (len(set(spans)) == 1 < len(set(bins))), False
+    return False, not (max(spans) > 2 or flattened or beside_global or _is_spread_again(node, lengths))
+
+
+def _is_spread_again(node: ir.Node, lengths: list[int]) -> bool:
+    """Whether a Resize brings an average straight back to the lengths that it was made from."""
+    reader = node
+    for _ in range(4) if node.op_type == "AveragePool" else ():
+        if not (readers := reader.outputs[0].consumers()):
+            break
+        if (reader := readers[0]).op_type == "Resize":
+            sizes = constant_of(input_of(reader, 3))
+            return sizes is not None and sizes.tolist()[2:] == lengths
+    return False
 
 
 def conv_transpose(walk: SizeWalk, node: ir.Node) -> FollowedShape:
