@@ -23,7 +23,7 @@ from pipeline.verify.samples import noise
 
 LEAST_AGREEMENT = 0.4
 LARGEST_FACTOR = 1.7  # between an output's root mean squares at the two sizes
-_CHEAP = 2e7  # multiply-adds. Without pictures, only a model that costs next to nothing is run for this
+_CHEAP = 1e7  # multiply-adds. Without pictures, only a model that costs next to nothing is run for this
 _SMALLEST_COORDINATE = 3  # an output that never reaches it holds no positions in pixels or cells
 _POINTS = 128  # along each side of a picture, at which two label maps are compared
 _WAY_OUT = "check the rebuilt constants in the report, which input.rebuild and input.keep can change"
