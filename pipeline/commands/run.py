@@ -172,6 +172,7 @@ def _quantize(
         quantization=target.quantization,
         calibration=Lazy(files, lambda path: read_input(path, preprocessing)),
         unseen=inputs,
+        names=[*written.sources.values(), *(path.name for path in unseen)],
         decoder=decoder,
         tune=section.tune,
         pixel_input=preprocessing.apply == "graph",

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from onnx_ir.passes.common import RemoveUnusedNodesPass
 
 from pipeline.graph.ports import graphs
+from pipeline.graph.release import release_copies
 from pipeline.graph.shapes import with_shapes
 
 
@@ -18,6 +19,7 @@ class Draft:
     """Edit `graph` with onnx_ir and the methods here, in any order; `finish` gives the new model."""
 
     def __init__(self, model: onnx.ModelProto) -> None:
+        release_copies(model)
         self.model = ir.serde.deserialize_model(copy.deepcopy(model))  # onnx_ir writes names through to it
         self.graph = self.model.graph
         self._taken: set[str] = set()

@@ -1,5 +1,6 @@
 """Fills in the shape of every tensor, trusting none that was there before."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -18,7 +19,33 @@ _SIZED_BY_INPUTS = ops_with(Trait.SIZED_BY_INPUTS)
 
 def inferred(model: onnx.ModelProto) -> onnx.ModelProto:
     """A copy with the shapes that ONNX's inference adds to those that are there."""
-    return onnx.shape_inference.infer_shapes(model, data_prop=True)
+    return _with_weights(onnx.shape_inference.infer_shapes(_outline(model), data_prop=True), model)
+
+
+def _is_bulk(weight: onnx.TensorProto) -> bool:
+    """Whether only its shape can matter to other shapes."""
+    return weight.data_type == onnx.TensorProto.FLOAT and math.prod(weight.dims) > 1024
+
+
+def _outline(model: onnx.ModelProto) -> onnx.ModelProto:
+    """A copy without the values of large weights, which ONNX's inference would copy four times."""
+    outline = onnx.ModelProto(**{key.name: value for key, value in model.ListFields() if key.name != "graph"})
+    fields = {key.name: value for key, value in model.graph.ListFields()}
+    fields["initializer"] = [
+        onnx.TensorProto(name=weight.name, data_type=weight.data_type, dims=weight.dims)
+        if _is_bulk(weight)
+        else weight
+        for weight in model.graph.initializer
+    ]
+    outline.graph.CopyFrom(onnx.GraphProto(**fields))
+    return outline
+
+
+def _with_weights(outline: onnx.ModelProto, model: onnx.ModelProto) -> onnx.ModelProto:
+    for blank, weight in zip(outline.graph.initializer, model.graph.initializer, strict=True):
+        if _is_bulk(weight):
+            blank.CopyFrom(weight)
+    return outline
 
 
 def with_shapes(model: onnx.ModelProto) -> onnx.ModelProto:
@@ -26,15 +53,14 @@ def with_shapes(model: onnx.ModelProto) -> onnx.ModelProto:
 
     A broken model gets the shapes that can be had. Running it, which every stage's check does, reports it.
     """
-    fresh = onnx.ModelProto()
-    fresh.CopyFrom(model)
+    fresh = _outline(model)
     for graph in graphs(fresh.graph):
         del graph.value_info[:]
         for output in graph.output:
             if output.type.HasField("tensor_type"):
                 output.type.tensor_type.ClearField("shape")
     try:
-        fresh = inferred(fresh)
+        fresh = _with_weights(inferred(fresh), model)
     except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError):
         return model
     _measure_the_rest(fresh)

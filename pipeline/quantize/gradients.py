@@ -14,7 +14,7 @@ from scipy import sparse
 
 from pipeline.graph.nodes import output_names
 from pipeline.graph.ops import Trait, ops_with
-from pipeline.graph.runtime import Session, Tensors, model_of
+from pipeline.graph.runtime import Session, Tensors, Values, model_of
 from pipeline.graph.windows import Sweep, sweeps
 from pipeline.quantize.network import SMOOTH, Layer, Network
 
@@ -29,9 +29,10 @@ class Backward:
             (layer, _pullback(network, layer)) for layer in reversed(network.layers) if layer.inputs
         ]
 
-    def __call__(self, values: Tensors, probes: Tensors) -> Iterator[tuple[str, np.ndarray]]:
+    def __call__(self, values: Values, probes: Tensors) -> Iterator[tuple[str, np.ndarray]]:
         """Each tensor's gradient, last to first, given all of a forward pass and the outputs' gradients."""
         pending = dict(probes)
+        del probes  # each is freed once it is used
         for layer, pullback in self._pullbacks:
             if not any(name in pending for name in layer.outputs):
                 continue
@@ -72,7 +73,7 @@ def _summed_to(gradient: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
 def _elementwise(network: Network, layer: Layer) -> Pullback:
     """The common layers' slopes are written out, and the others' measured by running the layer."""
 
-    def written(values: Tensors, name: str) -> np.ndarray | float:
+    def written(values: Values, name: str) -> np.ndarray | float:
         x, y = values[name], values[layer.name]
         match layer.op:
             case "Add" | "Sum":
@@ -93,12 +94,13 @@ def _elementwise(network: Network, layer: Layer) -> Pullback:
         others = [other for other in layer.operands if other != name]
         return 2 * x if not others else network.constants.get(others[0], values.get(others[0], 0))
 
-    def measured(values: Tensors, name: str) -> np.ndarray:
+    def measured(values: Values, name: str) -> np.ndarray:
         nudge = 1e-3 * np.abs(values[name]) + np.float32(1e-4)
-        moved = session(values | {name: np.asarray(values[name] + nudge)})[layer.name]
+        given = {source: values[source] for source in session.inputs}
+        moved = session(given | {name: np.asarray(values[name] + nudge)})[layer.name]
         return np.nan_to_num((moved - values[layer.name]) / nudge, posinf=0, neginf=0)
 
-    slope_of: Callable[[Tensors, str], np.ndarray | float] = written
+    slope_of: Callable[[Values, str], np.ndarray | float] = written
     if layer.op not in ("Add", "Sum", "Relu", "Clip", "LeakyRelu", "Sigmoid", "Swish", "Mul"):
         session, slope_of = Session(network.part([layer]), layer.outputs, threads=1), measured
     return lambda values, gradient, *_: [
@@ -192,7 +194,7 @@ def _conv(network: Network, layer: Layer) -> Pullback:
         session = Session(model, [":back"], optimise=True, threads=1)
         return lambda _, gradient: [session({layer.name: gradient})[":back"]]
 
-    def scatter(_: Tensors, gradient: np.ndarray) -> list[np.ndarray]:
+    def scatter(_: Values, gradient: np.ndarray) -> list[np.ndarray]:
         (back, taps), rows = _blank_map(axes, shape[:2]), gradient.reshape(grouped)
         for matrix, tap in zip(matrices, taps, strict=True):
             tap += product(matrix, rows).reshape(tap.shape)
@@ -201,7 +203,7 @@ def _conv(network: Network, layer: Layer) -> Pullback:
     return scatter
 
 
-def _conv_transpose(network: Network, layer: Layer, _: Tensors, gradient: np.ndarray) -> list[np.ndarray]:
+def _conv_transpose(network: Network, layer: Layer, _: Values, gradient: np.ndarray) -> list[np.ndarray]:
     weight = network.constants[layer.operands[1]]
     groups, shape = layer.attribute("group", 1), network.shapes[layer.inputs[0]]
     matrices = weight.reshape(groups, len(weight) // groups, weight.shape[1], -1).transpose(3, 0, 1, 2).copy()
@@ -211,7 +213,7 @@ def _conv_transpose(network: Network, layer: Layer, _: Tensors, gradient: np.nda
     return [np.reshape(sum(matrix @ row for matrix, row in zip(matrices, rows, strict=True)), shape)]
 
 
-def _product(network: Network, layer: Layer, values: Tensors, gradient: np.ndarray) -> list[np.ndarray]:
+def _product(network: Network, layer: Layer, values: Values, gradient: np.ndarray) -> list[np.ndarray]:
     """Gemm and MatMul."""
     names = layer.operands[:2]
     a, b = (network.constants[name] if name in network.constants else values[name] for name in names)
@@ -235,14 +237,14 @@ def _max_pool(network: Network, layer: Layer) -> Pullback:
     model.graph.node[0].output[1:] = [":where"]
     session = Session(model, [":where"], threads=1)
 
-    def pullback(values: Tensors, gradient: np.ndarray) -> list[np.ndarray]:
+    def pullback(values: Values, gradient: np.ndarray) -> list[np.ndarray]:
         back = np.bincount(session(values)[":where"].ravel(), gradient.ravel(), values[source].size)
         return [back.astype(np.float32).reshape(values[source].shape)]
 
     return pullback
 
 
-def _concat(network: Network, layer: Layer, _: Tensors, gradient: np.ndarray) -> list[np.ndarray]:
+def _concat(network: Network, layer: Layer, _: Values, gradient: np.ndarray) -> list[np.ndarray]:
     names, axis = layer.operands, layer.attribute("axis")
     shapes = [
         network.constants[name].shape if name in network.constants else network.shapes[name] for name in names
@@ -254,12 +256,12 @@ def _concat(network: Network, layer: Layer, _: Tensors, gradient: np.ndarray) ->
     return [found[name] for name in layer.inputs]
 
 
-def _transpose(network: Network, layer: Layer, _: Tensors, gradient: np.ndarray) -> list[np.ndarray]:
+def _transpose(network: Network, layer: Layer, _: Values, gradient: np.ndarray) -> list[np.ndarray]:
     order = layer.attribute("perm")
     return [gradient.transpose(np.argsort(order) if order else None)]
 
 
-def _softmax(network: Network, layer: Layer, values: Tensors, gradient: np.ndarray) -> list[np.ndarray]:
+def _softmax(network: Network, layer: Layer, values: Values, gradient: np.ndarray) -> list[np.ndarray]:
     if network.opset >= 13:  # a tail keeps its model's opset
         axes: tuple[int, ...] = (layer.attribute("axis", -1),)
     else:

@@ -3,13 +3,16 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 
 import numpy as np
 import onnx
 
-from pipeline.errors import Refused, quoted
+from pipeline.errors import Refused, listed, quoted
+from pipeline.graph.release import is_heavy
 from pipeline.graph.runtime import Session
 from pipeline.progress import track
+from pipeline.quantize.memory import segments
 from pipeline.quantize.network import Group, Layer, Network
 from pipeline.quantize.parallel import each
 from pipeline.targets.boards import Quantization
@@ -19,6 +22,7 @@ Range = tuple[float, float]
 MinMax = dict[str, np.ndarray]  # by tensor: a row of least values and a row of greatest, a column a channel
 
 PIXELS: Range = (0.0, 255.0)
+_ENDS = ("ReduceMin", "ReduceMax")
 
 
 @dataclass(frozen=True)
@@ -37,38 +41,80 @@ class Ranges:
         return json.dumps({"format": 1, **vars(self)}, indent=1) + "\n"
 
 
-def observe(network: Network, pictures: Sequence[np.ndarray], *, pixel_input: bool) -> MinMax:
-    """Over all pictures, and widened to hold 0. A tensor that a Relu clamps has that Relu's."""
-    watched = [name for name in network.stored if not network.clamped(name)]
-    model, ends = network.part(network.layers), []
-    for name in watched:
-        shape = network.shapes.get(name, ())
-        axes = list(range(2, len(shape))) or None
-        for op in ("ReduceMin", "ReduceMax"):
-            ends.append(f"{name}:{op}")
-            reduces = op if len(shape) != 2 else "Identity"
-            model.graph.node.append(onnx.helper.make_node(reduces, [name], ends[-1:], axes=axes))
-    session = Session(model, ends, optimise=True)
+def observe(
+    network: Network,
+    pictures: Sequence[np.ndarray],
+    *,
+    pixel_input: bool,
+    unseen: Sequence[np.ndarray] = (),
+    names: Sequence[str] = (),
+) -> MinMax:
+    """Over all pictures, and widened to hold 0. A tensor that a Relu clamps has that Relu's.
 
+    A picture on which a tensor is not finite is refused. So is one of `unseen`, which give no range.
+    `names` has those of both.
+    """
+    watched = [name for name in network.stored if not network.clamped(name)]
+    session = _measuring(network, watched)
     min_max: MinMax = {}
-    for found in each(lambda picture: session({network.input: picture}), track(pictures, "Measuring ranges")):
+    spoiled: dict[int, str] = {}  # by picture, the first tensor that is not finite
+    count = len(pictures) + len(unseen)
+    every = chain(track(pictures, "Measuring ranges"), unseen)
+    runs = each(lambda picture: session({network.input: picture}), every)
+    for at, found in enumerate(runs):
         for name in watched:
-            low, high = (np.atleast_2d(found[f"{name}:{op}"]) for op in ("ReduceMin", "ReduceMax"))
-            rows = min_max.setdefault(name, np.zeros((2, low.shape[1])))
-            np.minimum(rows[0], low.min(axis=0).ravel(), out=rows[0])
-            np.maximum(rows[1], high.max(axis=0).ravel(), out=rows[1])
-    for name, rows in min_max.items():
-        if not np.isfinite(rows).all():
-            raise Refused(
-                f"tensor {quoted(name)} is infinite or not a number on the calibration pictures, so it has "
-                "no range; check [preprocess], or end the model before it with outputs.cut"
-            )
+            low, high = (np.atleast_2d(found[f"{name}:{op}"]) for op in _ENDS)
+            low, high = low.min(axis=0, initial=0).ravel(), high.max(axis=0, initial=0).ravel()
+            if not (np.isfinite(low).all() and np.isfinite(high).all()):
+                spoiled.setdefault(at, name)
+            elif at < len(pictures):
+                rows = min_max.setdefault(name, np.zeros((2, len(low))))
+                np.minimum(rows[0], low, out=rows[0])
+                np.maximum(rows[1], high, out=rows[1])
+    if spoiled:
+        raise _not_finite(spoiled, names, count)
     if pixel_input:
         min_max[network.input].T[:] = PIXELS
     for name in reversed(network.stored):
         if name not in min_max:
             min_max[name] = min_max[network.readers[name][0].name]
     return min_max
+
+
+def _measuring(network: Network, watched: Sequence[str]) -> Session:
+    """Gives each tensor's least and greatest values, by channel."""
+    model, ends = network.part(network.layers), []
+    for name in watched:
+        shape = network.shapes.get(name, ())
+        axes = list(range(2, len(shape))) or None
+        for op in _ENDS:
+            ends.append(f"{name}:{op}")
+            reduces = op if len(shape) != 2 else "Identity"
+            model.graph.node.append(onnx.helper.make_node(reduces, [name], ends[-1:], axes=axes))
+    if len(segments(network)) == 1:
+        return Session(model, ends, optimise=not is_heavy(model))  # which would copy the weights
+    # Each tensor is measured as soon as it is made, so that it need not be kept. Optimising would reorder that.
+    measures = set(ends)
+    nodes = sorted(model.graph.node, key=lambda node: node.output[0] not in measures)
+    del model.graph.node[:]
+    model.graph.node.extend(nodes)
+    return Session(model, ends, in_order=True)
+
+
+def _not_finite(spoiled: dict[int, str], names: Sequence[str], count: int) -> Refused:
+    finding = f"tensor {quoted(next(iter(spoiled.values())))} is infinite or not a number on"
+    other_way = "end the model before that tensor with outputs.cut"
+    if not names or len(spoiled) == count:
+        return Refused(
+            f"{finding} the calibration pictures, so it has no range; check [preprocess], or {other_way}"
+        )
+    files = list(dict.fromkeys(quoted(names[at]) for at in spoiled))
+    shown = listed(files if len(files) <= 5 else [*files[:4], f"{len(files) - 4} more"])
+    return Refused(
+        f"{finding} {shown}, though not on the other pictures; "
+        f"take {'it' if len(files) == 1 else 'them'} out, or {other_way}",
+        key="calibration.images",
+    )
 
 
 def span(group: Group, min_max: MinMax) -> Range:

@@ -4,12 +4,27 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TypeVar
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
 WORKERS = min(os.cpu_count() or 1, 4)  # each holds one picture's tensors
+WORKERS_BYTES = 2_000_000_000  # for all of them together
+
+_workers = ContextVar("workers", default=WORKERS)
+
+
+@contextmanager
+def within_memory(bytes_per_worker: int) -> Iterator[None]:
+    """In this block, no more workers run than fit WORKERS_BYTES, and at least one."""
+    token = _workers.set(min(max(WORKERS_BYTES // max(bytes_per_worker, 1), 1), WORKERS))
+    try:
+        yield
+    finally:
+        _workers.reset(token)
 
 
 def spaced(total: int, most: int) -> list[int]:
@@ -20,11 +35,14 @@ def spaced(total: int, most: int) -> list[int]:
 
 def each(work: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[_Result]:
     """The results in order, so that sums over them are the same on every run."""
-    with ThreadPoolExecutor(WORKERS) as pool:
+    if (workers := _workers.get()) == 1:
+        yield from map(work, items)
+        return
+    with ThreadPoolExecutor(workers) as pool:
         pending: deque[Future[_Result]] = deque()
         for item in items:
             pending.append(pool.submit(work, item))
-            if len(pending) > WORKERS:
+            if len(pending) > workers:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

@@ -11,6 +11,7 @@ diagonal Fisher estimate: the cost of noise with variance 1 in that value.
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
@@ -18,14 +19,15 @@ import onnx
 
 from pipeline.errors import Refused
 from pipeline.graph.ports import written
-from pipeline.graph.runtime import Session, Tensors
+from pipeline.graph.release import release_copies
+from pipeline.graph.runtime import Session, Tensors, Values
 from pipeline.progress import track
 from pipeline.quantize.gradients import Backward
-from pipeline.quantize.network import SHARING, Network
+from pipeline.quantize.memory import Forward, Twins
+from pipeline.quantize.network import SHARING, Layer, Network
 from pipeline.quantize.observe import Ranges
 from pipeline.quantize.parallel import each, spaced
-from pipeline.quantize.simulate import encoding_of
-from pipeline.targets.boards import Quantization
+from pipeline.quantize.simulate import bias_limit, encoding_of, rounded_bias
 from pipeline.tasks.decoder import Decoder, find_decoder
 from pipeline.tasks.scores import class_probe, kind_by_graph, random_signs
 
@@ -52,7 +54,7 @@ def channel_stats(
     encodings = {name: ranges.encoding(name) for name in ranges.tensors if _rounds(network, ranges, name)}
     sources = {layer.inputs[0] for layer in network.weighted}
 
-    def measure(_: int, values: Tensors, gradients: Iterable[tuple[str, np.ndarray]]) -> ChannelStats:
+    def measure(_: int, values: Values, gradients: Iterable[tuple[str, np.ndarray]]) -> ChannelStats:
         found = ChannelStats()
         for name, gradient in gradients:
             rows = by_channel(gradient)
@@ -64,19 +66,25 @@ def channel_stats(
             found.own[name] = np.square(
                 [np.vecdot(rows, by_channel(error)) for error in errors], dtype=float
             ).sum()
-        for name in sources:
-            rows = by_channel(values[name])
-            found.power[name] = np.vecdot(rows, rows).mean(axis=0) / rows.shape[2]
+            if name in sources:  # now, while its segment is held
+                found.power[name] = _power(values[name])
+        for name in sources - found.power.keys():
+            found.power[name] = _power(values[name])
         return found
 
     total, chosen = ChannelStats(), spaced(len(pictures), affordable(network, BUDGET, MOST_PICTURES))
     progress = track(chosen, "Finding the layers to blame")
     for found in traced(
-        measure, network, decoder, pictures, progress, _weight_errors(network, ranges.quantization)
+        measure, network, decoder, pictures, progress, partial(_weight_errors, network, ranges)
     ):
         for name, sums in vars(total).items():
             add_to(sums, vars(found)[name], 1 / len(chosen))
     return total
+
+
+def _power(tensor: np.ndarray) -> np.ndarray:
+    rows = by_channel(tensor)
+    return np.vecdot(rows, rows).mean(axis=0) / rows.shape[2]
 
 
 def _rounds(network: Network, ranges: Ranges, name: str) -> bool:
@@ -87,45 +95,53 @@ def _rounds(network: Network, ranges: Ranges, name: str) -> bool:
     return any(ranges.tensors.get(source) != ranges.tensors[name] for source in layer.inputs)
 
 
-def _weight_errors(network: Network, quantization: Quantization) -> onnx.GraphProto:
-    """Beside each layer with weights, a twin that computes what their rounding adds."""
-    graph = onnx.GraphProto()
-    for layer in network.weighted:
-        weight, name = network.constants[layer.operands[1]], f"{layer.name}:weight"
-        error = encoding_of(weight, quantization).rounded(weight) - weight
-        graph.initializer.append(onnx.numpy_helper.from_array(error, name))
-        attributes = network.view.nodes[layer.nodes[0]].attribute
-        graph.node.add(
-            op_type=layer.op,
-            input=[layer.inputs[0], name],
-            output=[f"{layer.name}:error"],
-            attribute=attributes,
+def _weight_errors(
+    network: Network, ranges: Ranges, layers: Sequence[Layer]
+) -> tuple[list[onnx.NodeProto], Tensors]:
+    """Beside each layer with weights, a twin that computes what their rounding adds, and a clipped bias."""
+    quantization, nodes, constants = ranges.quantization, [], Tensors()
+    for layer in layers:
+        if (weight := network.weight(layer)) is None:
+            continue
+        encoding = encoding_of(weight, quantization)
+        errors = {f"{layer.name}:weight": encoding.rounded(weight) - weight}
+        if (bias := network.bias(layer)) is not None and layer.inputs[0] in ranges.tensors:
+            step = encoding.scale * ranges.encoding(layer.inputs[0]).scale
+            if float(np.abs(bias).max()) > step * bias_limit(quantization):
+                errors[f"{layer.name}:bias"] = rounded_bias(bias, step, quantization) - bias
+        constants |= errors
+        nodes.append(
+            onnx.NodeProto(
+                op_type=layer.op,
+                input=[layer.inputs[0], *errors],
+                output=[f"{layer.name}:error"],
+                attribute=network.view.nodes[layer.nodes[0]].attribute,
+            )
         )
-    return graph
+    return nodes, constants
 
 
 def traced(
-    measure: Callable[[int, Tensors, Iterable[tuple[str, np.ndarray]]], _Found],
+    measure: Callable[[int, Values, Iterable[tuple[str, np.ndarray]]], _Found],
     network: Network,
     decoder: Decoder | None,
     pictures: Sequence[np.ndarray],
     chosen: Iterable[int],
-    extra: onnx.GraphProto | None = None,
+    twins: Twins | None = None,
 ) -> Iterable[_Found]:
     """Runs the float model forward and backward on each chosen picture, and gives what `measure` makes of that.
 
     `measure` gets the picture's position, every tensor's value, and the gradients from last to first.
-    `extra` holds further nodes and constants to compute beside the network's own.
+    `twins` adds further nodes to compute beside the network's own.
     """
-    model = network.part(network.layers)
-    if extra:
-        model.graph.MergeFrom(extra)
-    session = Session(model, written(model.graph), threads=1)
-    objective, backward = Objective(network, decoder), Backward(network)
+    objective = Objective(network, decoder)
+    forward = Forward(network, twins, objective.reads)
+    release_copies(network.model)
+    backward = Backward(network)
+    release_copies(network.model)
 
     def trace(at: int) -> _Found:
-        feed = {network.input: pictures[at]}
-        values = network.constants | feed | session(feed)
+        values = forward(pictures[at])
         return measure(at, values, backward(values, objective.probes(values, np.random.default_rng(at))))
 
     return each(trace, chosen)
@@ -178,11 +194,12 @@ class Objective:
             for layer in network.layers
             if layer.op == "ArgMax" and layer.inputs
         ]
+        self.reads = [*network.outputs, *(name for name, _, _ in self._argmax_inputs)]
         self._tail: tuple[Session, Backward] | None = None
         if decoder and decoder.tail:
             self._tail = Session(decoder.tail, written(decoder.tail.graph)), Backward(Network(decoder.tail))
 
-    def probes(self, values: Tensors, rng: np.random.Generator) -> Tensors:
+    def probes(self, values: Values, rng: np.random.Generator) -> Tensors:
         """For each float output, and for each tensor that an ArgMax chooses a class from."""
         probes = self._by_task(values, rng)
         for name in self._network.outputs:
@@ -194,13 +211,14 @@ class Objective:
                 probes[name] = class_probe(values[name], axis, kind, rng).astype(np.float32)
         return probes
 
-    def _by_task(self, values: Tensors, rng: np.random.Generator) -> Tensors:
+    def _by_task(self, values: Values, rng: np.random.Generator) -> Tensors:
         if not self._decoder:
             return {}
         names = self._network.outputs
         if self._tail:
             session, backward = self._tail
-            values, names = values | session(values), backward.network.outputs
+            given = {name: values[name] for name in names}
+            values, names = backward.network.constants | given | session(given), backward.network.outputs
         found = self._decoder.task.probes(self._decoder.form, [values[name] for name in names], rng)
         probes = {names[place]: probe.astype(np.float32) for place, probe in found.items()}
         gradients = dict(backward(values, probes)) if self._tail else probes

@@ -5,6 +5,7 @@ from collections.abc import Collection
 import numpy as np
 import onnx
 
+from pipeline.graph.release import release_copies
 from pipeline.graph.runtime import model_of
 from pipeline.quantize.network import Layer, Network
 from pipeline.quantize.observe import Ranges
@@ -19,14 +20,20 @@ def encoding_of(values: np.ndarray, quantization: Quantization) -> Encoding:
     return Encoding.for_range(values.min(initial=0), values.max(initial=0), quantization)
 
 
+def bias_limit(quantization: Quantization) -> float:
+    """The steps that a bias can hold either way: it has 32 bits, or 64 beside int16."""
+    return 2.0 ** (63 if quantization == "int16" else 31)
+
+
 def rounded_bias(bias: np.ndarray, step: float, quantization: Quantization) -> np.ndarray:
-    """A whole number of steps, each the input's scale times the weights': 32 bits, or 64 beside int16."""
-    limit = 2.0 ** (63 if quantization == "int16" else 31)
+    """A whole number of steps, each the input's scale times the weights'."""
+    limit = bias_limit(quantization)
     return (np.clip(np.rint(bias.astype(np.float64) / step), -limit, limit - 1) * step).astype(np.float32)
 
 
 def simulation(network: Network, ranges: Ranges, int16: Collection[str] = ()) -> onnx.ModelProto:
     """A QDQ model with the same float inputs and outputs. Layers named in `int16` run as in hybrid mode."""
+    release_copies(network.model)
     writer = _Writer(network, ranges, packed=True)
     writer.store(network.input, network.input, writer.fresh(f"{network.input}_stored"), ranges.quantization)
     for layer in network.layers:

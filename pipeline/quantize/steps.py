@@ -10,6 +10,8 @@ import onnx
 from pipeline.output.manifest import Accuracy
 from pipeline.quantize.absorb import absorb
 from pipeline.quantize.blame import blame, cut_advice, int16_advice
+from pipeline.quantize.exact import check_rewrite
+from pipeline.quantize.memory import budgeted
 from pipeline.quantize.network import Network
 from pipeline.quantize.observe import MinMax, Ranges, observe, toolkit_ranges
 from pipeline.quantize.score import Judge, enough, loses
@@ -61,46 +63,56 @@ def quantize(
     tune: bool | Literal["auto"],
     pixel_input: bool,
     hybrid: bool = True,
-    tail: onnx.ModelProto | None = None,
+    names: Sequence[str] = (),
 ) -> Quantized:
-    """`pixel_input`: the input holds bytes, 0 to 255. `hybrid`: the chip has int16 to advise."""
-    network, judge = Network(absorb(model)), Judge(model, unseen, decoder, tail)
-    min_max = observe(network, calibration, pixel_input=pixel_input)
-    ranges = toolkit_ranges(network, min_max, quantization)
-    sim = simulation(network, ranges)
-    (plain,) = judge.scores(sim)
-    result = Quantized(
-        network, ranges, sim, Accuracy(decoder.task.metric if decoder else None, len(unseen), plain)
-    )
-    if not network.fixed:
-        why = 'Some shapes depend on values, so no layer was blamed or tuned; set outputs.cut = "auto".'
-        return result.reporting(advice=(why,))
+    """`pixel_input`: the input holds bytes, 0 to 255. `hybrid`: the chip has int16 to advise.
 
-    decoder = differentiable(decoder, model, calibration[0])
-    stats = channel_stats(network, ranges, calibration, decoder)
-    result = result.reporting(blame=blame(network, stats))
-    advice = cut_advice(network, min_max, ranges, result.accuracy.blame)
-
-    if tune is True or (tune == "auto" and loses(plain)):
-        tuned = tuned_from(
-            network, min_max, stats, quantization, calibration, decoder, pixel_input=pixel_input
+    `names` are those of the calibration pictures and then of the unseen ones, for messages.
+    """
+    network = Network(absorb(model))
+    with budgeted(network):
+        min_max = observe(network, calibration, pixel_input=pixel_input, unseen=unseen, names=names)
+        if network.model is not model:
+            done, way_out = "merged layers into Convs as the toolkit does", "This is a fault in prep"
+            check_rewrite(model, network.model, calibration, done, way_out, by="the simulation")
+        judge = Judge(model, unseen, decoder)
+        ranges = toolkit_ranges(network, min_max, quantization)
+        sim = simulation(network, ranges)
+        (plain,) = judge.scores(sim)
+        result = Quantized(
+            network, ranges, sim, Accuracy(decoder.task.metric if decoder else None, len(unseen), plain)
         )
-        result = _better_of(
-            result, tuned, observe(tuned.network, calibration, pixel_input=pixel_input), judge
-        )
-    elif loses(plain):
-        advice.append('Set target.tune = "auto": tuning usually takes back most of the loss.')
-    if enough(plain) or (result.accuracy.tuned and enough(result.accuracy.tuned, TUNED_LOSS)):
-        return result
+        if not network.fixed:
+            why = 'Some shapes depend on values, so no layer was blamed or tuned; set outputs.cut = "auto".'
+            return result.reporting(advice=(why,))
 
-    if quantization == "int8":
-        advice.append('Set target.quantization = "uint8": its scales need not be powers of two.')
-    if hybrid and quantization != "int16":
-        network, ranges = result.network, result.simulated_ranges
-        stats = channel_stats(network, ranges, calibration, decoder) if result.accuracy.tuned else stats
-        if found := int16_advice(network, ranges, blame(network, stats), result.accuracy.delivered, judge):
-            return result.reporting(int16_layers=found[0], advice=(*advice, found[1]))
-    return result.reporting(advice=tuple(advice))
+        decoder = differentiable(decoder, model, calibration[0])
+        stats = channel_stats(network, ranges, calibration, decoder)
+        result = result.reporting(blame=blame(network, stats))
+        advice = cut_advice(network, min_max, ranges, result.accuracy.blame)
+
+        if tune is True or (tune == "auto" and loses(plain)):
+            tuned = tuned_from(
+                network, min_max, stats, quantization, calibration, decoder, pixel_input=pixel_input
+            )
+            result = _better_of(
+                result, tuned, observe(tuned.network, calibration, pixel_input=pixel_input), judge
+            )
+        elif loses(plain):
+            advice.append('Set target.tune = "auto": tuning usually takes back most of the loss.')
+        if enough(plain) or (result.accuracy.tuned and enough(result.accuracy.tuned, TUNED_LOSS)):
+            return result
+
+        if quantization == "int8":
+            advice.append('Set target.quantization = "uint8": its scales need not be powers of two.')
+        if hybrid and quantization != "int16":
+            network, ranges = result.network, result.simulated_ranges
+            stats = channel_stats(network, ranges, calibration, decoder) if result.accuracy.tuned else stats
+            if found := int16_advice(
+                network, ranges, blame(network, stats), result.accuracy.delivered, judge
+            ):
+                return result.reporting(int16_layers=found[0], advice=(*advice, found[1]))
+        return result.reporting(advice=tuple(advice))
 
 
 def _better_of(plain: Quantized, tuned: Tuned, min_max: MinMax, judge: Judge) -> Quantized:

@@ -54,6 +54,20 @@ def test_an_error_behind_the_last_weights_calls_for_a_cut():
     assert "outputs.cut" in quantized(model, tune=False, hybrid=False).accuracy.advice[0]
 
 
+def test_a_bias_beyond_32_bits_is_blamed_on_its_conv_and_tuning_makes_room_for_it():
+    model = net(
+        "g (float[1,3,8,12] x) => (float[1,2,8,12] y) { a = Conv(x, w) b = Conv(a, tiny, bias) y = Add(a, b) }",
+        w=kernel(2, 3, 1, 1) / 4,
+        tiny=kernel(2, 2, 1, 1) * np.float32(1e-9),
+        bias=np.float32([1.5, -1.25]),
+    )
+    untuned = quantized(model, tune=False, hybrid=False).accuracy
+    assert worst(untuned.plain) > 0.5
+    assert (untuned.blame[0].tensor, untuned.blame[0].op) == ("b", "Conv")
+    assert "outputs.cut" not in " ".join(untuned.advice)
+    assert worst(quantized(model, tune=True).accuracy.tuned) < 0.02
+
+
 def test_a_model_that_keeps_its_accuracy_gets_no_advice():
     model = net("g (float[1,3,8,12] x) => (float[1,4,8,12] y) { y = Conv(x, w) }", w=kernel(4, 3, 1, 1))
     accuracy = quantized(model, tune=False).accuracy

@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from pipeline.graph.runtime import Tensors
+from pipeline.graph.runtime import Tensors, Values
 from pipeline.progress import track
 from pipeline.quantize.network import Network
 from pipeline.quantize.sensitivity import add_to, by_channel, traced
@@ -56,7 +56,7 @@ def measure_histograms(
     """`counted` maps each tensor that gets a histogram to the one whose values go into it."""
     weighted = {layer.name for layer in network.weighted}
 
-    def measure(at: int, values: Tensors, gradients: Iterable[tuple[str, np.ndarray]]) -> Histograms:
+    def measure(at: int, values: Values, gradients: Iterable[tuple[str, np.ndarray]]) -> Histograms:
         found = Histograms(by_tile=[{}])
         for name, gradient in gradients:
             rows = by_channel(gradient)

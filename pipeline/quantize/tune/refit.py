@@ -13,10 +13,11 @@ import onnx
 
 from pipeline.graph.runtime import Session, Tensors
 from pipeline.progress import track
+from pipeline.quantize.memory import bytes_in_use, last_readers
 from pipeline.quantize.network import Layer, Network
 from pipeline.quantize.observe import Ranges
 from pipeline.quantize.parallel import shared_out
-from pipeline.quantize.simulate import layer_simulation, rounded_bias
+from pipeline.quantize.simulate import bias_limit, layer_simulation, rounded_bias
 from pipeline.quantize.tune.histograms import Histograms, tiles
 from pipeline.quantize.tune.linear import Linear
 from pipeline.quantize.tune.rounding import fit
@@ -38,25 +39,9 @@ class Examples:
     means: tuple[np.ndarray, np.ndarray]
 
 
-def last_readers(network: Network) -> dict[Layer, list[str]]:
-    """The tensors that are no longer needed after each layer."""
-    last = {name: layer for layer in network.layers for name in (*network.sources(layer), *layer.outputs)}
-    done: dict[Layer, list[str]] = {layer: [] for layer in network.layers}
-    for name, layer in last.items():
-        if name not in network.constants:
-            done[layer].append(name)
-    return done
-
-
 def bytes_per_picture(network: Network) -> int:
-    """The most that `refit` holds for one picture."""
-    sizes = {name: 2 * 4 * math.prod(shape) for name, shape in network.shapes.items()}
-    held = peak = sizes[network.input]
-    for layer, names in last_readers(network).items():
-        held += sum(sizes[name] for name in layer.outputs)
-        peak = max(peak, held)
-        held -= sum(sizes[name] for name in names)
-    return peak
+    """The most that `refit` holds for one picture: the tensors in use, float and rounded."""
+    return 2 * bytes_in_use(network)
 
 
 def refit(
@@ -124,13 +109,20 @@ def _fit_layer(
     misses = drawn.results - matrix @ drawn.patches
     step = ranges.encoding(layer.inputs[0]).scale
     matrix, extent = fit(matrix, drawn.patches, misses, sensitivity, step, quantization)
-    network.constants[layer.operands[1]] = linear.weight(matrix)
-    ranges.weights[layer.name] = extent
     if network.bias(layer) is not None:
-        step *= Encoding.for_range(*extent, quantization).scale
         # Bias correction: the mean result is now right.
         bias = (drawn.means[1] - matrix @ drawn.means[0]).ravel()
+        # Beside tiny weights, a bias may need more steps than it can hold. Half are left for the products.
+        room = bias_limit(quantization) / 2 * step * Encoding.for_range(*extent, quantization).scale
+        if (excess := float(np.abs(bias).max()) / room) > 1:
+            factor = 2.0 ** math.ceil(math.log2(excess))
+            extent = extent[0] * factor, extent[1] * factor
+            matrix = Encoding.for_range(*extent, quantization).rounded(matrix)
+            bias = (drawn.means[1] - matrix @ drawn.means[0]).ravel()
+        step *= Encoding.for_range(*extent, quantization).scale
         network.constants[layer.operands[2]] = rounded_bias(bias, step, quantization)
+    network.constants[layer.operands[1]] = linear.weight(matrix)
+    ranges.weights[layer.name] = extent
 
 
 def examples(

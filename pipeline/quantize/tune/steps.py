@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import onnx
 
-from pipeline.errors import CheckFailed
 from pipeline.quantize.absorb import absorb, with_own_parameters
+from pipeline.quantize.exact import check_rewrite
 from pipeline.quantize.network import Network
 from pipeline.quantize.observe import MinMax, Ranges, observe, toolkit_ranges
 from pipeline.quantize.parallel import spaced
@@ -19,8 +19,6 @@ from pipeline.quantize.tune.refit import bytes_per_picture, refit
 from pipeline.quantize.tune.split import split
 from pipeline.targets.boards import Quantization
 from pipeline.tasks.decoder import Decoder
-from pipeline.verify.checks import check_same
-from pipeline.verify.claims import Same
 
 # Weights are fitted on at most so many pictures, with so many tensor values in all, in so much memory.
 FITTING_PICTURES = 64
@@ -46,15 +44,10 @@ def tuned_from(
     pixel_input: bool,
 ) -> Tuned:
     """`min_max` and `stats` are those of `network`. None of the three is changed."""
-    samples = [{network.input: pictures[at]} for at in spaced(len(pictures), 2)]
     notes = []
 
     def verify(old: onnx.ModelProto, new: onnx.ModelProto, done: str) -> None:
-        try:
-            (check,) = check_same(old, new, Same(), samples)
-        except CheckFailed as error:
-            raise CheckFailed(f"tuning {done}, and then {error} Set target.tune = false to go on") from None
-        notes.append(f"{done}; the float outputs differ by {check.difference:.1g}")
+        notes.append(check_rewrite(old, new, pictures, done, "Set target.tune = false to go on", by="tuning"))
 
     original, merged = network, absorb(network.model, factors=True)
     network = Network(with_own_parameters(merged))
