@@ -7,7 +7,7 @@ import sys
 
 import onnx
 
-MANY_WEIGHTS = 5_000_000  # below this, a stale copy costs less than looking for it
+MANY_WEIGHTS = 16_000_000  # below this, a stale copy costs less than looking for it
 
 
 def is_heavy(model: onnx.ModelProto) -> bool:

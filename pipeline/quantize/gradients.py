@@ -14,6 +14,7 @@ from scipy import sparse
 
 from pipeline.graph.nodes import output_names
 from pipeline.graph.ops import Trait, ops_with
+from pipeline.graph.release import is_heavy
 from pipeline.graph.runtime import Session, Tensors, Values, model_of
 from pipeline.graph.windows import Sweep, sweeps
 from pipeline.quantize.network import SMOOTH, Layer, Network
@@ -179,8 +180,8 @@ def _conv(network: Network, layer: Layer) -> Pullback:
     if is_pointwise(axes):
         return lambda _, gradient: [product(matrices[0], gradient.reshape(grouped)).reshape(shape)]
     pads = [axis.span - 1 - axis.before for axis in axes] + [axis.span - 1 - axis.after for axis in axes]
-    if all(axis.stride == 1 for axis in axes) and min(pads) >= 0:
-        # This is a Conv with the mirrored kernel, which onnxruntime runs far faster.
+    if all(axis.stride == 1 for axis in axes) and min(pads) >= 0 and not is_heavy(network.model):
+        # This is a Conv with the mirrored kernel, which onnxruntime runs far faster, on copies of the weights.
         kernel = np.flip(np.moveaxis(matrices, 0, -1), -1).reshape(shape[1], -1, *weight.shape[2:])
         node = onnx.helper.make_node(
             "Conv",
