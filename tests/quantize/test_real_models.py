@@ -1,28 +1,54 @@
+"""The README's accuracy figures, measured again in the simulation."""
+
 import json
 
 import pytest
 
 from scripts.measure_accuracy import measure
 from tests.acuity.runs import prepare
+from tests.support import ROOT
 
+NOISE = 1.5  # in AP on 128 photos, which moves by about 1 on any small change
 YOLOX = '[preprocess]\ncolor = "bgr"\nfit = "letterbox"\npad = 114\n[outputs]\ntask = "yolox"\ncut = "auto"'
+YOLOV5 = (
+    '[preprocess]\ncolor = "rgb"\ndivide_by = 255\nfit = "letterbox-center"\npad = 114\n'
+    '[outputs]\ntask = "yolov5"\ncut = "auto"'
+)
+
+
+def promised(title):
+    """The float and the tuned AP in the README's table."""
+    (row,) = (
+        line for line in (ROOT / "README.md").read_text().splitlines() if line.startswith(f"| {title} |")
+    )
+    floats, _, tuned = (float(cell.strip(" *")) for cell in row.strip("|").split("|")[-3:])
+    return floats, tuned
+
+
+def measured(shared, folder, model, sections):
+    """The float and the tuned AP, and the manifest's accuracy."""
+    coco = shared / "coco"
+    out = prepare(folder, shared / "models" / model, sections, coco / "train/images", count=64, target="")
+    floats, tuned = measure(out, coco / "val/images", coco / "val/labels", ["tuned"], acuitylite=False)
+    print(f"{model}: float {floats['COCO AP']:.1f}, tuned {tuned['COCO AP']:.1f}")
+    return floats["COCO AP"], tuned["COCO AP"], json.loads((out / "manifest.json").read_text())["accuracy"]
 
 
 @pytest.mark.slow
-def test_yolox_nano_collapses_in_uint8_and_tuning_brings_it_back(shared, tmp_path):
-    def listed(part, count):
-        photos = sorted((shared / "coco" / part / "images").iterdir())[:count]
-        (listing := tmp_path / f"{part}.txt").write_text("".join(f"{photo}\n" for photo in photos))
-        return listing
-
-    out = prepare(
-        tmp_path, shared / "models/yolox_nano.onnx", YOLOX, listed("train", 24), count=16, target=""
-    )
-    accuracy = json.loads((out / "manifest.json").read_text())["accuracy"]
+def test_yolox_nano_collapses_in_uint8_and_tuning_gives_the_readmes_ap(shared, tmp_path):
+    promised_floats, promised_tuned = promised("YOLOX-Nano, 416x416")
+    floats, tuned, accuracy = measured(shared, tmp_path, "yolox_nano.onnx", YOLOX)
+    assert floats == pytest.approx(promised_floats, abs=0.3)
+    assert tuned >= promised_tuned - NOISE
     assert accuracy["plain"]["agreement"] < 0.1
     assert accuracy["tuned"]["agreement"] > 0.9
     first_conv = "1177"
     assert accuracy["blame"][0]["tensor"] == first_conv
 
-    floats, tuned = measure(out, listed("val", 32), shared / "coco/val/labels", ["tuned"], acuitylite=False)
-    assert tuned["COCO AP"] > 0.88 * floats["COCO AP"] > 25
+
+@pytest.mark.slow
+def test_tuning_gives_yolov5n_the_readmes_ap(shared, tmp_path):
+    promised_floats, promised_tuned = promised("YOLOv5n, 640x640")
+    floats, tuned, _ = measured(shared, tmp_path, "yolov5n.onnx", YOLOV5)
+    assert floats == pytest.approx(promised_floats, abs=0.3)
+    assert tuned >= promised_tuned - NOISE
