@@ -63,6 +63,7 @@ def quantize(
     tune: bool | Literal["auto"],
     pixel_input: bool,
     hybrid: bool = True,
+    tail: onnx.ModelProto | None = None,
     names: Sequence[str] = (),
 ) -> Quantized:
     """`pixel_input`: the input holds bytes, 0 to 255. `hybrid`: the chip has int16 to advise.
@@ -75,7 +76,7 @@ def quantize(
         if network.model is not model:
             done, way_out = "merged layers into Convs as the toolkit does", "This is a fault in prep"
             check_rewrite(model, network.model, calibration, done, way_out, by="the simulation")
-        judge = Judge(model, unseen, decoder)
+        judge = Judge(model, unseen, decoder, tail)
         ranges = toolkit_ranges(network, min_max, quantization)
         sim = simulation(network, ranges)
         (plain,) = judge.scores(sim)
