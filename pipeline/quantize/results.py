@@ -59,8 +59,11 @@ class Results:
         if tail:
             names = _before_choices(views[1], names, has_task=decoder is not None)
         values, layouts = sample | final, Layouts(model)
+        chosen = {name for view in views for name in _behind_choices(view, names)}
         self._axes = {
-            name: _channel_axis(values[name].shape, layouts.of_output(name).layout)
+            name: None
+            if name in chosen
+            else _channel_axis(values[name].shape, layouts.of_output(name).layout)
             for name in names
             if isinstance(values[name], np.ndarray)
         }
@@ -108,10 +111,14 @@ def missed(wanted: np.ndarray, got: np.ndarray) -> np.ndarray:
     return np.subtract(got, wanted, dtype=np.float32) if comparable else wanted.astype(np.float32)
 
 
+def _behind_choices(view: View, names: list[str]) -> list[str]:
+    chosen = view.downstream(node for node in view.nodes if node.op_type in _CHOOSING and view.is_live(node))
+    return [name for name in names if view.producer(name) in chosen]
+
+
 def _before_choices(tail: View, names: list[str], *, has_task: bool) -> list[str]:
     """For a result that lies behind a choice, the tail's inputs stand in, unless a task judges those."""
-    chosen = tail.downstream(node for node in tail.nodes if node.op_type in _CHOOSING and tail.is_live(node))
-    behind = [name for name in names if tail.producer(name) in chosen]
+    behind = _behind_choices(tail, names)
     sources = set() if has_task else {name for node in tail.upstream(behind) for name in reads(node)}
     stand_ins = [name for name in tail.inputs if name in sources]
     return list(dict.fromkeys([*(name for name in names if name not in behind), *stand_ins]))
