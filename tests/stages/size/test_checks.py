@@ -11,6 +11,7 @@ from pipeline.graph.edit import Draft
 from pipeline.graph.model_file import read_model
 from pipeline.graph.nodes import constant_of
 from pipeline.graph.ports import ImageInput
+from pipeline.pictures.files import encode
 from pipeline.stages import load
 from pipeline.stages.sampling import Sampling
 from pipeline.stages.size import scalars
@@ -20,7 +21,7 @@ from pipeline.verify.checks import check_resized
 from pipeline.verify.claims import Resized
 from tests.stages.size import networks
 from tests.stages.size.nets import export, resized
-from tests.support import ROOT, noise_for, small_net
+from tests.support import ROOT, build, noise_for, small_net
 
 LARGER = "[input]\nheight = 192\nwidth = 256\n"
 
@@ -79,6 +80,32 @@ def test_boxes_that_move_in_the_picture_are_a_doubt(shared):
             node.replace_input_with(1, draft.constant("doubled", grid * 2))
     (doubt,) = compare_sizes(model, draft.finish(), image, sampling, "yolov5")
     assert "the results at 384x640 agree with those at 640x640 to only" in doubt
+
+
+def second_opinion(tmp_path, task, last_layer, fault):
+    """The doubts about a network that passes its pixels on, before and after `fault` is planted at the new size."""
+    for number in range(4):
+        picture = np.zeros((48, 64, 3), np.uint8)
+        picture[:, :40, number % 3] = picture[:, 40:, (number + 1) % 3] = 255
+        (tmp_path / f"{number}.png").write_bytes(encode(picture))
+    (tmp_path / "net.toml").write_text('[model]\npath = "net.onnx"\n[preprocess]\ncolor = "rgb"\n')
+    sampling = Sampling(read_config(tmp_path / "net.toml"), sorted(tmp_path.glob("*.png")))
+
+    def net(side, weights):
+        text = (
+            f"g (float[1,3,{side},{side}] x) => (float[?,?,?,?] y) {{ c = Conv(x, w) y = {last_layer}(c) }}"
+        )
+        return build(text, w=weights[..., None, None])
+
+    same, image = np.eye(3, dtype=np.float32), ImageInput("x", "nchw")
+    return [compare_sizes(net(32, same), net(48, w), image, sampling, task) for w in (same, fault(same))]
+
+
+@pytest.mark.parametrize(("task", "last_layer"), [("segment", "Relu"), ("classify", "GlobalAveragePool")])
+def test_classes_that_change_with_the_size_are_a_doubt(tmp_path, task, last_layer):
+    healthy, (doubt,) = second_opinion(tmp_path, task, last_layer, lambda weights: np.roll(weights, 1, 0))
+    assert healthy == ()
+    assert "the results at 48x48 agree with those at 32x32 to only 0%" in doubt
 
 
 def test_a_wrong_new_size_fails():
