@@ -15,6 +15,8 @@ from scripts.sample.network import STRIDES, Yolox
 # Pictures, height, width, largest side, most shapes. The wide batch has much bare ground.
 BATCHES = ((10, 128, 128, 100, 8), (4, 224, 224, 170, 12), (2, 288, 416, 170, 14))
 SMALLEST_SIDE = 18
+# Wider logits would move the automatic cut behind the Sigmoids, and so change the shipped config's outputs.
+LARGEST_LOGIT = 8
 SIDES_BY_STRIDE = {8: (0, 44), 16: (40, 96), 32: (88, np.inf)}
 
 
@@ -23,8 +25,9 @@ def train(seed: int, steps: int) -> Yolox:
     torch.set_num_threads(1)
     rng = np.random.default_rng(seed)
     network = Yolox(len(CLASSES))
-    optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.03, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 1e-2, total_steps=steps, pct_start=0.1)
+    # With a high rate and no weight decay the channels' ranges drift apart, as they have in YOLOX-Nano.
+    optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0, fused=True)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 4e-2, total_steps=steps, pct_start=0.1)
     for step in range(steps):
         count, height, width, largest, tries = BATCHES[step % len(BATCHES)]
         scenes = [
@@ -98,5 +101,6 @@ def _loss(output: Tensor, scenes: list[Scene], cells: np.ndarray) -> Tensor:
         5 * misplaced.sum()
         + binary_cross_entropy_with_logits(output[..., 4], owned.float(), weights, reduction="sum")
         + 2 * binary_cross_entropy_with_logits(rows[:, 5:], wanted, reduction="sum")
+        + 0.01 * (output[..., 4:].abs() - LARGEST_LOGIT).clamp(min=0).square().sum()
     )
     return total / len(rows)
