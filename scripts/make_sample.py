@@ -24,7 +24,7 @@ SIDE = 256
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--root", type=Path, default=Path(__file__).resolve().parent.parent)
-    parser.add_argument("--steps", type=int, default=3600)
+    parser.add_argument("--steps", type=int, default=4800)
     arguments = parser.parse_args()
 
     pictures, models = arguments.root / "calibration" / "images", arguments.root / "configs" / "sample"

@@ -27,7 +27,7 @@ def train(seed: int, steps: int) -> Yolox:
     network = Yolox(len(CLASSES))
     # With a high rate and no weight decay the channels' ranges drift apart, as they have in YOLOX-Nano.
     optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 4e-2, total_steps=steps, pct_start=0.1)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 7e-2, total_steps=steps, pct_start=0.1)
     for step in range(steps):
         count, height, width, largest, tries = BATCHES[step % len(BATCHES)]
         scenes = [
