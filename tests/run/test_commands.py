@@ -82,7 +82,9 @@ def test_the_readmes_commands_run(prep, tmp_path, monkeypatch):
     assert record.inputs[0].sizes_of_dim == (960, 540, 3, 1)
     heads = [(stride, part) for stride in (8, 16, 32) for part in ("box", "object", "kind")]
     assert [port.name for port in record.outputs] == [f"/head{s}/{part}/Conv_output_0" for s, part in heads]
-    assert record.accuracy.plain.agreement + 0.03 < record.accuracy.tuned.agreement > 0.95
+    assert record.accuracy.delivered.agreement > 0.9
+    assert record.accuracy.tuned.agreement > 0.95
+    assert record.accuracy.tuned.agreement > record.accuracy.plain.agreement + 0.03
 
 
 def test_the_manual_names_every_command_and_flag():
