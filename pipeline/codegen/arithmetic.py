@@ -34,6 +34,7 @@ MAX = Function("fmaxf({}, {})", "np.maximum({}, {})")
 MIN = Function("fminf({}, {})", "np.minimum({}, {})")
 NEG = Function("(- {})", "-{}")
 ROUND = Function("rintf({})", "np.rint({})")
+SIGMOID = Function("(1.0f / (1.0f + expf(- {})))", "1 / (1 + np.exp(-{}))")
 SQRT = Function("sqrtf({})", "np.sqrt({})")
 TRUNC = Function("truncf({})", "np.trunc({})")
 FLOOR = Function("floorf({})", "np.floor({})")
@@ -56,7 +57,7 @@ _FUNCTIONS = {
     "Not": Function("(1.0f - {})", "1 - {}"),
     "Reciprocal": Function("(1.0f / {})", "1 / {}"),
     "Round": ROUND,
-    "Sigmoid": Function("(1.0f / (1.0f + expf(- {})))", "1 / (1 + np.exp(-{}))"),
+    "Sigmoid": SIGMOID,
     "Sin": Function("sinf({})", "np.sin({})"),
     "Sqrt": SQRT,
     "Tanh": Function("tanhf({})", "np.tanh({})"),

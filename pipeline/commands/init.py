@@ -18,7 +18,8 @@ from pipeline.graph.view import View
 from pipeline.pictures.fit import Size
 from pipeline.targets.boards import BOARDS
 from pipeline.tasks import TASKS
-from pipeline.tasks.decoder import find_decoder, recognise
+from pipeline.tasks.decoder import find_decoder
+from pipeline.tasks.recognise import recognise
 from pipeline.tasks.task import Preset
 from pipeline.verify.samples import lengths_for, noise
 
@@ -131,7 +132,7 @@ def _image(model: onnx.ModelProto) -> tuple[ImageInput, list[Entry]]:
 
 def _try(model: onnx.ModelProto, image: ImageInput, preset: Preset) -> tuple[Size, Tensors, Tensors]:
     """A size at which the model runs, the preset's if it is free to choose, and inputs and outputs of that size."""
-    lengths = lengths_for(model, [Size(preset.side, preset.side)])
+    lengths = lengths_for(model, [preset.size])
     sample = noise(model, lengths, 0)
     try:
         outputs = Session(model)(sample)

@@ -32,6 +32,8 @@ from pipeline.stages.state import State
 from pipeline.targets.backends import BACKENDS
 from pipeline.targets.boards import Target
 from pipeline.tasks.decoder import open_decoder
+from pipeline.tasks.scorer import load_scorer, scorer_decoder
+from pipeline.tasks.task import Task
 from pipeline.verify.chain import Chain
 
 # Takes the folder being built, its manifest, its name to be, the pictures held back, and what failed, if anything.
@@ -74,6 +76,7 @@ def _build(
 ) -> tuple[Manifest, Sequence[Path]]:
     """Fills the folder. Gives its manifest, and the pictures that were held back."""
     target, calibration = config.target, config.calibration
+    scorer = load_scorer(*config.outputs.scorer) if config.outputs.scorer and target and calibration else None
     choice = (
         choose(pictures, calibration.count, hold_back=target is not None, place=calibration.images)
         if calibration
@@ -99,7 +102,7 @@ def _build(
     from pipeline.host import write_host_code
 
     if choice:
-        manifest = _quantize(state.model, state.tail, manifest, choice, target, folder)
+        manifest = _quantize(state.model, state.tail, manifest, choice, target, scorer, folder)
         for backend in BACKENDS.values():
             manifest = manifest.warned(backend.write(folder, manifest))
     return manifest.warned(write_host_code(folder, manifest)), choice.unseen if choice else ()
@@ -139,6 +142,8 @@ def _write_models(state: State, chain: Chain, folder: Path) -> Manifest:
         preprocessing=state.preprocessing if has_fixed_size else None,
         task=config.outputs.task,
         output_form=state.output_form,
+        before_nms=state.before_nms,
+        names=state.names,
         target=Target(config.target.board, config.target.quantization) if config.target else None,
         warnings=(*idle_keys(config), *chain.warnings),
     ).doubted([*doubts(config), *chain.doubts])
@@ -150,6 +155,7 @@ def _quantize(
     manifest: Manifest,
     choice: Choice,
     section: TargetSection,
+    scorer: Task | None,
     folder: Path,
 ) -> Manifest:
     """Simulates the NPU, tunes the model if that is needed, and writes the board's test case."""
@@ -164,7 +170,10 @@ def _quantize(
         picture = read_picture(path)
         return preprocessing.to_frame(picture if choice.unseen else np.ascontiguousarray(picture[:, ::-1]))
 
-    unseen, decoder = choice.unseen or choice.calibration, open_decoder(folder, manifest)
+    unseen = choice.unseen or choice.calibration
+    decoder = (
+        scorer_decoder(scorer, preprocessing.network, tail) if scorer else open_decoder(folder, manifest)
+    )
     inputs = Lazy(unseen, lambda path: preprocessing.to_input(frame(path)))
     files = [folder / paths.CALIBRATION / name for name in written.sources]
     result = quantize(

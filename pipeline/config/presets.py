@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from pipeline.pictures.fit import Size
 from pipeline.tasks import TASKS
 from pipeline.tasks.task import IMAGENET, Preset, Setting
 
@@ -10,9 +11,9 @@ _CROPPED: dict[str, Setting] = {"color": "rgb", **IMAGENET, "fit": "crop", "crop
 # By name: the task, and the preset.
 PRESETS: dict[str, tuple[str | None, Preset]] = {
     **{name: (name, task.preset) for name, task in TASKS.items()},
-    "imagenet": ("classify", Preset("torchvision's ImageNet classifiers", 224, _CROPPED)),
+    "imagenet": ("classify", Preset("torchvision's ImageNet classifiers", Size(224, 224), _CROPPED)),
 }
-UNKNOWN = None, Preset("many networks", 320, {"color": "rgb", "divide_by": 255, "fit": "stretch"})
+UNKNOWN = None, Preset("many networks", Size(320, 320), {"color": "rgb", "divide_by": 255, "fit": "stretch"})
 
 
 def with_arithmetic(preset: Preset, source: str, **arithmetic: Setting) -> Preset:

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 
-from pipeline.config.schema import Config
+from pipeline.config.schema import Config, OutputsSection
+from pipeline.errors import listed, quoted
 from pipeline.targets.boards import BOARDS
+from pipeline.tasks import TASKS
 
 
 def conflicts(config: Config) -> Iterator[str]:
@@ -16,6 +18,7 @@ def conflicts(config: Config) -> Iterator[str]:
         yield (
             "calibration: the pictures must be prepared as in training; add [preprocess] with at least `color`"
         )
+    yield from _output_conflicts(config.outputs)
     if not (target := config.target):
         return
     board = BOARDS[target.board]
@@ -27,11 +30,24 @@ def conflicts(config: Config) -> Iterator[str]:
     for key in ("height", "width", "batch"):
         if isinstance(getattr(config.input, key, None), str):
             yield f"input.{key}: the NPU runs fixed sizes only; give a number, or remove [target]"
-    if target.min_agreement is not None and not (config.calibration and config.outputs.task):
+    is_measured = config.calibration and (config.outputs.task or config.outputs.scorer)
+    if target.min_agreement is not None and not is_measured:
         yield "target.min_agreement: measuring it needs [calibration] and outputs.task; add them, or remove it"
 
 
+def _output_conflicts(outputs: OutputsSection) -> Iterator[str]:
+    if outputs.scorer and outputs.task:
+        yield "outputs.scorer: it is for a model that no task fits; remove it, or remove outputs.task"
+    for key in outputs.task_keys:
+        if outputs.task not in (tasks := [name for name, task in TASKS.items() if key in task.keys]):
+            yield f"outputs.{key}: it is for task = {listed(list(map(quoted, tasks)), 'or')}; set that, or remove it"
+
+
 def idle_keys(config: Config) -> Iterator[str]:
+    if config.outputs.names and config.outputs.task in (None, "embedding", "image"):
+        yield "outputs.names has no effect without an outputs.task that has classes."
+    if config.outputs.scorer and not (config.calibration and config.target):
+        yield "outputs.scorer has no effect without [calibration] and [target]."
     if config.target and config.target.tune is True and not config.calibration:
         yield "target.tune has no effect without [calibration]."
     if not (preprocess := config.preprocess):

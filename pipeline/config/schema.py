@@ -19,6 +19,7 @@ from pipeline.pictures.fit import Fit, FitMode, Interpolation, Size
 from pipeline.pictures.preprocessing import Apply, Color, Layout, Preprocessing
 from pipeline.targets.boards import BOARDS, BoardName, Quantization
 from pipeline.tasks import TASKS
+from pipeline.tasks.task import Setting
 
 
 def _folded(value: object) -> object:
@@ -72,6 +73,23 @@ def _cut(value: object) -> Literal["auto"] | list[str]:
     if isinstance(value, list) and value and all(isinstance(name, str) for name in value):
         return value
     raise ValueError(f'give "auto" or a list of tensor names such as ["head0", "head1"], not {value!r}')
+
+
+def _names(value: object, info: ValidationInfo) -> Path | list[str]:
+    if isinstance(value, str):
+        return _path(value, info)
+    if isinstance(value, list) and value and all(type(name) in (str, int) for name in value):
+        return list(map(str, value))
+    raise ValueError('give a list such as ["cat", "dog"], or the path of a file with one name on each line')
+
+
+def _scorer(value: object, info: ValidationInfo) -> tuple[Path, str]:
+    file, _, function = value.rpartition(":") if isinstance(value, str) else ("", "", "")
+    if not (file and function.strip().isidentifier()):
+        raise ValueError(
+            f'give a Python file and a function in it, as in "score.py:agreement", not {value!r}'
+        )
+    return _path(file.strip(), info), function.strip()
 
 
 def _tune(value: object) -> bool | Literal["auto"]:
@@ -171,6 +189,20 @@ class PreprocessSection(Section):
 class OutputsSection(Section):
     task: Annotated[TaskName | None, AnyCase] = None
     cut: Annotated[Literal["auto"] | list[str] | None, PlainValidator(_cut)] = None
+    names: Annotated[Path | list[str] | None, PlainValidator(_names)] = None
+    scorer: Annotated[tuple[Path, str] | None, PlainValidator(_scorer)] = None
+    heat: Name | None = None
+    size: Name | None = None
+    offset: Name | None = None
+    landmarks: Name | None = None
+    log_size: bool | None = None
+    order: Annotated[Literal["xy", "yx"] | None, AnyCase] = None
+
+    @property
+    def task_keys(self) -> dict[str, Setting]:
+        """Those that are set, of the keys that only some tasks read."""
+        keys = dict.fromkeys(key for task in TASKS.values() for key in task.keys)
+        return {key: getattr(self, key) for key in keys if getattr(self, key) is not None}
 
 
 class EditSection(Section):
@@ -222,6 +254,8 @@ class Config(Section):
         files = [
             self.model.path,
             *(edit.file for edit in self.edit),
+            self.outputs.names,
+            self.outputs.scorer and self.outputs.scorer[0],
             self.calibration and self.calibration.images,
         ]
         return [file for file in files if isinstance(file, Path)]

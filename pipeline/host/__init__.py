@@ -24,6 +24,7 @@ from pipeline.output.manifest import Manifest
 from pipeline.pictures.preprocessing import Preprocessing
 from pipeline.tasks import boxes
 from pipeline.tasks.decoder import open_decoder
+from pipeline.tasks.task import CONFIDENT
 
 _HERE = Path(__file__).parent
 _COPIED = ("c/*.[ch]", "c/Makefile", "python/*.py")
@@ -79,7 +80,7 @@ def write_host_code(folder: Path, manifest: Manifest) -> list[str]:
         "results": {name: value.shape for name, value in tail.outputs.items()},
         "decode": decoder.task.host_decoder if decoder else "nothing",
         "cells": next((part.shape for part in task.outputs.values()), (0, 0)),
-        "least_score": boxes.CONFIDENT,
+        "least_score": decoder.task.least_shown if decoder else CONFIDENT,
         "boxes": boxes,
         "size": math.prod,
         "layer_names": _layer_names(folder),

@@ -109,6 +109,15 @@ class CalibrationRecord:
     notes: tuple[str, ...] = ()
 
 
+@dataclass(frozen=True)
+class BeforeNms:
+    """Where `tail.onnx` holds NMS: its tensors with all the candidates, and the task and form that read them."""
+
+    task: str
+    tensors: tuple[str, ...]
+    form: dict[str, Any]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Manifest:
     format: int = FORMAT
@@ -120,6 +129,8 @@ class Manifest:
     preprocessing: Preprocessing | None = None
     task: str | None = None
     output_form: dict[str, Any] | None = None  # the fields of the task's form; older folders lack it
+    before_nms: BeforeNms | None = None
+    names: tuple[str, ...] = ()  # by class number
     target: Target | None = None
     calibration: CalibrationRecord | None = None
     accuracy: Accuracy | None = None

@@ -43,19 +43,47 @@ class Window:
 
 
 @dataclass(frozen=True)
+class PixelMap:
+    """Takes a point in a picture of the size `source` to one of the size `target`: point * scale + offset."""
+
+    source: Size
+    target: Size
+    scale: tuple[float, float] = (1, 1)  # of x and y
+    offset: tuple[float, float] = (0, 0)
+
+    @staticmethod
+    def mirror(size: Size) -> "PixelMap":
+        return PixelMap(size, size, (-1, 1), (size.width, 0))
+
+    @staticmethod
+    def resize(source: Size, target: Size) -> "PixelMap":
+        return PixelMap(source, target, (target.width / source.width, target.height / source.height))
+
+    @property
+    def mirrors(self) -> bool:
+        return self.scale[0] < 0
+
+    def points(self, points: np.ndarray) -> np.ndarray:
+        """The last axis holds x and y, once or several times over, as a box does."""
+        pairs = points.shape[-1] // 2
+        return points * np.tile(self.scale, pairs) + np.tile(self.offset, pairs)
+
+    def clipped(self, points: np.ndarray) -> np.ndarray:
+        """As `points`, and within the target."""
+        sides = [self.target.width, self.target.height] * (points.shape[-1] // 2)
+        return np.clip(self.points(points), 0, sides)
+
+    def then(self, other: "PixelMap") -> "PixelMap":
+        scale, offset = np.multiply(self.scale, other.scale), other.points(np.array(self.offset))
+        return PixelMap(self.source, other.target, tuple(scale.tolist()), tuple(offset.tolist()))
+
+
+@dataclass(frozen=True)
 class Placement:
     """The window `taken` from the source is resized to the window `placed` in the target."""
 
     taken: Window
     placed: Window
-
-    def boxes_back(self, boxes: np.ndarray) -> np.ndarray:
-        """Rows of x1, y1, x2, y2 in the target's pixels, as the source's."""
-        scale = np.array([self.taken.width / self.placed.width, self.taken.height / self.placed.height] * 2)
-        return (boxes - [self.placed.left, self.placed.top] * 2) * scale + [
-            self.taken.left,
-            self.taken.top,
-        ] * 2
 
 
 @dataclass(frozen=True)
@@ -79,6 +107,13 @@ class Fit:
             return Placement(whole, _centred(height, width, target))
         # The small term keeps 383.99999 from losing a row on the side that fits exactly.
         return Placement(whole, Window(0, 0, max(1, int(height + 1e-6)), max(1, int(width + 1e-6))))
+
+    def way_back(self, source: Size, target: Size) -> PixelMap:
+        """From the fitted picture's pixels to the source's."""
+        placement = self.placement(source, target)
+        taken, placed = placement.taken, placement.placed
+        x, y = taken.width / placed.width, taken.height / placed.height
+        return PixelMap(target, source, (x, y), (taken.left - placed.left * x, taken.top - placed.top * y))
 
     def apply(self, picture: np.ndarray, target: Size, pad: np.ndarray | None = None) -> np.ndarray:
         """Fits a height x width x channels array, keeping its type. `pad` has a value a channel."""

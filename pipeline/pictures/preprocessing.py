@@ -12,7 +12,7 @@ from typing import Literal
 import cv2
 import numpy as np
 
-from pipeline.pictures.fit import Fit, Size
+from pipeline.pictures.fit import Fit, PixelMap, Size
 
 Color = Literal["rgb", "bgr", "gray"]
 Layout = Literal["nchw", "nhwc"]
@@ -86,11 +86,14 @@ class Preprocessing:
         values = self.normalise(pixels[..., ::-1] if self.color == "bgr" else pixels)
         return from_images(np.stack([values] * self.batch), layout)
 
+    def way_back(self, picture: Size) -> PixelMap:
+        """From the network's pixels to those of the picture that was fitted."""
+        from_frame = self.frame_fit.way_back(picture, self.frame)
+        return self.fit.way_back(self.frame, self.network).then(from_frame) if self.resizes else from_frame
+
     def boxes_back(self, boxes: np.ndarray, picture: Size) -> np.ndarray:
-        """Rows of x1, y1, x2, y2 in the network's pixels, as those of the picture that was fitted."""
-        if self.resizes:
-            boxes = self.fit.placement(self.frame, self.network).boxes_back(boxes)
-        return self.frame_fit.placement(picture, self.frame).boxes_back(boxes)
+        """Rows of x1, y1, x2, y2, not clipped."""
+        return self.way_back(picture).points(boxes)
 
 
 def to_images(tensor: np.ndarray, layout: Layout) -> np.ndarray:

@@ -9,7 +9,6 @@ import numpy as np
 import onnx
 from scipy.special import stdtrit
 
-from pipeline.errors import listed
 from pipeline.graph.runtime import Session, Tensors
 from pipeline.output.manifest import Score
 from pipeline.progress import track
@@ -57,7 +56,7 @@ class Judge:
     ) -> None:
         self._reference, self._pictures, self._decoder = Session(model, optimise=True), pictures, decoder
         sample = self._reference({self._reference.inputs[0]: pictures[0]})
-        self._results = Results(model, tail or (decoder.tail if decoder else None), decoder, sample)
+        self._results = Results(model, decoder.tail if decoder else tail, decoder, sample)
 
     def scores(self, *simulations: onnx.ModelProto, most: int | None = None) -> list[Score]:
         chosen = spaced(len(self._pictures), most or len(self._pictures))
@@ -124,9 +123,7 @@ def compare(
         if decoder:
             agreement = decoder.task.agreement(expected, decoded)
             interval = _interval(decoder.task, agreement, expected, decoded)
-            if classes := decoder.task.lost_classes(expected, decoded):
-                which = f"class{'es' if classes[1:] else ''} {listed(list(map(str, classes)))}"
-                lost.append(f"the float model finds {which}, and the quantized model does not")
+            lost += decoder.task.lost(expected, decoded, decoder.names)
         scores.append(
             Score(
                 agreement,

@@ -10,7 +10,8 @@ diagonal Fisher estimate: the cost of noise with variance 1 in that value.
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TypeVar
 
@@ -21,6 +22,7 @@ from pipeline.errors import Refused
 from pipeline.graph.ports import written
 from pipeline.graph.release import release_copies
 from pipeline.graph.runtime import Session, Tensors, Values
+from pipeline.graph.view import View
 from pipeline.progress import track
 from pipeline.quantize.gradients import Backward
 from pipeline.quantize.memory import Forward, Twins
@@ -28,6 +30,7 @@ from pipeline.quantize.network import SHARING, Layer, Network
 from pipeline.quantize.observe import Ranges
 from pipeline.quantize.parallel import each, spaced
 from pipeline.quantize.simulate import bias_limit, encoding_of, rounded_bias
+from pipeline.tasks import TASKS, candidates
 from pipeline.tasks.decoder import Decoder, find_decoder
 from pipeline.tasks.scores import class_probe, kind_by_graph, random_signs
 
@@ -172,16 +175,22 @@ def by_channel(tensor: np.ndarray) -> np.ndarray:
 
 
 def differentiable(decoder: Decoder | None, model: onnx.ModelProto, sample: np.ndarray) -> Decoder | None:
-    """No gradient passes a selection in the tail. The task then reads the model's own outputs, if they fit it."""
+    """No gradient passes a selection in the tail. The task then reads what comes before it, if that fits."""
     if not (decoder and decoder.tail):
         return decoder
     tail = Network(decoder.tail)
     if tail.fixed and all(layer.op not in ("ArgMax", "TopK") for layer in tail.layers):
         return decoder
-    try:
-        return find_decoder(decoder.task.name, model, decoder.network, [{model.graph.input[0].name: sample}])
-    except Refused:
+    if decoder.task not in TASKS.values():  # a user's scorer
         return None
+    name, feed, view = decoder.task.name, {model.graph.input[0].name: sample}, View(decoder.tail)
+    for tensors in candidates.tables(view, candidates.CHOOSING):
+        with suppress(Refused):
+            part = candidates.up_to(view, tensors)
+            return replace(find_decoder(name, part, decoder.network, [Session(model)(feed)]), tail=part)
+    with suppress(Refused):
+        return find_decoder(name, model, decoder.network, [feed])
+    return None
 
 
 class Objective:
@@ -219,7 +228,9 @@ class Objective:
             session, backward = self._tail
             given = {name: values[name] for name in names}
             values, names = backward.network.constants | given | session(given), backward.network.outputs
-        found = self._decoder.task.probes(self._decoder.form, [values[name] for name in names], rng)
+        found = self._decoder.task.probes(
+            self._decoder.form, [values[name] for name in names], self._decoder.network, rng
+        )
         probes = {names[place]: probe.astype(np.float32) for place, probe in found.items()}
         gradients = dict(backward(values, probes)) if self._tail else probes
         return {

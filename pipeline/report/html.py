@@ -2,7 +2,7 @@
 
 import base64
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
@@ -21,6 +21,7 @@ from pipeline.pictures.fit import Size
 from pipeline.pictures.preprocessing import Preprocessing, to_images
 from pipeline.report import wording
 from pipeline.tasks.decoder import Decoder, open_decoder
+from pipeline.tasks.maps import in_colours
 
 _templates = jinja2.Environment(
     loader=jinja2.PackageLoader("pipeline.report"),
@@ -141,6 +142,7 @@ def _results(folder: Path, manifest: Manifest, unseen: Sequence[Path]) -> list[t
         return []
     sessions = [Session(onnx.load(folder / name)) for name in (paths.MODEL, paths.SIMULATION)]
     decoder = open_decoder(folder, manifest)
+    decoder = decoder and replace(decoder, least_score=decoder.task.least_shown)
     rows = []
     for path in unseen[:_RESULTS_SHOWN]:
         frame = preprocessing.to_frame(read_picture(path))
@@ -155,8 +157,8 @@ def _results(folder: Path, manifest: Manifest, unseen: Sequence[Path]) -> list[t
 
 def _drawn(picture: np.ndarray, decoder: Decoder, outputs: Tensors) -> Figure:
     canvas, result = np.broadcast_to(picture, (*picture.shape[:2], 3)).copy(), decoder(outputs)
-    decoder.task.draw(canvas, result)
-    return Figure(_url(canvas, 640), decoder.task.describe(result))
+    decoder.task.draw(canvas, result, decoder.names)
+    return Figure(_url(canvas, 640), decoder.task.describe(result, decoder.names))
 
 
 def _maps(port: Port, outputs: Sequence[Tensors], network: Size) -> list[Figure]:
@@ -172,10 +174,8 @@ def _maps(port: Port, outputs: Sequence[Tensors], network: Size) -> list[Figure]
     what = "largest channel" if port.layout else "values"
     figures = []
     for plane in planes:
-        levels = np.clip((plane - low) / span * 255, 0, 255).astype(np.uint8)
-        levels = cv2.resize(levels, (network.width, network.height), interpolation=cv2.INTER_NEAREST)
-        coloured = cv2.applyColorMap(levels, cv2.COLORMAP_VIRIDIS)[..., ::-1]
-        figures.append(Figure(_url(coloured, 640), f"{what} of {port.name}"))
+        levels = cv2.resize(plane, (network.width, network.height), interpolation=cv2.INTER_NEAREST)
+        figures.append(Figure(_url(in_colours((levels - low) / span), 640), f"{what} of {port.name}"))
     return figures
 
 

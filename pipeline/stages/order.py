@@ -17,6 +17,7 @@ STAGES: dict[str, Callable[[State], Step]] = {
     "fold": fold.run,
     "task": task.run,  # before the cut, while the graph still shows what its outputs are
     "cut": cut.run,
+    "candidates": task.keep_candidates,
     "ranges": cut.warn_of_ranges,
     "preprocess": preprocess.run,
     "camera": camera.run,  # in front of the preprocessing, so that it pads with pixels

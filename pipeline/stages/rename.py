@@ -1,6 +1,7 @@
 """Renames tensors and the graph, all at once, so that two names can swap."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import onnx
 
@@ -17,7 +18,9 @@ def run(state: State) -> Step:
         return Step()
     outcome = apply(state.model, names, state.config.model.name, tail)
     image = image and ImageInput(names.get(image.name, image.name), image.layout)
-    return Step(outcome, {"image": image, "tail": tail and renamed(tail, names)})
+    before = state.before_nms
+    before = before and replace(before, tensors=tuple(names.get(name, name) for name in before.tensors))
+    return Step(outcome, {"image": image, "tail": tail and renamed(tail, names), "before_nms": before})
 
 
 def apply(

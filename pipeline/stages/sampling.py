@@ -13,7 +13,7 @@ from pipeline.graph.layout import settle
 from pipeline.graph.ports import ImageInput, dtype_of, shapes, static
 from pipeline.graph.runtime import Tensors
 from pipeline.pictures.files import read_picture
-from pipeline.pictures.fit import Placement, Size
+from pipeline.pictures.fit import PixelMap, Size
 from pipeline.pictures.preprocessing import Preprocessing
 from pipeline.verify.samples import Lengths, lengths_for, noise, noise_in_range, noise_input, noise_picture
 
@@ -69,8 +69,8 @@ class Sampling:
 
     def at_both_sizes(
         self, old: onnx.ModelProto, new: onnx.ModelProto
-    ) -> Iterator[list[tuple[Tensors, Placement, Size]]]:
-        """For each of a few pictures and each model: its inputs, where the picture lies in them, and their size."""
+    ) -> Iterator[list[tuple[Tensors, PixelMap]]]:
+        """For each of a few pictures and each model: its inputs, and the way back to the picture."""
         if not self._pictures:
             return
         lengths = [self.lengths(model) for model in (old, new)]
@@ -84,8 +84,7 @@ class Sampling:
                 inputs[name] = preprocessing.to_input(preprocessing.to_frame(picture)).astype(
                     inputs[name].dtype
                 )
-                size = preprocessing.network
-                both.append((inputs, preprocessing.fit.placement(Size(*picture.shape[:2]), size), size))
+                both.append((inputs, preprocessing.way_back(Size(*picture.shape[:2]))))
             yield both
 
     def frames(self, preprocessing: Preprocessing) -> list[np.ndarray]:

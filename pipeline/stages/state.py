@@ -8,6 +8,7 @@ import onnx
 from pipeline.config.schema import Config
 from pipeline.graph.ports import ImageInput, dtype_of
 from pipeline.graph.runtime import Tensors
+from pipeline.output.manifest import BeforeNms
 from pipeline.pictures.preprocessing import Preprocessing
 from pipeline.stages.sampling import Sampling
 from pipeline.verify.chain import Sampler
@@ -26,6 +27,8 @@ class State:
     network_image: ImageInput | None = None  # the same input, before any stage put nodes in front of it
     preprocessing: Preprocessing | None = None  # None until the preprocess stage, or without one
     output_form: dict[str, Any] | None = None  # of the outputs as they were before the cut, for the task
+    before_nms: BeforeNms | None = None
+    names: tuple[str, ...] = ()  # of the task's classes
 
     def samples(self, model: onnx.ModelProto) -> list[Tensors]:
         """Inputs for a model that takes what this state describes."""

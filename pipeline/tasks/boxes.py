@@ -1,124 +1,120 @@
-"""The result of any detector: boxes after non-maximum suppression (NMS), their agreement, and their picture."""
+"""The result of any detector: what is left of its candidates after non-maximum suppression (NMS)."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-import cv2
 import numpy as np
 
-from pipeline.tasks.drawing import caption, class_colour, first_few
+from pipeline.pictures.fit import PixelMap
+from pipeline.tasks import rotated
+from pipeline.tasks.masks import Mask, mask_of
+from pipeline.tasks.task import Decoding, Parts
 
-CONFIDENT = 0.3  # the score from which a detection is shown to people
 NMS_OVERLAP = 0.65
+FACE_OVERLAP = 0.3  # faces hardly overlap, and nor do the peaks of a heat map
 # A collapsed model gives every cell a high score. These two bound the time that it takes.
 MOST_CANDIDATES = 5000
 MOST_DETECTIONS = 300
 
-_SLACK = 0.5  # a box that lacks this much IoU earns 1/e of its credit
-_FEW_OBJECTS = 5
-_LOST_OBJECTS = 3  # a class is lost with at least so many objects, of which none is found again
-
 
 @dataclass(frozen=True, eq=False)
 class Detections:
-    """After class-wise NMS, best first."""
+    """Best first. The last three are None where the task has none."""
 
-    boxes: np.ndarray  # rows of x1, y1, x2, y2 in the network's pixels, not clipped
+    boxes: np.ndarray  # rows of x1, y1, x2, y2; with `corners`, the upright box around those
     scores: np.ndarray
     classes: np.ndarray
+    keypoints: np.ndarray | None = None  # objects x keypoints x (x, y, score)
+    corners: np.ndarray | None = None  # objects x 4 x (x, y)
+    masks: tuple[Mask, ...] | None = None
 
     def above(self, score: float) -> "Detections":
-        kept = self.scores >= score
-        return Detections(self.boxes[kept], self.scores[kept], self.classes[kept])
+        kept = np.flatnonzero(self.scores >= score)
+        return Detections(
+            self.boxes[kept],
+            self.scores[kept],
+            self.classes[kept],
+            None if self.keypoints is None else self.keypoints[kept],
+            None if self.corners is None else self.corners[kept],
+            None if self.masks is None else tuple(self.masks[at] for at in kept),
+        )
 
 
-def suppress(parts: Sequence[np.ndarray], least: float) -> Detections:
-    """From every candidate's corners, score and class, to those that have an area and survive class-wise NMS."""
-    boxes, scores, classes = parts[0].astype(np.float64), parts[1], parts[2]
-    usable = (scores >= least) & np.isfinite(boxes).all(axis=1) & (boxes[:, 2:] > boxes[:, :2]).all(axis=1)
-    order = np.flatnonzero(usable)
+def suppress(parts: Parts, decoding: Decoding) -> Detections:
+    """From all candidates to those that have an area and survive NMS by class. Nothing is clipped.
+
+    The parts have a row for each candidate: `corners` (x1, y1, x2, y2), `scores` and `classes`, and perhaps
+    `keypoints`, `angles` by which the boxes are turned, and `mask_weights` for the `prototypes`. A `score_bound`
+    is never under the score, and lets the board pass over most candidates cheaply.
+    """
+    scores, angles = parts["scores"], parts.get("angles")
+    order = np.flatnonzero(scores >= decoding.least_score)
+    boxes = parts["corners"][order].astype(np.float64)
+    usable = np.isfinite(boxes).all(axis=1) & (boxes[:, 2:] > boxes[:, :2]).all(axis=1)
+    order = order[usable if angles is None else usable & np.isfinite(angles[order])]
     order = order[np.argsort(-scores[order], kind="stable")[:MOST_CANDIDATES]]
-    kept: list[int] = []
+    boxes, classes = parts["corners"][order].astype(np.float64), parts["classes"][order].astype(np.int64)
+    if decoding.iou is None:
+        kept = list(range(min(len(order), MOST_DETECTIONS)))
+    elif angles is None:
+        kept = _greedy_nms(boxes, classes, decoding.iou)
+    else:
+        kept = _fast_nms(rotated.gaussians(boxes, angles[order]), classes, decoding.iou)
+
+    rows, found = order[kept], Detections(boxes[kept], scores[order[kept]], classes[kept])
+    if angles is not None:
+        corners = rotated.corners_of(found.boxes, angles[rows])
+        return replace(found, boxes=rotated.around(corners), corners=corners)
+    if "keypoints" in parts:
+        return replace(found, keypoints=np.nan_to_num(parts["keypoints"][rows]).astype(np.float64))
+    if "prototypes" in parts:
+        pairs = zip(parts["mask_weights"][rows], found.boxes, strict=True)
+        masks = (mask_of(weights, parts["prototypes"], box, decoding.network) for weights, box in pairs)
+        return replace(found, masks=tuple(masks))
+    return found
+
+
+def _greedy_nms(boxes: np.ndarray, classes: np.ndarray, iou: float) -> list[int]:
+    order, kept = np.arange(len(boxes)), list[int]()
     while len(order) and len(kept) < MOST_DETECTIONS:
         best, order = order[0], order[1:]
         kept.append(best)
         rivals = np.flatnonzero(classes[order] == classes[best])
-        order = np.delete(order, rivals[overlaps(boxes[[best]], boxes[order[rivals]])[0] > NMS_OVERLAP])
-    return Detections(boxes[kept], scores[kept], classes[kept].astype(np.int64))
+        order = np.delete(order, rivals[overlaps(boxes[[best]], boxes[order[rivals]])[0] > iou])
+    return kept
+
+
+def _fast_nms(gaussians: np.ndarray, classes: np.ndarray, iou: float) -> list[int]:
+    """As Ultralytics treats rotated boxes: one that is suppressed still suppresses others."""
+    kept: list[int] = []
+    for at, gaussian in enumerate(gaussians):
+        if not (rotated.probiou(gaussian, gaussians[:at][classes[:at] == classes[at]]) >= iou).any():
+            kept.append(at)
+        if len(kept) == MOST_DETECTIONS:
+            break
+    return kept
+
+
+def moved(found: Detections, to: PixelMap) -> Detections:
+    """Corners are not clipped, which would bend their box. A mirror drops keypoints, whose sides would swap."""
+    keypoints = None if to.mirrors else found.keypoints
+    if keypoints is not None:
+        keypoints = np.concatenate([to.clipped(keypoints[..., :2]), keypoints[..., 2:]], axis=2)
+    return replace(
+        found,
+        boxes=rotated.around(to.clipped(found.boxes.reshape(-1, 2, 2))),
+        keypoints=keypoints,
+        corners=None if found.corners is None else to.points(found.corners),
+        masks=None if found.masks is None else tuple(mask.moved(to) for mask in found.masks),
+    )
 
 
 def overlaps(these: np.ndarray, those: np.ndarray) -> np.ndarray:
     """Intersection over union (IoU), of each of `these` with each of `those`."""
     a, b = these[:, None], those[None]
-    shared = _area(np.maximum(a[..., :2], b[..., :2]), np.minimum(a[..., 2:], b[..., 2:]))
-    union = _area(a[..., :2], a[..., 2:]) + _area(b[..., :2], b[..., 2:]) - shared
+    shared = area(np.maximum(a[..., :2], b[..., :2]), np.minimum(a[..., 2:], b[..., 2:]))
+    union = area(a[..., :2], a[..., 2:]) + area(b[..., :2], b[..., 2:]) - shared
     return shared / np.maximum(union, 1e-12)
 
 
-def _area(low: np.ndarray, high: np.ndarray) -> np.ndarray:
+def area(low: np.ndarray, high: np.ndarray) -> np.ndarray:
     return np.clip(high - low, 0, None).prod(axis=-1)
-
-
-def agreement(reference: Sequence[Detections], got: Sequence[Detections]) -> float:
-    """A Dice coefficient of scores: twice the sum of matched products, over the sum of all squares.
-
-    Like AP, it is led by confident detections, hardly feels a small change of a score or a box, and falls
-    with each object that is lost, invented or given another class.
-    """
-    total = sum(float(np.square(found.scores, dtype=np.float64).sum()) for found in (*reference, *got))
-    matched = sum(_matched(*pair) for pair in zip(reference, got, strict=True))
-    return min(1.0, round(2 * matched / total, 9)) if total else 1.0
-
-
-def _matched(reference: Detections, got: Detections) -> float:
-    """The credit of a greedy one-to-one matching, best pairs first."""
-    overlap = overlaps(reference.boxes, got.boxes)
-    closeness = np.exp(-(((1 - overlap) / _SLACK) ** 2))
-    credit = np.outer(reference.scores.astype(np.float64), got.scores) * closeness
-    credit[(reference.classes[:, None] != got.classes) | (overlap == 0)] = 0
-    total = 0.0
-    while credit.any():
-        row, column = np.unravel_index(credit.argmax(), credit.shape)
-        total += float(credit[row, column])
-        credit[row] = credit[:, column] = 0
-    return total
-
-
-def lost_classes(reference: Sequence[Detections], got: Sequence[Detections]) -> list[int]:
-    found_again: dict[int, list[bool]] = {}
-    for wanted, found in zip((one.above(CONFIDENT) for one in reference), got, strict=True):
-        same = (overlaps(wanted.boxes, found.boxes) > 0.5) & (wanted.classes[:, None] == found.classes)
-        for index, is_found in zip(wanted.classes.tolist(), same.any(axis=1), strict=True):
-            found_again.setdefault(index, []).append(is_found)
-    return sorted(
-        index for index, hits in found_again.items() if len(hits) >= _LOST_OBJECTS and not any(hits)
-    )
-
-
-def too_little(reference: Sequence[Detections]) -> str | None:
-    count = sum(len(found.above(CONFIDENT).scores) for found in reference)
-    if count >= _FEW_OBJECTS:
-        return None
-    return f"finds only {_objects(count)}" if count else "finds nothing"
-
-
-def is_empty(result: Detections) -> bool:
-    return not (result.scores >= CONFIDENT).any()
-
-
-def describe(result: Detections) -> str:
-    found = result.above(CONFIDENT)
-    items = [f"class {index} ({score:.2f})" for index, score in zip(found.classes, found.scores, strict=True)]
-    return f"{_objects(len(items))}: {first_few(items)}" if items else "nothing found"
-
-
-def _objects(count: int) -> str:
-    return "1 object" if count == 1 else f"{count} objects"
-
-
-def draw(canvas: np.ndarray, result: Detections) -> None:
-    found, (height, width) = result.above(CONFIDENT), canvas.shape[:2]
-    boxes = np.rint(np.clip(found.boxes, 0, [width - 1, height - 1] * 2)).astype(int).tolist()
-    for box, score, index in reversed(list(zip(boxes, found.scores, found.classes.tolist(), strict=True))):
-        cv2.rectangle(canvas, box[:2], box[2:], class_colour(index), max(1, round(max(height, width) / 320)))
-        caption(canvas, f"{index}: {score:.2f}", box[0], box[1], class_colour(index))

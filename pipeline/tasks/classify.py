@@ -9,8 +9,19 @@ from pipeline.codegen.arithmetic import softmax
 from pipeline.codegen.values import Value, concat, constant, first_picture, reshape
 from pipeline.pictures.fit import Size
 from pipeline.tasks.drawing import caption, class_colour
+from pipeline.tasks.naming import class_record, in_a_drawing, in_words, lost_classes
 from pipeline.tasks.scores import ScoreKind, class_probe, kind_by_values
-from pipeline.tasks.task import OutputSamples, Preset, Task, UnfitOutputs
+from pipeline.tasks.task import (
+    Decoding,
+    Names,
+    OutputSamples,
+    Parts,
+    Preset,
+    Record,
+    Task,
+    UnfitOutputs,
+    counted,
+)
 
 
 @dataclass(frozen=True)
@@ -37,9 +48,14 @@ def _find_form(sampled: OutputSamples) -> ClassForm:
     for place, output in enumerate(sampled.outputs):
         scores = output[:1] if output.ndim > 1 else output
         if scores.size and scores.squeeze().ndim <= 1 and output.dtype.kind == "f":
-            kind = sampled.score_kinds[place] or kind_by_values([run[place] for run in sampled.runs])
+            kind = sampled.score_kinds[place] or kind_by_values(sampled.of(place))
             return ClassForm(place, kind)
     raise UnfitOutputs("1 x classes")
+
+
+def _class_names(form: ClassForm, sampled: OutputSamples) -> Names:
+    output = sampled.outputs[form.output]
+    return counted(sampled.stated.names, max(2, (output[:1] if output.ndim > 1 else output).size))
 
 
 def _to_parts(form: ClassForm, outputs: Sequence[Value], network: Size) -> dict[str, Value]:
@@ -52,9 +68,10 @@ def _to_parts(form: ClassForm, outputs: Sequence[Value], network: Size) -> dict[
     return {"probabilities": softmax(scores, 1) if are_logits else scores}
 
 
-def _to_result(parts: Sequence[np.ndarray], least: float) -> Classes:
-    best = np.argsort(-parts[0][0], kind="stable")[:5]
-    return Classes(best, parts[0][0, best])
+def _to_result(parts: Parts, decoding: Decoding) -> Classes:
+    shares = np.nan_to_num(parts["probabilities"][0])
+    best = np.argsort(-shares, kind="stable")[:5]
+    return Classes(best, shares[best])
 
 
 def _agreement(reference: Sequence[Classes], got: Sequence[Classes]) -> float:
@@ -63,28 +80,33 @@ def _agreement(reference: Sequence[Classes], got: Sequence[Classes]) -> float:
     )
 
 
-def _lost_classes(reference: Sequence[Classes], got: Sequence[Classes]) -> list[int]:
-    """Those that are the best class of three pictures or more in float, and of none in 8 bits."""
+def _lost(reference: Sequence[Classes], got: Sequence[Classes], names: Names) -> list[str]:
+    """Classes that are the best of three pictures or more in float, and of none in 8 bits."""
     wanted, found = ([int(result.classes[0]) for result in results] for results in (reference, got))
-    return sorted(index for index in set(wanted) - set(found) if wanted.count(index) >= 3)
+    return lost_classes([index for index in set(wanted) - set(found) if wanted.count(index) >= 3], names)
 
 
 def _too_little(reference: Sequence[Classes]) -> str | None:
     return "sees only one class" if len({result.classes[0] for result in reference}) < 2 else None
 
 
-def _describe(result: Classes) -> str:
+def _describe(result: Classes, names: Names) -> str:
     pairs = zip(result.classes[:3], result.probabilities, strict=False)
-    return ", ".join(f"class {index} ({share:.0%})" for index, share in pairs)
+    return ", ".join(f"{in_words(index, names)} ({share:.0%})" for index, share in pairs)
 
 
-def _draw(canvas: np.ndarray, result: Classes) -> None:
+def _records(result: Classes, names: Names) -> list[Record]:
+    pairs = zip(result.classes, result.probabilities, strict=True)
+    return [class_record(index, names) | {"score": round(float(share), 4)} for index, share in pairs]
+
+
+def _draw(canvas: np.ndarray, result: Classes, names: Names) -> None:
     best = int(result.classes[0])
-    caption(canvas, f"{best}: {result.probabilities[0]:.0%}", 0, 0, class_colour(best))
+    caption(canvas, f"{in_a_drawing(best, names)}: {result.probabilities[0]:.0%}", 0, 0, class_colour(best))
 
 
 def _probes(
-    form: ClassForm, outputs: Sequence[np.ndarray], rng: np.random.Generator
+    form: ClassForm, outputs: Sequence[np.ndarray], network: Size, rng: np.random.Generator
 ) -> dict[int, np.ndarray]:
     scores = outputs[form.output]
     return (
@@ -96,18 +118,22 @@ def _probes(
 
 TASK = Task(
     name="classify",
-    preset=Preset("many classifiers", 224, {"color": "rgb", "divide_by": 255, "fit": "stretch"}),
+    preset=Preset("many classifiers", Size(224, 224), {"color": "rgb", "divide_by": 255, "fit": "stretch"}),
     is_usual=_is_usual,
     form=ClassForm,
     find_form=_find_form,
+    class_names=_class_names,
     to_parts=_to_parts,
     to_result=_to_result,
+    moved=lambda result, _: result,
     host_decoder="classes",
     metric="top-1 agreement",
     agreement=_agreement,
     too_little=_too_little,
-    lost_classes=_lost_classes,
+    lost=_lost,
+    confidence=lambda result: float(result.probabilities[0]),
     describe=_describe,
+    records=_records,
     draw=_draw,
     probes=_probes,
 )

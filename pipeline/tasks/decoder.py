@@ -1,8 +1,7 @@
 """A task bound to one model. The form of its outputs is decided here, once, and everything else is told."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
@@ -15,15 +14,17 @@ from pipeline.codegen.as_python import Compiled, compiled
 from pipeline.codegen.values import Program, inputs_of
 from pipeline.errors import Refused, quoted
 from pipeline.graph.model_file import read_model
-from pipeline.graph.ports import dtype_of, shape_text
-from pipeline.graph.runtime import DoesNotRun, Session, Tensors
+from pipeline.graph.ports import shape_text
+from pipeline.graph.runtime import Session, Tensors
 from pipeline.graph.view import View
 from pipeline.output import paths
 from pipeline.output.manifest import AGAIN, Manifest
 from pipeline.pictures.fit import Size
 from pipeline.tasks import TASKS
-from pipeline.tasks.scores import kind_by_graph
-from pipeline.tasks.task import OutputSamples, Task, UnfitOutputs
+from pipeline.tasks.candidates import up_to
+from pipeline.tasks.recognise import sample_outputs, tensors_in, usual_task
+from pipeline.tasks.stated import Stated
+from pipeline.tasks.task import Decoding, Names, OutputSamples, Setting, Task, UnfitNames, UnfitOutputs
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,20 +32,32 @@ class Decoder:
     """Decodes the outputs of a model whose network runs at the size `network`, through `tail` after a cut.
 
     Detections that score under `least_score` are dropped. The default is low, so that agreement does not jump
-    when one crosses it; COCO AP is scored with 0.01, and `Detections.above` picks those to show.
+    when one crosses it; COCO AP is scored with 0.01, and people are shown those from the task's `least_shown`.
     """
 
     task: Task
     form: Any
     network: Size
-    tail: onnx.ModelProto | None = None
+    tail: onnx.ModelProto | None = None  # where it holds NMS, only as far as the candidates
     least_score: float = 0.05
+    iou: float | None = None  # in the place of the form's own
+    names: Names = ()
 
     def __call__(self, outputs: Tensors) -> Any:
         """The task's result for the first picture of the batch."""
-        arrays = _arrays(self._run_tail(outputs) if self._run_tail else outputs)
-        to_parts = _compiled(self, tuple(array.shape for array in arrays))
-        return self.task.to_result(to_parts(arrays), self.least_score)
+        arrays = list(self.through_tail(outputs).values())
+        names, to_parts = _compiled(self, tuple(array.shape for array in arrays))
+        parts = dict(zip(names, to_parts(arrays), strict=True))
+        return self.task.to_result(parts, Decoding(self.network, self.least_score, self.nms_iou, self.names))
+
+    @property
+    def nms_iou(self) -> float | None:
+        """None where no NMS is done."""
+        usual = getattr(self.form, "iou", None)
+        return usual if usual is None or self.iou is None else self.iou
+
+    def through_tail(self, outputs: Tensors) -> Tensors:
+        return tensors_in(self._run_tail(outputs) if self._run_tail else outputs)
 
     def program(self, shapes: Iterable[tuple[int, ...]]) -> Program:
         """From the tail's results, which have these shapes, to the parts that the task's result is made of."""
@@ -54,7 +67,7 @@ class Decoder:
 
     def unread(self, results: Tensors) -> list[str]:
         """Those of the tail's results that the task makes no use of."""
-        arrays = {name: value for name, value in results.items() if isinstance(value, np.ndarray)}
+        arrays = tensors_in(results)
         program = self.program(value.shape for value in arrays.values())
         used = set(program.steps())
         return [name for name, value in zip(arrays, program.inputs, strict=True) if value not in used]
@@ -65,77 +78,64 @@ class Decoder:
 
 
 @lru_cache(maxsize=4)
-def _compiled(decoder: Decoder, shapes: tuple[tuple[int, ...], ...]) -> Compiled:
-    """Only after NMS do the shapes vary from one picture to the next."""
-    return compiled(decoder.program(shapes))
+def _compiled(decoder: Decoder, shapes: tuple[tuple[int, ...], ...]) -> tuple[list[str], Compiled]:
+    """The parts' names, and what computes them. Only after NMS do the shapes vary from one picture to the next."""
+    program = decoder.program(shapes)
+    return list(program.outputs), compiled(program)
 
 
-def find_decoder(name: str, model: onnx.ModelProto, network: Size, samples: Iterable[Tensors]) -> Decoder:
-    """Decides the form from the model's graph and from its outputs for these inputs."""
-    runs = list(map(Session(model), samples))
-    sampled = _sampled(model, network, runs)
+def find_decoder(
+    name: str,
+    model: onnx.ModelProto,
+    network: Size,
+    samples: Iterable[Tensors],
+    keys: Mapping[str, Setting] | None = None,
+) -> Decoder:
+    """Decides the form from the model's graph, from its outputs for these inputs, and from the task's keys."""
+    return decoder_for(name, replace(sample_outputs(model, network, samples), keys=keys or {}))
+
+
+def decoder_for(name: str, sampled: OutputSamples) -> Decoder:
+    """It leaves out stated names that are not as many as the classes."""
+    task = TASKS[name]
     try:
-        return Decoder(TASKS[name], TASKS[name].find_form(sampled), network)
+        form = task.find_form(sampled)
     except UnfitOutputs as wanted:
-        given = ", ".join(
-            f"{quoted(output)} {shape_text(value.shape) if isinstance(value, np.ndarray) else 'not a tensor'}"
-            for output, value in runs[0].items()
-        )
-        other = _usual_task(sampled)
+        pairs = zip(sampled.names, sampled.outputs, strict=True)
+        given = ", ".join(f"{quoted(output)} {shape_text(value.shape)}" for output, value in pairs)
+        other = usual_task(sampled)
         way_out = f"set it to {quoted(other)}" if other else "choose another task or leave the key out"
-        finding = f"{quoted(name)} takes {wanted}; at {network} the model gives {given}; {way_out}"
-        raise Refused(finding, key="outputs.task") from None
-
-
-def recognise(model: onnx.ModelProto, network: Size, lengths: Mapping[str, tuple[int, ...]]) -> str | None:
-    """The task that the outputs point to, for inputs of these lengths; None where they point to none."""
-    rng = np.random.default_rng(0)
-    feeds = {
-        port.name: rng.random(lengths[port.name], np.float32).astype(dtype_of(port))
-        for port in model.graph.input
-    }
-    with suppress(DoesNotRun):
-        return _usual_task(_sampled(model, network, [Session(model)(feeds)]))
-    return None
+        finding = (
+            f"{quoted(name)} takes {wanted}; at {sampled.network} the model gives {given or 'no tensor'}"
+        )
+        raise Refused(f"{finding}; {way_out}", key="outputs.task") from None
+    try:
+        names = task.class_names(form, sampled)
+    except UnfitNames:
+        names = task.class_names(form, replace(sampled, stated=Stated()))
+    return Decoder(task, form, sampled.network, names=tuple(names))
 
 
 def open_decoder(folder: Path, manifest: Manifest, inputs: Iterable[np.ndarray] = ()) -> Decoder | None:
     """That of an output folder. Where an older manifest has no form, it is decided from `inputs` of model.onnx."""
     if not (manifest.task and manifest.preprocessing):
         return None
-    network = manifest.preprocessing.network
+    network, name, form = manifest.preprocessing.network, manifest.task, manifest.output_form
     tail = read_model(folder / paths.TAIL) if (folder / paths.TAIL).is_file() else None
-    if manifest.task in TASKS and manifest.output_form is None:
+    if tail and (before := manifest.before_nms):
+        name, form, tail = before.task, before.form, up_to(View(tail), before.tensors)
+    if name in TASKS and form is None:
         model = read_model(folder / paths.MODEL)
         samples = ({manifest.inputs[0].name: values} for values in inputs)
-        found = find_decoder(
-            manifest.task, tail or model, network, map(Session(model), samples) if tail else samples
-        )
-        return Decoder(found.task, found.form, network, tail)
+        found = find_decoder(name, tail or model, network, map(Session(model), samples) if tail else samples)
+        return replace(found, tail=tail)
     try:
-        task = TASKS[manifest.task]
-        return Decoder(task, TypeAdapter(task.form).validate_python(manifest.output_form), network, tail)
+        task = TASKS[name]
+        return Decoder(
+            task, TypeAdapter(task.form).validate_python(form), network, tail, names=manifest.names
+        )
     except (KeyError, ValidationError):
         raise Refused(
             f"{quoted(folder / paths.MANIFEST)} has a task or a form of output that this prep does not know; "
             f"upgrade prep, or {AGAIN}"
         ) from None
-
-
-def _usual_task(sampled: OutputSamples) -> str | None:
-    for task in TASKS.values():
-        with suppress(UnfitOutputs):
-            if sampled.outputs and task.is_usual(sampled) and task.find_form(sampled):
-                return task.name
-    return None
-
-
-def _sampled(model: onnx.ModelProto, network: Size, runs: Sequence[Tensors]) -> OutputSamples:
-    view = View(model)
-    kinds = [kind_by_graph(view, name) for name, value in runs[0].items() if isinstance(value, np.ndarray)]
-    return OutputSamples(network, list(map(_arrays, runs)), kinds)
-
-
-def _arrays(outputs: Tensors) -> list[np.ndarray]:
-    """An output may also be a sequence or a map, which no task reads."""
-    return [value for value in outputs.values() if isinstance(value, np.ndarray)]

@@ -1,20 +1,18 @@
-"""What the tasks share in showing a result to people."""
+"""What the tasks share in drawing a result."""
 
 import colorsys
 
 import cv2
 import numpy as np
 
-_LISTED = 4
-
-
-def first_few(items: list[str]) -> str:
-    return ", ".join(items[:_LISTED]) + (f" and {len(items) - _LISTED} more" if len(items) > _LISTED else "")
-
 
 def class_colour(index: int) -> tuple[int, ...]:
     """Steps of the golden ratio keep neighbouring classes' hues apart."""
     return tuple(round(255 * part) for part in colorsys.hsv_to_rgb((0.33 + index * 0.618) % 1, 0.7, 1))
+
+
+def tint(canvas: np.ndarray, where: np.ndarray, colour: tuple[int, ...]) -> None:
+    canvas[where] = 0.4 * canvas[where] + 0.6 * np.array(colour)
 
 
 def caption(canvas: np.ndarray, text: str, left: int, bottom: int, colour: tuple[int, ...]) -> None:

@@ -18,6 +18,11 @@ def stride_of(feature_map: Size, network: Size) -> int | None:
     return next((stride for stride in _STRIDES if map_size(network, stride) == feature_map), None)
 
 
+def stride_with(cells: int, network: Size) -> int | None:
+    sizes = {stride: map_size(network, stride) for stride in _STRIDES}
+    return next((stride for stride, size in sizes.items() if size.height * size.width == cells), None)
+
+
 def strides_for(rows: int, network: Size, anchors: int = 1) -> tuple[int, ...] | None:
     """The strides whose cells, with `anchors` rows each, make up `rows` rows."""
     for strides in _PYRAMIDS:

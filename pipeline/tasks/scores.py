@@ -31,6 +31,17 @@ def kind_by_values(samples: Sequence[np.ndarray]) -> ScoreKind:
     return "probabilities" if all(x.min() >= 0 and x.max() <= 1.01 for x in samples) else "logits"
 
 
+def probabilities(scores: np.ndarray, kind: ScoreKind) -> np.ndarray:
+    """Of scores that each stand alone, as a sigmoid's do."""
+    return 1 / (1 + np.exp(-np.clip(scores, -30, 30))) if kind == "logits" else np.clip(scores, 0, 1)
+
+
+def root_weights(shares: np.ndarray, kind: ScoreKind) -> np.ndarray:
+    """For a probe: how fast the roots of these probabilities change with an output that holds them as `kind`."""
+    roots = np.sqrt(np.maximum(shares, 1e-9))
+    return roots * (1 - shares) / 2 if kind == "logits" else 0.5 / roots
+
+
 def random_signs(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
     return rng.integers(0, 2, shape, np.int8) * np.float32(2) - 1
 

@@ -1,24 +1,33 @@
 """What a task has to provide."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Generic, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
 from pipeline.codegen.values import Value
-from pipeline.pictures.fit import Size
+from pipeline.pictures.fit import PixelMap, Size
 from pipeline.tasks.scores import ScoreKind
+from pipeline.tasks.stated import Stated
 
 Form = TypeVar("Form")
 Result = TypeVar("Result")
-Setting = str | int | float | list[float]
+Setting = str | bool | int | float | list[float]
+Names = Sequence[str]  # by class number; empty where none are known
+Parts = Mapping[str, np.ndarray]
+Record = dict[str, Any]  # one finding, as `prep try --json` gives it
 
 IMAGENET: dict[str, Setting] = {"divide_by": 255, "mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225]}
+CONFIDENT = 0.3  # the score from which a detection is shown to people
 
 
 class UnfitOutputs(Exception):
     """The outputs are not those of the task. The message says what it takes."""
+
+
+class UnfitNames(Exception):
+    """There are too many names or too few. The message says what the model has."""
 
 
 @dataclass(frozen=True)
@@ -26,7 +35,7 @@ class Preset:
     """How a family of networks is usually trained, for `prep init` to propose."""
 
     source: str  # whose habits these are
-    side: int  # for a model whose size is free
+    size: Size  # for a model whose size is free
     preprocess: dict[str, Setting]  # the keys of [preprocess]
     is_standard: bool = False  # the whole family is trained so, whatever a model's layout or weights suggest
 
@@ -37,12 +46,39 @@ class OutputSamples:
 
     network: Size
     runs: Sequence[Sequence[np.ndarray]]  # the model's outputs, for each of a few samples
+    names: Sequence[str]  # of the outputs
     score_kinds: Sequence[ScoreKind | None]  # for each output, what the graph says of its values
+    operators: frozenset[str]  # those that work on the picture
+    stated: Stated  # with the config's class names, where it gives any
+    keys: Mapping[str, Setting] = field(default_factory=dict)  # those of the task's own that the config sets
+    # Runs the model on a grey picture of values from 0 to 1. Only there while a model is being recognised.
+    on_picture: Callable[[np.ndarray], Sequence[np.ndarray]] | None = None
 
     @property
     def outputs(self) -> Sequence[np.ndarray]:
         """Those of one sample, for their shapes and types."""
         return self.runs[0]
+
+    def of(self, place: int) -> list[np.ndarray]:
+        """One output, from each sample."""
+        return [run[place] for run in self.runs]
+
+
+@dataclass(frozen=True)
+class Decoding:
+    """How parts become a result."""
+
+    network: Size
+    least_score: float
+    iou: float | None  # None for no NMS
+    names: Names
+
+
+def counted(names: Names, classes: int | None) -> Names:
+    """`classes` is None where the outputs don't show how many there are."""
+    if names and classes is not None and len(names) != classes:
+        raise UnfitNames(f"{classes} class{'es' * (classes != 1)}")
+    return names
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,26 +90,37 @@ class Task(Generic[Form, Result]):
 
     # Recognising it
     is_usual: Callable[[OutputSamples], bool]  # whether the outputs point to this task without being told
-    form: type[Form]  # a frozen dataclass, which the manifest stores
+    is_evident: Callable[[OutputSamples], bool] = lambda _: False  # so plainly that another task is in doubt
+    form: type[Form]  # a frozen dataclass, which the manifest stores; with a field `iou` if NMS follows
     find_form: Callable[[OutputSamples], Form]  # raises UnfitOutputs
+    keys: tuple[str, ...] = ()  # of [outputs], which settle what the values can only suggest
+    settings: Callable[[Form, Sequence[str]], dict[str, Setting]] = (
+        lambda _form, _outputs: {}
+    )  # of those keys
+    class_names: Callable[[Form, OutputSamples], Names]  # from the stated ones; raises UnfitNames
 
     # Decoding it. `to_parts` is a program, which runs here and is also written into the host code.
     to_parts: Callable[[Form, Sequence[Value], Size], dict[str, Value]]
-    to_result: Callable[[Sequence[np.ndarray], float], Result]  # from the parts, and the least score
-    host_decoder: str  # what does the work of `to_result` on the board, in decode.c and decode.py
+    to_result: Callable[[Parts, Decoding], Result]  # in the network's pixels
+    moved: Callable[[Result, PixelMap], Result]  # into another picture's pixels, and clipped to it
+    host_decoder: str  # what does the work of `to_result` on the board
 
     # Scoring a quantized model's results against the float model's
     metric: str
     agreement: Callable[[Sequence[Result], Sequence[Result]], float]  # from 0 to 1; 1 where both are empty
     too_little: Callable[[Sequence[Result]], str | None]  # how the float results fall short of a fair test
     is_empty: Callable[[Result], bool] = lambda _: False  # it shows nothing that 8 bits could lose
-    lost_classes: Callable[
-        [Sequence[Result], Sequence[Result]], list[int]
-    ]  # too rare for `agreement` to feel
+    lost: Callable[[Sequence[Result], Sequence[Result], Names], list[str]]  # what `agreement` would not feel
 
-    # Showing it
-    describe: Callable[[Result], str]
-    draw: Callable[[np.ndarray, Result], None]  # onto an RGB picture at the network's size
+    # Judging a preprocessing
+    confidence: Callable[[Result], float] | None  # 0 or more; None where a result holds no scores
+    mirrors: bool = True  # a mirrored picture should give the mirrored result
+
+    # Showing it, all of it: decode with `least_shown` for people
+    least_shown: float = CONFIDENT
+    describe: Callable[[Result, Names], str]
+    records: Callable[[Result, Names], list[Record]]
+    draw: Callable[[np.ndarray, Result, Names], None]  # onto the RGB picture in whose pixels it is
 
     # Tuning: by the place of each output that the task reads, a probe as quantize/sensitivity.py defines it
-    probes: Callable[[Form, Sequence[np.ndarray], np.random.Generator], dict[int, np.ndarray]]
+    probes: Callable[[Form, Sequence[np.ndarray], Size, np.random.Generator], dict[int, np.ndarray]]

@@ -1,57 +1,25 @@
-"""What the YOLO family shares: decoding the table that `yolo_form` describes, and weighing its errors."""
+"""What the YOLO family shares: decoding the table that `yolo_form` describes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
-from pipeline.codegen.arithmetic import EXP, MIN, ROUND
-from pipeline.codegen.values import (
-    Value,
-    apply,
-    concat,
-    constant,
-    first_picture,
-    reduce,
-    reshape,
-    sliced,
-    transpose,
-)
+from pipeline.codegen.arithmetic import ROUND
+from pipeline.codegen.values import Value, apply, concat, constant, reduce, reshape, sliced
 from pipeline.pictures.fit import Size
-from pipeline.tasks import boxes, grid
-from pipeline.tasks.scores import random_signs
-from pipeline.tasks.task import OutputSamples, Preset, Setting, Task
-from pipeline.tasks.yolo_form import Head, YoloForm
+from pipeline.tasks import grid, maps
+from pipeline.tasks.detector import detector
+from pipeline.tasks.rows import always_visible, columns, flat, raw_corners, rows_of, sides_of, to_corners
+from pipeline.tasks.task import Names, OutputSamples, Preset, Setting, counted
+from pipeline.tasks.yolo_form import YoloForm, are_chosen_rows, width
+from pipeline.tasks.yolo_probes import probes
 
-ULTRALYTICS: dict[str, Setting] = {"color": "rgb", "divide_by": 255, "fit": "letterbox-center", "pad": 114}
-
-_BOX_WEIGHT = 2.0  # a box that is off by 3% of its size costs about as much AP as 0.3 on its logits
-_USUAL_SCORE_SUM = 30  # over a photo; dividing by it makes a weighed error about the share of agreement lost
+_ULTRALYTICS: dict[str, Setting] = {"color": "rgb", "divide_by": 255, "fit": "letterbox-center", "pad": 114}
 
 
-def yolo_task(
-    name: str,
-    preset: Preset,
-    is_usual: Callable[[OutputSamples], bool],
-    find_form: Callable[[OutputSamples], YoloForm],
-) -> Task[YoloForm, boxes.Detections]:
-    return Task(
-        name=name,
-        preset=preset,
-        is_usual=is_usual,
-        form=YoloForm,
-        find_form=find_form,
-        to_parts=_to_parts,
-        to_result=boxes.suppress,
-        host_decoder="boxes",
-        metric="box agreement",
-        agreement=boxes.agreement,
-        too_little=boxes.too_little,
-        is_empty=boxes.is_empty,
-        lost_classes=boxes.lost_classes,
-        describe=boxes.describe,
-        draw=boxes.draw,
-        probes=_probes,
-    )
+def ultralytics(source: str, side: int = 640) -> Preset:
+    return Preset(source, Size(side, side), _ULTRALYTICS, is_standard=True)
 
 
 def has_usual_rows(sampled: OutputSamples, axis: int, anchors: int = 1) -> bool:
@@ -62,95 +30,57 @@ def has_usual_rows(sampled: OutputSamples, axis: int, anchors: int = 1) -> bool:
     return grid.strides_for(first.shape[axis], sampled.network, anchors) in grid.USUAL
 
 
+def is_like_yolov8(sampled: OutputSamples) -> bool:
+    first = sampled.outputs[0]
+    if has_usual_rows(sampled, axis=2) and first.shape[2] > first.shape[1]:
+        return True
+    return first.dtype.kind == "f" and are_chosen_rows(sampled, 0)
+
+
+def _class_names(form: YoloForm, sampled: OutputSamples) -> Names:
+    classes = width(sampled, form.heads) - form.first_class - form.extras
+    return counted(sampled.stated.names, None if form.scores == "score and class" else classes)
+
+
 def _to_parts(form: YoloForm, outputs: Sequence[Value], network: Size) -> dict[str, Value]:
-    """Every candidate's corners in the network's pixels, its score, and its likeliest class."""
-    table = concat([_head_rows(outputs[head.output], head) for head in form.heads], 0)
-    if form.boxes == "raw":
-        corners = _from_cells(table, form.strides, network)
-    else:
-        corners = _columns(table, 0, 4)
-        if form.in_fractions:
-            corners = corners * constant(np.array([network.width, network.height] * 2))
-        if form.boxes == "centres":
-            corners = _around(_columns(corners, 0, 2), _columns(corners, 2, 4))
+    table = concat([rows_of(outputs[head.output], head.axis) for head in form.heads], 0)
+    end, bound = table.shape[1] - form.extras, {}
     if form.scores == "score and class":
-        scores, classes = _columns(table, 4, 5), apply(ROUND, _columns(table, 5, 6))
+        scores, classes = columns(table, 4, 5), apply(ROUND, columns(table, 5, 6))
     else:
-        has_objectness = form.scores == "objectness and classes"
-        by_class = _columns(table, 5 if has_objectness else 4, table.shape[1] - form.masks)
+        by_class = columns(table, form.first_class, end)
         scores, classes = reduce("max", by_class, [1]), reduce("argmax", by_class, [1])
-        if has_objectness:
-            scores = _columns(table, 4, 5) * scores
-    rows = table.shape[:1]
-    return {"corners": corners, "scores": reshape(scores, rows), "classes": reshape(classes, rows)}
+    if form.scores == "objectness and classes":
+        scores, bound = columns(table, 4, 5) * scores, {"score_bound": flat(columns(table, 4, 5))}
+    parts = {"corners": _corners(form, table, network), "scores": flat(scores), "classes": flat(classes)}
+    return parts | _extra_parts(form, columns(table, end, table.shape[1]), outputs, network) | bound
 
 
-def _head_rows(output: Value, head: Head) -> Value:
-    others = [axis for axis in range(output.rank) if axis != head.axis]
-    rows = transpose(first_picture(output) if output.rank > 2 else output, [*others, head.axis])
-    return reshape(rows, (rows.size // rows.shape[-1], rows.shape[-1]))
-
-
-def _columns(table: Value, start: int, stop: int) -> Value:
-    return sliced(table, {table.rank - 1: slice(start, stop)})
-
-
-def _around(centres: Value, sides: Value) -> Value:
-    half = sides * 0.5
-    return concat([centres - half, centres + half], centres.rank - 1)
-
-
-def _from_cells(table: Value, strides: tuple[int, ...], network: Size) -> Value:
-    """Corners from raw boxes, level by level."""
+def _corners(form: YoloForm, table: Value, network: Size) -> Value:
+    if form.boxes != "raw":
+        return to_corners(columns(table, 0, 4), form.boxes, form.in_fractions, network)
     levels, start = [], 0
-    for stride in strides:
+    for stride in form.strides:
         size = grid.map_size(network, stride)
-        count = size.height * size.width
-        raw = reshape(
-            sliced(table, {0: slice(start, start + count), 1: slice(4)}), (size.height, size.width, 4)
-        )
-        rows, columns = np.indices((size.height, size.width, 1))[:2]
-        centres = concat([_columns(raw, 0, 1) + constant(columns), _columns(raw, 1, 2) + constant(rows)], 2)
-        sides = apply(EXP, apply(MIN, _columns(raw, 2, 4), 20))
-        levels.append(reshape(_around(centres * stride, sides * stride), (count, 4)))
-        start += count
+        level = sliced(table, {0: slice(start, start + size.height * size.width), 1: slice(4)})
+        levels.append(raw_corners(level, stride, network))
+        start += level.shape[0]
     return concat(levels, 0)
 
 
-def _probes(form: YoloForm, outputs: Sequence[np.ndarray], rng: np.random.Generator) -> dict[int, np.ndarray]:
-    """No gradient passes NMS, so rows that come from it get no probe."""
-    heads = () if form.scores == "score and class" else sorted(form.heads, key=lambda head: head.output)
+def _extra_parts(form: YoloForm, extras: Value, outputs: Sequence[Value], network: Size) -> dict[str, Value]:
+    if form.has_angle:
+        return {"angles": flat(extras)}
+    if form.prototypes:
+        prototypes = maps.channels_first(outputs[form.prototypes.output], form.prototypes.axis)
+        return {"mask_weights": extras, "prototypes": prototypes}
+    if not form.keypoints[0]:
+        return {}
+    keypoints = reshape(extras, (extras.shape[0], *form.keypoints))
+    keypoints = keypoints if form.keypoints[1] == 3 else always_visible(keypoints)
     return {
-        head.output: np.moveaxis(
-            _probe(form, np.moveaxis(outputs[head.output], head.axis, -1), rng), -1, head.axis
-        )
-        for head in heads
+        "keypoints": keypoints * constant(np.append(sides_of(network), 1)) if form.in_fractions else keypoints
     }
 
 
-def _probe(form: YoloForm, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Weighs the square root of each score, and each box's edges as a share of its size, by its best score."""
-    has_objectness = form.scores == "objectness and classes"
-    first_class = 5 if has_objectness else 4
-    box, classes = rows[..., :4], np.clip(rows[..., first_class:], 1e-9, 1)
-    objectness = np.clip(rows[..., 4:5], 1e-9, 1) if has_objectness else np.float32(1)
-    roots = np.sqrt(objectness * classes)
-    best = roots.max(axis=-1, keepdims=True, initial=0)
-
-    probe = random_signs(rows.shape, rng)
-    probe[..., first_class:] *= roots / 2
-    if has_objectness:
-        probe[..., 4:5] = probe[..., first_class:].sum(axis=-1, keepdims=True) / objectness
-    probe[..., first_class:] /= classes
-    # A column that goes below zero, as a mask's weight does, has no root. It counts by its row's best score.
-    signed = (rows[..., first_class:] < -0.01).any(axis=tuple(range(rows.ndim - 1)))
-    probe[..., first_class:][..., signed] = np.sign(probe[..., first_class:][..., signed]) * best / 4
-
-    if form.boxes == "raw":
-        sizes = np.concatenate([np.exp(np.clip(box[..., 2:], -2, 8)), np.full_like(box[..., 2:], 2)], axis=-1)
-    else:
-        sides = box[..., 2:] - box[..., :2] if form.boxes == "corners" else box[..., 2:]
-        sides = np.maximum(sides, 0.005 * box[..., :2].max())
-        sizes = np.concatenate([sides, 2 * sides], axis=-1)
-    probe[..., :4] *= _BOX_WEIGHT * best / sizes
-    return probe / np.sqrt(_USUAL_SCORE_SUM)
+yolo_task = partial(detector, form=YoloForm, class_names=_class_names, to_parts=_to_parts, probes=probes)

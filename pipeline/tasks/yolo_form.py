@@ -1,9 +1,10 @@
 """How a YOLO's outputs are laid out, and how that is found.
 
-Whatever their shapes, they make one table. It has a row for each candidate, with a box and then its scores.
+Whatever their shapes, they make one table. It has a row for each candidate, with a box, then its scores, and then
+perhaps keypoints, an angle, or the weights of a mask.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -11,26 +12,37 @@ import numpy as np
 
 from pipeline.pictures.fit import Size
 from pipeline.tasks import grid
+from pipeline.tasks.boxes import NMS_OVERLAP
+from pipeline.tasks.rows import BoxKind, Head, as_rows, box_kind, cover_the_picture, require_scores
 from pipeline.tasks.task import OutputSamples, UnfitOutputs
 
-
-@dataclass(frozen=True)
-class Head:
-    """An output that holds rows of the table."""
-
-    output: int
-    axis: int  # the one along which a box and its scores lie
+_CHOOSING = {"NonMaxSuppression", "TopK"}
 
 
 @dataclass(frozen=True)
 class YoloForm:
     heads: tuple[Head, ...]  # in the order of their rows
     scores: Literal["objectness and classes", "classes", "score and class"]
-    # "raw" is an offset from the cell and the logarithm of the size, both in strides. "centres" has the size too.
-    boxes: Literal["raw", "centres", "corners"] = "corners"
+    boxes: BoxKind = "corners"
     in_fractions: bool = False  # of the input's size, and not in pixels
     strides: tuple[int, ...] = ()  # of the rows' cells, for raw boxes
     masks: int = 0  # a model that also segments ends each row with this many weights
+    prototypes: Head | None = None  # what those weigh, with its channel axis; None where masks are ignored
+    keypoints: tuple[int, int] = (0, 0)  # how many end each row, and the numbers that each has
+    has_angle: bool = False  # each row ends with one, in radians
+    iou: float | None = NMS_OVERLAP  # None where the rows are final
+
+    @property
+    def extras(self) -> int:
+        """The columns after the scores."""
+        return self.masks + self.keypoints[0] * self.keypoints[1] + self.has_angle
+
+    @property
+    def first_class(self) -> int:
+        return 4 if self.scores == "classes" else 5
+
+
+Extras = Callable[[YoloForm, OutputSamples], YoloForm]  # says what follows the scores
 
 
 def tables(sampled: OutputSamples) -> list[tuple[tuple[Head, ...], int]]:
@@ -46,7 +58,7 @@ def tables(sampled: OutputSamples) -> list[tuple[tuple[Head, ...], int]]:
         if output.ndim > 1 and len(axes) == 2 and output.size:
             found[place] = {axis: output.shape[axis] for axis in axes}
     places = sorted(found, key=lambda place: -sampled.outputs[place].size)
-    if len(places) == 1 and _is_after_nms(sampled, places[0]):
+    if len(places) == 1 and are_chosen_rows(sampled, places[0]):
         return []
     if len(places) > 1 and (
         whole := [p for p in places if _levels(max(found[p].values()), sampled.network) > 1]
@@ -60,73 +72,90 @@ def tables(sampled: OutputSamples) -> list[tuple[tuple[Head, ...], int]]:
     return ways
 
 
-def _is_after_nms(sampled: OutputSamples, place: int) -> bool:
-    """Six columns, the last a class number. 300 such rows are also the cells of 480x640 at stride 32."""
-    outputs = [run[place] for run in sampled.runs]
-    if outputs[0].shape[-1] != 6 or any((x[..., 5] != np.rint(x[..., 5])).any() for x in outputs):
+def are_chosen_rows(sampled: OutputSamples, place: int) -> bool:
+    """Those after NMS or TopK have a class number in their sixth column. They may be as many as the cells."""
+    outputs = sampled.of(place)
+    if outputs[0].ndim not in (2, 3) or outputs[0].shape[-1] < 6:
         return False
-    return _levels(outputs[0].shape[-2], sampled.network) < 3
+    if any((x[..., 5] != np.rint(x[..., 5])).any() for x in outputs):
+        return False
+    if sampled.operators & _CHOOSING:
+        return True
+    return outputs[0].shape[-1] == 6 and _levels(outputs[0].shape[-2], sampled.network) < 3
 
 
 def _levels(rows: int, network: Size) -> int:
     return max(len(grid.strides_for(rows, network, anchors) or ()) for anchors in (1, 3))
 
 
-def columns(sampled: OutputSamples, heads: Sequence[Head]) -> int:
+def width(sampled: OutputSamples, heads: Sequence[Head]) -> int:
     return sampled.outputs[heads[0].output].shape[heads[0].axis]
 
 
-def mask_count(sampled: OutputSamples, heads: Sequence[Head]) -> int:
-    """The channels of an output at stride 4, which holds the masks that the rows weigh."""
-    for output in sampled.outputs:
-        is_masks = output.ndim == 4 and grid.stride_of(Size(*output.shape[2:]), sampled.network) == 4
-        if is_masks and columns(sampled, heads) - output.shape[1] > 4:
-            return output.shape[1]
-    return 0
+def prototypes_in(sampled: OutputSamples) -> Head | None:
+    """An output at stride 4, which holds the masks that the rows weigh."""
+    for place, output in enumerate(sampled.outputs):
+        for axis, sides in ((1, output.shape[2:]), (3, output.shape[1:3])) if output.ndim == 4 else ():
+            if grid.stride_of(Size(*sides), sampled.network) == 4:
+                return Head(place, axis)
+    return None
+
+
+def ignoring_masks(form: YoloForm, sampled: OutputSamples) -> YoloForm:
+    masks = width(sampled, [head]) if (head := prototypes_in(sampled)) else 0
+    return replace(form, masks=masks) if width(sampled, form.heads) - masks > 4 else form
+
+
+def cell_table(sampled: OutputSamples, extras: Extras) -> YoloForm | None:
+    """As YOLOv8 has it: a box and classes for each cell, or for each of a transformer's queries."""
+    for heads, rows in reversed(tables(sampled)):
+        columns = width(sampled, heads)
+        if columns > 4 and (
+            grid.strides_for(rows, sampled.network) or columns == 4 + len(sampled.stated.names)
+        ):
+            form = extras(YoloForm(heads, "classes"), sampled)
+            if columns - form.extras > 4:
+                return with_boxes(replace(form, iou=None) if sampled.stated.end_to_end else form, sampled)
+    return None
+
+
+def anchor_table(sampled: OutputSamples, extras: Extras, anchors: Sequence[int]) -> YoloForm | None:
+    """As YOLOv5 has it: a box, objectness and classes for each anchor of each cell."""
+    for heads, rows in tables(sampled)[:1]:
+        if any(grid.strides_for(rows, sampled.network, count) for count in anchors):
+            form = extras(YoloForm(heads, "objectness and classes"), sampled)
+            if width(sampled, heads) - form.extras > 5:
+                return with_boxes(form, sampled)
+    return None
 
 
 def with_boxes(form: YoloForm, sampled: OutputSamples, raw_strides: tuple[int, ...] = ()) -> YoloForm:
     """Says how the boxes are given, from all samples' rows. Only with `raw_strides` may they be raw."""
-    table, network = _rows(form, sampled), sampled.network
-    boxes = table[:, :4]
-    if raw_strides and not _cover_the_picture(boxes, network):
+    table = all_rows(form, sampled)
+    if raw_strides and not cover_the_picture(table[:, :4], sampled.network):
         form = replace(form, boxes="raw", strides=raw_strides)
     else:
-        in_fractions = bool(boxes[:, :2].max() <= 2 and boxes[:, 2:].min() > -0.1)
-        covers = _cover_the_picture(
-            boxes * ([network.width, network.height] * 2 if in_fractions else 1), network
-        )
-        if not covers and (np.abs(boxes) > 0).any(axis=1).mean() > 0.5:  # rows of zeros are only padding
-            raise UnfitOutputs("boxes that are decoded in the graph, and these are raw")
-        # Far from the origin, most boxes are smaller than their coordinates; a second corner never is.
-        are_corners = covers and (boxes[:, 2:] >= boxes[:, :2]).all(axis=1).mean() > 0.95
-        form = replace(form, boxes="corners" if are_corners else "centres", in_fractions=in_fractions)
-    _require_scores(table[:, 4 : table.shape[1] - form.masks])
+        kind, in_fractions = box_kind(table[:, :4], sampled.network)
+        form = replace(form, boxes="centres" if form.has_angle else kind, in_fractions=in_fractions)
+    require_scores(table[:, 4 : table.shape[1] - form.extras])
     return form
 
 
-def after_nms(sampled: OutputSamples, wanted: str) -> YoloForm:
-    """An export that does its own NMS: rows of x1, y1, x2, y2, score, class. `wanted` is the task's usual form."""
-    outputs = sampled.outputs
-    if len(outputs) != 1 or outputs[0].ndim not in (2, 3) or outputs[0].shape[-1] != 6:
+def chosen_rows(sampled: OutputSamples, wanted: str, extras: Extras = ignoring_masks) -> YoloForm:
+    """An export that holds NMS or TopK: rows of a box, a score and a class. `wanted` is the task's usual form."""
+    places = [place for place, output in enumerate(sampled.outputs) if output.ndim != 4]
+    if len(places) != 1 or (rank := sampled.outputs[places[0]].ndim) not in (2, 3):
         raise UnfitOutputs(wanted)
-    form = YoloForm((Head(0, outputs[0].ndim - 1),), "score and class")
-    _require_scores(_rows(form, sampled)[:, 4])
-    return form
+    form = extras(YoloForm((Head(places[0], rank - 1),), "score and class"), sampled)
+    if width(sampled, form.heads) != 6 + form.extras:
+        raise UnfitOutputs(wanted)
+    require_scores(all_rows(form, sampled)[:, 4])
+    # Another exporter may have used TopK to shorten the table, and left NMS to be done.
+    is_final = sampled.stated.task or sampled.stated.end_to_end or "NonMaxSuppression" in sampled.operators
+    return replace(form, boxes="centres" if form.has_angle else "corners", iou=None if is_final else form.iou)
 
 
-def _rows(form: YoloForm, sampled: OutputSamples) -> np.ndarray:
+def all_rows(form: YoloForm, sampled: OutputSamples) -> np.ndarray:
     """The tables of all samples, one under another."""
-    parts = [np.moveaxis(run[head.output], head.axis, -1) for run in sampled.runs for head in form.heads]
-    firsts = [part[:1] if part.ndim > 2 else part for part in parts]
-    return np.concatenate([part.reshape(-1, part.shape[-1]) for part in firsts], dtype=np.float64)
-
-
-def _cover_the_picture(boxes: np.ndarray, network: Size) -> bool:
-    """Decoded boxes lie all over the picture, and raw ones near 0."""
-    return bool(np.median(boxes[:, 0] + boxes[:, 1]) > (network.height + network.width) / 8)
-
-
-def _require_scores(values: np.ndarray) -> None:
-    if values.min(initial=0) < -0.01 or values.max(initial=0) > 2:
-        raise UnfitOutputs("scores from 0 to 1 after each box, and these hold other values")
+    parts = [as_rows(run[head.output], head.axis) for run in sampled.runs for head in form.heads]
+    return np.concatenate(parts, dtype=np.float64)

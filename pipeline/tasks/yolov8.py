@@ -1,21 +1,13 @@
-"""YOLOv8 and YOLO11: a column (or a row) for each cell, with a decoded box and classes."""
+"""YOLOv8 and its successors: a column (or a row) for each cell, with a decoded box and classes."""
 
-from pipeline.tasks import grid
-from pipeline.tasks.task import OutputSamples, Preset
-from pipeline.tasks.yolo import ULTRALYTICS, has_usual_rows, yolo_task
-from pipeline.tasks.yolo_form import YoloForm, after_nms, columns, mask_count, tables, with_boxes
-
-
-def _is_usual(sampled: OutputSamples) -> bool:
-    shape = sampled.outputs[0].shape
-    return has_usual_rows(sampled, axis=2) and shape[2] > shape[1]
+from pipeline.tasks.task import OutputSamples
+from pipeline.tasks.yolo import is_like_yolov8, ultralytics, yolo_task
+from pipeline.tasks.yolo_form import YoloForm, cell_table, chosen_rows, ignoring_masks
 
 
 def _find_form(sampled: OutputSamples) -> YoloForm:
-    for heads, rows in reversed(tables(sampled)):
-        if columns(sampled, heads) > 4 and grid.strides_for(rows, sampled.network):
-            return with_boxes(YoloForm(heads, "classes", masks=mask_count(sampled, heads)), sampled)
-    return after_nms(sampled, "1 x (4 + classes) x cells, decoded in the graph")
+    wanted = "1 x (4 + classes) x cells, decoded in the graph"
+    return cell_table(sampled, ignoring_masks) or chosen_rows(sampled, wanted)
 
 
-TASK = yolo_task("yolov8", Preset("YOLOv8", 640, ULTRALYTICS, is_standard=True), _is_usual, _find_form)
+TASK = yolo_task(name="yolov8", preset=ultralytics("YOLOv8"), is_usual=is_like_yolov8, find_form=_find_form)

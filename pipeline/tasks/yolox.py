@@ -2,9 +2,10 @@
 
 from pipeline.pictures.fit import Size
 from pipeline.tasks import grid
+from pipeline.tasks.rows import Head
 from pipeline.tasks.task import OutputSamples, Preset
 from pipeline.tasks.yolo import has_usual_rows, yolo_task
-from pipeline.tasks.yolo_form import Head, YoloForm, after_nms, columns, tables, with_boxes
+from pipeline.tasks.yolo_form import YoloForm, chosen_rows, tables, width, with_boxes
 
 
 def _find_form(sampled: OutputSamples) -> YoloForm:
@@ -13,9 +14,9 @@ def _find_form(sampled: OutputSamples) -> YoloForm:
             heads = tuple(Head(place, axis) for place in range(len(strides)))
             return with_boxes(YoloForm(heads, "objectness and classes"), sampled, strides)
     for heads, rows in tables(sampled)[:1]:
-        if columns(sampled, heads) > 5 and (strides := grid.strides_for(rows, sampled.network)):
+        if width(sampled, heads) > 5 and (strides := grid.strides_for(rows, sampled.network)):
             return with_boxes(YoloForm(heads, "objectness and classes"), sampled, strides)
-    return after_nms(sampled, "1 x cells x (5 + classes), or a map of 5 + classes channels a stride")
+    return chosen_rows(sampled, "1 x cells x (5 + classes), or a map of 5 + classes channels a stride")
 
 
 def _strides_of_maps(sampled: OutputSamples, axis: int) -> tuple[int, ...] | None:
@@ -29,8 +30,13 @@ def _strides_of_maps(sampled: OutputSamples, axis: int) -> tuple[int, ...] | Non
 
 
 TASK = yolo_task(
-    "yolox",
-    Preset("YOLOX", 416, {"color": "bgr", "divide_by": 1, "fit": "letterbox", "pad": 114}, is_standard=True),
-    lambda sampled: len(sampled.outputs) == 1 and has_usual_rows(sampled, axis=1),
-    _find_form,
+    name="yolox",
+    preset=Preset(
+        "YOLOX",
+        Size(416, 416),
+        {"color": "bgr", "divide_by": 1, "fit": "letterbox", "pad": 114},
+        is_standard=True,
+    ),
+    is_usual=lambda sampled: len(sampled.outputs) == 1 and has_usual_rows(sampled, axis=1),
+    find_form=_find_form,
 )

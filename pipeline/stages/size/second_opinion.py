@@ -5,19 +5,17 @@ A network may merely be worse at another size, so a miss is a doubt and never a 
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import onnx
 
+from pipeline.config.schema import OutputsSection
 from pipeline.errors import Refused, quoted
 from pipeline.graph.cost import multiply_adds
 from pipeline.graph.ports import ImageInput, axes_of, dtype_of
 from pipeline.graph.runtime import DoesNotRun, Session, Tensors
-from pipeline.pictures.fit import Placement, Size
+from pipeline.pictures.fit import PixelMap, Size
 from pipeline.stages.sampling import Sampling
-from pipeline.tasks.boxes import Detections
 from pipeline.tasks.decoder import find_decoder
 from pipeline.verify.samples import noise
 
@@ -25,14 +23,14 @@ LEAST_AGREEMENT = 0.4
 LARGEST_FACTOR = 1.7  # between an output's root mean squares at the two sizes
 _CHEAP = 1e7  # multiply-adds. Without pictures, only a model that costs next to nothing is run for this
 _SMALLEST_COORDINATE = 3  # an output that never reaches it holds no positions in pixels or cells
-_POINTS = 128  # along each side of a picture, at which two label maps are compared
+_THUMBNAIL = 160  # the longer side at which two results are compared
 _WAY_OUT = "check the rebuilt constants in the report, which input.rebuild and input.keep can change"
 
-Fed = tuple[Tensors, Placement, Size]
+Fed = tuple[Tensors, PixelMap]
 
 
 def compare_sizes(
-    old: onnx.ModelProto, new: onnx.ModelProto, image: ImageInput, sampling: Sampling, task: str | None
+    old: onnx.ModelProto, new: onnx.ModelProto, image: ImageInput, sampling: Sampling, outputs: OutputsSection
 ) -> tuple[str, ...]:
     """The doubts. There are none where a side is free, since the model then has no one size to compare."""
     sides = [axes_of(model, image)[side] for model in (old, new) for side in "hw"]
@@ -42,9 +40,9 @@ def compare_sizes(
     sizes = Size(*lengths[:2]), Size(*lengths[2:])
     pictures = list(zip(*sampling.at_both_sizes(old, new), strict=True))
     with suppress(DoesNotRun):  # the stage's own check says why
-        if pictures and task:
+        if pictures and outputs.task:
             with suppress(Refused):  # and so does the task's stage
-                return _compare_results(task, (old, new), pictures, sizes)
+                return _compare_results(outputs, (old, new), pictures, sizes)
         if pictures:
             inputs = [[fed[0] for fed in series] for series in pictures]
         elif all((multiply_adds(model) or 0) <= _CHEAP for model in (old, new)):
@@ -67,13 +65,20 @@ def _even_noise(model: onnx.ModelProto, image: ImageInput, sampling: Sampling) -
 
 
 def _compare_results(
-    task: str, models: Sequence[onnx.ModelProto], pictures: Sequence[Sequence[Fed]], sizes: Sequence[Size]
+    outputs: OutputsSection,
+    models: Sequence[onnx.ModelProto],
+    pictures: Sequence[Sequence[Fed]],
+    sizes: Sequence[Size],
 ) -> tuple[str, ...]:
     results = []
     for model, series, size in zip(models, pictures, sizes, strict=True):
-        decoder = find_decoder(task, model, size, [fed[0] for fed in series[:2]])
+        decoder = find_decoder(
+            str(outputs.task), model, size, [fed[0] for fed in series[:2]], outputs.task_keys
+        )
         session = Session(model, optimise=True)
-        results.append([_in_picture(decoder(session(inputs)), place, size) for inputs, place, _ in series])
+        results.append(
+            [decoder.task.moved(decoder(session(fed)), _to_thumbnail(back)) for fed, back in series]
+        )
     if all(map(decoder.task.is_empty, results[0])):
         return ()
     agreement = decoder.task.agreement(*results)
@@ -85,16 +90,11 @@ def _compare_results(
     )
 
 
-def _in_picture(result: Any, placement: Placement, size: Size) -> Any:
-    """Boxes and label maps, in the picture's own pixels."""
-    if isinstance(result, Detections):
-        return replace(result, boxes=placement.boxes_back(result.boxes))
-    if not isinstance(result, np.ndarray):
-        return result
-    placed, shares = placement.placed, (np.arange(_POINTS) + 0.5) / _POINTS
-    rows = (placed.top + shares * placed.height) * result.shape[0] / size.height
-    columns = (placed.left + shares * placed.width) * result.shape[1] / size.width
-    return result[np.ix_(rows.astype(int), columns.astype(int))]
+def _to_thumbnail(back: PixelMap) -> PixelMap:
+    """On from the picture to a small copy of it, so that maps are quick to compare."""
+    sides = back.target.height, back.target.width
+    small = Size(*(max(1, round(side * _THUMBNAIL / max(sides))) for side in sides))
+    return back.then(PixelMap.resize(back.target, small))
 
 
 def _compare_scales(before: list[Tensors], after: list[Tensors], sizes: Sequence[Size]) -> tuple[str, ...]:

@@ -28,7 +28,7 @@ def run(state: State) -> Step:
     if not (asked.height or asked.width or batch):
         return Step()
     outcome = apply(model, image, height=asked.height, width=asked.width, batch=batch, named=named)
-    doubts = compare_sizes(model, outcome.model, image, state.sampling, state.config.outputs.task)
+    doubts = compare_sizes(model, outcome.model, image, state.sampling, state.config.outputs)
     return Step(outcome, doubts=doubts, sampler=partial(state.sampling.of_resized, model, image))
 
 

@@ -1,0 +1,117 @@
+"""Values for each place of the picture: an enhanced picture, depth, a matte."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pipeline.codegen.values import Value
+from pipeline.pictures.fit import PixelMap, Size
+from pipeline.tasks import maps
+from pipeline.tasks.scores import random_signs
+from pipeline.tasks.task import Names, OutputSamples, Preset, Record, Task, UnfitOutputs
+
+Values = np.ndarray  # channels x height x width; NaN where a crop hid the picture from the network
+
+# With it, a PSNR of 40 dB is an agreement of 97%, and 26 dB is where accuracy counts as lost.
+_ERROR_WEIGHT = 3
+
+
+@dataclass(frozen=True)
+class ImageForm:
+    output: int
+    channel_axis: int | None
+
+
+def _is_usual(sampled: OutputSamples) -> bool:
+    form = _find_form(sampled)
+    size, channels = maps.sides_and_channels(sampled.outputs[form.output].shape, form.channel_axis)
+    return form.output == 0 and channels in (1, 3) and 2 * size.height >= sampled.network.height
+
+
+def _find_form(sampled: OutputSamples) -> ImageForm:
+    """The first output that is a map."""
+    for place, output in enumerate(sampled.outputs):
+        if output.dtype.kind in "fu" and (axes := maps.map_axes(output.shape, sampled.network)):
+            return ImageForm(place, axes[0])
+    raise UnfitOutputs("1 x channels x height x width in either layout, in the input's proportions")
+
+
+def _to_parts(form: ImageForm, outputs: Sequence[Value], network: Size) -> dict[str, Value]:
+    return {"values": maps.channels_first(outputs[form.output], form.channel_axis)}
+
+
+def _span(values: Values) -> float:
+    """The peak of the PSNR."""
+    return float(np.nanmax(values) - np.nanmin(values) or np.nanmax(np.abs(values)) or 1)
+
+
+def _agreement(reference: Sequence[Values], got: Sequence[Values]) -> float:
+    """It falls with the error's RMS as a share of the float values' span, which is the PSNR without its logarithm."""
+    squares = [
+        np.nanmean(np.square(one - other, dtype=np.float64))
+        for one, other in zip(reference, got, strict=True)
+    ]
+    share = np.sqrt(np.mean(squares) / np.mean([_span(one) ** 2 for one in reference]))
+    return float(max(0, 1 - _ERROR_WEIGHT * share))
+
+
+def _is_flat(values: Values) -> bool:
+    return bool(np.nanmax(values) == np.nanmin(values))
+
+
+def _records(values: Values, names: Names) -> list[Record]:
+    seen = values[~np.isnan(values)]
+    return [{"min": float(seen.min()), "mean": float(seen.mean()), "max": float(seen.max())}]
+
+
+def _describe(values: Values, names: Names) -> str:
+    return "values from {min:.4g} to {max:.4g}, with a mean of {mean:.4g}".format(
+        **_records(values, names)[0]
+    )
+
+
+def _draw(canvas: np.ndarray, result: Values, names: Names) -> None:
+    """Three channels as RGB from 0 to 1, -1 to 1 or 0 to 255. Otherwise the first, from its least to its most."""
+    size = Size(*canvas.shape[:2])
+    values = maps.under_pixels(result, PixelMap(size, size), np.nan)
+    seen, low, high = ~np.isnan(values[0]), np.nanmin(result), np.nanmax(result)
+    values = np.nan_to_num(values)
+    if len(values) == 3:
+        pixels = values if high > 4 else (values + 1) * 127.5 if low < -0.5 else values * 255
+        canvas[seen] = np.clip(np.rint(pixels), 0, 255).transpose(1, 2, 0)[seen]
+    else:
+        canvas[seen] = maps.in_colours((values[0] - low) / _span(result))[seen]
+
+
+def _probes(
+    form: ImageForm, outputs: Sequence[np.ndarray], network: Size, rng: np.random.Generator
+) -> dict[int, np.ndarray]:
+    values = outputs[form.output]
+    return {
+        form.output: random_signs(values.shape, rng) * _ERROR_WEIGHT / (_span(values) * np.sqrt(values.size))
+    }
+
+
+TASK = Task(
+    name="image",
+    preset=Preset("many enhancers", Size(256, 256), {"color": "rgb", "divide_by": 255, "fit": "stretch"}),
+    is_usual=_is_usual,
+    form=ImageForm,
+    find_form=_find_form,
+    class_names=lambda *_: (),
+    to_parts=_to_parts,
+    to_result=lambda parts, _: np.nan_to_num(parts["values"]),
+    moved=lambda values, to: maps.under_pixels(values, to, np.nan),
+    host_decoder="values",
+    metric="PSNR as a share",
+    agreement=_agreement,
+    too_little=lambda reference: "gives only flat maps" if all(map(_is_flat, reference)) else None,
+    is_empty=_is_flat,
+    lost=lambda *_: [],
+    confidence=None,
+    describe=_describe,
+    records=_records,
+    draw=_draw,
+    probes=_probes,
+)

@@ -1,0 +1,42 @@
+"""Classes in words, with or without names."""
+
+from collections.abc import Sequence
+
+from pipeline.errors import listed, quoted
+from pipeline.tasks.task import Names, Record
+
+_LISTED = 4
+
+
+def name_of(index: int, names: Names) -> str | None:
+    return names[index] if 0 <= index < len(names) else None
+
+
+def in_words(index: int, names: Names) -> str:
+    name = name_of(index, names)
+    return f"class {index}" if not name else name if name.isprintable() else quoted(name)
+
+
+def in_a_drawing(index: int, names: Names) -> str:
+    """OpenCV's font has only ASCII."""
+    name = name_of(index, names)
+    return name if name and name.isascii() and name.isprintable() else str(index)
+
+
+def class_record(index: int, names: Names) -> Record:
+    name = name_of(index, names)
+    return {"class": int(index)} | ({} if name is None else {"label": name})
+
+
+def first_few(items: list[str]) -> str:
+    return ", ".join(items[:_LISTED]) + (f" and {len(items) - _LISTED} more" if len(items) > _LISTED else "")
+
+
+def lost_classes(classes: Sequence[int], names: Names) -> list[str]:
+    """The finding, if there are any such classes."""
+    if not classes:
+        return []
+    which = [f"{at} ({quoted(name)})" if (name := name_of(at, names)) else str(at) for at in sorted(classes)]
+    return [
+        f"the float model finds class{'es' * (len(which) > 1)} {listed(which)}, and the quantized model does not"
+    ]

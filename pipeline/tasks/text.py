@@ -1,0 +1,163 @@
+"""One line of text, by connectionist temporal classification (CTC): a character or a blank for each step."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+
+import numpy as np
+
+from pipeline.codegen.arithmetic import softmax
+from pipeline.codegen.values import Value, reduce, reshape, sliced, transpose
+from pipeline.errors import quoted
+from pipeline.pictures.fit import Size
+from pipeline.tasks.drawing import caption, class_colour
+from pipeline.tasks.rows import flat
+from pipeline.tasks.scores import ScoreKind, class_probe, kind_by_values
+from pipeline.tasks.task import Decoding, Names, OutputSamples, Parts, Preset, Task, UnfitNames, UnfitOutputs
+
+_FEW_CHARACTERS = 20
+
+
+@dataclass(frozen=True)
+class TextForm:
+    output: int
+    step_axis: int
+    class_axis: int
+    scores: ScoreKind
+    blank: int
+
+
+@dataclass(frozen=True)
+class Text:
+    """Without spaces at its ends."""
+
+    characters: tuple[str, ...]
+    score: float  # the mean of theirs
+
+    def __str__(self) -> str:
+        return "".join(self.characters)
+
+
+def _is_usual(sampled: OutputSamples) -> bool:
+    """A step for every few columns of the picture, and in noise mostly the blank."""
+    form = _find_form(sampled)
+    output = sampled.outputs[form.output]
+    stride = sampled.network.width / output.shape[form.step_axis]
+    is_blank = np.mean(output.argmax(form.class_axis) == form.blank) > 0.5
+    return (
+        len(sampled.outputs) == 1
+        and 3 <= stride <= 16
+        and output.shape[form.class_axis] > 10
+        and bool(is_blank)
+    )
+
+
+def _find_form(sampled: OutputSamples) -> TextForm:
+    """The batch is the shortest axis. The classes are on the last, unless the characters' number says otherwise."""
+    for place, output in enumerate(sampled.outputs):
+        if output.ndim != 3 or output.dtype.kind != "f":
+            continue
+        step_axis, class_axis = (1, 2) if output.shape[0] <= output.shape[1] else (0, 2)
+        known = len(sampled.stated.names)
+        if known and [0 <= output.shape[axis] - known <= 2 for axis in (1, 2)] == [True, False]:
+            step_axis, class_axis = 2, 1
+        if (classes := output.shape[class_axis]) < 2:
+            continue
+        best = np.concatenate([x.argmax(class_axis).ravel() for x in sampled.of(place)])
+        blank = classes - 1 if np.mean(best == classes - 1) > max(np.mean(best == 0), 0.3) else 0
+        kind = sampled.score_kinds[place] or kind_by_values(sampled.of(place))
+        return TextForm(place, step_axis, class_axis, kind, blank)
+    raise UnfitOutputs("1 x steps x characters, or steps x 1 x characters")
+
+
+def _class_names(form: TextForm, sampled: OutputSamples) -> Names:
+    """The blank's name is empty. The list may hold the blank, leave it out, or also leave out a last space."""
+    classes = sampled.outputs[form.output].shape[form.class_axis]
+    names = list(sampled.stated.names) or [f"<{index}>" for index in range(classes)]
+    if len(names) == classes:
+        del names[form.blank]
+    if len(names) == classes - 2:
+        names.append(" ")
+    if len(names) != classes - 1:
+        raise UnfitNames(f"{classes - 1} characters and a blank")
+    return [*names[: form.blank], "", *names[form.blank :]]
+
+
+def _to_parts(form: TextForm, outputs: Sequence[Value], network: Size) -> dict[str, Value]:
+    batch_axis = 3 - form.step_axis - form.class_axis
+    first = sliced(outputs[form.output], {batch_axis: slice(1)})
+    scores = transpose(first, (batch_axis, form.step_axis, form.class_axis))
+    scores = reshape(scores, scores.shape[1:])
+    shares = softmax(scores, 1) if form.scores == "logits" else scores
+    return {"classes": flat(reduce("argmax", scores, [1])), "scores": flat(reduce("max", shares, [1]))}
+
+
+def _to_result(parts: Parts, decoding: Decoding) -> Text:
+    """A class counts at the first of the steps that repeat it."""
+    classes, names = parts["classes"].astype(int), decoding.names
+    steps = [step for step in np.flatnonzero(np.diff(classes, prepend=-1)) if names[classes[step]]]
+    inked = [step for step in steps if names[classes[step]] != " "]
+    steps = [step for step in steps if inked and inked[0] <= step <= inked[-1]]
+    score = float(np.nan_to_num(parts["scores"][steps]).mean()) if steps else 0.0
+    return Text(tuple(names[index] for index in classes[steps]), score)
+
+
+def _agreement(reference: Sequence[Text], got: Sequence[Text]) -> float:
+    """The share of both readings' characters that the other has too, in order."""
+    total = sum(len(text.characters) for text in (*reference, *got))
+    matched = sum(
+        block.size
+        for one, other in zip(reference, got, strict=True)
+        for block in SequenceMatcher(
+            None, one.characters, other.characters, autojunk=False
+        ).get_matching_blocks()
+    )
+    return 2 * matched / total if total else 1.0
+
+
+def _too_little(reference: Sequence[Text]) -> str | None:
+    count = sum(len(text.characters) for text in reference)
+    return (
+        None if count >= _FEW_CHARACTERS else f"reads only {count} characters" if count else "reads nothing"
+    )
+
+
+def _draw(canvas: np.ndarray, text: Text, names: Names) -> None:
+    """OpenCV's font has only ASCII."""
+    if text.characters:
+        caption(canvas, str(text).encode("ascii", "replace").decode(), 0, 0, class_colour(0))
+
+
+def _probes(
+    form: TextForm, outputs: Sequence[np.ndarray], network: Size, rng: np.random.Generator
+) -> dict[int, np.ndarray]:
+    return {form.output: class_probe(outputs[form.output], form.class_axis, form.scores, rng)}
+
+
+TASK = Task(
+    name="text",
+    preset=Preset(
+        "PP-OCR's recognisers",
+        Size(48, 320),
+        {"color": "bgr", "mean": 127.5, "std": 127.5, "fit": "letterbox", "pad": 128},
+    ),
+    is_usual=_is_usual,
+    form=TextForm,
+    find_form=_find_form,
+    class_names=_class_names,
+    to_parts=_to_parts,
+    to_result=_to_result,
+    moved=lambda text, _: text,
+    host_decoder="text",
+    metric="character agreement",
+    agreement=_agreement,
+    too_little=_too_little,
+    is_empty=lambda text: not text.characters,
+    lost=lambda *_: [],
+    confidence=lambda text: text.score,
+    mirrors=False,
+    describe=lambda text, _: f"{quoted(text)} ({text.score:.2f})" if text.characters else "nothing read",
+    records=lambda text, _: [{"text": str(text), "score": round(text.score, 4)}],
+    draw=_draw,
+    probes=_probes,
+)

@@ -1,0 +1,129 @@
+"""Where text is, by differentiable binarization (DB): a map of the probability that a pixel is in a line's core."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+
+from pipeline.codegen.arithmetic import SIGMOID
+from pipeline.codegen.values import Value, apply, reshape
+from pipeline.pictures.fit import PixelMap, Size
+from pipeline.tasks import boxes, maps, rotated
+from pipeline.tasks.boxes import Detections
+from pipeline.tasks.detector import detector
+from pipeline.tasks.scores import ScoreKind, kind_by_values, probabilities, random_signs
+from pipeline.tasks.task import Decoding, OutputSamples, Parts, Preset, UnfitOutputs, counted
+
+# PP-OCR's settings, as RapidOCR has them.
+THRESHOLD = 0.3  # from which a pixel is in a core
+UNCLIP_RATIO = 1.6  # a core's rectangle grows on each side by this many times its area over its perimeter
+LEAST_SIDE = 3  # of that rectangle, in cells
+
+
+@dataclass(frozen=True)
+class RegionForm:
+    output: int
+    channel_axis: int | None
+    scores: ScoreKind
+
+
+def _is_usual(sampled: OutputSamples) -> bool:
+    """A saliency map or a matte has the same shape, so the model is shown lines of text beside a disc."""
+    form, (height, width) = _find_form(sampled), (sampled.network.height, sampled.network.width)
+    if not sampled.on_picture or len(sampled.outputs) > 1 or min(height, width) < 64:
+        return False
+    page, lines = np.full((height, width), 255, np.uint8), np.zeros((height, width), bool)
+    for bottom in range(28, height // 2, 40):
+        cv2.putText(page, "Lines of text to read " * 9, (8, bottom), cv2.FONT_HERSHEY_SIMPLEX, 0.7, (0,), 2)
+        lines[bottom - 10 : bottom - 3, 8:] = True
+    cv2.circle(page, (width // 2, height * 3 // 4), min(height, width) // 5, (0,), -1)
+    output = sampled.on_picture(page / 255)[form.output]
+    found = probabilities(output[0] if output.ndim > 2 else output, form.scores).squeeze()
+    found = cv2.resize(found.astype(np.float32), (width, height))
+    return bool(found[lines].mean() > 0.5 and found[height // 2 + 8 :].mean() < 0.05)
+
+
+def _find_form(sampled: OutputSamples) -> RegionForm:
+    for place, output in enumerate(sampled.outputs):
+        for axis in maps.map_axes(output.shape, sampled.network) if output.dtype.kind == "f" else ():
+            if maps.sides_and_channels(output.shape, axis)[1] == 1:
+                return RegionForm(
+                    place, axis, sampled.score_kinds[place] or kind_by_values(sampled.of(place))
+                )
+    raise UnfitOutputs("a map of 1 x 1 x height x width in the input's proportions")
+
+
+def _to_parts(form: RegionForm, outputs: Sequence[Value], network: Size) -> dict[str, Value]:
+    scores = maps.channels_first(outputs[form.output], form.channel_axis)
+    scores = reshape(scores, scores.shape[1:])
+    return {"map": apply(SIGMOID, scores) if form.scores == "logits" else scores}
+
+
+def _to_result(parts: Parts, decoding: Decoding) -> Detections:
+    """Cores grow by a cell to the right and down, which joins broken ones. A core's score is its cells' mean."""
+    scores = np.nan_to_num(parts["map"])
+    cores = cv2.dilate((scores > THRESHOLD).astype(np.uint8), np.ones((2, 2), np.uint8))
+    _, labels, stats, _ = cv2.connectedComponentsWithStats(cores, connectivity=8)
+    means = np.bincount(labels.ravel(), scores.ravel()) / np.maximum(stats[:, cv2.CC_STAT_AREA], 1)
+    kept, corners = list[int](), list[np.ndarray]()
+    for label in 1 + np.argsort(-means[1:], kind="stable")[: boxes.MOST_CANDIDATES]:
+        if means[label] < decoding.least_score or len(kept) == boxes.MOST_DETECTIONS:
+            break
+        left, top, width, height = stats[label, :4]
+        cells = np.argwhere(labels[top : top + height, left : left + width] == label)[:, ::-1] + [left, top]
+        centre, sides, degrees = cv2.minAreaRect(cells.astype(np.float32))
+        if min(sides) >= LEAST_SIDE:
+            kept.append(label)
+            corners.append(_unclipped(np.array(centre), np.array(sides), degrees))
+    cell = np.array([decoding.network.width, decoding.network.height]) / scores.shape[::-1]
+    found = np.reshape(corners, (-1, 4, 2)) * cell
+    return Detections(rotated.around(found), means[kept], np.zeros(len(kept), np.int64), corners=found)
+
+
+def _unclipped(centre: np.ndarray, sides: np.ndarray, degrees: float) -> np.ndarray:
+    """The corners of the grown rectangle, clockwise from the top left."""
+    half = sides / 2 + UNCLIP_RATIO * sides.prod() / (2 * sides.sum())
+    turns = round(degrees / 90)
+    half = half[::-1] if turns % 2 else half
+    box = np.concatenate([centre - half, centre + half])
+    return rotated.corners_of(box[None], np.radians([degrees - 90 * turns]))[0]
+
+
+def _moved(found: Detections, to: PixelMap) -> Detections:
+    """A region is cut out of the picture, so its corners are clipped too."""
+    assert found.corners is not None
+    return replace(boxes.moved(found, to), corners=to.clipped(found.corners))
+
+
+def _probes(
+    form: RegionForm, outputs: Sequence[np.ndarray], network: Size, rng: np.random.Generator
+) -> dict[int, np.ndarray]:
+    """Weighs each logit by how near it is to the threshold, over the area of all cores."""
+    scores = np.clip(probabilities(outputs[form.output], form.scores), 1e-6, 1 - 1e-6)
+    slope = scores * (1 - scores)
+    weights = np.sqrt(slope / max(float(scores.sum()), scores.size / 1000))
+    return {
+        form.output: weights / (1 if form.scores == "logits" else slope) * random_signs(scores.shape, rng)
+    }
+
+
+TASK = detector(
+    name="text-regions",
+    preset=Preset(
+        "PP-OCR's detectors",
+        Size(640, 640),
+        {"color": "bgr", "mean": 127.5, "std": 127.5, "fit": "letterbox", "pad": 128},
+    ),
+    is_usual=_is_usual,
+    form=RegionForm,
+    find_form=_find_form,
+    class_names=lambda _, sampled: counted(sampled.stated.names, 1) or ["text"],
+    to_parts=_to_parts,
+    to_result=_to_result,
+    moved=_moved,
+    host_decoder="regions",
+    metric="region agreement",
+    least_shown=0.5,
+    probes=_probes,
+)
