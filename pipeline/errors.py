@@ -44,3 +44,8 @@ def nearest(name: str, valid: Iterable[str]) -> str:
 def listed(items: Sequence[str], conjunction: str = "and") -> str:
     """As in "a, b and c"."""
     return f" {conjunction} ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
+
+
+def and_more(places: Sequence[str]) -> str:
+    """The first of some places, and how many follow."""
+    return places[0] + (f" (and {len(places) - 1} more)" if len(places) > 1 else "")

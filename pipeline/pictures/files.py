@@ -7,7 +7,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from PIL import Image, ImageFile
+from PIL import ExifTags, Image, ImageFile
 
 from pipeline import limits
 from pipeline.errors import Refused, quoted
@@ -40,6 +40,12 @@ def read_picture(path: Path) -> np.ndarray:
     if picture is None:
         raise Refused(f"{quoted(path)} is cut off, damaged or not a picture; replace or remove it")
     return picture
+
+
+def orientation(path: Path) -> int:
+    """The file's EXIF orientation, from 1 (stored upright) to 8."""
+    with warnings.catch_warnings(action="ignore"), Image.open(path) as image:
+        return image.getexif().get(ExifTags.Base.Orientation, 1)
 
 
 def has_unknown_depth(path: Path, picture: np.ndarray) -> bool:

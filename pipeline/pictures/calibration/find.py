@@ -1,4 +1,4 @@
-"""The picture files that `calibration.images` names: a folder, a list file or one picture."""
+"""The picture files that `calibration.images` or a command names: a folder, a list file or one picture."""
 
 import json
 import os
@@ -19,37 +19,38 @@ _MANIFEST_KEYS = {"format", "inputs", "outputs", "files"}
 _UNREAD = frozenset(".heic .heif .hif .avif .jxl .jp2 .gif .dng .cr2 .cr3 .nef .arw .orf .raf .rw2".split())
 
 
-def find_pictures(place: Path) -> list[Path]:
+def find_pictures(place: Path, key: str = _KEY) -> list[Path]:
+    """`key` is the config key or the argument that named `place`, for messages."""
     if not place.exists():
-        raise Refused(f"{_KEY}: no folder or file {quoted(place)}; {_way_out(place)}")
+        raise Refused(f"{key}: no folder or file {quoted(place)}; {_way_out(place)}")
     if place.is_dir():
-        found = _in_folder(place, SUFFIXES)
+        found = in_folder(place, SUFFIXES)
     else:
-        found = iter([place]) if place.suffix.lower() in SUFFIXES else _in_list(place)
+        found = iter([place]) if place.suffix.lower() in SUFFIXES else _in_list(place, key)
     pictures = list(islice(found, limits.PICTURES_LISTED + 1))
     limits.require_within(
-        _KEY, len(pictures), limits.PICTURES_LISTED, "or more pictures", "give a part of them"
+        key, len(pictures), limits.PICTURES_LISTED, "or more pictures", "give a part of them"
     )
     if not pictures:
-        none = f"{_KEY}: {quoted(place)} has no pictures; prep reads {' '.join(sorted(SUFFIXES))}"
-        raise Refused("\n".join([none, *passed_over(place)]))
+        none = f"{key}: {quoted(place)} has no pictures; prep reads {' '.join(sorted(SUFFIXES))}"
+        raise Refused("\n".join([none, *passed_over(place, key)]))
     return pictures
 
 
-def passed_over(place: Path) -> tuple[str, ...]:
+def passed_over(place: Path, key: str = _KEY) -> tuple[str, ...]:
     """A warning, if `place` is a folder with photos in formats that prep does not read."""
-    counts = Counter(path.suffix.lower() for path in _in_folder(place, _UNREAD))
+    counts = Counter(path.suffix.lower() for path in in_folder(place, _UNREAD))
     if not counts:
         return ()
     kinds = listed([f"{count} {suffix[1:].upper()}" for suffix, count in counts.most_common()])
     return (
-        f"{_KEY}: passed over {kinds} file{'s' if counts.total() > 1 else ''} in {quoted(place)}, which prep "
+        f"{key}: passed over {kinds} file{'s' if counts.total() > 1 else ''} in {quoted(place)}, which prep "
         "cannot read; convert them to JPEG or PNG, for example with ImageMagick: "
         f"mogrify -format jpg *{counts.most_common(1)[0][0]}",
     )
 
 
-def _in_folder(folder: Path, suffixes: Collection[str]) -> Iterator[Path]:
+def in_folder(folder: Path, suffixes: Collection[str]) -> Iterator[Path]:
     for parent, folders, files in os.walk(folder):
         folders[:] = sorted(name for name in folders if not _is_skipped(Path(parent, name)))
         for name in sorted(files):
@@ -68,8 +69,8 @@ def _is_skipped(folder: Path) -> bool:
     return isinstance(manifest, dict) and manifest.keys() >= _MANIFEST_KEYS
 
 
-def _in_list(listing: Path) -> Iterator[Path]:
-    for number, line in enumerate(read_text(listing, _KEY).splitlines(), 1):
+def _in_list(listing: Path, key: str) -> Iterator[Path]:
+    for number, line in enumerate(read_text(listing, key).splitlines(), 1):
         # The vendor's lists may end a line with ", <class number>".
         name = re.sub(r"\s*,\s*\d*$", "", line.strip()).strip('"')
         path = listing.parent / name.replace("\\", "/")
@@ -77,7 +78,7 @@ def _in_list(listing: Path) -> Iterator[Path]:
             yield path
         elif name and not name.startswith("#"):
             raise Refused(
-                f"{_KEY}: line {number} of {quoted(listing)}: no file {quoted(name)}; {_way_out(path)}"
+                f"{key}: line {number} of {quoted(listing)}: no file {quoted(name)}; {_way_out(path)}"
             )
 
 

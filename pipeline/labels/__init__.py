@@ -1,0 +1,1 @@
+"""Labelled data: reading it as people keep it, and scoring results against it."""

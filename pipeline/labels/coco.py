@@ -1,0 +1,172 @@
+"""A COCO annotation file, and the pictures that it names."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path, PurePosixPath
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from pipeline import limits
+from pipeline.config.text_file import read_text
+from pipeline.errors import Refused, and_more, quoted
+from pipeline.labels.dataset import DataSet, Label, Labelled, RunLengths
+from pipeline.pictures.fit import Size
+
+_FORM = 'a COCO annotation file has "images", "annotations" and "categories"'
+_Pixels = Annotated[float, Field(ge=-limits.PICTURE_PIXELS, le=limits.PICTURE_PIXELS)]
+
+
+class _Entry(BaseModel):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+
+class _Image(_Entry):
+    id: str
+    file_name: str
+    width: int | None = None
+    height: int | None = None
+
+
+class _Category(_Entry):
+    id: int
+    name: str = ""
+    supercategory: str | None = None
+
+
+class _Mask(_Entry):
+    size: tuple[int, int]
+    counts: str | list[int]
+
+
+class _Annotation(_Entry):
+    image_id: str
+    category_id: int
+    bbox: tuple[_Pixels, _Pixels, _Pixels, _Pixels]
+    segmentation: list[list[_Pixels]] | list[_Pixels] | _Mask | None = None
+    keypoints: list[_Pixels] | None = None
+    area: Annotated[float, Field(allow_inf_nan=False)] | None = None
+    iscrowd: bool | None = None
+
+
+class _File(_Entry):
+    images: list[_Image]
+    annotations: list[_Annotation]
+    categories: list[_Category]
+
+
+def read_coco(file: Path, images: Path | None) -> DataSet:
+    document = _document(file)
+    labels: dict[str, list[Label]] = {image.id: [] for image in document.images}
+    if len(labels) < len(document.images):
+        raise Refused(f'{quoted(file)}: two of its "images" have one id; give each its own')
+    categories = _categories(document)
+    for index, entry in enumerate(document.annotations):
+        where = f"{quoted(file)}, annotations[{index}]"
+        if entry.image_id not in labels:
+            raise Refused(f'{where}: image_id {quoted(entry.image_id)} is not in "images"; add or remove it')
+        if entry.category_id not in categories:
+            raise Refused(
+                f'{where}: category_id {entry.category_id} is not in "categories"; add or remove it'
+            )
+        labels[entry.image_id].append(_label(where, entry))
+    if not document.annotations:
+        raise Refused(f'{quoted(file)} has no "annotations"; give the file that holds the labels')
+    if all(max(entry.bbox) <= 1 for entry in document.annotations):
+        raise Refused(
+            f"{quoted(file)}, annotations[0]: no bbox goes beyond 1, and COCO's are in pixels; multiply "
+            "fractions by the picture's width and height"
+        )
+    folder, paths = _find_pictures(file, images, [image.file_name for image in document.images])
+    pictures = [
+        Labelled(
+            path, labels[image.id], Size(image.height, image.width) if image.height and image.width else None
+        )
+        for image, path in zip(document.images, paths, strict=True)
+        if path
+    ]
+    data = DataSet(file, pictures, categories, "ids", notes=[f"The pictures are in {quoted(folder)}."])
+    if missing := [
+        quoted(image.file_name) for image, path in zip(document.images, paths, strict=True) if not path
+    ]:
+        data.warnings.append(
+            f"{quoted(file)} names {and_more(missing)}, which is not in {quoted(folder)}; only the "
+            f"{len(pictures)} pictures that are there were scored"
+        )
+    return data
+
+
+def _document(file: Path) -> _File:
+    try:
+        return _File.model_validate_json(read_text(file, "DATA"))
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in first["loc"][:3])
+        where = f"{quoted(file)}, {place[1:]}" if place else quoted(file)
+        way_out = "correct it" if len(first["loc"]) > 1 else _FORM
+        raise Refused(f"{where}: {first['msg'][0].lower()}{first['msg'][1:]}; {way_out}") from None
+
+
+def _categories(document: _File) -> dict[int, str]:
+    """Roboflow lists the classes' common parent as a category too, which no model has as a class."""
+    used = {entry.category_id for entry in document.annotations}
+    return {
+        one.id: one.name
+        for one in document.categories
+        if one.id in used
+        or one.supercategory != "none"
+        or not any(other.supercategory == one.name for other in document.categories)
+    }
+
+
+def _label(where: str, entry: _Annotation) -> Label:
+    outline = entry.segmentation
+    parts = outline if isinstance(outline, list) else []
+    flat = [value for value in parts if isinstance(value, float)]  # one polygon, without its list around it
+    polygons = [part for part in [flat, *parts] if isinstance(part, list) and len(part) >= 6]
+    if any(len(polygon) % 2 for polygon in polygons):
+        raise Refused(f"{where}: a polygon has an odd count of numbers; give x and y of each point")
+    if len(entry.keypoints or ()) % 3:
+        raise Refused(f"{where}: its keypoints do not come in threes; give x, y and visibility of each")
+    mask = RunLengths(size=outline.size, counts=outline.counts) if isinstance(outline, _Mask) else None
+    return Label(
+        where,
+        entry.category_id,
+        entry.bbox,
+        polygons,
+        mask,
+        entry.keypoints or (),
+        entry.area,
+        bool(entry.iscrowd),
+    )
+
+
+def _find_pictures(file: Path, images: Path | None, names: Sequence[str]) -> tuple[Path, list[Path | None]]:
+    """The folder that holds most of the pictures, and the path of each that it holds."""
+    if images and not images.is_dir():
+        raise Refused(f"--images: no folder {quoted(images)}; give the one that holds the pictures")
+    spellings = [[name.replace("\\", "/") for name in names]]
+    bare = [PurePosixPath(name).name for name in spellings[0]]
+    if bare != spellings[0] and len(set(bare)) == len(bare):  # the folders may be another machine's
+        spellings.append(bare)
+    tried = (
+        (folder, [folder / name if os.path.isfile(folder / name) else None for name in spelling])
+        for folder in ([images] if images else filter(Path.is_dir, _usual_folders(file)))
+        for spelling in spellings
+    )
+    folder, paths = max(tried, key=lambda found: sum(map(bool, found[1])))
+    if not any(paths):
+        where = f"in {quoted(images)}" if images else "beside it or in COCO's layout"
+        raise Refused(
+            f"{quoted(file)}: its pictures, such as {quoted(names[0])}, are not {where}; give their folder as "
+            "--images"
+        )
+    return folder, paths
+
+
+def _usual_folders(file: Path) -> list[Path]:
+    """COCO keeps the pictures of annotations/instances_val2017.json in val2017/ or images/val2017/."""
+    here, split = file.parent, file.stem.rpartition("_")[2]
+    above = here.parent if here.name not in ("", "..") else here / ".."
+    by_split = [at / inner / split for at in (here, above) for inner in ("", "images")]
+    return [*by_split, here, here / "images", here / "data", above / "images", above]
