@@ -1,7 +1,7 @@
 """Progress on standard error: a bar on a terminal, one line anywhere else."""
 
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Iterable, Iterator, Sized
 from contextlib import contextmanager
 from typing import TypeVar
 
@@ -34,14 +34,15 @@ def _bar(*, counted: bool) -> Progress:
     )
 
 
-def track(items: Collection[_Item], description: str) -> Iterator[_Item]:
-    """Yields the items while a bar counts them."""
+def track(items: Iterable[_Item], description: str, total: int = 0) -> Iterator[_Item]:
+    """Yields the items while a bar counts them. `total` is for items that have no length; 0 is unknown."""
+    total = len(items) if isinstance(items, Sized) else total
     if not _console.is_terminal:
-        _console.print(f"{description} ({len(items)})", soft_wrap=True)
+        _console.print(f"{description} ({total})" if total else description, soft_wrap=True)
         yield from items
         return
     with _bar(counted=True) as bar:
-        yield from bar.track(items, description=description)
+        yield from bar.track(items, total or None, description=description)
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from pipeline import __version__
-from pipeline.cli import board, commands
+from pipeline.cli import board, commands, results
 from pipeline.errors import CheckFailed, Refused, quoted
 
 app = typer.Typer(
@@ -18,6 +18,7 @@ app = typer.Typer(
 )
 app.command()(commands.run)
 app.command()(commands.init)
+app.command("try")(results.try_pictures)
 app.command()(commands.inspect)
 app.command()(commands.probe)
 app.command()(commands.convert)

@@ -20,6 +20,7 @@ from pipeline.targets.acuity.lite.simulator import Simulated
 from pipeline.targets.acuity.lite.toolchain import DUMPS, Toolchain, opened
 
 RECORD = "files.json"  # the hashes of what was written, by which a later run knows what it may replace
+_CONVERTED = (paths.MODEL, paths.TUNED, paths.RANGES, paths.DATASET)
 NEWER_FORMAT = (
     "This .nb has a newer format than a stock VIM3 driver may take, and no board has run one. The way to such"
     " a board is Khadas's toolkit, with pegasus/convert.sh, legacy/convert.sh or ksnn/convert.sh."
@@ -69,7 +70,7 @@ def convert(out: Path, options: Options) -> Converted:
     result = Converted(
         place,
         prepared.conversion.model,
-        warnings=_changed_files(prepared),
+        warnings=folders.changed_files(prepared.folder, prepared.manifest, _CONVERTED),
         run_verdict=prepared.manifest.verdict,
     )
     with workspace(prepared.folder / paths.ACUITYLITE) as scratch:
@@ -103,15 +104,6 @@ def _require_possible(prepared: PreparedFolder, options: Options) -> None:
         for program in ("make", "gcc"):
             if not shutil.which(program):
                 raise Refused(f"acuitylite compiles with {program}; install it, or pass --no-compile")
-
-
-def _changed_files(prepared: PreparedFolder) -> list[str]:
-    return [
-        f"{name} was changed after `prep run`, so it is not what that run verified"
-        for name, digest in prepared.manifest.files.items()
-        if name in (paths.MODEL, paths.TUNED, paths.RANGES, paths.DATASET)
-        and folders.sha256(prepared.folder / name) != digest
-    ]
 
 
 def _import(toolchain: Toolchain, result: Converted) -> None:

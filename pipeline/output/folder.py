@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from pipeline.errors import Refused, quoted
@@ -18,6 +18,15 @@ def sha256(path: Path) -> str:
 def hashes(folder: Path) -> dict[str, str]:
     files = sorted(path for path in folder.rglob("*") if path.is_file())
     return {path.relative_to(folder).as_posix(): sha256(path) for path in files}
+
+
+def changed_files(folder: Path, record: manifest.Manifest, names: Collection[str]) -> list[str]:
+    """A warning for each of these files that is no longer as `prep run` wrote it."""
+    return [
+        f"{name} was changed after `prep run`, so it is not what that run verified"
+        for name, digest in record.files.items()
+        if name in names and sha256(folder / name) != digest
+    ]
 
 
 def failed_place(out: Path) -> Path:

@@ -13,15 +13,15 @@ import onnx
 
 from pipeline.errors import printable
 from pipeline.graph.runtime import Session, Tensors
+from pipeline.inference.raw import heat_maps
 from pipeline.output import paths
 from pipeline.output.manifest import Manifest, Port
 from pipeline.pictures.calibration.write import read_frame
 from pipeline.pictures.files import encode, read_picture
 from pipeline.pictures.fit import Size
-from pipeline.pictures.preprocessing import Preprocessing, to_images
+from pipeline.pictures.preprocessing import Preprocessing
 from pipeline.report import wording
 from pipeline.tasks.decoder import Decoder, open_decoder
-from pipeline.tasks.maps import in_colours
 
 _templates = jinja2.Environment(
     loader=jinja2.PackageLoader("pipeline.report"),
@@ -162,21 +162,8 @@ def _drawn(picture: np.ndarray, decoder: Decoder, outputs: Tensors) -> Figure:
 
 
 def _maps(port: Port, outputs: Sequence[Tensors], network: Size) -> list[Figure]:
-    """Without a task: the largest value at each place of the first output, on the float one's scale."""
-    planes = []
-    for values in outputs:
-        tensor = np.nan_to_num(values[port.name].astype(np.float32))
-        if port.layout:
-            planes.append(to_images(tensor, port.layout)[0].max(axis=2))
-        else:
-            planes.append(tensor.reshape(-1, (tensor.shape or (1,))[-1]))
-    low, span = planes[0].min(), np.ptp(planes[0]) or 1
     what = "largest channel" if port.layout else "values"
-    figures = []
-    for plane in planes:
-        levels = cv2.resize(plane, (network.width, network.height), interpolation=cv2.INTER_NEAREST)
-        figures.append(Figure(_url(in_colours((levels - low) / span), 640), f"{what} of {port.name}"))
-    return figures
+    return [Figure(_url(one, 640), f"{what} of {port.name}") for one in heat_maps(port, outputs, network)]
 
 
 def _seen(frame: np.ndarray, preprocessing: Preprocessing) -> np.ndarray:

@@ -29,6 +29,12 @@ def command(start: str, *arguments: object) -> str:
     return " ".join([start, *(shlex.quote(f"./{word}" if word.startswith("-") else word) for word in words)])
 
 
+def thresholds(least_score: float, iou: float | None) -> str:
+    return f"scores from {least_score:g}, " + (
+        "with no NMS" if iou is None else f"after NMS at an IoU of {iou:g}"
+    )
+
+
 def next_steps(manifest: Manifest, out: Path) -> list[tuple[str, str]]:
     """Commands to type, each after what it is for."""
     if manifest.target and manifest.calibration:

@@ -1,0 +1,49 @@
+"""The flags of `prep try` and `prep eval`, which need only an output folder."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from pipeline.cli.commands import AsJson
+
+
+def _fraction(value: float | None) -> float | None:
+    if value is not None and not 0 <= value <= 1:
+        raise typer.BadParameter(f"{value:g} is not from 0 to 1; give a fraction, such as 0.5")
+    return value
+
+
+Out = Annotated[Path, typer.Argument(metavar="OUT", help="The folder that `prep run` wrote.")]
+Iou = Annotated[
+    float | None,
+    typer.Option(
+        metavar="I", callback=_fraction, help="The overlap from which NMS drops a box.  [default: the task's]"
+    ),
+]
+
+
+def try_pictures(
+    out: Out,
+    inputs: Annotated[
+        list[Path], typer.Argument(metavar="INPUT...", help="Pictures, folders or lists of them, or videos.")
+    ],
+    score: Annotated[
+        float | None,
+        typer.Option(
+            metavar="S",
+            callback=_fraction,
+            help="The least score to show.  [default: the task's, mostly 0.3]",
+        ),
+    ] = None,
+    iou: Iou = None,
+    save: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Draw the results side by side, into this folder.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show what the model finds in your pictures or video, float beside quantized."""
+    from pipeline.commands import try_pictures as command
+    from pipeline.report import try_pictures as report
+
+    (report.print_json if as_json else report.show)(command.try_pictures(out, inputs, score, iou, save))

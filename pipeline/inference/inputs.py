@@ -1,0 +1,55 @@
+"""The pictures and videos that the INPUT arguments of `prep try` name."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pipeline.errors import Refused, and_more, quoted
+from pipeline.inference.saving import MARK
+from pipeline.pictures import video
+from pipeline.pictures.calibration.find import find_pictures, in_folder, passed_over
+from pipeline.pictures.files import SUFFIXES
+
+_KEY = "INPUT"
+
+
+@dataclass(frozen=True)
+class Inputs:
+    files: list[Path] = field(default_factory=list)  # in order, and each once
+    videos: dict[Path, video.Video] = field(default_factory=dict)  # those of the files that are videos
+    warnings: list[str] = field(default_factory=list)
+
+
+def find_inputs(places: Sequence[Path]) -> Inputs:
+    warnings: list[str] = []
+    files = list(dict.fromkeys(file for place in places for file in _files(place, warnings)))
+    videos = {file: video.open_video(file) for file in files if file.suffix.lower() in video.SUFFIXES}
+    return Inputs(files, videos, warnings)
+
+
+def _files(place: Path, warnings: list[str]) -> list[Path]:
+    suffix = place.suffix.lower()
+    if place.is_dir():
+        return _in_folder(place, warnings)
+    if place.is_file() and suffix in video.SUFFIXES:
+        return [place]
+    if place.exists() and suffix not in SUFFIXES | {".txt"}:
+        raise Refused(
+            f"{_KEY}: {quoted(place)} is not a picture, a video or a .txt list of pictures; prep reads "
+            f"{' '.join([*sorted(SUFFIXES), *sorted(video.SUFFIXES)])}"
+        )
+    return find_pictures(place, _KEY)
+
+
+def _in_folder(folder: Path, warnings: list[str]) -> list[Path]:
+    """Its pictures, or its videos if it has none. What an earlier `--save` drew there is neither."""
+    videos = [file for file in in_folder(folder, video.SUFFIXES - {".gif"}) if not file.stem.endswith(MARK)]
+    if videos and not any(in_folder(folder, SUFFIXES)):
+        return videos
+    pictures = find_pictures(folder, _KEY)
+    warnings += passed_over(folder, _KEY)
+    if videos:
+        warnings.append(
+            f"{_KEY}: passed over the video {and_more(list(map(quoted, videos)))}; name a video to run it"
+        )
+    return [file for file in pictures if not file.stem.endswith(MARK)] or pictures

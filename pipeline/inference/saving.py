@@ -1,0 +1,67 @@
+"""The files of `prep try --save`: each model's drawing side by side, under names that take nothing away."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from itertools import count
+from pathlib import Path
+
+import numpy as np
+
+from pipeline.errors import Refused, printable, quoted
+from pipeline.output.staging import workspace
+from pipeline.pictures import video
+from pipeline.tasks.drawing import caption
+
+MARK = ".try"  # before the suffix; only a file so named is ever replaced
+
+_WHITE = (255, 255, 255)
+_GAP = 4  # pixels between the drawings
+_STEM = 60  # characters, which fit a file's name in any script
+
+
+def side_by_side(titles: Sequence[str], drawings: Sequence[np.ndarray]) -> np.ndarray:
+    """Pictures of one size, each under its title."""
+    columns = []
+    for title, drawing in zip(titles, drawings, strict=True):
+        heading = np.full((max(14, drawing.shape[1] // 36), drawing.shape[1], 3), _WHITE, np.uint8)
+        caption(heading, title, 0, 0, _WHITE)
+        column = np.vstack([heading, drawing])
+        columns += [np.full((len(column), _GAP, 3), _WHITE, np.uint8), column]
+    return np.hstack(columns[1:])
+
+
+def saved_names(inputs: Sequence[Path], folder: Path) -> dict[Path, str]:
+    """A name in `folder` for each input. No two are alike, even in another case, and none is an input's."""
+    place = folder.resolve()
+    paths = (at for path in inputs for at in (path.resolve(), path.parent.resolve() / path.name))
+    taken = {path.name.casefold() for path in paths if path.parent == place}
+    names = {}
+    for path in inputs:
+        suffix = path.suffix.lower()
+        suffix = ".mp4" if suffix in video.SUFFIXES else ".jpg" if suffix.startswith(".j") else ".png"
+        stem = printable(path.stem)[:_STEM]
+        choices = (f"{stem}{f'-{number}' * (number > 1)}{MARK}{suffix}" for number in count(1))
+        names[path] = next(
+            name for name in choices if name.casefold() not in taken and not (folder / name).is_dir()
+        )
+        taken.add(names[path].casefold())
+    return names
+
+
+@contextmanager
+def filling(folder: Path) -> Iterator[Path]:
+    """A place to write files, which go into `folder` only when all are there."""
+    is_new = not os.path.lexists(folder)
+    if not (is_new or folder.is_dir()):
+        raise Refused(f"--save: {quoted(folder)} is a file; give a folder")
+    try:
+        with workspace(folder / "try") as scratch:
+            yield scratch
+            for file in scratch.iterdir():
+                file.replace(folder / file.name)
+    except BaseException:
+        if is_new:
+            with suppress(OSError):
+                folder.rmdir()
+        raise
