@@ -9,6 +9,7 @@ import onnx
 from pipeline.codegen import arithmetic, movement, windows
 from pipeline.codegen.as_python import compiled
 from pipeline.codegen.call import Call
+from pipeline.codegen.closeness import share_that_differs
 from pipeline.codegen.values import Program, Unwritable, Value, constant, inputs_of, reshape
 from pipeline.errors import quoted
 from pipeline.graph.nodes import label, output_names
@@ -16,7 +17,6 @@ from pipeline.graph.ops import Trait, ops_with
 from pipeline.graph.ports import dtype_of, opset_of, written
 from pipeline.graph.runtime import DoesNotRun, Session, Tensors
 from pipeline.graph.view import View
-from pipeline.verify.claims import FLOAT32
 
 RULES = arithmetic.RULES | movement.RULES | windows.RULES
 
@@ -81,11 +81,5 @@ def _outputs_of(call: Call) -> dict[str, Value]:
 
 def _check(program: Program, feeds: list[np.ndarray], expected: Tensors, allowed: float) -> None:
     for name, got in zip(program.outputs, compiled(program)(feeds), strict=True):
-        wanted = expected[name].astype(np.float32, copy=False)
-        if np.array_equal(got, wanted):
-            continue
-        finite = np.abs(wanted[np.isfinite(wanted)])
-        typical = float(np.median(finite)) if finite.size else 0
-        close = np.isclose(got, wanted, FLOAT32, FLOAT32 * typical + 1e-6, equal_nan=True)
-        if np.count_nonzero(~close) > allowed * close.size:
+        if share_that_differs(got, expected[name]) > allowed:
             raise Unwritable(f"the translation's {quoted(name)} differs from onnxruntime's")

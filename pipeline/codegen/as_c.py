@@ -6,6 +6,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from pipeline.codegen.loops import ArrayPart, Expression, assignment, reduction
 from pipeline.codegen.values import Program, Value
@@ -98,6 +99,8 @@ class _Writer:
                 )
             case "slice":
                 return self._expressions[value.arguments[0]].moved(lambda array: array[value.detail])
+            case "strided":
+                return self._strided(value, *value.arguments)
             case "broadcast":
                 return self._spread(value.arguments[0], value.shape)
             case "apply":
@@ -131,6 +134,11 @@ class _Writer:
         if any(view.is_copy for view in reshaped.views):
             return Expression.reading(self._stored(x).moved(lambda array: array.reshape(value.shape)))
         return reshaped
+
+    def _strided(self, value: Value, x: Value) -> Expression:
+        start, steps = value.detail
+        view = self.contiguous(x).moved(lambda array: as_strided(array.ravel()[start:], value.shape, steps))
+        return Expression.reading(view)
 
     def _concat(self, value: Value, *parts: Value) -> Expression:
         target, axis = self._array(value), value.detail

@@ -10,10 +10,9 @@ from pipeline.codegen.values import Program, Value
 Compiled = Callable[[Sequence[np.ndarray]], list[np.ndarray]]
 
 
-def python_source(program: Program) -> tuple[str, dict[str, np.ndarray]]:
-    """The function `compute(outputs, constants)`, and the arrays that it expects in `constants`."""
+def python_source(program: Program, constants: dict[str, np.ndarray], name: str = "compute") -> str:
+    """The function `name(outputs, constants)`. Adds to `constants` the arrays that it expects there."""
     names: dict[Value, str] = {}
-    constants: dict[str, np.ndarray] = {}
     lines: list[str] = []
     for value in program.steps():
         if value.kind == "constant" and value.shape == () and np.isfinite(value.detail):
@@ -28,14 +27,14 @@ def python_source(program: Program) -> tuple[str, dict[str, np.ndarray]]:
                 f"{names[value]} = {_expression(value, [names[x] for x in value.arguments])}{origin}"
             )
     lines.append(f"return [{', '.join(names[value] for value in program.outputs.values())}]")
-    return "def compute(outputs, constants):\n" + "".join(f"    {line}\n" for line in lines), constants
+    return f"def {name}(outputs, constants):\n" + "".join(f"    {line}\n" for line in lines)
 
 
 def compiled(program: Program) -> Compiled:
     """A function that runs the very NumPy code that is written for the board."""
-    source, constants = python_source(program)
+    constants: dict[str, np.ndarray] = {}
     module: dict[str, Any] = {"np": np}
-    exec(source, module)
+    exec(python_source(program, constants), module)
 
     def run(inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
         with np.errstate(all="ignore"):
@@ -55,6 +54,10 @@ def _expression(value: Value, arguments: list[str]) -> str:
             return f"{x}.transpose({value.detail})"
         case "slice":
             return f"{x}[{', '.join(map(_slice_text, value.detail))}]"
+        case "strided":
+            start, steps = value.detail
+            strides = tuple(4 * step for step in steps)
+            return f"np.lib.stride_tricks.as_strided({x}.ravel()[{start}:], {value.shape}, {strides})"
         case "broadcast":
             return f"np.broadcast_to({x}, {value.shape})"
         case "concat":

@@ -5,13 +5,13 @@ Every value is float32 and has a fixed shape. Integers are exact up to 2**24, an
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
 
 Operation = Literal[
-    "input", "constant", "reshape", "transpose", "slice", "broadcast", "concat",
+    "input", "constant", "reshape", "transpose", "slice", "strided", "broadcast", "concat",
     "apply", "reduce", "matmul", "take", "rank",
 ]  # fmt: skip
 Reduction = Literal["sum", "prod", "max", "min", "argmax"]
@@ -66,16 +66,17 @@ def constant(numbers: np.ndarray | float) -> Value:
     array = np.asarray(numbers)
     if array.dtype.kind not in "fiub" or (array.dtype.kind in "iu" and (abs(array) > 2**24).any()):
         raise Unwritable("it holds a constant that float32 cannot")
-    stored = _without_repeats(array.astype(np.float32))
+    stored = without_repeats(array.astype(np.float32))
     for axis, length in enumerate(stored.shape):
         # In a grid of (x, y) pairs nothing repeats until the pairs are taken apart.
         parts = np.split(stored, length, axis) if 1 < length <= 4 and stored.size > 256 else [stored]
-        if sum(_without_repeats(part).size for part in parts) < stored.size / 4:
+        if sum(without_repeats(part).size for part in parts) < stored.size / 4:
             return broadcast(concat([constant(part) for part in parts], axis), array.shape)
     return broadcast(Value("constant", stored.shape, detail=stored), array.shape)
 
 
-def _without_repeats(array: np.ndarray) -> np.ndarray:
+def without_repeats(array: np.ndarray) -> np.ndarray:
+    """With length 1 on each axis along which nothing changes."""
     for axis in range(array.ndim):
         if array.shape[axis] > 1 and (array == (first := array.take([0], axis))).all():
             array = first
@@ -101,6 +102,11 @@ def sliced(x: Value, slices: dict[int, slice]) -> Value:
     if kept == [range(length) for length in x.shape]:
         return x
     return Value("slice", tuple(map(len, kept)), (x,), index)
+
+
+def strided(x: Value, start: int, shape: Sequence[int], steps: Sequence[int]) -> Value:
+    """The values of the flattened `x` from `start` on, with each axis's step between neighbours."""
+    return Value("strided", tuple(shape), (x,), (start, tuple(steps)))
 
 
 def first_picture(x: Value) -> Value:
@@ -171,3 +177,12 @@ class Program:
             else:
                 done[pending.pop()] = None
         return list(done)
+
+    def then(self, second: "Program") -> "Program":
+        """Both as one program. `second` reads this one's outputs."""
+        moved = dict(zip(second.inputs, self.outputs.values(), strict=True))
+        for value in second.steps():
+            if value not in moved:
+                moved[value] = replace(value, arguments=tuple(moved[x] for x in value.arguments))
+        outputs = {name: moved[value] for name, value in second.outputs.items()}
+        return Program(self.inputs, outputs, self.origins)

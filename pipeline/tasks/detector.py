@@ -14,7 +14,7 @@ from pipeline.tasks.naming import class_record, first_few, in_a_drawing, in_word
 from pipeline.tasks.task import CONFIDENT, Names, Record, Task
 
 _FEW_OBJECTS = 5
-_VISIBLE = 0.5  # the score from which a keypoint is drawn
+VISIBLE = 0.5  # the score from which a keypoint is drawn
 
 
 def _too_little(reference: Sequence[Detections]) -> str | None:
@@ -66,7 +66,7 @@ def _draw(canvas: np.ndarray, result: Detections, names: Names) -> None:
             cv2.polylines(canvas, [corners], True, colour, line, cv2.LINE_AA)
             box = corners[corners[:, 1].argmin()].tolist()
         for number, (x, y, score) in enumerate(() if found.keypoints is None else found.keypoints[at]):
-            if score >= _VISIBLE:
+            if score >= VISIBLE:
                 cv2.circle(canvas, (round(x), round(y)), line + 1, class_colour(number + 1), -1, cv2.LINE_AA)
         caption(
             canvas,

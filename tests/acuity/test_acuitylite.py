@@ -79,7 +79,7 @@ def assert_finds_the_float_models_boxes(printed, out, photo):
     session = Session(onnx.load(out / "model.onnx"))
     decoder = open_decoder(out, read_manifest(out))
     wanted = decoder(session({session.inputs[0]: given.to_input(given.to_frame(picture))})).above(0.3)
-    same = overlaps(given.boxes_back(wanted.boxes, Size(*picture.shape[:2])), printed[:, 2:]) > 0.75
+    same = overlaps(given.way_back(Size(*picture.shape[:2])).clipped(wanted.boxes), printed[:, 2:]) > 0.75
     same &= wanted.classes[:, None] == printed[:, 0]
     assert (wanted.scores > 0.5).any()
     assert same.any(1)[wanted.scores > 0.5].all() and same.any(0)[printed[:, 1] > 0.5].all()

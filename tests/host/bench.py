@@ -28,7 +28,7 @@ def preprocessing(height, width, **changes):
     return Preprocessing(**plain | changes)
 
 
-def prepare(folder, model, given, task=None, tail=None, encoding=None):
+def prepare(folder, model, given, task=None, tail=None, encoding=None, names=()):
     """Writes a folder as `prep run` would, and gives the notes."""
     onnx.save(model, folder / "model.onnx")
     if tail is not None:
@@ -43,6 +43,8 @@ def prepare(folder, model, given, task=None, tail=None, encoding=None):
     )
     decoder = open_decoder(folder, manifest, [given.to_input(given.to_frame(noise(9, 9)))] if task else [])
     manifest = replace(manifest, output_form=decoder and asdict(decoder.form))
+    manifest = replace(manifest, names=tuple(names or (decoder.names if decoder else ())))
+    (folder / "manifest.json").write_text(manifest.to_json(), encoding="utf-8")
     return write_host_code(folder, manifest)
 
 

@@ -22,7 +22,7 @@ import pipeline.host
 
 STAND_INS = Path(__file__).parent / "stand_ins"
 GENERAL = Path(pipeline.host.__file__).parent / "c"
-GENERATED = ("model.c", "tail.c", "task.c")
+GENERATED = ("model.c", "tail.c", "task.c", "rows.c")
 GCC = ["gcc", "-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror", f"-I{STAND_INS}"]
 GCC += ["-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"]
 
@@ -41,7 +41,9 @@ class Ran:
     def numbers(self):
         """The printed lines of results without their words: class, score and box, or class and pixels."""
         assert self.status == 0, self.err
-        lines = [line.split() for line in self.out.splitlines() if line.startswith("class ")]
+        lines = [
+            line.partition(" name ")[0].split() for line in self.out.splitlines() if line.startswith("class ")
+        ]
         return np.array([[float(word) for word in line if not word.isalpha()] for line in lines])
 
 

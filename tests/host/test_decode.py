@@ -88,7 +88,7 @@ def test_boxes(form, bench, tmp_path):
         assert 3 < len(printed) < len(CELLS) * 3
         np.testing.assert_array_equal(printed[:, 0], found.classes)
         np.testing.assert_allclose(printed[:, 1], found.scores, atol=1e-4)
-        np.testing.assert_allclose(printed[:, 2:], given.boxes_back(found.boxes, PICTURE), atol=0.06)
+        np.testing.assert_allclose(printed[:, 2:], given.way_back(PICTURE).clipped(found.boxes), atol=0.06)
     assert board.start(file, "--score", 1).out == "nothing found\n"
 
 

@@ -40,7 +40,7 @@ def test_the_same_boxes_as_the_float_model_on_a_real_photo(task, shared, prep, s
     if onnx.load(source).graph.input[0].type.tensor_type.elem_type == onnx.TensorProto.FLOAT16:
         tensor = tensor.astype(np.float16)
     wanted = decoded(task, list(original({original.inputs[0]: tensor}).values()), Size(side, side)).above(0.3)
-    boxes = given.boxes_back(wanted.boxes, Size(*picture.shape[:2]))
+    boxes = given.way_back(Size(*picture.shape[:2])).clipped(wanted.boxes)
     assert len(boxes) >= 3
 
     slack = 0.06 if task == "yolox" else 1  # the original YOLOv5n computes in float16

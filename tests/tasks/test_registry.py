@@ -3,18 +3,30 @@
 import pytest
 
 from pipeline.tasks import TASKS
+from tests.host.kinds import KINDS
+from tests.host.test_decode import DETECTORS
 from tests.support import ROOT
 
 
 @pytest.mark.parametrize("task", TASKS.values(), ids=TASKS)
-def test_a_task_has_a_decoder_on_the_board_and_a_row_in_the_manual(task):
+def test_a_task_has_a_decoder_on_the_board(task):
     decoder = task.host_decoder
     wanted = {
-        "pipeline/host/c/model.h": f"DECODE_{decoder.upper()}",
-        "pipeline/host/c/decode.c": f" decode_{decoder}(",
-        "pipeline/host/c/main.c": f" decode_{decoder}(",
-        "pipeline/host/python/decode.py": f"def {decoder}(",
-        "pipeline/host/python/run_model.py": f"decode.{decoder}(",
-        "docs/tasks.md": f"| `{task.name}` |",
+        "c/model.h": f"DECODE_{decoder.upper()}",
+        "c/answer.c": f"case DECODE_{decoder.upper()}:",
+        "c/print.c": f"case DECODE_{decoder.upper()}:",
+        "python/run_model.py": f'"{decoder}": ',
+        "python/printing.py": f'"{decoder}": ',
     }
-    assert [path for path, text in wanted.items() if text not in (ROOT / path).read_text()] == []
+    host = ROOT / "pipeline/host"
+    assert [path for path, text in wanted.items() if text not in (host / path).read_text()] == []
+
+
+def test_the_board_is_compared_with_prep_on_every_task():
+    tested = {case[0] for case in (*KINDS.values(), *DETECTORS.values())} | {"classify", "segment"}
+    assert tested == set(TASKS)
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_a_task_has_a_row_in_the_manual(task):
+    assert f"| `{task}` |" in (ROOT / "docs/tasks.md").read_text()

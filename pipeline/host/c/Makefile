@@ -25,7 +25,8 @@ $(error NPU is "$(NPU)"; choose nnsdk or openvx)
 endif
 
 BACK_END = npu_$(NPU).c files.c fit.c resize.c tensors.c model.c
-SOURCES = main.c check.c decode.c tail.c task.c $(BACK_END)
+DECODING = decode.c objects.c masks.c regions.c tail.c task.c rows.c
+SOURCES = main.c options.c answer.c print.c check.c $(DECODING) $(BACK_END)
 
 # -std=c99 also keeps gcc from fusing multiplies and adds, which would round otherwise than OpenCV.
 COMPILE = $(CC) -std=c99 -fno-math-errno $(CFLAGS) $(NPU_FLAGS)

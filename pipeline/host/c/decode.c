@@ -9,11 +9,11 @@
 typedef struct {
     float score;
     int row;
-} candidate;
+} ranking;
 
 static int best_first(const void *left, const void *right)
 {
-    const candidate *a = left, *b = right;
+    const ranking *a = left, *b = right;
     return a->score > b->score ? -1 : a->score < b->score ? 1 : a->row - b->row;
 }
 
@@ -30,36 +30,109 @@ static int has_area(const float *box)
     return box[2] > box[0] && box[3] > box[1] && isfinite(box[2] - box[0] + box[3] - box[1]);
 }
 
+/* The covariance of a rotated box taken as a Gaussian: xx, yy and xy. */
+static void covariance(const float *row, double *found)
+{
+    const double across = pow((double)row[2] - row[0], 2) / 12, down = pow((double)row[3] - row[1], 2) / 12;
+    const double c = cos(row[COLUMN_REST]), s = sin(row[COLUMN_REST]);
+    found[0] = across * c * c + down * s * s;
+    found[1] = across * s * s + down * c * c;
+    found[2] = (across - down) * c * s;
+}
+
+static double determinant(const double *spread) { return fmax(spread[0] * spread[1] - spread[2] * spread[2], 1e-12); }
+
+/* ProbIoU: one less the Hellinger distance of the two Gaussians. */
+static double rotated_overlap(const float *one, const double *a, const float *other, const double *b)
+{
+    const double x = ((double)one[0] + one[2] - other[0] - other[2]) / 2;
+    const double y = ((double)one[1] + one[3] - other[1] - other[3]) / 2;
+    const double mean[3] = {(a[0] + b[0]) / 2, (a[1] + b[1]) / 2, (a[2] + b[2]) / 2};
+    const double apart = (mean[1] * x * x + mean[0] * y * y - 2 * mean[2] * x * y) / determinant(mean) / 8;
+    const double unlike = log(determinant(mean) / sqrt(determinant(a) * determinant(b))) / 2;
+    return 1 - sqrt(1 - exp(-fmax(apart + unlike, 0)));
+}
+
+/* Fast NMS, as rotated boxes are trained for: a box that is itself beaten still beats others. */
+static int suppress_rotated(const candidates *given, const ranking *order, int count, double iou, int *kept)
+{
+    double *spreads = malloc(sizeof(double) * 3 * (count + 1));
+    int found = spreads ? 0 : -1;
+    for (int i = 0; spreads && i < count && found < MODEL.most_detections; i++) {
+        const float *next = given->rows + order[i].row * given->columns;
+        covariance(next, spreads + 3 * i);
+        int beaten = 0;
+        for (int k = 0; k < i && !beaten; k++) {
+            const float *better = given->rows + order[k].row * given->columns;
+            beaten = better[COLUMN_CLASS] == next[COLUMN_CLASS] &&
+                     rotated_overlap(better, spreads + 3 * k, next, spreads + 3 * i) >= iou;
+        }
+        if (!beaten)
+            kept[found++] = order[i].row;
+    }
+    free(spreads);
+    return found;
+}
+
+static int suppress_upright(const candidates *given, const ranking *order, int count, double iou, int *kept)
+{
+    int found = 0;
+    for (int i = 0; i < count && found < MODEL.most_detections; i++) {
+        const float *next = given->rows + order[i].row * given->columns;
+        int beaten = 0;
+        for (int k = 0; k < found && !beaten && !MODEL.skips_nms; k++) {
+            const float *better = given->rows + kept[k] * given->columns;
+            beaten = better[COLUMN_CLASS] == next[COLUMN_CLASS] && overlap(better, next) > iou;
+        }
+        if (!beaten)
+            kept[found++] = order[i].row;
+    }
+    return found;
+}
+
+int suppress(const candidates *given, double iou, int *kept)
+{
+    ranking *order = malloc(sizeof(ranking) * (given->count + 1));
+    if (!order)
+        return -1;
+    const int has_angles = MODEL.has_angles && given->columns > COLUMN_REST;
+    int count = 0;
+    for (int i = 0; i < given->count; i++) {
+        const float *row = given->rows + i * given->columns;
+        if (has_area(row) && (!has_angles || isfinite(row[COLUMN_REST])))
+            order[count++] = (ranking){row[COLUMN_SCORE], i};
+    }
+    qsort(order, count, sizeof(ranking), best_first);
+    count = count < MODEL.most_candidates ? count : MODEL.most_candidates;
+    count = (has_angles && !MODEL.skips_nms ? suppress_rotated : suppress_upright)(given, order, count, iou, kept);
+    free(order);
+    return count;
+}
+
 int decode_boxes(const float *const *results, float least_score, extent picture_size, detection *found)
 {
     const float *parts[3];
     run_task(results, parts);
-    const float *boxes = parts[0], *scores = parts[1], *labels = parts[2];
-    candidate *candidates = malloc(sizeof(candidate) * MODEL.cells.height);
-    if (!candidates)
-        return -1;
-    int count = 0, kept = 0;
-    for (int row = 0; row < MODEL.cells.height; row++)
-        if (scores[row] >= least_score && has_area(boxes + 4 * row))
-            candidates[count++] = (candidate){scores[row], row};
-    qsort(candidates, count, sizeof(candidate), best_first);
-
-    for (int i = 0; i < count && i < MODEL.most_candidates && kept < MODEL.most_detections; i++) {
-        detection next = {(int)labels[candidates[i].row], candidates[i].score, {0}};
-        memcpy(next.box, boxes + 4 * candidates[i].row, sizeof next.box);
-        int beaten = 0;
-        for (int k = 0; k < kept && !beaten; k++)
-            beaten = found[k].label == next.label && overlap(found[k].box, next.box) > MODEL.nms_overlap;
-        if (!beaten)
-            found[kept++] = next;
+    candidates passed = {malloc(sizeof(float) * COLUMN_REST * MODEL.cells.height), 0, COLUMN_REST, NULL};
+    int *kept = malloc(sizeof(int) * MODEL.most_detections);
+    for (int i = 0; passed.rows && i < MODEL.cells.height; i++) {
+        if (parts[1][i] >= least_score) {
+            float *row = memcpy(passed.rows + COLUMN_REST * passed.count++, parts[0] + 4 * i, 4 * sizeof(float));
+            row[COLUMN_SCORE] = parts[1][i];
+            row[COLUMN_CLASS] = parts[2][i];
+        }
     }
-    free(candidates);
-
+    const int count = passed.rows && kept ? suppress(&passed, MODEL.nms_overlap, kept) : -1;
     const mapping back = mapping_back(picture_size);
-    for (int k = 0; k < kept; k++)
+    for (int k = 0; k < count; k++) {
+        const float *row = passed.rows + COLUMN_REST * kept[k];
+        found[k] = (detection){class_of(row), row[COLUMN_SCORE], {0}};
         for (int side = 0; side < 4; side++)
-            found[k].box[side] = (float)(found[k].box[side] * back.scale[side % 2] + back.offset[side % 2]);
-    return kept;
+            found[k].box[side] = clipped(moved(row[side], &back, side % 2), picture_size, side % 2);
+    }
+    free(passed.rows);
+    free(kept);
+    return count;
 }
 
 int decode_classes(const float *const *results, int most, detection *found)
@@ -81,9 +154,8 @@ int decode_classes(const float *const *results, int most, detection *found)
 /* The cell under the centre of one of the picture's pixels, along x (0) or y (1); -1 outside the map. */
 static int cell_of(int pixel, const mapping *back, int axis)
 {
-    const int cells = axis ? MODEL.cells.height : MODEL.cells.width;
-    const int length = axis ? MODEL.network.height : MODEL.network.width;
-    const double cell = floor((pixel + 0.5 - back->offset[axis]) / back->scale[axis] * cells / length);
+    const int cells = along(MODEL.cells, axis);
+    const double cell = floor(in_cells(pixel, back, cells, axis));
     return cell >= 0 && cell < cells ? (int)cell : -1;
 }
 
@@ -104,4 +176,51 @@ void decode_labels(const float *const *results, extent picture_size, int *labels
             *labels++ = label < 1e9f ? (int)label : -1;
         }
     }
+}
+
+void decode_values(const float *const *results, extent picture_size, float *values)
+{
+    const float *map;
+    run_task(results, &map);
+    const mapping back = mapping_back(picture_size);
+    int columns[picture_size.width];
+    for (int x = 0; x < picture_size.width; x++)
+        columns[x] = cell_of(x, &back, 0);
+    for (int channel = 0; channel < MODEL.channels; channel++, map += MODEL.cells.height * MODEL.cells.width) {
+        for (int y = 0; y < picture_size.height; y++) {
+            const int row = cell_of(y, &back, 1);
+            for (int x = 0; x < picture_size.width; x++)
+                *values++ = row >= 0 && columns[x] >= 0 ? or_zero(map[row * MODEL.cells.width + columns[x]]) : NAN;
+        }
+    }
+}
+
+/* A class counts at the first of the steps that repeat it. The blank's name is empty. */
+int decode_text(const float *const *results, int *characters, float *score)
+{
+    const float *parts[2];
+    run_task(results, parts);
+    int count = 0, inked = 0; /* the second stops at the last that is no space */
+    double sum = 0;
+    *score = 0;
+    for (int step = 0; step < MODEL.cells.width; step++) {
+        const int label = (int)parts[0][step], is_space = strcmp(MODEL.printed_names[label], " ") == 0;
+        if (!*MODEL.printed_names[label] || (step && parts[0][step - 1] == label) || (is_space && !count))
+            continue;
+        characters[count++] = label;
+        sum += or_zero(parts[1][step]);
+        if (!is_space) {
+            inked = count;
+            *score = (float)(sum / count);
+        }
+    }
+    return inked;
+}
+
+void decode_vector(const float *const *results, float *vector)
+{
+    const float *values;
+    run_task(results, &values);
+    for (int i = 0; i < MODEL.cells.width; i++)
+        vector[i] = or_zero(values[i]);
 }

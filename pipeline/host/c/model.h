@@ -1,4 +1,4 @@
-/* What is particular to one model. model.c, tail.c and task.c define it; every other file is general. */
+/* What is particular to one model. model.c, tail.c, task.c and rows.c define it; the rest are general. */
 #ifndef MODEL_H
 #define MODEL_H
 
@@ -13,7 +13,16 @@ typedef enum { COLOR_RGB, COLOR_BGR, COLOR_GRAY } color_order;
 typedef enum { FIT_STRETCH, FIT_CROP, FIT_LETTERBOX, FIT_LETTERBOX_CENTER } fit_mode;
 typedef enum { RESIZE_LINEAR, RESIZE_NEAREST, RESIZE_CUBIC, RESIZE_AREA } resize_mode;
 typedef enum { TYPE_UINT8, TYPE_INT8, TYPE_INT16, TYPE_FLOAT16, TYPE_FLOAT32 } value_type;
-typedef enum { DECODE_NOTHING, DECODE_BOXES, DECODE_CLASSES, DECODE_LABELS } decoding;
+typedef enum {
+    DECODE_NOTHING,
+    DECODE_BOXES,
+    DECODE_CLASSES,
+    DECODE_LABELS,
+    DECODE_REGIONS,
+    DECODE_TEXT,
+    DECODE_VECTOR,
+    DECODE_VALUES
+} decoding;
 
 /* How a tensor is stored: real = (stored - zero_point) * scale. */
 typedef struct {
@@ -62,13 +71,30 @@ typedef struct {
     const tensor_shape *results; /* run_tail's */
 
     decoding decode;
-    extent cells; /* of run_task's first part: boxes x 4, 1 x classes, or the map of labels */
-    float least_score, nms_overlap;
+    extent cells; /* of run_task's first part: boxes x 4, a map, or 1 x classes, steps or length */
+    float least_score;
+    double nms_overlap;
     int most_candidates, most_detections;
 
     const layer_name *layer_names; /* ends with a NULL spelling */
     const allowance *allowances;   /* one for each output; NULL where there is no input0.bin */
     int check_is_blind;            /* they are so wide that the outputs for a blank input would pass */
+
+    const char *const *names; /* of the classes or characters, in UTF-8 */
+    const char *const *printed_names; /* the same, escaped as in a JSON string */
+    int name_count;
+
+    /* What a detector gives besides boxes; 0 where it gives none. */
+    int has_angles, keypoint_count, mask_count;
+    extent mask_cells; /* of each of the mask_count prototypes */
+    int skips_nms;     /* the network gives each object once */
+
+    int channels; /* of a map of values */
+
+    /* For regions of text. The rectangle around a core grows on each side by unclip_ratio * area / perimeter. */
+    float core_threshold; /* the probability over which a cell is in a line's core */
+    float least_side;     /* of that rectangle, in cells */
+    double unclip_ratio;
 } model_description;
 
 extern const model_description MODEL;
@@ -79,7 +105,23 @@ extern const model_description MODEL;
 void run_tail(const float *const *outputs, const float **results);
 
 /* From run_tail's results to what decode.h reads: corners, scores and classes of all candidate boxes;
- * or a probability for each class; or a map of labels. */
+ * a probability for each class; the class and score of each step of a text; a vector; or a map. */
 void run_task(const float *const *outputs, const float **results);
+
+/* A detector's tail and task in one, row by row, as objects.c uses them. `once` reads the NPU's outputs. It gives each
+ * row's bound, which is never under its score; the masks' prototypes, if there are any; and what else the spans read.
+ * A span reads `batch` row numbers that count from its start, and then all of those. It gives a table of the rows. */
+typedef struct {
+    int start, stop;
+    void (*run)(const float *const *outputs, const float **results);
+} row_span;
+
+typedef struct {
+    void (*once)(const float *const *outputs, const float **results);
+    int once_count, batch;
+    const row_span *spans; /* ends with a NULL `run` */
+} row_programs;
+
+extern const row_programs ROWS;
 
 #endif

@@ -5,22 +5,20 @@ import numpy as np
 import task
 
 import fit
+import nms
 
 
 def boxes(results: list, picture_size: tuple, least_score: float = model.LEAST_SCORE) -> tuple:
-    """Classes, scores, and rows of x1, y1, x2, y2 in the picture's pixels: after NMS, best first."""
+    """Classes, scores, and rows of x1, y1, x2, y2 in the picture's pixels: after NMS, best first, clipped to it.
+
+    These are upright boxes alone, from whole tensors. `objects` is faster and gives more.
+    """
     corners, scores, labels = task.run(results)
-    order = np.flatnonzero(scores >= least_score)
-    order = order[np.isfinite(corners[order]).all(1) & (corners[order, 2:] > corners[order, :2]).all(1)]
-    order = order[np.argsort(-scores[order], kind="mergesort")[: model.MOST_CANDIDATES]]
-    kept = []  # type: list
-    while len(order) and len(kept) < model.MOST_DETECTIONS:
-        best, order = order[0], order[1:]
-        kept.append(best)
-        overlapping = _overlaps(corners[best], corners[order]) > model.NMS_OVERLAP
-        order = order[~(overlapping & (labels[order] == labels[best]))]
+    passed = np.flatnonzero(scores >= least_score)
+    kept = passed[nms.suppress(corners[passed], scores[passed], labels[passed])]
     scale, offset = fit.mapping_back(picture_size)
-    return labels[kept].astype(int), scores[kept], corners[kept] * np.tile(scale, 2) + np.tile(offset, 2)
+    moved = np.clip(corners[kept].reshape(-1, 2, 2) * scale + offset, 0, picture_size[::-1])
+    return labels[kept].astype(int), scores[kept], moved.reshape(-1, 4)
 
 
 def classes(results: list, most: int = 5) -> tuple:
@@ -32,22 +30,36 @@ def classes(results: list, most: int = 5) -> tuple:
 
 def labels(results: list, picture_size: tuple) -> np.ndarray:
     """A class for each pixel of the picture; -1 where a crop hid the pixel from the network."""
-    cells = task.run(results)[0]
-    scale, offset = fit.mapping_back(picture_size)
-    under = []
-    for axis, pixels in enumerate(picture_size):
-        centres = (np.arange(pixels) + 0.5 - offset[1 - axis]) / scale[1 - axis]
-        cell = np.floor(centres * cells.shape[axis] / model.NETWORK[axis]).astype(int)
-        under.append(np.clip(cell, -1, cells.shape[axis]))
+    return _under_pixels(task.run(results)[0].astype(np.int32), picture_size, -1)
+
+
+def values(results: list, picture_size: tuple) -> np.ndarray:
+    """Channels x the picture's height x its width; NaN where a crop hid the pixel from the network."""
+    return _under_pixels(np.nan_to_num(task.run(results)[0]), picture_size, np.nan)
+
+
+def text(results: list) -> tuple:
+    """The characters of a line, without spaces at its ends, and the mean of their scores."""
+    labels, scores = task.run(results)
+    names = [model.NAMES[int(label)] for label in labels]
+    # A class counts at the first of the steps that repeat it. The blank's name is empty.
+    steps = [
+        step for step, name in enumerate(names) if name and (not step or labels[step] != labels[step - 1])
+    ]
+    inked = [step for step in steps if names[step] != " "]
+    steps = [step for step in steps if inked and inked[0] <= step <= inked[-1]]
+    return [names[step] for step in steps], float(np.nan_to_num(scores[steps]).mean()) if steps else 0.0
+
+
+def vector(results: list) -> np.ndarray:
+    return np.nan_to_num(task.run(results)[0])
+
+
+def _under_pixels(cells: np.ndarray, picture_size: tuple, hidden: float) -> np.ndarray:
+    rows, columns = (
+        np.clip(np.floor(centres).astype(int), -1, count)
+        for centres, count in zip(fit.in_cells(picture_size, cells.shape[-2:]), cells.shape[-2:])
+    )
     # Both -1 and the length of an axis then meet the added row or column.
-    bordered = np.pad(cells.astype(np.int32), (0, 1), "constant", constant_values=-1)
-    return bordered[under[0]][:, under[1]]
-
-
-def _overlaps(box: np.ndarray, others: np.ndarray) -> np.ndarray:
-    shared = _area(np.maximum(box[:2], others[:, :2]), np.minimum(box[2:], others[:, 2:]))
-    return shared / np.maximum(_area(box[:2], box[2:]) + _area(others[:, :2], others[:, 2:]) - shared, 1e-12)
-
-
-def _area(low: np.ndarray, high: np.ndarray) -> np.ndarray:
-    return np.maximum(high.astype(np.float64) - low, 0).prod(-1)
+    bordered = np.pad(cells, [(0, 0)] * (cells.ndim - 2) + [(0, 1)] * 2, "constant", constant_values=hidden)
+    return bordered.take(rows, -2).take(columns, -1)

@@ -56,6 +56,15 @@ def mapping_back(picture_size: tuple) -> tuple:
     return scale, offset
 
 
+def in_cells(picture_size: tuple, cells: tuple) -> list:
+    """Where the centres of the picture's rows, and of its columns, lie on a map that spans the network's input."""
+    scale, offset = mapping_back(picture_size)
+    return [
+        (np.arange(pixels) + 0.5 - offset[1 - axis]) / scale[1 - axis] * cells[axis] / model.NETWORK[axis]
+        for axis, pixels in enumerate(picture_size)
+    ]
+
+
 def _place(source: tuple, target: tuple, crop: float) -> tuple:
     """The window that is taken from the source, and the one in the target that it is resized to."""
     whole, full = Window(0, 0, *source), Window(0, 0, *target)

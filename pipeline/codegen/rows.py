@@ -1,0 +1,158 @@
+"""Splits a program whose outputs have a row for each candidate, so that only the rows that matter are computed.
+
+One program runs once a picture. It gives every row's bound, such as its objectness, and whatever cannot be computed
+row by row. The caller picks rows by their bounds, and a span's program then computes BATCH of them at a time.
+"""
+
+import functools
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+
+from pipeline.codegen.arithmetic import FLOOR
+from pipeline.codegen.as_python import compiled
+from pipeline.codegen.closeness import share_that_differs
+from pipeline.codegen.tracing import RowsDiffer, Tracer, numbered
+from pipeline.codegen.values import (
+    Program,
+    Unwritable,
+    Value,
+    apply,
+    broadcast,
+    concat,
+    constant,
+    reshape,
+    strided,
+    take,
+)
+
+BATCH = 32
+_MOST_SPANS = 32
+
+
+@dataclass(frozen=True)
+class Span:
+    """Neighbouring rows that are computed alike, such as those of one feature map."""
+
+    start: int
+    stop: int
+    # It reads BATCH row numbers that count from `start`, and then the outputs of `ByRow.once`.
+    # It gives one table, in which each row has the columns of all the parts.
+    program: Program
+
+
+@dataclass(frozen=True)
+class ByRow:
+    once: Program  # gives the bounds, the outputs that were asked for whole, and then the spans' sources
+    spans: tuple[Span, ...]
+
+
+def by_row(program: Program, bound: str, parts: Sequence[str], whole: Sequence[str] = ()) -> ByRow:
+    """The names are of the program's outputs. Where tracing fails, the spans only pick from whole tensors."""
+    with suppress(Unwritable, RecursionError):
+        split = _split(program, bound, parts, whole, set())
+        if _agrees(split, program, bound, parts):
+            return split
+    return _split(program, bound, parts, whole, set(program.outputs.values()))
+
+
+def _split(
+    program: Program, bound: str, parts: Sequence[str], kept: Sequence[str], whole: set[Value]
+) -> ByRow:
+    values, bounds = [program.outputs[name] for name in parts], program.outputs[bound]
+    numbers = Value("input", (BATCH,), detail=0)
+    sources: dict[Value, Value] = {}
+
+    def picked(source: Value, positions: np.ndarray) -> Value:
+        place = len(kept) + 2 + len(sources)
+        flat = reshape(sources.setdefault(source, Value("input", source.shape, detail=place)), [source.size])
+        return take(flat, _positions_of(numbers, positions), 0)
+
+    def table(rows: slice) -> Value:
+        tracer = Tracer(BATCH, picked, whole)
+        traced = [tracer.at(value, numbered(value)[rows]) for value in values]
+        flat = [reshape(x, (x.shape[0], x.size // x.shape[0])) for x in traced]
+        return concat([broadcast(x, (BATCH, x.shape[1])) for x in flat], 1)
+
+    def column(rows: slice) -> Value:
+        return Tracer(rows.stop - rows.start, _viewed, whole).at(bounds, numbered(bounds)[rows])
+
+    tables = list(itertools.islice(_in_spans(table, 0, bounds.size), _MOST_SPANS + 1))
+    if len(tables) > _MOST_SPANS:
+        raise Unwritable("its rows are of too many kinds")
+    outputs = {bound: concat([value for _, value in _in_spans(column, 0, bounds.size)], 0)}
+    outputs |= {name: program.outputs[name] for name in kept}
+    outputs |= {f"source {index}": source for index, source in enumerate(sources)}
+    inputs = (numbers, *sources.values())
+    spans = (Span(rows.start, rows.stop, Program(inputs, {"rows": value}, {})) for rows, value in tables)
+    return ByRow(Program(program.inputs, outputs, program.origins), tuple(spans))
+
+
+def _in_spans(trace: Callable[[slice], Value], start: int, stop: int) -> Iterator[tuple[slice, Value]]:
+    try:
+        yield slice(start, stop), trace(slice(start, stop))
+    except RowsDiffer as parted:
+        for first, last in itertools.pairwise(parted.edges):
+            yield from _in_spans(trace, start + first, start + last)
+
+
+def _grid(positions: np.ndarray) -> list[tuple[int, int]]:
+    """The lengths and steps of the nested loops that visit these positions, outermost first."""
+    loops: list[tuple[int, int]] = []
+    while len(positions) > 1:
+        steps = np.diff(positions)
+        length = int(np.argmax(steps != steps[0])) + 1 if (steps != steps[0]).any() else len(positions)
+        if len(positions) % length or (np.diff(positions.reshape(-1, length)) != steps[0]).any():
+            raise Unwritable("its rows lie on no grid")
+        loops.insert(0, (length, int(steps[0])))
+        positions = positions[::length]
+    return loops
+
+
+def _viewed(source: Value, positions: np.ndarray) -> Value:
+    """All of the rows, without a copy."""
+    loops = _grid(positions.ravel())
+    view = strided(
+        source, int(positions.flat[0]), [length for length, _ in loops], [step for _, step in loops]
+    )
+    return reshape(view, positions.shape)
+
+
+def _positions_of(numbers: Value, positions: np.ndarray) -> Value:
+    """The rows of `positions` that have these numbers, by arithmetic, since a table of them would be large."""
+    starts = positions.reshape(len(positions), -1)[:, 0]
+    moves = (starts - starts[0]).reshape(-1, *[1] * (positions.ndim - 1))
+    if positions.max() >= 2**24 or (positions - moves != positions[:1]).any():
+        raise Unwritable("its rows are not laid out alike")
+    result, inner = constant(positions[:1]), 1
+    for length, step in reversed(_grid(starts)):
+        if step:
+            counter = _counter(numbers, inner, length if inner * length < len(starts) else None)
+            result = result + reshape(counter, (BATCH, *moves.shape[1:])) * step
+        inner *= length
+    return result
+
+
+@functools.lru_cache(maxsize=64)
+def _counter(numbers: Value, inner: int, length: int | None) -> Value:
+    """That of a loop in which each turn takes `inner` rows. The outermost loop needs no length."""
+    turns = apply(FLOOR, numbers / inner) if inner > 1 else numbers
+    return turns - _counter(numbers, inner * length, None) * length if length else turns
+
+
+def _agrees(split: ByRow, program: Program, bound: str, parts: Sequence[str]) -> bool:
+    """On noise: every bound, and rows from end to end of each span."""
+    random = np.random.default_rng(0)
+    feeds = [random.standard_normal(value.shape, np.float32) for value in program.inputs]
+    wanted = dict(zip(program.outputs, compiled(program)(feeds), strict=True))
+    once = compiled(split.once)(feeds)
+    pairs = [(once[0], wanted[bound])]
+    for span in split.spans:
+        rows = np.linspace(span.start, span.stop - 1, BATCH).astype(int)
+        (got,) = compiled(span.program)([rows - span.start, *once])
+        table = np.hstack([wanted[name][rows].reshape(BATCH, -1) for name in parts])
+        pairs += zip(got.T, table.T, strict=True)
+    return not any(share_that_differs(*pair) for pair in pairs)

@@ -1,0 +1,17 @@
+/* The command line. */
+#ifndef OPTIONS_H
+#define OPTIONS_H
+
+typedef struct {
+    const char *model, *file, *dump, *labels;
+    double score, iou;
+    int check;
+    long repeat;
+} options;
+
+/* Gives 0, or says on standard error what is wrong and gives -1. With --check, `file` is set to input0.bin. */
+int read_options(int argc, char **argv, options *given);
+
+int is_tensor(const char *path);
+
+#endif

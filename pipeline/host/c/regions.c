@@ -1,0 +1,179 @@
+/* A core is a patch of cells whose probability passes. Its region is the least rectangle around it, grown. */
+#include "regions.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "fit.h"
+
+#define QUARTER_TURN 1.5707963267948966
+
+typedef struct {
+    int x, y;
+} point;
+
+/* Its cells are `count` neighbours in the list of all cores' cells. */
+typedef struct {
+    double score;
+    int first, count;
+} core;
+
+typedef struct {
+    double centre[2], sides[2], angle;
+} rectangle;
+
+/* Cores grow by a cell to the right and down, which joins broken ones. Gives the number of marked cells. */
+static size_t mark_cores(const float *map, uint8_t *marks)
+{
+    const int width = MODEL.cells.width, cells = MODEL.cells.height * width;
+    for (int at = 0; at < cells; at++)
+        marks[at] = map[at] > MODEL.core_threshold;
+    for (uint8_t *row = marks; row < marks + cells; row += width)
+        for (int x = width - 1; x > 0; x--)
+            row[x] |= row[x - 1];
+    for (int at = cells - 1; at >= width; at--)
+        marks[at] |= marks[at - width];
+    size_t marked = 0;
+    for (int at = 0; at < cells; at++)
+        marked += marks[at];
+    return marked;
+}
+
+/* Lists the marked cells that hang together with `start`, also across corners, and takes their marks away. */
+static core flood(const float *map, uint8_t *marks, point start, point *cells, int first)
+{
+    const extent size = MODEL.cells;
+    int end = first;
+    double sum = 0;
+    cells[end++] = start;
+    marks[start.y * size.width + start.x] = 0;
+    for (int next = first; next < end; next++) {
+        const point at = cells[next];
+        sum += or_zero(map[at.y * size.width + at.x]);
+        for (int y = at.y - (at.y > 0); y <= at.y + 1 && y < size.height; y++) {
+            for (int x = at.x - (at.x > 0); x <= at.x + 1 && x < size.width; x++) {
+                if (marks[y * size.width + x])
+                    cells[end++] = (point){x, y};
+                marks[y * size.width + x] = 0;
+            }
+        }
+    }
+    return (core){sum / (end - first), first, end - first};
+}
+
+static int best_first(const void *left, const void *right)
+{
+    const core *a = left, *b = right;
+    return a->score > b->score ? -1 : a->score < b->score ? 1 : a->first - b->first;
+}
+
+/* The convex hull of a core, whose first cell is in its top row. `hull` has room for two points a row of the map. */
+static int convex_hull(const point *cells, int count, point *hull)
+{
+    const int top = cells[0].y;
+    int rows = 0;
+    for (int i = 0; i < count; i++)
+        rows = cells[i].y - top >= rows ? cells[i].y - top + 1 : rows;
+
+    /* The outline: down each row's last cell, and up each row's first. */
+    for (int row = 0; row < rows; row++) {
+        hull[row] = (point){-1, top + row};
+        hull[2 * rows - 1 - row] = (point){MODEL.cells.width, top + row};
+    }
+    for (const point *at = cells; at < cells + count; at++) {
+        point *last = hull + (at->y - top), *first = hull + (2 * rows - 1 - (at->y - top));
+        last->x = at->x > last->x ? at->x : last->x;
+        first->x = at->x < first->x ? at->x : first->x;
+    }
+    int kept = 0;
+    for (int i = 0, fixed = 0; i < 2 * rows; i++) {
+        const point next = hull[i];
+        fixed = i == rows ? kept : fixed; /* each side is a chain of its own */
+        for (; kept >= fixed + 2; kept--) {
+            const point a = hull[kept - 2], b = hull[kept - 1];
+            if ((long)(b.x - a.x) * (next.y - a.y) > (long)(b.y - a.y) * (next.x - a.x))
+                break;
+        }
+        hull[kept++] = next;
+    }
+    return kept;
+}
+
+/* It lies along one of the hull's edges. Its angle is at most an eighth of a turn either way. */
+static rectangle least_rectangle(const point *hull, int count)
+{
+    rectangle best = {{0, 0}, {0, 0}, 0};
+    double least = INFINITY;
+    for (int i = 0; i < count; i++) {
+        const point from = hull[i], to = hull[(i + 1) % count];
+        const double angle = remainder(atan2(to.y - from.y, to.x - from.x), QUARTER_TURN);
+        const double c = cos(angle), s = sin(angle);
+        double low[2] = {INFINITY, INFINITY}, high[2] = {-INFINITY, -INFINITY};
+        for (const point *at = hull; at < hull + count; at++) {
+            const double turned[2] = {at->x * c + at->y * s, at->y * c - at->x * s};
+            for (int axis = 0; axis < 2; axis++) {
+                low[axis] = fmin(low[axis], turned[axis]);
+                high[axis] = fmax(high[axis], turned[axis]);
+            }
+        }
+        const double width = high[0] - low[0], height = high[1] - low[1];
+        const double x = low[0] + width / 2, y = low[1] + height / 2;
+        if (width * height < least) {
+            least = width * height;
+            best = (rectangle){{x * c - y * s, x * s + y * c}, {width, height}, angle};
+        }
+    }
+    return best;
+}
+
+static object region_of(const rectangle *around, double score, extent picture_size)
+{
+    const double *sides = around->sides;
+    const double margin = MODEL.unclip_ratio * sides[0] * sides[1] / (2 * (sides[0] + sides[1]));
+    const double half[2] = {sides[0] / 2 + margin, sides[1] / 2 + margin};
+    mapping back = mapping_back(picture_size);
+    back.scale[0] *= (double)MODEL.network.width / MODEL.cells.width;
+    back.scale[1] *= (double)MODEL.network.height / MODEL.cells.height;
+
+    object found = {.score = (float)score};
+    place_corners(&found, around->centre, half, around->angle, &back, picture_size);
+    for (int i = 0; i < 8; i++)
+        found.corners[i] = clipped(found.corners[i], picture_size, i % 2);
+    return found;
+}
+
+object *decode_regions(const float *const *results, float least_score, extent picture_size, int *count)
+{
+    const float *map;
+    run_task(results, &map);
+    const extent size = MODEL.cells;
+    uint8_t *marks = malloc((size_t)size.height * size.width);
+    const size_t marked = marks ? mark_cores(map, marks) : 0;
+    point *cells = malloc(sizeof(point) * (marked + 2 * size.height));
+    core *cores = malloc(sizeof(core) * (marked + 1));
+    object *found = marks && cells && cores ? malloc(sizeof(object) * MODEL.most_detections) : NULL;
+
+    *count = 0;
+    if (found) {
+        int core_count = 0;
+        for (int at = 0, listed = 0; at < size.height * size.width; at++) {
+            if (marks[at]) {
+                cores[core_count] = flood(map, marks, (point){at % size.width, at / size.width}, cells, listed);
+                listed += cores[core_count++].count;
+            }
+        }
+        qsort(cores, core_count, sizeof(core), best_first);
+        point *hull = cells + marked;
+        for (int i = 0; i < core_count && i < MODEL.most_candidates; i++) {
+            if (cores[i].score < least_score || *count == MODEL.most_detections)
+                break;
+            const rectangle around = least_rectangle(hull, convex_hull(cells + cores[i].first, cores[i].count, hull));
+            if ((float)fmin(around.sides[0], around.sides[1]) >= MODEL.least_side)
+                found[(*count)++] = region_of(&around, cores[i].score, picture_size);
+        }
+    }
+    free(marks);
+    free(cells);
+    free(cores);
+    return found;
+}

@@ -1,0 +1,89 @@
+"""The command line."""
+
+import argparse
+import os
+
+import model
+
+import drawing
+import media
+
+
+def parse() -> argparse.Namespace:
+    parser = _parser()
+    options, others = parser.parse_known_args()
+    if others and options.file is None and not others[0].startswith("-"):  # FILE came after an option
+        options.file = others.pop(0)
+    if others:
+        parser.error("unrecognized arguments: " + " ".join(others))
+    for name in ("score", "iou"):
+        if not 0 <= getattr(options, name) <= 1:
+            parser.error(f"--{name}: give a number from 0 to 1")
+    if options.repeat is not None and options.repeat < 1:
+        parser.error("--repeat: give 1 or more")
+    if options.labels and model.DECODE != "labels":
+        parser.error("--labels: this model does not segment")
+    if options.check:
+        if model.ALLOWANCES is None:
+            parser.error("--check: this model was prepared without [calibration], so it has no input0.bin")
+        options.file = options.file or _find_input0()
+        if not options.file.endswith(".bin"):
+            parser.error("--check runs input0.bin, and takes no picture")
+    if options.file is None:
+        parser.error("give a picture, a video, a camera or --check")
+    for name in ("dump", "labels", "repeat"):
+        if getattr(options, name) and media.is_stream(options.file):
+            parser.error(f"--{name} takes one picture, and not a video or a camera")
+    if options.save is not None:
+        if model.DECODE not in drawing.PAINTERS:
+            parser.error("--save: this model gives nothing to draw")
+        try:
+            options.save = media.saved_path(options.file, options.save)
+        except ValueError as error:
+            parser.error(f"--save: {error}")
+    return options
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description="Runs the model, and prints what it finds.")
+    add = parser.add_argument
+    add("nb", metavar="MODEL.nb")
+    add(
+        "file",
+        metavar="FILE",
+        nargs="?",
+        help="a picture, a video, a camera (0 or /dev/video0), or input0.bin",
+    )
+    add(
+        "--check",
+        action="store_true",
+        help="run input0.bin, and say whether the outputs are the expected ones",
+    )
+    add("--library", help="the .so that KSNN's converter wrote; libnn_MODEL.so beside MODEL.nb")
+    add("--dump", metavar="FOLDER", help="write the NPU's outputs there, for `prep board compare`")
+    add(
+        "--score",
+        type=float,
+        default=model.LEAST_SCORE,
+        help="the least score of a box or a region, from 0 to 1",
+    )
+    add(
+        "--iou",
+        type=float,
+        default=model.NMS_OVERLAP,
+        help="the most that NMS lets two boxes of a class overlap, from 0 to 1",
+    )
+    add("--labels", metavar="FILE.pgm", help="write a segmentation's class of each pixel there")
+    add(
+        "--save",
+        metavar="PATH",
+        help="draw the results into this picture or video, or into one in this folder",
+    )
+    add("--repeat", type=int, metavar="N", help="run N more times, and print the mean time of each step")
+    return parser
+
+
+def _find_input0() -> str:
+    """That of the board folder that this program lies in; or else the working folder's."""
+    path = os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "input0.bin")
+    return path if os.path.exists(path) else "input0.bin"

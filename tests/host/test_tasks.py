@@ -1,0 +1,124 @@
+"""Keypoints, masks, rotated boxes, text and the rest: both programs print what prep finds in the same outputs."""
+
+from dataclasses import replace
+
+import numpy as np
+import onnx
+import pytest
+
+from pipeline.graph.runtime import Session
+from pipeline.output.manifest import read_manifest
+from pipeline.pictures.files import read_picture
+from pipeline.pictures.fit import Size
+from pipeline.tasks.decoder import open_decoder
+from tests.host.bench import Bench, noise, prepare, preprocessing, write_picture
+from tests.host.kinds import KINDS, NAMES
+from tests.host.printed import assert_same, by_prep, records
+from tests.host.test_decode import FITS, NETWORK, PICTURE, giving
+
+
+def set_up(folder, kind, fit):
+    """Gives a picture's file."""
+    task, outputs, names = KINDS[kind]
+    given = preprocessing(NETWORK.height, NETWORK.width, **fit)
+    model = giving(outputs, given)
+    onnx.helper.set_model_props(model, {"end2end": str("without NMS" in kind)})
+    assert prepare(folder, model, given, task, names=names) == []
+    return write_picture(folder / "picture.ppm", noise(PICTURE.height, PICTURE.width))
+
+
+def compare(board, file, outputs=None, score=None, iou=None):
+    """Runs the program with these as the NPU's outputs, or else the model's own. Gives what prep finds."""
+    manifest = read_manifest(board.folder)
+    given, picture, decoder = manifest.preprocessing, read_picture(file), open_decoder(board.folder, manifest)
+    outputs = outputs or Session(board.model)(
+        {manifest.inputs[0].name: given.to_input(given.to_frame(picture))}
+    )
+    # KSNN returns only eight outputs in float32.
+    board.stored_outputs = ["float32" if len(outputs) <= 8 else "float16"] * len(outputs)
+    board.compile()
+    outputs = {name: x.astype(board.stored_outputs[0]).astype(np.float32) for name, x in outputs.items()}
+    decoder = replace(decoder, least_score=decoder.task.least_shown if score is None else score, iou=iou)
+    wanted = by_prep(decoder, outputs, given.way_back(Size(*picture.shape[:2])))
+    board.answer(outputs.values())
+    options = [word for pair in (("--score", score), ("--iou", iou)) if pair[1] is not None for word in pair]
+    assert_same(records(board.start(file, *options)), wanted)
+    return wanted
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_each_kind_of_result(kind, bench, tmp_path):
+    file = set_up(tmp_path, kind, FITS[list(KINDS).index(kind) % len(FITS)])
+    board = bench()
+    found = compare(board, file)
+    if "box" not in found[0]:
+        return
+    assert len(found) > 3
+    assert 0 < len(compare(board, file, score=np.mean([one["score"] for one in found]))) < len(found)
+    has_nms = open_decoder(tmp_path, read_manifest(tmp_path)).nms_iou is not None
+    assert has_nms == (kind not in ("regions", "rotated boxes without NMS"))
+    assert (len(compare(board, file, iou=0.1)) < len(found)) == has_nms
+    assert compare(board, file, score=1) == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("fit", FITS, ids=range(len(FITS)))
+@pytest.mark.parametrize("kind", ["masks", "regions", "values"])
+def test_maps_go_back_through_every_fit(kind, fit, bench, tmp_path):
+    file = set_up(tmp_path, kind, fit)
+    assert compare(bench(), file)
+
+
+@pytest.mark.parametrize("kind", ["keypoints", "rotated boxes"])
+def test_values_that_are_no_numbers_are_treated_as_prep_treats_them(kind, bench, tmp_path):
+    file = set_up(tmp_path, kind, FITS[0])
+    table = KINDS[kind][1][0].astype(np.float32)
+    table[0, 0, ::7], table[0, 2, 1::7], table[0, -1, 2::3] = np.nan, np.inf, np.nan
+    assert compare(bench(), file, {"y0": table})
+
+
+def test_a_line_is_read_without_repeats_blanks_and_outer_spaces(bench, tmp_path):
+    file = set_up(tmp_path, "text", FITS[0])
+    board = bench()
+    assert compare(board, file)[0]["text"] == f"aa b{''.join(NAMES)}"
+    board.answer([np.zeros_like(KINDS["text"][1][0])])
+    assert board.start(file).out == 'text "" score 0.0000\n'
+
+
+ULTRALYTICS = 'color = "rgb"\ndivide_by = 255\nfit = "letterbox-center"\npad = 114'
+PPOCR = 'color = "bgr"\nmean = 127.5\nstd = 127.5\nfit = "letterbox"\npad = 128'
+SHAPES, PEOPLE = "shapes/images/val/*", "coco/val/images/0000000008[78]*"
+REAL = {  # the task, the size to run at, the preprocessing and the pictures
+    "shapes_seg": ("yolo-seg", (96, 160), ULTRALYTICS, SHAPES),
+    "shapes_obb": ("yolo-obb", (160, 96), ULTRALYTICS, SHAPES),
+    "shapes_e2e": ("yolov8", None, ULTRALYTICS, SHAPES),
+    "shapes_nms": ("yolov8", None, ULTRALYTICS, SHAPES),
+    "shapes_seg_nms": ("yolo-seg", None, ULTRALYTICS, SHAPES),
+    "yolo11n_pose": ("yolo-pose", None, ULTRALYTICS, PEOPLE),
+    "centerface": ("centernet", (448, 800), 'color = "rgb"\nfit = "letterbox"\npad = 114', PEOPLE),
+    "yunet_n_dynamic": ("yunet", (256, 384), 'color = "bgr"\nfit = "letterbox"', PEOPLE),
+    "ultraface_rfb_320": ("detect", None, 'color = "rgb"\nmean = 127\nstd = 128\nfit = "stretch"', PEOPLE),
+    "ppocr_det": ("text-regions", (320, 448), PPOCR, "text/pages/*"),
+    "ppocr_rec": ("text", (48, 320), PPOCR, "text/lines/*"),
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", REAL)
+def test_a_real_model(name, shared, prep, stand_ins, tmp_path):
+    task, size, keys, pictures = REAL[name]
+    sides = "height = {}\nwidth = {}\nbatch = 1".format(*size) if size else ""
+    (tmp_path / "job.toml").write_text(
+        f'[model]\npath = "{shared}/models/{name}.onnx"\n[input]\n{sides}\n[preprocess]\n{keys}\n'
+        f'[outputs]\ntask = "{task}"\ncut = "auto"\n[target]\nboard = "vim3"\n'
+    )
+    ran = prep("run", tmp_path / "job.toml", "--out", tmp_path / "out")
+    assert ran.status == 0, ran.err
+    boards = [Bench(tmp_path / "out", stand_ins.stack(stack)) for stack in ("c-nnsdk", "python-ksnn")]
+    given, session = read_manifest(tmp_path / "out").preprocessing, Session(boards[0].model)
+    found = []
+    for picture in map(read_picture, sorted(shared.glob(pictures))[:3]):
+        outputs = session({session.inputs[0]: given.to_input(given.to_frame(picture))})
+        for board in boards:
+            found += compare(board, write_picture(tmp_path / "picture.ppm", picture), outputs)
+    assert len(found) >= 4 and min(one["score"] for one in found) > 0
