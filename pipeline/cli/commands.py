@@ -18,6 +18,11 @@ _PRESET_HELP = (
 _TOOLKIT_FILES = (".nb", ".json", ".quantize", ".yml", ".yaml", ".log", ".txt")
 
 
+def _side(metavar: str, name: str) -> object:
+    says = f"The {name} to run at.  [default: the model's own]"
+    return typer.Option(min=1, max=limits.INPUT_SIDE, metavar=metavar, help=says)
+
+
 def run(
     config: Annotated[Path, typer.Argument(help="A TOML config; `prep init` writes one.")],
     model: Annotated[Path | None, typer.Option(metavar="FILE", help="In place of model.path.")] = None,
@@ -52,54 +57,32 @@ def init(
             "--output", "-o", metavar="FILE", help="The config to write.  [default: <model name>.toml]"
         ),
     ] = None,
+    height: Annotated[int | None, _side("H", "height")] = None,
+    width: Annotated[int | None, _side("W", "width")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Write a commented config that runs, with every guess marked as one."""
-    from pipeline.commands.init import propose
+    from pipeline.commands.init.propose import Request, propose
     from pipeline.config.template import as_toml, path_from
     from pipeline.graph.model_file import read_model
     from pipeline.output.staging import write_new_file
     from pipeline.pictures.calibration.find import find_pictures
-    from pipeline.report import console
-    from pipeline.report.wording import command
+    from pipeline.report import init as report
     from pipeline.stages import load
 
     loaded = load.apply(read_model(model)).model
     output = output or Path(f"{model.stem}.toml")
-    if images:
-        find_pictures(images)
-    proposal = propose(
-        loaded, path_from(output, model), path_from(output, images) if images else None, preset
+    pictures = find_pictures(images) if images else []
+    sides = {name: side for name, side in (("height", height), ("width", width)) if side}
+    request = Request(
+        path_from(output, model), path_from(output, images) if images else None, pictures, preset, sides
     )
-    heading = [
-        f"Prepares {quoted(model.name)} for a VIM3. Paths are relative to this file.",
-        "A model's file does not say how it was trained, and no check can see a wrong guess at that:",
-        "compare each line marked as a guess with the training code.",
-    ]
-    write_new_file(output, as_toml(heading, proposal.tables).encode())
-    guesses = {name: key.value for name, key in proposal.guesses.items()}
-    following = command("prep run", output)
+    proposal = propose(loaded, request)
+    write_new_file(output, as_toml(report.heading(model), proposal.tables).encode())
     if as_json:
-        console.print_json(
-            {"file": printable(output), "preset": proposal.preset, "guesses": guesses, "next": [following]}
-        )
-        return
-    origin = "as asked" if preset else "recognised from the outputs"
-    console.say(
-        f"Wrote {output}, "
-        + (
-            f"with the preset {proposal.preset}, {origin}."
-            if proposal.preset
-            else "with no preset: the model was not recognised."
-        )
-    )
-    if guesses:
-        console.say("\nThese are guesses. Compare them with the training code, since no check can:", "yellow")
-        for name, value in guesses.items():
-            console.say(f"  {name} = {value}")
-    if not images:
-        console.say("\nThe toolkit's scripts need pictures: add --images to the next command.")
-    console.say(f"\nNext:\n  {following}")
+        report.print_json(output, proposal)
+    else:
+        report.print_proposal(output, request, proposal)
 
 
 def inspect(

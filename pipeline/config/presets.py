@@ -7,11 +7,13 @@ from pipeline.tasks import TASKS
 from pipeline.tasks.task import IMAGENET, Preset, Setting
 
 _CROPPED: dict[str, Setting] = {"color": "rgb", **IMAGENET, "fit": "crop", "crop_fraction": 0.875}
+_CENTRE: dict[str, Setting] = {"color": "rgb", "divide_by": 255, "fit": "crop"}
 
 # By name: the task, and the preset.
 PRESETS: dict[str, tuple[str | None, Preset]] = {
     **{name: (name, task.preset) for name, task in TASKS.items()},
     "imagenet": ("classify", Preset("torchvision's ImageNet classifiers", Size(224, 224), _CROPPED)),
+    "yolo-cls": ("classify", Preset("Ultralytics' classifiers", Size(224, 224), _CENTRE, is_standard=True)),
 }
 UNKNOWN = None, Preset("many networks", Size(320, 320), {"color": "rgb", "divide_by": 255, "fit": "stretch"})
 

@@ -44,7 +44,7 @@ def _output_conflicts(outputs: OutputsSection) -> Iterator[str]:
 
 
 def idle_keys(config: Config) -> Iterator[str]:
-    if config.outputs.names and config.outputs.task in (None, "embedding", "image"):
+    if config.outputs.names and not (config.outputs.task and TASKS[config.outputs.task].has_classes):
         yield "outputs.names has no effect without an outputs.task that has classes."
     if config.outputs.scorer and not (config.calibration and config.target):
         yield "outputs.scorer has no effect without [calibration] and [target]."

@@ -26,6 +26,10 @@ class Table:
     keys: Sequence[Entry]
     on: bool = True
 
+    @property
+    def values(self) -> dict[str, Setting]:
+        return {key.name: key.value for key in self.keys if key.on}
+
 
 def as_toml(heading: Sequence[str], tables: Sequence[Table]) -> str:
     blocks = [[f"# {line}" for line in heading], *(_lines(table) for table in tables)]

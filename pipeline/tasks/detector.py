@@ -79,6 +79,7 @@ def _draw(canvas: np.ndarray, result: Detections, names: Names) -> None:
 
 detector = partial(
     Task,
+    least_side=48,
     to_result=boxes.suppress,
     moved=boxes.moved,
     host_decoder="boxes",

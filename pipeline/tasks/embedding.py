@@ -110,6 +110,7 @@ TASK = Task(
     is_evident=_has_unit_length,
     form=VectorForm,
     find_form=_find_form,
+    has_classes=False,
     class_names=lambda *_: (),
     to_parts=_to_parts,
     to_result=lambda parts, _: np.nan_to_num(parts["vector"]),

@@ -99,6 +99,7 @@ TASK = Task(
     is_usual=_is_usual,
     form=ImageForm,
     find_form=_find_form,
+    has_classes=False,
     class_names=lambda *_: (),
     to_parts=_to_parts,
     to_result=lambda parts, _: np.nan_to_num(parts["values"]),

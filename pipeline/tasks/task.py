@@ -87,6 +87,7 @@ class Task(Generic[Form, Result]):
 
     name: str
     preset: Preset
+    least_side: int = 1  # nothing can be found in an input whose sides are both shorter
 
     # Recognising it
     is_usual: Callable[[OutputSamples], bool]  # whether the outputs point to this task without being told
@@ -97,6 +98,7 @@ class Task(Generic[Form, Result]):
     settings: Callable[[Form, Sequence[str]], dict[str, Setting]] = (
         lambda _form, _outputs: {}
     )  # of those keys
+    has_classes: bool = True  # which `outputs.names` can name
     class_names: Callable[[Form, OutputSamples], Names]  # from the stated ones; raises UnfitNames
 
     # Decoding it. `to_parts` is a program, which runs here and is also written into the host code.

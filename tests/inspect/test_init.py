@@ -8,6 +8,7 @@ import pytest
 from pipeline.config.read import read_config
 from tests.inspect.models import classifier, small, without_tuning
 from tests.stages.size.nets import Net, declared_free, export
+from tests.stages.size.networks import yolov8
 from tests.support import ROOT, build
 
 
@@ -56,6 +57,60 @@ def test_free_axes_get_numbers_that_are_marked(init):
     asked = read_config(path).input
     assert (asked.batch, asked.height, asked.width) == (1, 224, 224)
     assert {"height", "width"} <= guesses(path)
+
+
+def stating(model, **entries):
+    onnx.helper.set_model_props(model, {key: str(value) for key, value in entries.items()})
+    return model
+
+
+def test_what_the_file_states_is_no_guess(init):
+    free = declared_free(export(lambda net: classifier(net, 1000), 32, 32), 0, 2, 3)
+    path = init(stating(free, task="classify", imgsz=[64, 96], names=dict(enumerate(range(1000)))))
+    config = read_config(path)
+    assert (config.input.height, config.input.width, config.outputs.task) == (64, 96, "classify")
+    assert guesses(path) == {"color", "divide_by", "fit"}
+    assert (config.preprocess.mean, config.preprocess.fit, config.preprocess.crop_fraction) == (
+        [0],
+        "crop",
+        1,
+    )
+    assert "states 1000 class names" in path.read_text() and "# names =" not in path.read_text()
+
+
+@pytest.mark.parametrize(
+    ("options", "size"), [(("--height", 96, "--width", 128), (96, 128)), (("--width", 32), (None, 32))]
+)
+def test_the_size_that_is_asked_for_is_no_guess(init, options, size):
+    path = init(small("yolov8"), *options)
+    config = read_config(path)
+    assert (config.input.height, config.input.width, config.outputs.task) == (*size, "yolov8")
+    assert not {"height", "width"} & guesses(path)
+    assert "# names =" in path.read_text()
+
+
+def test_a_detector_that_is_declared_too_small_gets_a_usable_size(prep, tmp_path):
+    onnx.save(export(yolov8, 32, 32), model := tmp_path / "model.onnx")
+    written = json.loads(prep("init", model, "-o", tmp_path / "a.toml", "--json").out)
+    assert (written["guesses"]["input.height"], written["guesses"]["input.width"]) == (640, 640)
+    assert "declared at 32x32" in written["warnings"][0]
+
+
+def test_the_keys_of_a_task_are_written_and_leave_no_doubt(init, tmp_path):
+    net = Net([1, 3, 64, 64])
+    y = net("Relu", net.conv("x", 4, 5, 4))
+    maps = net("Sigmoid", net("Sub", net.conv(y, 3, 1), 9.0)), net.conv(y, 2, 1), net.conv(y, 2, 1)
+    path = init(net.model(list(maps)), "--preset", "centernet")
+    assert {"heat", "size", "offset", "log_size", "order"} <= guesses(path)
+    assert json.loads((tmp_path / "build/model/manifest.json").read_text())["doubts"] == []
+
+
+def test_a_size_that_does_not_fit_is_refused_by_its_flag(prep, tmp_path):
+    finished = prep(
+        "init", ROOT / "configs/sample/yolox_shapes.onnx", "-o", tmp_path / "a.toml", "--height", 100
+    )
+    assert (finished.status, "--height: at 100x" in finished.err) == (2, True), finished.err
+    assert os.listdir(tmp_path) == []
 
 
 def test_a_grey_model_with_a_batch(init):
@@ -122,10 +177,13 @@ REAL = {
     "resnet18": "imagenet",
     "deeplabv3": "segment",
     "nanodet_320": None,
-    "ultraface_rfb_320": None,
-    "yunet_n_320_320": None,
-    "yunet_n_dynamic": None,
-    "tbefn_180x320": None,
+    "ultraface_rfb_320": "detect",
+    "yunet_n_320_320": "yunet",
+    "yunet_n_dynamic": "yunet",
+    "tbefn_180x320": "image",
+    "centerface": "centernet",
+    "ppocr_rec": "text",
+    "shapes_seg_nms": "yolo-seg",
 }
 
 

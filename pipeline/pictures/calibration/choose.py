@@ -33,7 +33,7 @@ class Choice:
 
 def choose(pictures: Sequence[Path], count: int, *, hold_back: bool, place: Path | None = None) -> Choice:
     """`place` is where the pictures were found."""
-    looked_at = _spread(pictures, max(_LOOKED_AT, 2 * count))
+    looked_at = spread(pictures, max(_LOOKED_AT, 2 * count))
     thumbnails = np.empty((len(looked_at), _SIDE, _SIDE, 3), np.uint8)
     dim = []
     for index, path in enumerate(track(looked_at, "Reading pictures")):
@@ -45,7 +45,7 @@ def choose(pictures: Sequence[Path], count: int, *, hold_back: bool, place: Path
         [cv2.resize(small, (4, 4), interpolation=cv2.INTER_AREA).ravel() for small in thumbnails]
     )
     distinct = _distinct(thumbnails, coarse.astype(np.int16))
-    unseen = _spread(distinct, _spare(len(distinct), count)) if hold_back else []
+    unseen = spread(distinct, _spare(len(distinct), count)) if hold_back else []
     rest = sorted(set(distinct) - set(unseen))
     features = np.array([_features(thumbnails[index], coarse[index]) for index in rest])
     chosen = [rest[position] for position in _varied(features, count)]
@@ -75,7 +75,7 @@ def _depth_doubt(files: Sequence[Path]) -> str:
     )
 
 
-def _spread(items: Sequence[_Item], count: int) -> list[_Item]:
+def spread(items: Sequence[_Item], count: int) -> list[_Item]:
     count = min(count, len(items))
     return [items[(2 * step + 1) * len(items) // (2 * count)] for step in range(count)]
 

@@ -1,0 +1,1 @@
+"""`prep init`: proposes a config for a model. `propose.py` is the whole flow."""

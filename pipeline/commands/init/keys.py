@@ -1,0 +1,127 @@
+"""The keys that `prep init` writes, each with its reason. What the file does not show is marked as a guess."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+import onnx
+
+from pipeline.config.template import Entry, Table
+from pipeline.errors import listed
+from pipeline.graph.ports import ImageInput, axes_of
+from pipeline.pictures.fit import Size
+from pipeline.targets.boards import BOARDS
+from pipeline.tasks import TASKS
+from pipeline.tasks.stated import Stated, stated_in
+from pipeline.tasks.task import Preset, Setting
+
+_MEANINGS = {
+    "color": "rgb, bgr or gray",
+    "divide_by": "x = (pixel / divide_by - mean) / std",
+    "mean": "in the order of `color`",
+    "std": "likewise",
+    "fit": "stretch, crop, letterbox or letterbox-center",
+    "pad": "the letterbox's grey",
+    "crop_fraction": "the share of the picture that is kept",
+}
+
+
+CAMERA = Table(
+    "camera",
+    "what the board supplies; without this, RGB at the network's size",
+    [Entry("height", 540), Entry("width", 960), Entry("color", "rgb")],
+    on=False,
+)
+
+
+def size_keys(model: onnx.ModelProto, image: ImageInput, size: Size, asked: Mapping[str, int]) -> list[Entry]:
+    """`model` is as exported."""
+    axes, stated = axes_of(model, image), stated_in(model).size
+
+    def key(name: str, length: int) -> Entry:
+        if name in asked:
+            return Entry(name, length, "as asked")
+        if axes[name[0]] == length:
+            return Entry(name, length, "as exported; another number rebuilds what depends on it", on=False)
+        if isinstance(axes[name[0]], int):
+            return Entry(name, length, f"it was exported at {axes[name[0]]}, which is too small", guess=True)
+        if stated and getattr(stated, name) == length:
+            return Entry(name, length, "the file states it; the model also takes others")
+        return Entry(name, length, "the model leaves it free, and the NPU needs a number", guess=True)
+
+    keys = [key("height", size.height), key("width", size.width)]
+    return keys if axes["n"] == 1 else [*keys, Entry("batch", 1, "one picture at a time")]
+
+
+def preprocess_keys(preset: Preset, grey: bool) -> list[Entry]:
+    keys = [Entry(name, value, _MEANINGS[name], guess=True) for name, value in preset.preprocess.items()]
+    if grey:
+        keys = [
+            replace(key, value=round(float(np.mean(key.value)), 3)) if isinstance(key.value, list) else key
+            for key in keys
+        ]
+        keys[0] = Entry("color", "gray", "the input has one channel")
+    unset = [Entry(name, value, _MEANINGS[name], on=False) for name, value in (("mean", 0), ("std", 1))]
+    return keys + [key for key in unset if key.name not in preset.preprocess]
+
+
+def outputs_table(task: str | None, stated: Stated, own_keys: Mapping[str, Setting], *, asked: bool) -> Table:
+    """`own_keys` are those that only this task reads."""
+    if not task:
+        first = Entry("task", "classify", f"none was recognised: {listed(list(TASKS), 'or')}", on=False)
+    elif task == stated.task:
+        first = Entry("task", task, "the file states it")
+    elif asked:
+        first = Entry("task", task, "the decoder and the measure of accuracy")
+    else:
+        first = Entry("task", task, "from the outputs' shapes and values", guess=True)
+    keys = [
+        first,
+        Entry("cut", "auto", "keeps from the NPU what 8 bits would ruin; that part becomes tail.onnx"),
+    ]
+    keys += [
+        Entry(key, value, "from the outputs' names and values", guess=True) for key, value in own_keys.items()
+    ]
+    if task and TASKS[task].has_classes and not stated.names:
+        what = "characters" if task == "text" else "class names"
+        keys.append(
+            Entry(
+                "names",
+                "names.txt",
+                f"the file states no {what}: a list, or a file with one a line",
+                on=False,
+            )
+        )
+    facts = stated_facts(stated)
+    return Table("outputs", f"the file states {listed(facts)}" if facts else "", keys)
+
+
+def stated_facts(stated: Stated) -> list[str]:
+    """Those that need no key."""
+    count, what = len(stated.names), "character" if stated.task == "text" else "class name"
+    return [
+        *([f"{count} {what}{'s' * (count != 1)}"] if count else []),
+        *([f"{stated.keypoints[0]} keypoints"] if stated.keypoints else []),
+        *(["a head that needs no NMS"] if stated.end_to_end else []),
+    ]
+
+
+def calibration_table(images: str | None) -> Table:
+    why = "pictures like those that the camera will see" + (
+        "" if images else "; the toolkit's scripts need them"
+    )
+    keys = [
+        Entry("images", images or "pictures", "a folder, or a list file"),
+        Entry("count", 100, "at most", on=False),
+    ]
+    return Table("calibration", why, keys, on=bool(images))
+
+
+def target_table(model: onnx.ModelProto, image: ImageInput) -> Table:
+    alone = len(model.graph.input) == 1
+    why = "" if alone else "off, since the NPU's scripts take a model whose only input is the image"
+    keys = [
+        Entry("board", "vim3", "or " + ", ".join(list(BOARDS)[1:])),
+        Entry("quantization", "uint8", "or int8, int16", on=False),
+    ]
+    return Table("target", why, keys, on=alone and isinstance(axes_of(model, image)["c"], int))

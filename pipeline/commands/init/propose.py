@@ -1,0 +1,134 @@
+"""From a model to the tables of its config."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import onnx
+
+from pipeline.commands.init import keys
+from pipeline.commands.init.network import find_image, find_network
+from pipeline.config.hints import adjusted
+from pipeline.config.presets import PRESETS, UNKNOWN
+from pipeline.config.schema import Config
+from pipeline.config.template import Entry, Table
+from pipeline.errors import Refused, nearest, quoted
+from pipeline.graph.ports import axes_of
+from pipeline.graph.runtime import DoesNotRun
+from pipeline.pictures.calibration.choose import spread
+from pipeline.pictures.files import read_picture
+from pipeline.stages.bound import bound_task
+from pipeline.stages.order import STAGES
+from pipeline.stages.sampling import TYPICAL_PICTURES, Sampling
+from pipeline.stages.state import State
+from pipeline.tasks.stated import Stated, stated_in
+from pipeline.tasks.task import Preset, Setting
+
+
+@dataclass(frozen=True)
+class Request:
+    """The two paths are as the config is to hold them."""
+
+    model_path: str
+    images: str | None
+    pictures: Sequence[Path]
+    preset: str | None
+    sides: Mapping[str, int]  # the height and the width, where they were given
+
+
+@dataclass(frozen=True)
+class Proposal:
+    preset: str | None  # the one that was asked for or recognised
+    tables: tuple[Table, ...]
+    stated: Stated
+    warnings: tuple[str, ...]
+
+    @property
+    def guesses(self) -> dict[str, Setting]:
+        tables = (table for table in self.tables if table.on)
+        return {f"{table.name}.{key.name}": key.value for table in tables for key in table.keys if key.guess}
+
+    @property
+    def is_task_stated(self) -> bool:
+        return self.preset is not None and PRESETS[self.preset][0] == self.stated.task
+
+
+def propose(model: onnx.ModelProto, request: Request) -> Proposal:
+    """`model` is as the load stage leaves it."""
+    asked = _preset_name(request.preset)
+    image, input_keys = find_image(model)
+    channels, stated = axes_of(model, image)["c"], stated_in(model)
+    takes_pictures = channels in (1, 3) or not isinstance(channels, int)
+    if request.images and not takes_pictures:
+        raise Refused(
+            f"--images: {quoted(image.name)} has {channels} channels, and pictures have one or three; leave it out"
+        )
+    network = find_network(model, image, asked, request.sides)
+    task, preset = PRESETS.get(network.preset or "", UNKNOWN)
+    preset = adjusted(preset, model, image, is_guess=not (asked or preset.is_standard))
+    input_keys += keys.size_keys(model, image, network.size, request.sides)
+    pictures = list(_readable(spread(request.pictures, TYPICAL_PICTURES)))
+
+    def tables(preset: Preset, own_keys: Mapping[str, Setting]) -> tuple[Table, ...]:
+        why = f"what it was trained on; here, as for {preset.source}"
+        return (
+            Table("model", "", [Entry("path", request.model_path)]),
+            Table("input", "the size at which the network runs", input_keys),
+            keys.CAMERA,
+            Table("preprocess", why, keys.preprocess_keys(preset, channels == 1), takes_pictures),
+            keys.outputs_table(task, stated, own_keys, asked=bool(asked)),
+            keys.calibration_table(request.images),
+            keys.target_table(model, image),
+        )
+
+    state = _with_task(network.model, tables(preset, {}), pictures, asked) if task else None
+    return Proposal(network.preset, tables(preset, _own_keys(state)), stated, network.warnings)
+
+
+def _preset_name(asked: str | None) -> str | None:
+    name = asked and asked.strip().lower()
+    if name is not None and name not in PRESETS:
+        raise Refused(
+            f"--preset: no preset {quoted(asked)}; {nearest(name, PRESETS)} (of {', '.join(PRESETS)})"
+        )
+    return name
+
+
+def _readable(pictures: Sequence[Path]) -> Iterator[Path]:
+    """It is for `prep run` to refuse the others."""
+    for path in pictures:
+        with suppress(Refused, OSError):
+            read_picture(path)
+            yield path
+
+
+def _with_task(
+    model: onnx.ModelProto, tables: Sequence[Table], pictures: Sequence[Path], asked: str | None
+) -> State | None:
+    """What `prep run` will know once it has decided the outputs' form. None if it will refuse, and say why itself."""
+    wanted = {"model", "input", "preprocess", "outputs", *(["calibration"] if pictures else [])}
+    config = Config.model_validate(
+        {table.name: table.values for table in tables if table.on and table.name in wanted}
+    )
+    state = State(config, Sampling(config, pictures), model)
+    for name in ("layout", "pixels", "size", "fold", "task"):
+        try:
+            state = state.after(STAGES[name](state))
+        except DoesNotRun:
+            return None
+        except Refused as refusal:
+            if asked and name == "task":
+                raise Refused(
+                    f"--preset {asked} does not fit this model: {refusal.finding}. "
+                    "Without --preset, prep init looks for itself"
+                ) from None
+            return None
+    return state
+
+
+def _own_keys(state: State | None) -> dict[str, Setting]:
+    if not (state and (bound := bound_task(state))):
+        return {}
+    model, decoder = bound
+    return decoder.task.settings(decoder.form, [port.name for port in model.graph.output])

@@ -1,0 +1,50 @@
+"""What `prep init` prints."""
+
+import json
+from pathlib import Path
+
+from pipeline.commands.init.keys import stated_facts
+from pipeline.commands.init.propose import Proposal, Request
+from pipeline.errors import listed, printable, quoted
+from pipeline.report import console
+from pipeline.report.wording import command
+
+
+def heading(model: Path) -> list[str]:
+    """The config's first lines."""
+    return [
+        f"Prepares {quoted(model.name)} for a VIM3. Paths are relative to this file.",
+        "A model's file does not say how it was trained, and no check can see a wrong guess at that:",
+        "compare each line marked as a guess with the training code.",
+    ]
+
+
+def print_json(file: Path, proposal: Proposal) -> None:
+    console.print_json(
+        {
+            "file": printable(file),
+            "preset": proposal.preset,
+            "guesses": proposal.guesses,
+            "warnings": proposal.warnings,
+            "next": [command("prep run", file)],
+        }
+    )
+
+
+def print_proposal(file: Path, request: Request, proposal: Proposal) -> None:
+    origin = "for the task that the file states" if proposal.is_task_stated else "recognised from the outputs"
+    preset = f"the preset {proposal.preset}, {'as asked' if request.preset else origin}"
+    console.say(
+        f"Wrote {file}, with {preset if proposal.preset else 'no preset: the model was not recognised'}."
+    )
+    if facts := stated_facts(proposal.stated):
+        console.say(f"The file states {listed(facts)}.")
+    for warning in proposal.warnings:
+        console.say(f"\n{warning}", "yellow")
+    if proposal.guesses:
+        console.say("\nThese are guesses. Compare them with the training code, since no check can:", "yellow")
+        for name, value in proposal.guesses.items():
+            console.say(f"  {name} = {json.dumps(value) if isinstance(value, bool) else value}")
+    if not request.images:
+        console.say("\nThe toolkit's scripts need pictures: add --images to the next command.")
+    console.say(f"\nNext:\n  {command('prep run', file)}")
