@@ -4,20 +4,34 @@ Done here first, the simulation rounds the same weights as the toolkit, and no r
 tensor that the import has removed.
 """
 
+from collections.abc import Collection
+
 import numpy as np
 import onnx
 import onnx_ir as ir
 
 from pipeline.graph.edit import Draft
 from pipeline.graph.nodes import attribute, constant_of, gain_and_offset, input_of
-from pipeline.quantize.network import LINEAR
+from pipeline.quantize.network import LINEAR, Network
 
 
-def absorb(model: onnx.ModelProto, *, factors: bool = False) -> onnx.ModelProto:
-    """`factors` also merges a Mul or Div by a constant, which the toolkit leaves as a layer that rounds."""
+def absorb(model: onnx.ModelProto) -> onnx.ModelProto:
+    return _merged(model, factors=False, kept=())
+
+
+def with_factors_merged(network: Network) -> onnx.ModelProto:
+    """Also merges a Mul or Div by a constant, which the toolkit leaves as a layer that rounds.
+
+    One that ends a fused layer, as in HardSwish, stays: without it the rest would be three layers.
+    """
+    fused = {layer.name for layer in network.layers if len(layer.nodes) > 1}
+    return _merged(network.model, factors=True, kept=fused)
+
+
+def _merged(model: onnx.ModelProto, *, factors: bool, kept: Collection[str]) -> onnx.ModelProto:
     draft = Draft(model)
     merged = False
-    for node in list(draft.graph):
+    for node in [node for node in draft.graph if node.outputs[0].name not in kept]:
         merged |= any(rule(draft, node, factors) for rule in (_into_producer, _into_reader, _sum_of_convs))
     return draft.finish() if merged else model
 

@@ -24,22 +24,31 @@ from pipeline.tasks import TASKS
 from pipeline.tasks.candidates import up_to
 from pipeline.tasks.recognise import sample_outputs, tensors_in, usual_task
 from pipeline.tasks.stated import Stated
-from pipeline.tasks.task import Decoding, Names, OutputSamples, Setting, Task, UnfitNames, UnfitOutputs
+from pipeline.tasks.task import (
+    LEAST_SCORE,
+    Decoding,
+    Names,
+    OutputSamples,
+    Setting,
+    Task,
+    UnfitNames,
+    UnfitOutputs,
+)
 
 
 @dataclass(frozen=True, eq=False)
 class Decoder:
     """Decodes the outputs of a model whose network runs at the size `network`, through `tail` after a cut.
 
-    Detections that score under `least_score` are dropped. The default is low, so that agreement does not jump
-    when one crosses it; COCO AP is scored with 0.01, and people are shown those from the task's `least_shown`.
+    Detections that score under `least_score` are dropped. COCO AP is scored with 0.01, and people are shown
+    those from the task's `least_shown`.
     """
 
     task: Task
     form: Any
     network: Size
     tail: onnx.ModelProto | None = None  # where it holds NMS, only as far as the candidates
-    least_score: float = 0.05
+    least_score: float = LEAST_SCORE
     iou: float | None = None  # in the place of the form's own
     names: Names = ()
 

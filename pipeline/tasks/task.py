@@ -19,6 +19,9 @@ Parts = Mapping[str, np.ndarray]
 Record = dict[str, Any]  # one finding, as `prep try --json` gives it
 
 IMAGENET: dict[str, Setting] = {"divide_by": 255, "mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225]}
+LEAST_SCORE = (
+    0.05  # that counts in an agreement; low, so that the agreement does not jump when a score crosses it
+)
 CONFIDENT = 0.3  # the score from which a detection is shown to people
 
 

@@ -1,7 +1,7 @@
 """YuNet, OpenCV's face detector: for each stride, two scores, a raw box and five landmarks in outputs of their own."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,10 +9,10 @@ from pipeline.codegen.arithmetic import MAX, MIN, SQRT
 from pipeline.codegen.values import Value, apply, concat, constant, reshape
 from pipeline.pictures.fit import Size
 from pipeline.tasks import grid, rows
-from pipeline.tasks.boxes import FACE_OVERLAP
+from pipeline.tasks.boxes import FACE_OVERLAP, Detections
 from pipeline.tasks.detector import detector
 from pipeline.tasks.scores import random_signs
-from pipeline.tasks.task import OutputSamples, Preset, UnfitOutputs, counted
+from pipeline.tasks.task import LEAST_SCORE, OutputSamples, Preset, UnfitOutputs, counted
 
 _LANDMARKS = 5
 _WIDTHS = [1, 1, 4, 2 * _LANDMARKS]
@@ -76,8 +76,8 @@ def _probes(
     probes: dict[int, np.ndarray] = {}
     for level in form.levels:
         face, objectness = (np.clip(outputs[place][0], 1e-9, 1) for place in (level.face, level.objectness))
-        root, boxes = (face * objectness) ** 0.25, outputs[level.boxes][0]
-        of_score = root / 4 * random_signs(root.shape, rng)
+        root, boxes = np.sqrt(face * objectness), outputs[level.boxes][0]
+        of_score = root / 2 * random_signs(root.shape, rng)
         of_landmarks = root * rows.keypoint_weight(rows.box_sides(boxes, "raw"), _LANDMARKS)
         probes |= {
             level.face: of_score / face,
@@ -91,7 +91,7 @@ def _probes(
     }
 
 
-TASK = detector(
+_ON_PRODUCTS = detector(
     name="yunet",
     preset=Preset(
         "YuNet",
@@ -107,4 +107,19 @@ TASK = detector(
     metric="keypoint agreement",
     least_shown=0.6,  # the root of two scores is seldom low
     probes=_probes,
+)
+
+
+def _products(results: Sequence[Detections]) -> list[Detections]:
+    """OpenCV's score is the root of a product, which lifts noise over the thresholds that suit other detectors."""
+    return [replace(found, scores=np.square(found.scores)).above(LEAST_SCORE) for found in results]
+
+
+TASK = replace(
+    _ON_PRODUCTS,
+    agreement=lambda reference, got: _ON_PRODUCTS.agreement(_products(reference), _products(got)),
+    too_little=lambda reference: _ON_PRODUCTS.too_little(_products(reference)),
+    is_empty=lambda found: _ON_PRODUCTS.is_empty(*_products([found])),
+    lost=lambda reference, got, names: _ON_PRODUCTS.lost(_products(reference), _products(got), names),
+    confidence=lambda found: float(np.square(_products([found])[0].scores).sum()),
 )

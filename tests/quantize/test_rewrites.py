@@ -5,7 +5,7 @@ import pytest
 
 from pipeline.errors import CheckFailed
 from pipeline.graph.ports import shapes
-from pipeline.quantize.absorb import absorb, with_own_parameters
+from pipeline.quantize.absorb import absorb, with_factors_merged, with_own_parameters
 from pipeline.quantize.network import Network
 from pipeline.quantize.observe import observe, toolkit_ranges
 from pipeline.quantize.sensitivity import channel_stats
@@ -53,6 +53,7 @@ def multiply_adds(model):
         ("a = Conv(x, w, b) m = Div(a, k) y = Add(m, k)", True, ["Conv"]),
         ("a = Conv(x, w) y = Div(k, a)", True, None),
         ("a = Mul(x, k) y = Conv<pads=[1,1,1,1]>(a, w)", True, ["Conv"]),
+        ("a = Add(x, three) c = Clip(a, zero, six) m = Mul(x, c) d = Div(m, six) y = Conv(d, w)", True, None),
         ("a = Pad(x, p) y = Conv<pads=[0,1,0,0]>(a, w)", False, ["Conv"]),
         ("a = Pad(x, p, six) y = Conv(a, w)", False, None),
         ("r = Relu(x) a = Conv(r, w) c = Conv(x, w, b) y = Add(a, c)", False, ["Relu", "Concat", "Conv"]),
@@ -68,7 +69,7 @@ def test_merges_are_exact_and_fire_only_where_they_may(body, factors, left):
         "p": integers(0, 0, 1, 2, 0, 0, 0, 1),
     }
     model = net(f"g (float[1,4,6,6] x) => (float[?] y) {{ {body} }}", **constants)
-    merged = absorb(model, factors=factors)
+    merged = with_factors_merged(Network(model)) if factors else absorb(model)
     assert sorted(ops(merged)) == sorted(left or ops(model))
     assert_same(model, merged)
 

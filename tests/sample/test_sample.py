@@ -11,7 +11,7 @@ from pipeline.pictures.preprocessing import Preprocessing
 from pipeline.stages import load
 from pipeline.stages.size import stage as size
 from pipeline.tasks.boxes import overlaps
-from pipeline.tasks.decoder import recognise
+from pipeline.tasks.recognise import recognise
 from scripts.sample.drawing import calibration_scenes, draw_scene
 from tests.support import ROOT
 from tests.tasks.decoding import decoded

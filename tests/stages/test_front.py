@@ -126,5 +126,5 @@ def test_a_square_maps_back_to_where_it_was(mode):
     rows, columns = np.nonzero(fit.apply(picture, Size(128, 96))[..., 0] > 127)
     box = np.array([[columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]])
     np.testing.assert_allclose(
-        fit.placement(Size(30, 50), Size(128, 96)).boxes_back(box), [[18, 10, 30, 20]], atol=0.5
+        fit.way_back(Size(30, 50), Size(128, 96)).points(box), [[18, 10, 30, 20]], atol=0.5
     )

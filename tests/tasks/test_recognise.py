@@ -4,13 +4,13 @@ import pytest
 from pipeline.graph.model_file import read_model
 from pipeline.pictures.fit import Size
 from pipeline.stages import load
-from pipeline.tasks import decoder
+from pipeline.tasks import recognise as recognising
 from pipeline.verify.samples import lengths_for
 from tests.support import build, random
 
 
 def recognise(model, size):
-    return decoder.recognise(model, size, lengths_for(model, [size]))
+    return recognising.recognise(model, size, lengths_for(model, [size]))
 
 
 @pytest.mark.parametrize(
@@ -21,13 +21,24 @@ def recognise(model, size):
         ("resnet18", 224, 224, "classify"),
         ("deeplabv3", 257, 257, "segment"),
         ("nanodet_320", 320, 320, None),
-        ("ultraface_rfb_320", 240, 320, None),
-        ("yunet_n_dynamic", 96, 128, None),
-        ("tbefn_180x320", 180, 320, None),
+        ("ultraface_rfb_320", 240, 320, "detect"),
+        ("yunet_n_dynamic", 96, 128, "yunet"),
+        ("tbefn_180x320", 180, 320, "image"),
+        ("blazeface", 128, 128, None),
+        ("yolo11n_pose", 320, 320, "yolo-pose"),
+        ("shapes_seg", 128, 128, "yolo-seg"),
+        ("shapes_seg_nms", 128, 128, "yolo-seg"),
+        ("shapes_obb", 128, 128, "yolo-obb"),
+        ("shapes_e2e", 128, 128, "yolov8"),
+        ("shapes_nms", 128, 128, "yolov8"),
+        ("centerface", 32, 32, "centernet"),
+        ("ppocr_det", 160, 256, "text-regions"),
+        ("ppocr_rec", 48, 320, "text"),
     ],
 )
-def test_real_models(shared, name, height, width, task):
+def test_real_models_without_their_metadata(shared, name, height, width, task):
     model = load.apply(read_model(shared / f"models/{name}.onnx")).model
+    del model.metadata_props[:]
     assert recognise(model, Size(height, width)) == task
 
 

@@ -10,8 +10,8 @@ from pipeline.graph.runtime import Session
 from pipeline.pictures.files import read_picture
 from pipeline.pictures.fit import Fit, Size
 from pipeline.pictures.preprocessing import Preprocessing
-from pipeline.tasks.boxes import agreement
 from pipeline.tasks.decoder import find_decoder
+from pipeline.tasks.matching import agreement
 from scripts.measure_accuracy import coco_ap
 
 NETWORK = Size(416, 416)
