@@ -19,6 +19,7 @@ app = typer.Typer(
 app.command()(commands.run)
 app.command()(commands.init)
 app.command("try")(results.try_pictures)
+app.command("eval")(results.evaluate)
 app.command()(commands.inspect)
 app.command()(commands.probe)
 app.command()(commands.convert)

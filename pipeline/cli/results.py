@@ -47,3 +47,33 @@ def try_pictures(
     from pipeline.report import try_pictures as report
 
     (report.print_json if as_json else report.show)(command.try_pictures(out, inputs, score, iou, save))
+
+
+def evaluate(
+    out: Out,
+    data: Annotated[
+        Path,
+        typer.Argument(
+            metavar="DATA",
+            help="A data.yaml, a folder of images/ and labels/, a COCO JSON, or a folder of class folders.",
+        ),
+    ],
+    images: Annotated[
+        Path | None, typer.Option(metavar="PATH", help="The pictures, where DATA does not lead to them.")
+    ] = None,
+    score: Annotated[
+        float | None,
+        typer.Option(metavar="S", callback=_fraction, help="The least score to count.  [default: 0.01]"),
+    ] = None,
+    iou: Iou = None,
+    acuitylite: Annotated[
+        bool, typer.Option("--acuitylite", help="Also score it in the acuitylite of PREP_ACUITY_PYTHON.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Score the model on your labels, float beside quantized: COCO AP, or top-1."""
+    from pipeline.commands import evaluate as command
+    from pipeline.report import evaluate as report
+
+    result = command.evaluate(out, data, images, score, iou, acuitylite=acuitylite)
+    (report.print_json if as_json else report.show)(result)

@@ -20,7 +20,6 @@ from pipeline.output.manifest import AGAIN
 from pipeline.pictures import video
 from pipeline.pictures.files import encode, read_picture
 from pipeline.quantize.parallel import each
-from pipeline.tasks.boxes import Detections
 from pipeline.tasks.maps import under_pixels
 from pipeline.tasks.recognise import tensors_in
 from pipeline.tasks.task import Record
@@ -49,26 +48,19 @@ class Tried:
     models: Models
     warnings: list[str]
     save: Path | None
-    least_score: float | None = None  # None where the results are not detections
     pictures: list[Seen] = field(default_factory=list)
 
 
 def try_pictures(
     out: Path, places: Sequence[Path], score: float | None, iou: float | None, save: Path | None
 ) -> Tried:
-    models = open_models(out)
+    models = open_models(out).decoding_with(score, iou)
     inputs = find_inputs(places)
-    if models.decoder:
-        models = models.decoding_with(models.decoder.task.least_shown if score is None else score, iou)
     tried = Tried(models, [*models.warnings, *inputs.warnings], save)
     if not models.decoder:
         tried.warnings.append(
             f"{quoted(out)} has no task, so its outputs are only summed up; set outputs.task, and {AGAIN}"
         )
-    elif isinstance(models.decoder(models.sample_outputs()), Detections):
-        tried.least_score = models.decoder.least_score
-    if score is not None and tried.least_score is None:
-        tried.warnings.append("--score changes nothing, since this model's results are not detections")
 
     with saving.filling(save) if save else nullcontext() as scratch:
         names = saving.saved_names(inputs.files, save) if save else {}

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,12 +16,18 @@ from pipeline.output.manifest import AGAIN, Manifest, read_manifest
 from pipeline.pictures.calibration.write import read_input
 from pipeline.pictures.fit import PixelMap, Size
 from pipeline.pictures.preprocessing import Preprocessing
+from pipeline.tasks.boxes import Detections
 from pipeline.tasks.decoder import Decoder, open_decoder
 from pipeline.verify.samples import noise_picture
 
 Run = Callable[[np.ndarray], Tensors]  # from the input of model.onnx to its outputs
 
 _SAMPLES = 8  # from which the form of an older folder's outputs is decided
+
+
+class Thresholds(NamedTuple):
+    score: float
+    iou: float | None  # None where no NMS is done
 
 
 @dataclass(frozen=True)
@@ -32,6 +38,7 @@ class Models:
     decoder: Decoder | None
     runs: dict[str, Run]  # "float", and "quantized" where the folder has a simulation
     warnings: tuple[str, ...]
+    thresholds: Thresholds | None = None  # set by `decoding_with`, where the results are detections
 
     @property
     def quantization(self) -> str | None:
@@ -41,7 +48,14 @@ class Models:
     @property
     def titles(self) -> list[str]:
         """What people are told that each run is."""
-        return [f"{self.quantization}, simulated" if name == "quantized" else name for name in self.runs]
+        places = {"quantized": "simulated", "acuitylite": "in acuitylite"}
+        return [f"{self.quantization}, {places[name]}" if name in places else name for name in self.runs]
+
+    @property
+    def settings(self) -> dict[str, object]:
+        """What the JSON of both commands says of how the results came about."""
+        score, iou = self.thresholds or (None, None)
+        return {"task": self.manifest.task, "quantization": self.quantization, "score": score, "iou": iou}
 
     def input_for(self, picture: np.ndarray) -> np.ndarray:
         """The picture becomes a camera frame first, as at run time."""
@@ -65,12 +79,21 @@ class Models:
         """The float model's for some input, which show what kind of result it gives."""
         return self.runs["float"](self.input_for(noise_picture(self.preprocessing.frame, 0)))
 
-    def decoding_with(self, least_score: float, iou: float | None) -> "Models":
-        assert self.decoder
-        idle = iou is not None and self.decoder.nms_iou is None
-        warnings = ["--iou changes nothing, since this model's results need no NMS"] if idle else []
-        decoder = replace(self.decoder, least_score=least_score, iou=iou)
-        return replace(self, decoder=decoder, warnings=(*self.warnings, *warnings))
+    def decoding_with(
+        self, score: float | None, iou: float | None, usual_score: float | None = None
+    ) -> "Models":
+        """With the user's thresholds. The usual score is by default the one from which the task shows results."""
+        decoder, thresholds = self.decoder, None
+        if decoder and isinstance(decoder(self.sample_outputs()), Detections):
+            least = next(one for one in (score, usual_score, decoder.task.least_shown) if one is not None)
+            decoder = replace(decoder, least_score=least, iou=iou)
+            thresholds = Thresholds(least, decoder.nms_iou)
+        warnings = list(self.warnings)
+        if score is not None and not thresholds:
+            warnings.append("--score changes nothing, since this model's results are not detections")
+        if iou is not None and not (thresholds and thresholds.iou is not None):
+            warnings.append("--iou changes nothing, since this model's results need no NMS")
+        return replace(self, decoder=decoder, thresholds=thresholds, warnings=tuple(warnings))
 
 
 def open_models(folder: Path) -> Models:

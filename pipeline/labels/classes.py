@@ -96,6 +96,10 @@ def _in_order(data: DataSet, wanted: Wanted, used: set[int]) -> Matching | None:
     same = {category: category for category in ids}
     ranked = {category: rank for rank, category in enumerate(ids)}
     names = [data.categories[category] for category in ids]
+    if count is None:
+        if data.numbering == "classes":
+            return Matching(same, "by number")
+        return Matching(ranked, "in the sorted order of the category ids", is_guess=True)
     if data.numbering == "classes":
         if max(used) < count:
             # Training tools sort folders as text, which puts "10" before "2".
@@ -119,6 +123,7 @@ def _in_order(data: DataSet, wanted: Wanted, used: set[int]) -> Matching | None:
 
 
 def _unmatched(data: DataSet, wanted: Wanted, first_use: dict[int, str]) -> Refused:
+    assert wanted.classes
     has = "one class" if wanted.classes == 1 else f"{wanted.classes} classes"
     if data.numbering == "classes":
         beyond = min(category for category in first_use if category >= wanted.classes)

@@ -25,7 +25,7 @@ class Wanted:
     """What the model gives, which the labels must fit."""
 
     kind: Kind
-    classes: int
+    classes: int | None  # None where the model gives class numbers, and does not say how many it has
     names: Sequence[str] = ()  # by class number; empty where the model has none
     keypoints: int = 0  # of each object
 

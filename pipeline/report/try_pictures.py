@@ -9,17 +9,8 @@ from pipeline.tasks.task import Record
 
 
 def print_json(tried: Tried) -> None:
-    decoder = tried.models.decoder
-    console.print_json(
-        {
-            "task": tried.models.manifest.task,
-            "quantization": tried.models.quantization,
-            "score": tried.least_score,
-            "iou": decoder and decoder.nms_iou,
-            "pictures": [_entry(seen) for seen in tried.pictures],
-            "warnings": tried.warnings,
-        }
-    )
+    pictures = [_entry(seen) for seen in tried.pictures]
+    console.print_json(tried.models.settings | {"pictures": pictures, "warnings": tried.warnings})
 
 
 def _entry(seen: Seen) -> Record:
@@ -45,10 +36,9 @@ def show(tried: Tried) -> None:
             )
             console.table(["frame", *models.titles], rows)
         console.say()
-    if models.decoder and tried.least_score is not None:
+    if models.thresholds:
         console.say(
-            f"Shown: {wording.thresholds(tried.least_score, models.decoder.nms_iou)}. "
-            "Places are x and y in the picture's pixels."
+            f"Shown: {wording.thresholds(*models.thresholds)}. Places are x and y in the picture's pixels."
         )
     for warning in tried.warnings:
         console.say(f"warning: {warning}", "yellow")

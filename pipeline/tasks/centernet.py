@@ -110,6 +110,7 @@ TASK = detector(
     keys=KEYS,
     settings=settings,
     class_names=lambda form, sampled: counted(sampled.stated.names, form.heat.count),
+    class_count=lambda form, _: form.heat.count,
     to_parts=_to_parts,
     probes=_probes,
 )

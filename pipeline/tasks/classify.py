@@ -53,9 +53,9 @@ def _find_form(sampled: OutputSamples) -> ClassForm:
     raise UnfitOutputs("1 x classes")
 
 
-def _class_names(form: ClassForm, sampled: OutputSamples) -> Names:
-    output = sampled.outputs[form.output]
-    return counted(sampled.stated.names, max(2, (output[:1] if output.ndim > 1 else output).size))
+def _class_count(form: ClassForm, outputs: Sequence[np.ndarray]) -> int:
+    output = outputs[form.output]
+    return max(2, (output[:1] if output.ndim > 1 else output).size)
 
 
 def _to_parts(form: ClassForm, outputs: Sequence[Value], network: Size) -> dict[str, Value]:
@@ -122,7 +122,8 @@ TASK = Task(
     is_usual=_is_usual,
     form=ClassForm,
     find_form=_find_form,
-    class_names=_class_names,
+    class_names=lambda form, sampled: counted(sampled.stated.names, _class_count(form, sampled.outputs)),
+    class_count=_class_count,
     to_parts=_to_parts,
     to_result=_to_result,
     moved=lambda result, _: result,

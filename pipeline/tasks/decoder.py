@@ -65,6 +65,10 @@ class Decoder:
         usual = getattr(self.form, "iou", None)
         return usual if usual is None or self.iou is None else self.iou
 
+    def class_count(self, outputs: Tensors) -> int | None:
+        """None where neither the names nor these outputs show it."""
+        return len(self.names) or self.task.class_count(self.form, list(self.through_tail(outputs).values()))
+
     def through_tail(self, outputs: Tensors) -> Tensors:
         return tensors_in(self._run_tail(outputs) if self._run_tail else outputs)
 

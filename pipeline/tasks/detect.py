@@ -113,12 +113,16 @@ def _settings(form: DetectForm, outputs: Sequence[str]) -> dict[str, Setting]:
     return {} if form.order_is_known else {"order": form.order}
 
 
+def _class_count(form: DetectForm, outputs: Sequence[np.ndarray]) -> int | None:
+    return form.classes[1] - form.classes[0] if form.labels is None else None
+
+
 def _class_names(form: DetectForm, sampled: OutputSamples) -> Names:
     """The names may include the background's."""
     names, (first, end) = sampled.stated.names, form.classes
     if form.class_axis and len(names) == sampled.outputs[form.scores].shape[form.class_axis]:
         return names[first:end]
-    return counted(names, end - first if form.labels is None else None)
+    return counted(names, _class_count(form, sampled.outputs))
 
 
 def _to_parts(form: DetectForm, outputs: Sequence[Value], network: Size) -> dict[str, Value]:
@@ -177,6 +181,7 @@ TASK = detector(
     keys=("order",),
     settings=_settings,
     class_names=_class_names,
+    class_count=_class_count,
     to_parts=_to_parts,
     probes=_probes,
 )

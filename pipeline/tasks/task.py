@@ -103,6 +103,8 @@ class Task(Generic[Form, Result]):
     )  # of those keys
     has_classes: bool = True  # which `outputs.names` can name
     class_names: Callable[[Form, OutputSamples], Names]  # from the stated ones; raises UnfitNames
+    # For matching labels with the classes. None where the outputs don't show it.
+    class_count: Callable[[Form, Sequence[np.ndarray]], int | None] = lambda _form, _outputs: None
 
     # Decoding it. `to_parts` is a program, which runs here and is also written into the host code.
     to_parts: Callable[[Form, Sequence[Value], Size], dict[str, Value]]

@@ -12,7 +12,7 @@ from pipeline.tasks import grid, maps
 from pipeline.tasks.detector import detector
 from pipeline.tasks.rows import always_visible, columns, flat, raw_corners, rows_of, sides_of, to_corners
 from pipeline.tasks.task import Names, OutputSamples, Preset, Setting, counted
-from pipeline.tasks.yolo_form import YoloForm, are_chosen_rows, width
+from pipeline.tasks.yolo_form import YoloForm, are_chosen_rows
 from pipeline.tasks.yolo_probes import probes
 
 _ULTRALYTICS: dict[str, Setting] = {"color": "rgb", "divide_by": 255, "fit": "letterbox-center", "pad": 114}
@@ -37,9 +37,14 @@ def is_like_yolov8(sampled: OutputSamples) -> bool:
     return first.dtype.kind == "f" and are_chosen_rows(sampled, 0)
 
 
+def _class_count(form: YoloForm, outputs: Sequence[np.ndarray]) -> int | None:
+    head = form.heads[0]
+    classes = outputs[head.output].shape[head.axis] - form.first_class - form.extras
+    return None if form.scores == "score and class" else classes
+
+
 def _class_names(form: YoloForm, sampled: OutputSamples) -> Names:
-    classes = width(sampled, form.heads) - form.first_class - form.extras
-    return counted(sampled.stated.names, None if form.scores == "score and class" else classes)
+    return counted(sampled.stated.names, _class_count(form, sampled.outputs))
 
 
 def _to_parts(form: YoloForm, outputs: Sequence[Value], network: Size) -> dict[str, Value]:
@@ -83,4 +88,11 @@ def _extra_parts(form: YoloForm, extras: Value, outputs: Sequence[Value], networ
     }
 
 
-yolo_task = partial(detector, form=YoloForm, class_names=_class_names, to_parts=_to_parts, probes=probes)
+yolo_task = partial(
+    detector,
+    form=YoloForm,
+    class_names=_class_names,
+    class_count=_class_count,
+    to_parts=_to_parts,
+    probes=probes,
+)

@@ -16,13 +16,13 @@ from pipeline.graph.runtime import Session
 from pipeline.output.manifest import read_manifest
 from pipeline.pictures.files import read_picture
 from pipeline.pictures.fit import Size
+from pipeline.targets.acuity.lite.inference import quantized_network
 from pipeline.targets.acuity.lite.prepared import read_prepared
 from pipeline.targets.acuity.lite.simulator import NO_OPENVX, OTHER_NB
 from pipeline.targets.acuity.lite.worker import OLD
 from pipeline.targets.encoding import Encoding
 from pipeline.tasks.boxes import overlaps
 from pipeline.tasks.decoder import open_decoder
-from scripts.acuity_inference import quantized_outputs
 from tests.acuity.runs import needs, prepare, prepare_small
 from tests.host.stacks import Ran, execute, make
 from tests.support import ROOT, build, random
@@ -185,7 +185,8 @@ def test_acuity_computes_with_the_ranges_that_it_is_given(folder):
     as_if_tuned(folder, {"y": [-1, 2]})
     prepared = read_prepared(folder)
     values = prepared.input(0)
-    (got,) = quantized_outputs(prepared, [values])
+    with quantized_network(prepared) as run:
+        got = run(values)
     encoding = Encoding.for_range(-1, 2, "uint8")
     np.testing.assert_allclose(got["y"], encoding.dequantize(encoding.quantize(got["y"])), atol=1e-6)
     assert np.abs(Session(onnx.load(folder / "model.onnx"))({"x": values})["y"]).max() > 3

@@ -4,9 +4,9 @@ import numpy as np
 import onnx
 import pytest
 
+from pipeline.targets.acuity.lite.inference import quantized_network
 from pipeline.targets.acuity.lite.prepared import read_prepared
 from pipeline.targets.acuity.lite.worker import NEW
-from scripts.acuity_inference import quantized_outputs
 from tests.acuity.runs import needs, prepare
 from tests.quantize.nets import everything, uneven
 from tests.support import outputs_of
@@ -35,7 +35,8 @@ def test_the_simulation_gives_acuitylites_outputs(tmp_path, model, sections, tun
     assert prepared.conversion.tuned == tune
 
     feed = {"x": prepared.input(0)}
-    (real,) = quantized_outputs(prepared, feed.values())
+    with quantized_network(prepared) as run:
+        real = run(feed["x"])
     floats, simulated = (
         outputs_of(onnx.load(out / name), feed)[0] for name in ("model.onnx", "model.sim.onnx")
     )

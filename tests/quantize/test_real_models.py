@@ -4,7 +4,6 @@ import json
 
 import pytest
 
-from scripts.measure_accuracy import measure
 from tests.acuity.runs import prepare
 from tests.support import ROOT
 
@@ -25,19 +24,20 @@ def promised(title):
     return floats, tuned
 
 
-def measured(shared, folder, model, sections):
+def measured(prep, shared, folder, model, sections):
     """The float and the tuned AP, and the manifest's accuracy."""
     coco = shared / "coco"
     out = prepare(folder, shared / "models" / model, sections, coco / "train/images", count=64, target="")
-    floats, tuned = measure(out, coco / "val/images", coco / "val/labels", ["tuned"], acuitylite=False)
-    print(f"{model}: float {floats['COCO AP']:.1f}, tuned {tuned['COCO AP']:.1f}")
-    return floats["COCO AP"], tuned["COCO AP"], json.loads((out / "manifest.json").read_text())["accuracy"]
+    result = json.loads(prep("eval", out, coco / "val", "--json").out)
+    floats, tuned = 100 * result["float"], 100 * result["quantized"]
+    print(f"{model}: float {floats:.1f}, tuned {tuned:.1f}")
+    return floats, tuned, json.loads((out / "manifest.json").read_text())["accuracy"]
 
 
 @pytest.mark.slow
-def test_yolox_nano_collapses_in_uint8_and_tuning_gives_the_readmes_ap(shared, tmp_path):
+def test_yolox_nano_collapses_in_uint8_and_tuning_gives_the_readmes_ap(prep, shared, tmp_path):
     promised_floats, promised_tuned = promised("YOLOX-Nano, 416x416")
-    floats, tuned, accuracy = measured(shared, tmp_path, "yolox_nano.onnx", YOLOX)
+    floats, tuned, accuracy = measured(prep, shared, tmp_path, "yolox_nano.onnx", YOLOX)
     assert floats == pytest.approx(promised_floats, abs=0.3)
     assert tuned >= promised_tuned - NOISE
     assert accuracy["plain"]["agreement"] < 0.1
@@ -47,8 +47,8 @@ def test_yolox_nano_collapses_in_uint8_and_tuning_gives_the_readmes_ap(shared, t
 
 
 @pytest.mark.slow
-def test_tuning_gives_yolov5n_the_readmes_ap(shared, tmp_path):
+def test_tuning_gives_yolov5n_the_readmes_ap(prep, shared, tmp_path):
     promised_floats, promised_tuned = promised("YOLOv5n, 640x640")
-    floats, tuned, _ = measured(shared, tmp_path, "yolov5n.onnx", YOLOV5)
+    floats, tuned, _ = measured(prep, shared, tmp_path, "yolov5n.onnx", YOLOV5)
     assert floats == pytest.approx(promised_floats, abs=0.3)
     assert tuned >= promised_tuned - NOISE

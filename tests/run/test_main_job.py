@@ -2,7 +2,6 @@ import json
 
 import pytest
 
-from scripts.measure_accuracy import measure
 from tests.support import ROOT
 
 
@@ -17,6 +16,4 @@ def test_yolox_nano_keeps_its_ap_on_camera_frames(prep, shared, tmp_path):
     arguments = ["--model", shared / "models/yolox_nano.onnx", "--images", tmp_path / "list.txt", "--json"]
     record = json.loads(prep("run", tmp_path / "c.toml", "--out", tmp_path / "out", *arguments).out)
     assert record["inputs"][0]["sizes_of_dim"] == [960, 540, 3, 1]
-    val = shared / "coco/val"
-    (row,) = measure(tmp_path / "out", val / "images", val / "labels", [], acuitylite=False)
-    assert row["COCO AP"] >= 33
+    assert json.loads(prep("eval", tmp_path / "out", shared / "coco/val", "--json").out)["float"] >= 0.33

@@ -7,12 +7,15 @@ import onnx
 import pytest
 
 from pipeline.graph.runtime import Session
+from pipeline.labels.dataset import Wanted
+from pipeline.labels.pixels import annotations
+from pipeline.labels.read import read_truth
+from pipeline.labels.scores import coco_ap, detections
 from pipeline.pictures.files import read_picture
 from pipeline.pictures.fit import Fit, Size
 from pipeline.pictures.preprocessing import Preprocessing
 from pipeline.tasks.decoder import find_decoder
 from pipeline.tasks.matching import agreement
-from scripts.measure_accuracy import coco_ap
 
 NETWORK = Size(416, 416)
 TRAINED = Preprocessing(NETWORK, "bgr", 1, (0,), (1,), Fit("letterbox", 114), "host", NETWORK, "rgb", "nchw")
@@ -34,16 +37,22 @@ def detect(model, frames):
     return [decoder(run({"images": TRAINED.to_input(frame)})) for frame in frames]
 
 
+def ap_of(results, pictures, sizes):
+    truth, found = [], []
+    for result, picture, size in zip(results, pictures, sizes, strict=True):
+        truth.append(annotations(picture, size, in_fractions=True, masks=False))
+        found.append(detections(TRAINED.way_back(size).clipped(result.boxes), result.scores, result.classes))
+    return 100 * coco_ap(truth, found, "boxes").value
+
+
 @pytest.mark.slow
 def test_agreement_tracks_the_share_of_ap_kept(shared):
-    photos = sorted((shared / "coco/val/images").iterdir())
-    frames = [TRAINED.to_frame(read_picture(photo)) for photo in photos]
+    pictures = read_truth(shared / "coco/val", None, Wanted("boxes", 80)).data.pictures
+    photos = [read_picture(picture.path) for picture in pictures]
+    frames, sizes = list(map(TRAINED.to_frame, photos)), [Size(*photo.shape[:2]) for photo in photos]
     path = shared / "models/yolox_nano.onnx"
     results = {levels: detect(rounded(onnx.load(path), levels), frames) for levels in (0, 127, 40, 24, 15)}
-    aps = {
-        levels: coco_ap(found, photos, shared / "coco/val/labels", TRAINED)
-        for levels, found in results.items()
-    }
+    aps = {levels: ap_of(found, pictures, sizes) for levels, found in results.items()}
     assert aps[0] > 33
     usual = {levels: [result.above(0.05) for result in found] for levels, found in results.items()}
     for levels, ap in aps.items():

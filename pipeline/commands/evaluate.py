@@ -1,0 +1,129 @@
+"""`prep eval`: the task's standard metric on the user's labels, for each of an output folder's models."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from pipeline import progress
+from pipeline.errors import Refused, quoted
+from pipeline.inference.models import Models, open_models
+from pipeline.labels import scores
+from pipeline.labels.dataset import Kind, Labelled, Wanted
+from pipeline.labels.pixels import Annotation, annotations
+from pipeline.labels.read import Truth, read_truth
+from pipeline.output.manifest import AGAIN
+from pipeline.pictures.files import read_picture
+from pipeline.pictures.fit import Size
+from pipeline.quantize.parallel import each
+from pipeline.targets.acuity.lite.inference import quantized_network
+from pipeline.targets.acuity.lite.prepared import read_prepared
+from pipeline.tasks.boxes import Detections
+from pipeline.tasks.classify import Classes
+
+LEAST_SCORE = 0.01
+
+_NEAR_NOTHING = 0.05
+_SCORED = "prep eval scores upright boxes, masks, keypoints and classes"
+
+ByModel = dict[str, scores.Scored]
+
+
+@dataclass(frozen=True)
+class Evaluated:
+    models: Models
+    truth: Truth
+    scored: dict[Kind, ByModel]  # the truth's kind first
+    warnings: list[str]
+
+
+def evaluate(
+    out: Path, data: Path, images: Path | None, score: float | None, iou: float | None, *, acuitylite: bool
+) -> Evaluated:
+    models = open_models(out).decoding_with(score, iou, usual_score=LEAST_SCORE)
+    truth = read_truth(data, images, _wanted(models))
+    with _in_acuitylite_too(models, acuitylite) as models:
+        scored = _top1(models, truth) if truth.kind == "classes" else _ap(models, truth)
+    warnings = [*models.warnings, *truth.data.warnings]
+    if scored[truth.kind]["float"].value < _NEAR_NOTHING:
+        warnings.append(
+            "even the float model scores next to nothing; check that the labels' classes are the model's, and "
+            "[preprocess] in the config. `prep try` shows what it finds"
+        )
+    return Evaluated(models, truth, scored, warnings)
+
+
+def _wanted(models: Models) -> Wanted:
+    if not (decoder := models.decoder):
+        raise Refused(f"{quoted(models.folder)} has no task, and {_SCORED}; set outputs.task, and {AGAIN}")
+    outputs = models.sample_outputs()
+    result, classes = decoder(outputs), decoder.class_count(outputs)
+    if isinstance(result, Classes):
+        return Wanted("classes", classes, decoder.names)
+    if not isinstance(result, Detections) or result.corners is not None:
+        raise Refused(
+            f"the task of {quoted(models.folder)} is {quoted(decoder.task.name)}, and {_SCORED}; see its results "
+            "with `prep try`, and its agreement with the float model in report.html"
+        )
+    if result.keypoints is not None:
+        return Wanted("keypoints", classes, decoder.names, result.keypoints.shape[1])
+    return Wanted("boxes" if result.masks is None else "masks", classes, decoder.names)
+
+
+@contextmanager
+def _in_acuitylite_too(models: Models, is_wanted: bool) -> Iterator[Models]:
+    if not is_wanted:
+        yield models
+        return
+    with quantized_network(read_prepared(models.folder)) as run:
+        yield replace(models, runs=models.runs | {"acuitylite": run})
+
+
+def _top1(models: Models, truth: Truth) -> dict[Kind, ByModel]:
+    def best(labelled: Labelled) -> dict[str, int]:
+        results = models.results(read_picture(labelled.path))
+        return {model: int(result.classes[0]) for model, result in results.items()}
+
+    pictures = truth.data.pictures
+    found = list(progress.track(each(best, pictures), "Running the pictures", len(pictures)))
+    right = [picture.labels[0].category for picture in pictures]
+    return {"classes": {model: scores.top1(right, [one[model] for one in found]) for model in models.runs}}
+
+
+def _ap(models: Models, truth: Truth) -> dict[Kind, ByModel]:
+    """Masks and keypoints come with boxes, which are scored too."""
+    pictures, masks = truth.data.pictures, truth.kind == "masks"
+
+    def both(labelled: Labelled) -> tuple[Sequence[Annotation], Mapping[str, Sequence[Annotation]]]:
+        picture = read_picture(labelled.path)
+        size = Size(*picture.shape[:2])
+        return annotations(labelled, size, in_fractions=truth.data.in_fractions, masks=masks), {
+            model: scores.detections(
+                found.boxes,
+                found.scores,
+                found.classes,
+                found.keypoints,
+                _masks(found, size) if masks else None,
+            )
+            for model, found in models.results(picture).items()
+        }
+
+    right, found = zip(
+        *progress.track(each(both, pictures), "Running the pictures", len(pictures)), strict=True
+    )
+    kinds: list[Kind] = [truth.kind, "boxes"]
+    with progress.working("Scoring"):
+        return {
+            kind: {model: scores.coco_ap(right, [one[model] for one in found], kind) for model in models.runs}
+            for kind in dict.fromkeys(kinds)
+        }
+
+
+def _masks(found: Detections, size: Size) -> Iterator[np.ndarray]:
+    for mask, box in zip(found.masks or (), found.boxes, strict=True):
+        whole = np.zeros((size.height, size.width), np.uint8, order="F")
+        window, inside = mask.pixels(box)
+        whole[window] = inside
+        yield whole
