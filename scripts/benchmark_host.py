@@ -21,26 +21,27 @@ from pipeline.graph.runtime import Session
 from pipeline.output import paths
 from pipeline.output.manifest import read_manifest
 from pipeline.pictures.files import read_picture
+from pipeline.pictures.fit import Size
 from pipeline.tasks.decoder import open_decoder
 
 # Each step as the C program's main does it, behind arguments that ctypes can pass.
 STEPS = """
-#include <stdlib.h>
-#include "decode.h"
-#include "fit.h"
+#include <stdio.h>
+#include "answer.h"
 #include "tensors.h"
-static const float *results[256];
+static answer found;
+static options given;
 void input(const uint8_t *pixels, int height, int width, uint8_t *frame, uint8_t *tensor) {
-    fit_picture(&(picture){pixels, {height, width}, (size_t)width * 3, COLOR_RGB}, frame);
+    found.size = (extent){height, width};
+    given = (options){.score = MODEL.least_score, .iou = MODEL.nms_overlap};
+    fit_picture(&(picture){pixels, found.size, (size_t)width * 3, COLOR_RGB}, frame);
     fill_input(frame, (encoding){TYPE_UINT8, 1, 0}, tensor);
 }
-void tail(const float *const *outputs) { run_tail(outputs, results); }
-void boxes(void) {
-    detection *found = malloc(sizeof(detection) * MODEL.most_detections);
-    decode_boxes(results, MODEL.least_score, MODEL.frame, found);
-    free(found);
-}
+void tail(const float *const *outputs) { answer_tail(outputs, &given, &found); }
+void decode(void) { answer_decode(&given, &found); }
+void print(void) { print_answer(&found); fflush(stdout); }
 """
+GENERAL = ("fit", "resize", "tensors", "answer", "print", "decode", "objects", "masks", "regions")
 
 
 def milliseconds(work: Callable[[], object]) -> float:
@@ -55,9 +56,7 @@ def milliseconds(work: Callable[[], object]) -> float:
 
 def compiled(folder: Path, scratch: Path) -> ctypes.CDLL:
     (scratch / "steps.c").write_text(STEPS)
-    sources = [
-        folder / f"{stem}.c" for stem in ("fit", "resize", "tensors", "decode", "model", "tail", "task")
-    ]
+    sources = [folder / f"{stem}.c" for stem in (*GENERAL, "model", "tail", "task", "rows")]
     flags = ["-std=c99", "-fno-math-errno", "-O3", "-shared", "-fPIC", f"-I{folder}"]
     subprocess.run(
         ["gcc", *flags, scratch / "steps.c", *sources, "-lm", "-o", scratch / "host.so"], check=True
@@ -67,41 +66,48 @@ def compiled(folder: Path, scratch: Path) -> ctypes.CDLL:
 
 def main(out: Path, file: Path) -> None:
     manifest, picture = read_manifest(out), read_picture(file)
-    given = manifest.preprocessing
-    if (
-        given is None
-        or manifest.task not in ("yolox", "yolov5", "yolov8")
-        or not (out / paths.TAIL).is_file()
-    ):
-        sys.exit(f"{out}: give the folder of a detector with a cut")
+    given, opened = manifest.preprocessing, open_decoder(out, manifest)
+    if not (given and opened and (out / "board/c/rows.c").is_file()):
+        sys.exit(f"{out}: give a folder that this prep wrote, for a config with a task and a [target]")
     cv2.setNumThreads(1)
     sys.dont_write_bytecode = True
     sys.path.insert(0, str(out / "board/python"))
-    fit, tail, decode = map(importlib.import_module, ("fit", "tail", "decode"))
+    fit, answer, model = map(importlib.import_module, ("fit", "answer", "model"))
     with tempfile.TemporaryDirectory() as scratch:
         c = compiled(out / "board/c", Path(scratch))
 
-    tensor = given.to_input(given.to_frame(picture))
+    tensor, size = given.to_input(given.to_frame(picture)), picture.shape[:2]
     named = Session(onnx.load(out / paths.MODEL))({manifest.inputs[0].name: tensor})
-    outputs, peer = list(named.values()), Session(onnx.load(out / paths.TAIL), optimise=True)
-    results, wanted = tail.run(outputs), peer(named)
-    opened = open_decoder(out, manifest, [tensor])
-    assert opened
-    decoder = replace(opened, tail=None, least_score=0.3)
+    outputs = [np.ascontiguousarray(output, np.float32) for output in named.values()]
+    peer = Session(opened.tail, optimise=True) if opened.tail else dict
+    results, wanted = answer.through_tail(outputs, model.LEAST_SCORE), peer(named)
+    decoder = replace(opened, tail=None, least_score=model.LEAST_SCORE)
+    task, back = decoder.task, given.way_back(Size(*size))
     pointers = (ctypes.c_void_p * len(outputs))(*(output.ctypes.data for output in outputs))
     buffers = [np.empty(tensor.size, np.uint8).ctypes for _ in range(2)]
     steps: dict[str, list[Callable[[], object]]] = {
         "picture to input": [
-            lambda: c.input(picture.ctypes, *picture.shape[:2], *buffers),
+            lambda: c.input(picture.ctypes, *size, *buffers),
             lambda: fit.to_input(fit.to_frame(picture, "rgb")),
             lambda: given.to_input(given.to_frame(picture)),
         ],
-        "tail": [lambda: c.tail(pointers), lambda: tail.run(outputs), lambda: peer(named)],
-        "decoding": [c.boxes, lambda: decode.boxes(results, picture.shape[:2]), lambda: decoder(wanted)],
+        "tail": [
+            lambda: c.tail(pointers),
+            lambda: answer.through_tail(outputs, model.LEAST_SCORE),
+            lambda: peer(named),
+        ],
+        "decoding": [
+            c.decode,
+            lambda: answer.decoded(results, size, model.LEAST_SCORE, model.NMS_OVERLAP),
+            lambda: task.moved(decoder(wanted), back),
+        ],
     }
     print(f"{'ms of CPU':18}{'C':>8}{'Python':>8}{'peer':>8}")
     for name, ways in steps.items():
-        print(f"{name:18}" + "".join(f"{milliseconds(way):8.1f}" for way in ways))
+        print(f"{name:18}" + "".join(f"{milliseconds(way):8.2f}" for way in ways))
+    print("\nThe timed C code finds:", flush=True)
+    c.print()
+    print("\nThe peer finds:", *task.records(task.moved(decoder(wanted), back), decoder.names), sep="\n")
 
 
 if __name__ == "__main__":

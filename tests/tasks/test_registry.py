@@ -15,7 +15,7 @@ def test_a_task_has_a_decoder_on_the_board(task):
         "c/model.h": f"DECODE_{decoder.upper()}",
         "c/answer.c": f"case DECODE_{decoder.upper()}:",
         "c/print.c": f"case DECODE_{decoder.upper()}:",
-        "python/run_model.py": f'"{decoder}": ',
+        "python/answer.py": f'"{decoder}": ',
         "python/printing.py": f'"{decoder}": ',
     }
     host = ROOT / "pipeline/host"

@@ -2,6 +2,7 @@
 #ifndef ANSWER_H
 #define ANSWER_H
 
+#include "decode.h"
 #include "objects.h"
 #include "options.h"
 

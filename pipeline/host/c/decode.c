@@ -4,7 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "fit.h"
+#include "candidates.h"
+#include "places.h"
 
 typedef struct {
     float score;
@@ -90,7 +91,7 @@ static int suppress_upright(const candidates *given, const ranking *order, int c
     return found;
 }
 
-int suppress(const candidates *given, double iou, int *kept)
+int suppress_candidates(const candidates *given, double iou, int *kept)
 {
     ranking *order = malloc(sizeof(ranking) * (given->count + 1));
     if (!order)
@@ -122,7 +123,7 @@ int decode_boxes(const float *const *results, float least_score, extent picture_
             row[COLUMN_CLASS] = parts[2][i];
         }
     }
-    const int count = passed.rows && kept ? suppress(&passed, MODEL.nms_overlap, kept) : -1;
+    const int count = passed.rows && kept ? suppress_candidates(&passed, MODEL.nms_overlap, kept) : -1;
     const mapping back = mapping_back(picture_size);
     for (int k = 0; k < count; k++) {
         const float *row = passed.rows + COLUMN_REST * kept[k];

@@ -2,8 +2,6 @@
 #ifndef DECODE_H
 #define DECODE_H
 
-#include <math.h>
-
 #include "model.h"
 
 typedef struct {
@@ -11,23 +9,6 @@ typedef struct {
     float score;
     float box[4]; /* x1, y1, x2, y2 in the picture's pixels, clipped to it */
 } detection;
-
-/* A detector's candidates, one a row: x1, y1, x2, y2 in the network's pixels, score and class. Then come an angle,
- * x, y and score of each keypoint, and a weight for each of the masks' prototypes, where the model has them. */
-enum { COLUMN_SCORE = 4, COLUMN_CLASS, COLUMN_REST };
-typedef struct {
-    float *rows;
-    int count, columns;
-    const float *prototypes;
-} candidates;
-
-static inline float or_zero(float value) { return isnan(value) ? 0 : value; }
-
-static inline int class_of(const float *row) { return fabsf(row[COLUMN_CLASS]) < 1e9f ? (int)row[COLUMN_CLASS] : -1; }
-
-/* Class-wise NMS. Writes the numbers of the rows that stay, best first; `kept` has room for MODEL.most_detections.
- * Gives how many there are, or -1 where memory ran out. */
-int suppress(const candidates *given, double iou, int *kept);
 
 /* Upright boxes alone, from whole tensors; objects.h is faster and gives more. Class-wise NMS, best first.
  * `found` has room for MODEL.most_detections. Gives how many there are, or -1 where memory ran out. */

@@ -2,7 +2,6 @@
 #ifndef FIT_H
 #define FIT_H
 
-#include <math.h>
 #include <stdint.h>
 
 #include "model.h"
@@ -26,25 +25,5 @@ int frame_channels(void);
 int fit_picture(const picture *source, uint8_t *frame);
 
 mapping mapping_back(extent picture_size);
-
-/* In these four, `axis` is 0 for x and 1 for y. */
-
-static inline int along(extent size, int axis) { return axis ? size.height : size.width; }
-
-static inline double moved(double place, const mapping *back, int axis)
-{
-    return place * back->scale[axis] + back->offset[axis];
-}
-
-static inline float clipped(double place, extent size, int axis)
-{
-    return place > 0 ? (float)fmin(place, along(size, axis)) : 0;
-}
-
-/* Where the centre of one of the picture's pixels lies, on a map of so many cells that spans the network's input. */
-static inline double in_cells(int pixel, const mapping *back, int cells, int axis)
-{
-    return (pixel + 0.5 - back->offset[axis]) / back->scale[axis] * cells / along(MODEL.network, axis);
-}
 
 #endif

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "objects.h"
+#include "places.h"
 
 /* Where the centre of a pixel lies among the prototypes' cells, along one axis. */
 typedef struct {

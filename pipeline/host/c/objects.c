@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "places.h"
+
 /* Adds those of a span's rows whose score passes. `inputs[0]` is `numbers`, and the rest are ROWS.once's. */
 static void add_rows(const row_span *span, float *numbers, const float *const *inputs, float least, candidates *found)
 {
@@ -76,7 +78,7 @@ static void place_object(object *one, const mapping *back, extent size)
 object *decode_objects(const candidates *given, double iou, extent picture_size, int *count)
 {
     int kept[MODEL.most_detections];
-    if ((*count = suppress(given, iou, kept)) < 0)
+    if ((*count = suppress_candidates(given, iou, kept)) < 0)
         return NULL;
     const int floats = 3 * MODEL.keypoint_count;
     object *found = malloc((sizeof(object) + sizeof(float) * floats) * (*count + 1));

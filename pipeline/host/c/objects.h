@@ -2,7 +2,7 @@
 #ifndef OBJECTS_H
 #define OBJECTS_H
 
-#include "decode.h"
+#include "candidates.h"
 #include "fit.h"
 
 /* Everything is in the picture's pixels. */

@@ -4,6 +4,7 @@
 
 #include "allocate.h"
 #include "answer.h"
+#include "places.h"
 
 static void end_with_name(int label)
 {

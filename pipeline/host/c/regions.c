@@ -4,7 +4,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "fit.h"
+#include "places.h"
 
 #define QUARTER_TURN 1.5707963267948966
 

@@ -9,18 +9,15 @@ from typing import Any, Callable
 
 import model
 import numpy as np
-import tail
 
 import check
-import decode
 import drawing
 import fit
 import media
 import npu_openvx
-import objects
 import printing
-import regions
 import tensors
+from answer import decoded, through_tail
 from options import parse
 
 CHECK_DUMPS = "check-dumps"
@@ -45,20 +42,6 @@ def open_npu(options: argparse.Namespace) -> Any:
     )
 
 
-def decoded(results: Any, size: tuple, options: argparse.Namespace) -> Any:
-    decoders = {
-        "boxes": lambda: objects.decode(results, size, options.iou),
-        "classes": lambda: decode.classes(results),
-        "labels": lambda: decode.labels(results, size),
-        "regions": lambda: regions.decode(results, size, options.score),
-        "text": lambda: decode.text(results),
-        "vector": lambda: decode.vector(results),
-        "values": lambda: decode.values(results, size),
-        "nothing": lambda: results,
-    }
-    return decoders[model.DECODE]()
-
-
 def run_frame(npu: Any, make_input: Callable, size: tuple, options: argparse.Namespace) -> tuple:
     """The NPU's outputs, the decoded answer, and the milliseconds of each step."""
     times = [time.perf_counter()]
@@ -66,9 +49,9 @@ def run_frame(npu: Any, make_input: Callable, size: tuple, options: argparse.Nam
     times.append(time.perf_counter())
     outputs = npu.run(tensor)
     times.append(time.perf_counter())
-    results = objects.candidates(outputs, options.score) if model.DECODE == "boxes" else tail.run(outputs)
+    results = through_tail(outputs, options.score)
     times.append(time.perf_counter())
-    answer = decoded(results, size, options)
+    answer = decoded(results, size, options.score, options.iou)
     times.append(time.perf_counter())
     return outputs, answer, np.diff(times) * 1000
 
