@@ -127,13 +127,35 @@ def _positions_of(numbers: Value, positions: np.ndarray) -> Value:
     moves = (starts - starts[0]).reshape(-1, *[1] * (positions.ndim - 1))
     if positions.max() >= 2**24 or (positions - moves != positions[:1]).any():
         raise Unwritable("its rows are not laid out alike")
-    result, inner = constant(positions[:1]), 1
-    for length, step in reversed(_grid(starts)):
-        if step:
-            counter = _counter(numbers, inner, length if inner * length < len(starts) else None)
-            result = result + reshape(counter, (BATCH, *moves.shape[1:])) * step
-        inner *= length
+    result = constant(positions[:1])
+    for term in _moves(numbers, moves.ravel()):
+        result = result + reshape(term, (BATCH, *moves.shape[1:]))
     return result
+
+
+def _moves(numbers: Value, moves: np.ndarray) -> Iterator[Value]:
+    """Terms that add up to `moves[numbers]`."""
+    try:
+        loops, inner = _grid(moves), 1
+    except Unwritable:
+        width = _width_of_map(moves)
+        yield take(constant(moves[::width]), _counter(numbers, width, None), 0)
+        yield take(constant(moves[:width]), _counter(numbers, 1, width), 0)
+        return
+    for length, step in reversed(loops):
+        if step:
+            yield _counter(numbers, inner, length if inner * length < len(moves) else None) * step
+        inner *= length
+
+
+def _width_of_map(moves: np.ndarray) -> int:
+    """Of a map on which each move is that of its line plus that of its column, as with a cell's neighbours.
+
+    At worst the map has one line, which is a table of all the moves.
+    """
+    widths = np.flatnonzero(len(moves) % np.arange(1, len(moves) + 1) == 0) + 1
+    by_size = sorted(widths.tolist(), key=lambda width: width + len(moves) // width)
+    return next(x for x in by_size if (moves.reshape(-1, x) == moves[::x, None] + moves[:x]).all())
 
 
 @functools.lru_cache(maxsize=64)

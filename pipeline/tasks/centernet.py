@@ -7,7 +7,7 @@ from functools import reduce as folded
 import numpy as np
 
 from pipeline.codegen.arithmetic import GREATER, MAX, SIGMOID
-from pipeline.codegen.values import Value, apply, concat, constant, reduce, reshape, sliced
+from pipeline.codegen.values import Value, apply, constant, reduce, reshape, sliced, take
 from pipeline.pictures.fit import Size
 from pipeline.tasks import rows
 from pipeline.tasks.centernet_form import KEYS, CenterForm, Channels, find_form, is_usual, settings
@@ -54,8 +54,8 @@ def _to_parts(form: CenterForm, outputs: Sequence[Value], network: Size) -> dict
 def _largest_around(heat: Value) -> Value:
     """In the 3x3 cells about each cell."""
     for axis in (1, 2):
-        before = concat([sliced(heat, {axis: slice(1)}), sliced(heat, {axis: slice(-1)})], axis)
-        after = concat([sliced(heat, {axis: slice(1, None)}), sliced(heat, {axis: slice(-1, None)})], axis)
+        cells = np.arange(heat.shape[axis])
+        before, after = (take(heat, constant(np.clip(cells + step, 0, cells[-1])), axis) for step in (-1, 1))
         heat = folded(partial(apply, MAX), [before, heat, after])
     return heat
 

@@ -63,6 +63,8 @@ def test_bad_files_and_options_get_a_message(board, picture, tmp_path):
     for options in (
         ["--score", "high"],
         ["--score", 30],
+        ["--iou", "nan"],
+        ["--iou", 45],
         ["--labels", "x.pgm"],
         ["--fast"],
         ["--dump"],

@@ -1,5 +1,7 @@
 """Keypoints, masks, rotated boxes, text and the rest: both programs print what prep finds in the same outputs."""
 
+import importlib
+import subprocess
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +16,9 @@ from pipeline.tasks.decoder import open_decoder
 from tests.host.bench import Bench, noise, prepare, preprocessing, write_picture
 from tests.host.kinds import KINDS, NAMES
 from tests.host.printed import assert_same, by_prep, records
-from tests.host.test_decode import FITS, NETWORK, PICTURE, giving
+from tests.host.stacks import GCC, GENERAL, STAND_INS, importing
+from tests.host.test_decode import FITS, NETWORK, PICTURE, as_corners, giving, rows
+from tests.support import build, random
 
 
 def set_up(folder, kind, fit):
@@ -69,6 +73,7 @@ def test_maps_go_back_through_every_fit(kind, fit, bench, tmp_path):
     assert compare(bench(), file)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["keypoints", "rotated boxes"])
 def test_values_that_are_no_numbers_are_treated_as_prep_treats_them(kind, bench, tmp_path):
     file = set_up(tmp_path, kind, FITS[0])
@@ -83,6 +88,53 @@ def test_a_line_is_read_without_repeats_blanks_and_outer_spaces(bench, tmp_path)
     assert compare(board, file)[0]["text"] == f"aa b{''.join(NAMES)}"
     board.answer([np.zeros_like(KINDS["text"][1][0])])
     assert board.start(file).out == 'text "" score 0.0000\n'
+
+
+def test_a_users_program_still_gets_boxes_from_whole_tensors(stand_ins, tmp_path):
+    """With the files that it has always been built from, and room for three parts, whatever else the task has."""
+    file, table = set_up(tmp_path, "keypoints", FITS[1]), KINDS["keypoints"][1][0].astype(np.float32)
+    found = compare(Bench(tmp_path, stand_ins.stack("python-ksnn")), file)
+    wanted = [[one["class"], one["score"], *one["box"]] for one in found]
+
+    sources = [tmp_path / f"board/c/{stem}.c" for stem in ("model", "tail", "task")]
+    sources += [path for path in stand_ins.objects if path.stem in ("decode", "fit", "resize")]
+    command = [*GCC, f"-I{GENERAL}", STAND_INS / "own_program.c", *sources, "-lm", "-o", tmp_path / "own"]
+    subprocess.run(command, check=True)
+    printed = subprocess.check_output([tmp_path / "own", *str(PICTURE).split("x")], input=table.tobytes())
+    np.testing.assert_allclose(np.loadtxt(printed.splitlines()), wanted, atol=1e-3)
+    with importing(tmp_path / "board/python"):
+        decode, tail = map(importlib.import_module, ("decode", "tail"))
+        boxes = decode.boxes(tail.run([table]), (PICTURE.height, PICTURE.width))
+    np.testing.assert_allclose(np.column_stack(boxes), wanted, atol=1e-3)
+
+
+def test_an_export_that_holds_nms_is_decoded_from_its_candidates(run_config, stand_ins, tmp_path):
+    model = build(
+        """g (float[1,3,64,96] x) => (float kept, int64 chosen) {
+            cells = AveragePool<kernel_shape=[8,8], strides=[8,8]>(x)
+            box = Conv(cells, w4)  flat = Reshape(box, by_four)  moves = Transpose<perm=[0,2,1]>(flat)
+            boxes = Add(moves, anchors)
+            cls = Conv(cells, w2)  p = Sigmoid(cls)  scores = Reshape(p, by_two)
+            chosen = NonMaxSuppression(boxes, scores, most, overlap)
+            index = Gather<axis=1>(chosen, two)  kept = Gather<axis=1>(boxes, index)
+        }""",
+        w4=random(4, 3, 1, 1),
+        w2=random(2, 3, 1, 1) / 3,
+        by_four=np.array([1, 4, -1]),
+        by_two=np.array([1, 2, -1]),
+        anchors=as_corners(rows(0))[:, :96].astype(np.float32),
+        most=np.array([50]),
+        overlap=np.array([0.4], np.float32),
+        two=np.int64(2),
+    )
+    keys = '[preprocess]\ncolor = "rgb"\ndivide_by = 255\n[outputs]\ntask = "detect"\ncut = "auto"\n'
+    ran = run_config(model, keys + '[target]\nboard = "vim3"')
+    assert ran.status == 0 and read_manifest(tmp_path / "out").before_nms, ran.err
+    file = write_picture(tmp_path / "picture.ppm", noise(PICTURE.height, PICTURE.width))
+    for stack in ("c-nnsdk", "python-ksnn"):
+        board = Bench(tmp_path / "out", stand_ins.stack(stack))
+        by_default, as_stated, looser = (len(compare(board, file, iou=iou)) for iou in (None, 0.4, 0.6))
+        assert 3 < by_default == as_stated < looser
 
 
 ULTRALYTICS = 'color = "rgb"\ndivide_by = 255\nfit = "letterbox-center"\npad = 114'

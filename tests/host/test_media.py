@@ -1,0 +1,128 @@
+"""The Python program on videos and cameras, and the results that it draws."""
+
+import functools
+
+import cv2
+import numpy as np
+import pytest
+
+from pipeline.tasks.drawing import class_colour
+from tests.host.bench import Bench, write_picture
+from tests.host.kinds import KINDS
+from tests.host.printed import records
+from tests.host.test_decode import FITS
+from tests.host.test_tasks import set_up
+
+GREY = np.full((200, 300, 3), 60, np.uint8)
+
+
+@pytest.fixture
+def board_for(stand_ins, tmp_path):
+    def board_for(kind):
+        set_up(tmp_path, kind, FITS[0])
+        board = Bench(tmp_path, stand_ins.stack("python-ksnn"))
+        board.answer(KINDS[kind][1])
+        return board
+
+    return board_for
+
+
+@pytest.fixture
+def picture(tmp_path):
+    return write_picture(tmp_path / "grey.ppm", GREY)
+
+
+def frames_of(path):
+    capture, frames = cv2.VideoCapture(str(path)), []
+    while (frame := capture.read()[1]) is not None:
+        frames.append(frame)
+    return frames
+
+
+@pytest.mark.parametrize("kind", ["keypoints", "masks", "rotated boxes", "regions"])
+def test_an_object_is_drawn_where_it_is_printed(kind, board_for, picture, tmp_path):
+    board = board_for(kind)
+    least = records(board.start(picture))[0]["score"] - 1e-4
+    (found,) = records(board.start(picture, "--score", least, "--save", tmp_path / "new/drawn.png"))
+    drawn = cv2.imread(str(tmp_path / "new/drawn.png"))[..., ::-1]
+    colour = np.array(class_colour(int(found["class"])))
+    points = [*found.get("corners", np.reshape(found["box"], (2, 2)))]
+    points += [point[:2] for point in found.get("keypoints", []) if point[2] > 0.5]
+    inside = [(int(x), int(y)) for x, y in points if 0 <= x <= 300 and 0 <= y <= 200]
+    assert len(inside) >= 2
+    for x, y in inside:
+        assert (drawn[max(y - 2, 0) : y + 3, max(x - 2, 0) : x + 3] == colour).all(2).any()
+    tinted = (drawn == 60 // 2 + colour // 2).all(2).sum()
+    assert tinted == pytest.approx(found.get("mask_area", 0), rel=0.2, abs=5)
+    assert (drawn == 60).all(2).mean() > 0.6
+
+
+@pytest.mark.parametrize("kind", ["text", "values"])
+def test_a_folder_gets_a_picture_of_the_same_name(kind, board_for, picture, tmp_path):
+    assert board_for(kind).start(picture, "--save", tmp_path / "drawn").status == 0
+    drawn = cv2.imread(str(tmp_path / "drawn/grey.png"))
+    assert drawn.shape == GREY.shape and (drawn[:8, :30] != 60).any(2).mean() > 0.9
+
+
+def test_each_frame_of_a_video_is_printed_and_drawn(board_for, picture, tmp_path):
+    board, video = board_for("keypoints"), tmp_path / "a film.AVI"
+    writer = cv2.VideoWriter(str(video), cv2.VideoWriter.fourcc(*"MJPG"), 10, GREY.shape[1::-1])
+    for _ in range(3):
+        writer.write(GREY)
+    writer.release()
+    alone, ran = board.start(picture).out, board.start(video, "--save", tmp_path / "drawn")
+    assert ran.out == "".join(f"frame {number}\n{alone}" for number in range(3))
+    drawn = tmp_path / "drawn/a film.mp4"
+    assert [frame.std() > 20 for frame in frames_of(drawn)] == [True] * 3
+    assert cv2.VideoCapture(str(drawn)).get(cv2.CAP_PROP_FPS) == 10
+
+
+class Camera:
+    """Number 3 gives two frames and then `end`. There is no other."""
+
+    def __init__(self, end, number):
+        self.left, self.end = (2, end) if number == 3 else (0, None)
+
+    def read(self):
+        self.left -= 1
+        if self.left < 0 and self.end:
+            raise self.end
+        return (True, GREY) if self.left >= 0 else (False, None)
+
+    def get(self, _property):
+        return 0
+
+    def release(self):
+        pass
+
+
+def test_a_camera_runs_until_ctrl_c_and_leaves_a_video_that_plays(board_for, tmp_path, monkeypatch):
+    board = board_for("masks")
+    with monkeypatch.context() as patch:
+        patch.setattr(cv2, "VideoCapture", functools.partial(Camera, KeyboardInterrupt))
+        for name in (3, "/dev/video3"):
+            ran = board.start(name, "--save", tmp_path / "seen.avi")
+            assert ran.status == 0 and ran.out.count("frame ") == 2
+        patch.setattr(cv2, "VideoCapture", functools.partial(Camera, None))
+        for number, message in ((3, "camera 3 stopped giving pictures"), (0, "camera 0 gives no picture")):
+            ran = board.start(number)
+            assert ran.status == 1 and message in ran.err
+    assert len(frames_of(tmp_path / "seen.avi")) == 2
+
+
+def test_bad_videos_and_places_to_save_get_a_message(board_for, picture, tmp_path):
+    board, before, video = board_for("keypoints"), picture.read_bytes(), tmp_path / "broken.mp4"
+    video.write_bytes(b"no video")
+    for arguments, status, message in [
+        ([video, "--save", tmp_path / "out.mp4"], 1, "broken.mp4 is cut off"),
+        ([tmp_path / "missing.mp4"], 1, "missing.mp4"),
+        ([video, "--repeat", 2], 2, "--repeat takes one picture"),
+        ([video, "--save", tmp_path], 2, "would replace"),
+        ([picture, "--save", picture], 2, "would replace"),
+        ([picture, "--save", tmp_path / "out.mp4"], 2, "ends in one of .png"),
+        ([picture, "--save", video / "out.png"], 1, "broken.mp4"),
+    ]:
+        ran = board.start(*arguments)
+        assert ran.status == status and message in ran.err
+    assert picture.read_bytes() == before and not (tmp_path / "out.mp4").exists()
+    assert "nothing to draw" in board_for("vector").start(picture, "--save", tmp_path / "out.png").err
