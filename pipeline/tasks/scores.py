@@ -10,6 +10,7 @@ from pipeline.graph.view import View
 
 ScoreKind = Literal["logits", "probabilities", "labels"]
 
+_UNHEEDED = 0.02
 _KEEP_THE_KIND = ops_with(Trait.MOVES | Trait.RESAMPLES | Trait.POOLS) - {"Concat"} | {"Cast", "ReduceMean"}
 _KINDS: dict[str, ScoreKind] = {
     **dict.fromkeys(ops_with(Trait.WEIGHTED | Trait.NORMALISES) | {"LogSoftmax"}, "logits"),
@@ -39,7 +40,12 @@ def probabilities(scores: np.ndarray, kind: ScoreKind) -> np.ndarray:
 def root_weights(shares: np.ndarray, kind: ScoreKind) -> np.ndarray:
     """For a probe: how fast the roots of these probabilities change with an output that holds them as `kind`."""
     roots = np.sqrt(np.maximum(shares, 1e-9))
-    return roots * (1 - shares) / 2 if kind == "logits" else 0.5 / roots
+    return heeded(shares) * (roots * (1 - shares) / 2 if kind == "logits" else 0.5 / roots)
+
+
+def heeded(shares: np.ndarray) -> np.ndarray:
+    """Near 0 for scores far under any threshold, which are so many that they would outweigh the objects."""
+    return shares / (shares + _UNHEEDED)
 
 
 def random_signs(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:

@@ -11,7 +11,7 @@ from pipeline.pictures.fit import Size
 from pipeline.tasks import grid, rows
 from pipeline.tasks.boxes import FACE_OVERLAP, Detections
 from pipeline.tasks.detector import detector
-from pipeline.tasks.scores import random_signs
+from pipeline.tasks.scores import heeded, random_signs
 from pipeline.tasks.task import LEAST_SCORE, OutputSamples, Preset, UnfitOutputs, counted
 
 _LANDMARKS = 5
@@ -76,7 +76,7 @@ def _probes(
     probes: dict[int, np.ndarray] = {}
     for level in form.levels:
         face, objectness = (np.clip(outputs[place][0], 1e-9, 1) for place in (level.face, level.objectness))
-        root, boxes = np.sqrt(face * objectness), outputs[level.boxes][0]
+        root, boxes = np.sqrt(face * objectness) * heeded(face * objectness), outputs[level.boxes][0]
         of_score = root / 2 * random_signs(root.shape, rng)
         of_landmarks = root * rows.keypoint_weight(rows.box_sides(boxes, "raw"), _LANDMARKS)
         probes |= {

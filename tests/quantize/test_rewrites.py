@@ -141,13 +141,13 @@ def test_a_model_with_little_error_gets_no_more_layers():
 
 
 @pytest.mark.parametrize(
-    ("step", "activation"), [("equalise", "relu"), ("split", "silu"), ("absorb", "relu")]
+    ("step", "activation"), [("equalise", "relu"), ("split", "silu"), ("with_factors_merged", "relu")]
 )
 def test_a_wrong_rewrite_is_caught(monkeypatch, step, activation):
     right = getattr(tuning, step)
 
     def wrong(subject, *others, **options):
-        if step == "absorb":
+        if step == "with_factors_merged":
             return uneven("leaky")
         subject.constants[subject.producer["y"].operands[1]] = kernel(6, 12, 1, 1, seed=9)
         return right(subject, *others, **options)
