@@ -26,7 +26,7 @@ Iou = Annotated[
 def try_pictures(
     out: Out,
     inputs: Annotated[
-        list[Path], typer.Argument(metavar="INPUT...", help="Pictures, folders or lists of them, or videos.")
+        list[Path], typer.Argument(metavar="INPUT", help="Pictures, folders or lists of them, or videos.")
     ],
     score: Annotated[
         float | None,

@@ -53,8 +53,8 @@ def saved_names(inputs: Sequence[Path], folder: Path) -> dict[Path, str]:
 def filling(folder: Path) -> Iterator[Path]:
     """A place to write files, which go into `folder` only when all are there."""
     is_new = not os.path.lexists(folder)
-    if not (is_new or folder.is_dir()):
-        raise Refused(f"--save: {quoted(folder)} is a file; give a folder")
+    if not (nearest := next(filter(os.path.lexists, (folder, *folder.parents)))).is_dir():
+        raise Refused(f"--save: {quoted(nearest)} is a file; give a folder")
     try:
         with workspace(folder / "try") as scratch:
             yield scratch

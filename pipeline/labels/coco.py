@@ -14,7 +14,7 @@ from pipeline.labels.dataset import DataSet, Label, Labelled, RunLengths
 from pipeline.pictures.fit import Size
 
 _FORM = 'a COCO annotation file has "images", "annotations" and "categories"'
-_Pixels = Annotated[float, Field(ge=-limits.PICTURE_PIXELS, le=limits.PICTURE_PIXELS)]
+_Pixels = Annotated[float, Field(allow_inf_nan=False, ge=-limits.PICTURE_PIXELS, le=limits.PICTURE_PIXELS)]
 
 
 class _Entry(BaseModel):
@@ -103,7 +103,7 @@ def _document(file: Path) -> _File:
         first = error.errors()[0]
         place = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in first["loc"][:3])
         where = f"{quoted(file)}, {place[1:]}" if place else quoted(file)
-        way_out = "correct it" if len(first["loc"]) > 1 else _FORM
+        way_out = "correct it" if len(first["loc"]) > 1 or first["type"] == "json_invalid" else _FORM
         raise Refused(f"{where}: {first['msg'][0].lower()}{first['msg'][1:]}; {way_out}") from None
 
 

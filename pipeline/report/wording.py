@@ -49,6 +49,7 @@ def next_steps(manifest: Manifest, out: Path) -> list[tuple[str, str]]:
                 command("cat", out / paths.BOARD / "README.md"),
             ),
             ("Explain what the board prints", command("prep board dims", out, "board.log")),
+            ("See what it finds in your pictures", command("prep try", out, "photos", "--save", "drawn")),
         ]
     absent = {
         "[preprocess]": manifest.preprocessing,

@@ -31,6 +31,7 @@ def in_coco(root, categories, count, names=(), used=None):
         ({1: "cat", 2: "cavy", 3: "dog"}, 3, PETS, [0, 1, 2], 'taken for "guinea pig", which is a guess'),
         ({1: "dog", 2: "cats", 3: "guinea pig"}, 3, PETS, [2, 1], 'left out; the nearest is "cat"'),
         ({1: "person", 18: "dog", 90: "toothbrush"}, 80, (), [0, 16, 79], "COCO's own 80 classes"),
+        ({4: "a", 9: "b"}, None, (), [0, 1], "sorted order of the category ids, which is a guess"),
         ({0: "a", 3: "d"}, 5, (), [0, 3], "as a class number, which is a guess"),
         ({2: "b", 5: "e"}, 5, (), [1, 4], "from 1, which is a guess"),
     ],

@@ -1,3 +1,4 @@
+import json
 import shutil
 
 import numpy as np
@@ -34,6 +35,16 @@ def out(tmp_path_factory):
     moved = built.rename(tmp_path_factory.mktemp("moved") / "out")
     shutil.rmtree(place)
     return moved
+
+
+@pytest.fixture
+def json_of(prep):
+    def run(*arguments):
+        result = prep(*arguments, "--json")
+        assert result.status == 0, result.err
+        return json.loads(result.out)
+
+    return run
 
 
 @pytest.fixture

@@ -1,5 +1,5 @@
-import json
 import shutil
+from functools import partial
 
 import numpy as np
 import onnx
@@ -16,13 +16,8 @@ COLOURS = {"red": (200, 0, 0), "green": (0, 200, 0), "blue": (0, 0, 200)}
 
 
 @pytest.fixture
-def scored(prep):
-    def run(*arguments):
-        result = prep("eval", *arguments, "--json")
-        assert result.status == 0, result.err
-        return json.loads(result.out)
-
-    return run
+def scored(json_of):
+    return partial(json_of, "eval")
 
 
 def write_labels(root, scenes, renumber=lambda number: number):

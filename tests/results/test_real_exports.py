@@ -45,11 +45,9 @@ def matches(wanted, got):
     )
 
 
-def assert_as_expected(prep, out, expected, folder):
+def assert_as_expected(json_of, out, expected, folder):
     settings, files = expected["settings"], [folder / name for name in expected["pictures"]]
-    result = json.loads(
-        prep("try", out, *files, "--score", settings["conf"], "--iou", settings["iou"], "--json").out
-    )
+    result = json_of("try", out, *files, "--score", settings["conf"], "--iou", settings["iou"])
     right, claimed = [], 0
     for objects, entry in zip(expected["pictures"].values(), result["pictures"], strict=True):
         right += [any(matches(one, got) for got in entry["float"]) for one in objects if one["score"] > 0.3]
@@ -63,19 +61,19 @@ def expected_of(shared, name):
 
 
 @pytest.mark.parametrize("name", ["shapes_e2e", "shapes_nms", "shapes_obb", "shapes_seg", "shapes_seg_nms"])
-def test_ultralytics_exports(prep, prepared, shared, name):
+def test_ultralytics_exports(json_of, prepared, shared, name):
     has_masks = name == "shapes_seg"
     out = prepared(name, sorted((shared / "shapes/images/train").iterdir())[:4], simulate=has_masks)
-    assert_as_expected(prep, out, expected_of(shared, name), shared / "shapes/images/val")
+    assert_as_expected(json_of, out, expected_of(shared, name), shared / "shapes/images/val")
     if has_masks:
-        result = json.loads(prep("eval", out, shared / "shapes/data.yaml", "--json").out)
+        result = json_of("eval", out, shared / "shapes/data.yaml")
         assert result["metric"] == "mask AP" and min(result["float"], result["quantized"]) > 0.6
 
 
-def test_pose_and_its_ap_on_ultralytics_own_results(prep, prepared, shared, tmp_path):
+def test_pose_and_its_ap_on_ultralytics_own_results(json_of, prepared, shared, tmp_path):
     expected, folder = expected_of(shared, "yolo11n_pose"), shared / "coco/val/images"
     out = prepared("yolo11n_pose", sorted((shared / "coco/train/images").iterdir())[:4], simulate=False)
-    assert_as_expected(prep, out, expected, folder)
+    assert_as_expected(json_of, out, expected, folder)
 
     def ap(order):
         labels = [
@@ -88,17 +86,15 @@ def test_pose_and_its_ap_on_ultralytics_own_results(prep, prepared, shared, tmp_
         images = [{"id": name, "file_name": name} for name in expected["pictures"]]
         document = {"images": images, "annotations": labels, "categories": [{"id": 1, "name": "person"}]}
         (tmp_path / "set.json").write_text(json.dumps(document))
-        result = json.loads(
-            prep("eval", out, tmp_path / "set.json", "--images", folder, "--iou", 0.7, "--json").out
-        )
+        result = json_of("eval", out, tmp_path / "set.json", "--images", folder, "--iou", 0.7)
         assert result["metric"] == "keypoint AP"
         return result["float"]
 
     assert ap(1) > 0.95 and ap(-1) < 0.1
 
 
-def test_yolox_nano_has_its_known_ap(prep, prepared, shared):
+def test_yolox_nano_has_its_known_ap(json_of, prepared, shared):
     out = prepared("yolox_nano", sorted((shared / "coco/train/images").iterdir())[:4], simulate=False)
-    result = json.loads(prep("eval", out, shared / "coco/val", "--json").out)
+    result = json_of("eval", out, shared / "coco/val")
     assert (result["score"], result["iou"]) == (0.01, 0.65)
     assert result["float"] == pytest.approx(0.338, abs=0.003)

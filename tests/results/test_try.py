@@ -1,6 +1,6 @@
-import json
 import shutil
 import tarfile
+from functools import partial
 
 import numpy as np
 import onnx
@@ -15,13 +15,8 @@ from tests.support import ROOT, small_net, write_pictures
 
 
 @pytest.fixture
-def tried(prep):
-    def run(*arguments):
-        result = prep("try", *arguments, "--json")
-        assert result.status == 0, result.err
-        return json.loads(result.out)
-
-    return run
+def tried(json_of):
+    return partial(json_of, "try")
 
 
 def assert_finds(records, scene):
@@ -107,7 +102,7 @@ def test_a_damaged_picture_is_passed_over_in_a_folder_and_refused_by_name(tried,
         (["notes.pdf"], "not a picture, a video"),
         (["images", "--score", "25"], "not from 0 to 1"),
         (["images", "--iou", "nan"], "not from 0 to 1"),
-        (["images", "--save", "notes.pdf"], "is a file"),
+        (["images", "--save", "notes.pdf/drawn"], "is a file"),
     ],
 )
 def test_bad_arguments_are_refused(prep, out, scenes, tmp_path, monkeypatch, arguments, finding):
