@@ -21,6 +21,24 @@ def around(corners: np.ndarray) -> np.ndarray:
     return np.concatenate([corners.min(axis=1), corners.max(axis=1)], axis=1)
 
 
+def least_rectangle(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+    """Its centre, its sides, and its angle of at most 45 degrees. Of equal areas, the most level one.
+
+    OpenCV's minAreaRect settles such ties by rounding, which the board's C could not repeat.
+    """
+    hull = cv2.convexHull(np.ascontiguousarray(cells, np.int32))[:, 0].astype(np.float64)
+    edges = np.roll(hull, -1, 0) - hull
+    edges = np.concatenate([edges, edges[:, ::-1] * (1, -1), [(1, 0)]])
+    x, y = np.concatenate([edges, -edges]).T
+    along = np.array([x, y])[:, (-x <= y) & (y < x)]
+    axes, squares = np.array([along, [-along[1], along[0]]]), (along**2).sum(0)
+    places, slopes = hull @ axes, along[1] / along[0]
+    low, high = places.min(1), places.max(1)
+    best = np.lexsort([slopes, np.abs(slopes), (high - low).prod(0) / squares])[0]
+    centre = (low + high)[:, best] @ axes[..., best] / (2 * squares[best])
+    return centre, (high - low)[:, best] / np.sqrt(squares[best]), np.arctan(slopes[best])
+
+
 def polygon_overlap(one: np.ndarray, other: np.ndarray) -> float:
     """The IoU of two convex polygons."""
     first, second = one.astype(np.float32), other.astype(np.float32)

@@ -72,22 +72,20 @@ def _to_result(parts: Parts, decoding: Decoding) -> Detections:
             break
         left, top, width, height = stats[label, :4]
         cells = np.argwhere(labels[top : top + height, left : left + width] == label)[:, ::-1] + [left, top]
-        centre, sides, degrees = cv2.minAreaRect(cells.astype(np.float32))
+        centre, sides, angle = rotated.least_rectangle(cells)
         if min(sides) >= LEAST_SIDE:
             kept.append(label)
-            corners.append(_unclipped(np.array(centre), np.array(sides), degrees))
+            corners.append(_unclipped(centre, sides, angle))
     cell = np.array([decoding.network.width, decoding.network.height]) / scores.shape[::-1]
     found = np.reshape(corners, (-1, 4, 2)) * cell
     return Detections(rotated.around(found), means[kept], np.zeros(len(kept), np.int64), corners=found)
 
 
-def _unclipped(centre: np.ndarray, sides: np.ndarray, degrees: float) -> np.ndarray:
+def _unclipped(centre: np.ndarray, sides: np.ndarray, angle: float) -> np.ndarray:
     """The corners of the grown rectangle, clockwise from the top left."""
     half = sides / 2 + UNCLIP_RATIO * sides.prod() / (2 * sides.sum())
-    turns = round(degrees / 90)
-    half = half[::-1] if turns % 2 else half
     box = np.concatenate([centre - half, centre + half])
-    return rotated.corners_of(box[None], np.radians([degrees - 90 * turns]))[0]
+    return rotated.corners_of(box[None], np.array([angle]))[0]
 
 
 def _moved(found: Detections, to: PixelMap) -> Detections:

@@ -4,6 +4,7 @@ import importlib
 import subprocess
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import onnx
 import pytest
@@ -12,6 +13,7 @@ from pipeline.graph.runtime import Session
 from pipeline.output.manifest import read_manifest
 from pipeline.pictures.files import read_picture
 from pipeline.pictures.fit import Size
+from pipeline.tasks import rotated
 from pipeline.tasks.decoder import open_decoder
 from tests.host.bench import Bench, noise, prepare, preprocessing, write_picture
 from tests.host.kinds import KINDS, NAMES
@@ -80,6 +82,23 @@ def test_values_that_are_no_numbers_are_treated_as_prep_treats_them(kind, bench,
     table = KINDS[kind][1][0].astype(np.float32)
     table[0, 0, ::7], table[0, 2, 1::7], table[0, -1, 2::3] = np.nan, np.inf, np.nan
     assert compare(bench(), file, {"y0": table})
+
+
+def test_blots_of_any_shape_give_the_same_regions(bench, tmp_path):
+    """Small ones often have two least rectangles, or one at exactly 45 degrees."""
+    file, board = set_up(tmp_path, "regions", FITS[0]), bench()
+    for seed in range(12):
+        blots = cv2.GaussianBlur(random(64, 96, seed=seed), (0, 0), 1 + seed / 8)
+        assert compare(board, file, {"y0": (blots / blots.std() - 0.6).clip(0, 1)[None, None]}, score=0.2)
+
+
+def test_the_least_rectangle_is_as_small_as_opencvs():
+    for seed in range(50):
+        cells = np.rint(random(1 + seed, 2, seed=seed) @ random(2, 2, seed=seed) * 9).astype(np.int32)
+        centre, sides, angle = rotated.least_rectangle(cells)
+        assert sides.prod() == pytest.approx(np.prod(cv2.minAreaRect(cells)[1]), 1e-4, 1e-3)
+        turned = (cells - centre) @ [[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]]
+        assert (np.abs(turned) <= sides / 2 + 1e-9).all() and abs(angle) <= np.pi / 4
 
 
 def test_a_line_is_read_without_repeats_blanks_and_outer_spaces(bench, tmp_path):

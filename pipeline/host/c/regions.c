@@ -6,8 +6,6 @@
 
 #include "places.h"
 
-#define QUARTER_TURN 1.5707963267948966
-
 typedef struct {
     int x, y;
 } point;
@@ -99,15 +97,25 @@ static int convex_hull(const point *cells, int count, point *hull)
     return kept;
 }
 
-/* It lies along one of the hull's edges. Its angle is at most an eighth of a turn either way. */
+/* The direction of an edge, in quarter turns brought to within 45 degrees of level. */
+static point levelled(point from, point to)
+{
+    point edge = {to.x - from.x, to.y - from.y};
+    if (!edge.x && !edge.y)
+        return (point){1, 0};
+    while (edge.y < -edge.x || edge.y >= edge.x)
+        edge = (point){edge.y, -edge.x};
+    return edge;
+}
+
+/* It lies along one of the hull's edges. Of equal areas it takes the most level one; whole numbers keep them equal. */
 static rectangle least_rectangle(const point *hull, int count)
 {
     rectangle best = {{0, 0}, {0, 0}, 0};
-    double least = INFINITY;
+    double least = INFINITY, its_slope = 0;
     for (int i = 0; i < count; i++) {
-        const point from = hull[i], to = hull[(i + 1) % count];
-        const double angle = remainder(atan2(to.y - from.y, to.x - from.x), QUARTER_TURN);
-        const double c = cos(angle), s = sin(angle);
+        const point edge = levelled(hull[i], hull[(i + 1) % count]);
+        const double c = edge.x, s = edge.y, square = c * c + s * s, slope = s / c;
         double low[2] = {INFINITY, INFINITY}, high[2] = {-INFINITY, -INFINITY};
         for (const point *at = hull; at < hull + count; at++) {
             const double turned[2] = {at->x * c + at->y * s, at->y * c - at->x * s};
@@ -116,11 +124,13 @@ static rectangle least_rectangle(const point *hull, int count)
                 high[axis] = fmax(high[axis], turned[axis]);
             }
         }
-        const double width = high[0] - low[0], height = high[1] - low[1];
-        const double x = low[0] + width / 2, y = low[1] + height / 2;
-        if (width * height < least) {
-            least = width * height;
-            best = (rectangle){{x * c - y * s, x * s + y * c}, {width, height}, angle};
+        const double width = high[0] - low[0], height = high[1] - low[1], area = width * height / square;
+        const int is_more_level = fabs(slope) == fabs(its_slope) ? slope < its_slope : fabs(slope) < fabs(its_slope);
+        if (area < least || (area == least && is_more_level)) {
+            const double x = (low[0] + high[0]) / (2 * square), y = (low[1] + high[1]) / (2 * square);
+            best = (rectangle){{x * c - y * s, x * s + y * c}, {width / sqrt(square), height / sqrt(square)}, atan(slope)};
+            least = area;
+            its_slope = slope;
         }
     }
     return best;
@@ -168,7 +178,7 @@ object *decode_regions(const float *const *results, float least_score, extent pi
             if (cores[i].score < least_score || *count == MODEL.most_detections)
                 break;
             const rectangle around = least_rectangle(hull, convex_hull(cells + cores[i].first, cores[i].count, hull));
-            if ((float)fmin(around.sides[0], around.sides[1]) >= MODEL.least_side)
+            if (fmin(around.sides[0], around.sides[1]) >= MODEL.least_side)
                 found[(*count)++] = region_of(&around, cores[i].score, picture_size);
         }
     }

@@ -27,18 +27,27 @@ def decode(results: list, picture_size: tuple, least_score: float = model.LEAST_
             break
         left, top, width, height = stats[label, :4]
         cells = np.argwhere(labels[top : top + height, left : left + width] == label)[:, ::-1] + [left, top]
-        centre, sides, degrees = cv2.minAreaRect(np.ascontiguousarray(cells, np.float32))
+        centre, sides, angle = _least_rectangle(cells)
         if min(sides) >= model.LEAST_SIDE:
-            corners = _grown(np.array(centre), np.array(sides), degrees) * scale + offset
-            corners = np.clip(corners, 0, picture_size[::-1])
+            half = sides / 2 + model.UNCLIP_RATIO * sides.prod() / (2 * sides.sum())
+            corners = turned(np.array([[centre - half, centre + half]]), np.array([[angle]]))[0]
+            corners = np.clip(corners * scale + offset, 0, picture_size[::-1])
             found.append(
                 Object(0, means[label], np.append(corners.min(0), corners.max(0)), corners, None, None)
             )
     return found
 
 
-def _grown(centre: np.ndarray, sides: np.ndarray, degrees: float) -> np.ndarray:
-    """The corners, clockwise from the top left."""
-    half, turns = sides / 2 + model.UNCLIP_RATIO * sides.prod() / (2 * sides.sum()), round(degrees / 90)
-    half = half[::-1] if turns % 2 else half
-    return turned(np.array([[centre - half, centre + half]]), np.radians([[degrees - 90 * turns]]))[0]
+def _least_rectangle(cells: np.ndarray) -> tuple:
+    """Its centre, its sides, and its angle of at most 45 degrees. Of equal areas, the most level one."""
+    hull = cv2.convexHull(np.ascontiguousarray(cells, np.int32))[:, 0].astype(np.float64)
+    edges = np.roll(hull, -1, 0) - hull
+    edges = np.concatenate([edges, edges[:, ::-1] * (1, -1), [(1, 0)]])
+    x, y = np.concatenate([edges, -edges]).T
+    along = np.array([x, y])[:, (-x <= y) & (y < x)]
+    axes, squares = np.array([along, [-along[1], along[0]]]), (along**2).sum(0)
+    places, slopes = hull @ axes, along[1] / along[0]
+    low, high = places.min(1), places.max(1)
+    best = np.lexsort([slopes, np.abs(slopes), (high - low).prod(0) / squares])[0]
+    centre = (low + high)[:, best] @ axes[..., best] / (2 * squares[best])
+    return centre, (high - low)[:, best] / np.sqrt(squares[best]), np.arctan(slopes[best])
