@@ -1,16 +1,17 @@
 """The Python program on videos and cameras, and the results that it draws."""
 
 import functools
+import json
 
 import cv2
 import numpy as np
 import pytest
 
 from pipeline.tasks.drawing import class_colour
-from tests.host.bench import Bench, write_picture
-from tests.host.kinds import KINDS
+from tests.host.bench import Bench, prepare, preprocessing, write_picture
+from tests.host.kinds import KINDS, NAMES
 from tests.host.printed import records
-from tests.host.test_decode import FITS
+from tests.host.test_decode import FITS, giving
 from tests.host.test_tasks import set_up
 
 GREY = np.full((200, 300, 3), 60, np.uint8)
@@ -62,6 +63,18 @@ def test_a_folder_gets_a_picture_of_the_same_name(kind, board_for, picture, tmp_
     assert board_for(kind).start(picture, "--save", tmp_path / "drawn").status == 0
     drawn = cv2.imread(str(tmp_path / "drawn/grey.png"))
     assert drawn.shape == GREY.shape and (drawn[:8, :30] != 60).any(2).mean() > 0.9
+
+
+@pytest.mark.parametrize(("task", "shape"), [("classify", (1, 3)), ("segment", (1, 3, 8, 12))])
+def test_classes_are_named_and_drawn(task, shape, stand_ins, picture, tmp_path):
+    given, scores = preprocessing(64, 96), np.zeros(shape)
+    scores[:, 2] = 9
+    prepare(tmp_path, giving([scores], given), given, task, names=NAMES)
+    in_c = Bench(tmp_path, stand_ins.stack("c-nnsdk")).run(picture)
+    ran = Bench(tmp_path, stand_ins.stack("python-ksnn")).run(picture, "--save", tmp_path / "drawn.png")
+    assert ran.out == in_c.out and json.loads(ran.out.split("\n")[0].partition(" name ")[2]) == NAMES[2]
+    red, green, blue = cv2.imread(str(tmp_path / "drawn.png"))[0, 2, ::-1]
+    assert (red, green, blue) in (class_colour(2), tuple(30 + part // 2 for part in class_colour(2)))
 
 
 def test_each_frame_of_a_video_is_printed_and_drawn(board_for, picture, tmp_path):
