@@ -156,3 +156,21 @@ def everything():
         wo=kernel(7, 5, seed=11),
         bo=random(5, seed=12),
     )
+
+
+def attention():
+    """Three MatMuls with weights read one tensor of three axes."""
+    gains = np.geomspace(0.02, 1, 8, dtype=np.float32)
+    return net(
+        """g (float[1,3,8,12] x) => (float[?] y) {
+            a = Conv<strides=[2,2]>(x, w)  b = Relu(a)  c = Conv(b, u)
+            flat = Reshape(c, places)  t = Transpose<perm=[0,2,1]>(flat)
+            q = MatMul(t, wq)  k = MatMul(t, wk)  v = MatMul(t, wv)
+            turned = Transpose<perm=[0,2,1]>(k)  scores = MatMul(q, turned)  shares = Sigmoid(scores)
+            active = Relu(v)  y = MatMul(shares, active)
+        }""",
+        w=kernel(8, 3, 2, 2) * gains[:, None, None, None],
+        u=kernel(8, 8, 1, 1) / gains[:, None, None],
+        places=integers(1, 8, 24),
+        **{name: kernel(8, 8, seed=seed) for seed, name in enumerate(("wq", "wk", "wv"))},
+    )

@@ -8,7 +8,7 @@ from pipeline.targets.acuity.lite.inference import quantized_network
 from pipeline.targets.acuity.lite.prepared import read_prepared
 from pipeline.targets.acuity.lite.worker import NEW
 from tests.acuity.runs import needs, prepare
-from tests.quantize.nets import everything, uneven
+from tests.quantize.nets import attention, everything, uneven
 from tests.support import outputs_of
 
 pytestmark = [pytest.mark.acuity, pytest.mark.acuity_in_ci]
@@ -24,6 +24,7 @@ NORMALISED = '[preprocess]\ncolor = "bgr"\nmean = 120\nstd = 60'
         (everything, PIXELS, True, "uint8"),
         (lambda: uneven("silu"), NORMALISED, True, "int8"),
         (lambda: uneven("hardswish"), NORMALISED, True, "uint8"),
+        (attention, NORMALISED, True, "uint8"),
     ],
 )
 def test_the_simulation_gives_acuitylites_outputs(tmp_path, model, sections, tune, quantization):

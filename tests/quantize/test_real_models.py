@@ -52,3 +52,15 @@ def test_tuning_gives_yolov5n_the_readmes_ap(prep, shared, tmp_path):
     floats, tuned, _ = measured(prep, shared, tmp_path, "yolov5n.onnx", YOLOV5)
     assert floats == pytest.approx(promised_floats, abs=0.3)
     assert tuned >= promised_tuned - NOISE
+
+
+@pytest.mark.slow
+def test_the_tuned_recogniser_reads_other_lines_as_the_float_one_does(prep, shared, tmp_path):
+    lines = sorted((shared / "text/lines").iterdir())
+    (tmp_path / "lines.txt").write_text("\n".join(map(str, lines[:32])))
+    config, out = tmp_path / "rec.toml", tmp_path / "out"
+    prep("init", shared / "models/ppocr_rec.onnx", "--images", tmp_path / "lines.txt", "-o", config)
+    assert prep("run", config, "--out", out).status == 0
+    tried = json.loads(prep("try", out, *lines[32:], "--json").out)["pictures"]
+    same = [one["float"][0]["text"] == one["quantized"][0]["text"] != "" for one in tried]
+    assert len(same) == 32 and sum(same) >= 0.95 * 32

@@ -145,6 +145,8 @@ class Match:
             else:
                 self._claim(node, named.get(_loose(name), []), name)
         for node in nodes:
+            self._claim_nameless(node)
+        for node in nodes:
             self._follow_fold(node)
 
     def _by_name(self) -> Dict[str, List[str]]:
@@ -181,6 +183,31 @@ class Match:
                 joined = node["op"] in SHIFTS and node["inputs"][0] not in self.port
                 self.weights[node["inputs"][0] if joined else node["outputs"][0]] = found[0]
 
+    def _claim_nameless(self, node: Dict[str, Any]) -> None:
+        """A MatMul on more than two axes becomes a fullconnect between reshapes, and loses its name."""
+        output = node["outputs"][0]
+        if (
+            node["op"] != "MatMul"
+            or len(node["inputs"]) != 1
+            or output in self.port
+            or output in self.weights
+        ):
+            return
+        source = node["inputs"][0]
+        while source not in self.port and len(self.writer[source]["inputs"]) == 1:
+            source = self.writer[source]["inputs"][0]
+        found = [
+            lid
+            for lid, layer in self.layers.items()
+            if layer["op"] == "fullconnect"
+            and lid not in self.claimed
+            and self.port.get(source) in self._upstream(lid)
+        ]
+        if len(found) > 1:  # as with an attention's query, key and value
+            read = {layer_of(port) for lid in self._behind(output) for port in self._upstream(lid)}
+            found = [lid for lid in found if lid in read]
+        self._claim(node, found if len(found) == 1 else [], output)
+
     def _upstream(self, lid: str) -> List[str]:
         """The ports that a layer reads, looking through the layers that the importer made up."""
         ports: List[str] = []
@@ -205,6 +232,12 @@ class Match:
 
     def is_fused(self, tensor: str) -> bool:
         """Whether the toolkit stores no such tensor: the layers behind it read only tensors that we know."""
+        behind = self._behind(tensor)
+        known = all(layer_of(port) in self.claimed for lid in behind for port in self._upstream(lid))
+        return tensor in self.writer and bool(behind) and known
+
+    def _behind(self, tensor: str) -> Set[str]:
+        """The nearest layers that we know to depend on it."""
         behind: Set[str] = set()
         waiting, seen = [tensor], {tensor}
         while waiting:
@@ -217,8 +250,7 @@ class Match:
                     behind.add(layer_of(self.port[output]))
                 else:
                     waiting.append(output)
-        known = all(layer_of(port) in self.claimed for lid in behind for port in self._upstream(lid))
-        return tensor in self.writer and bool(behind) and known
+        return behind
 
 
 def _followers(match: Match, entries: Entries) -> Dict[str, List[str]]:
