@@ -71,7 +71,8 @@ def find_network(
 
 def _at_usual_size(model: onnx.ModelProto, image: ImageInput, preset: str | None) -> Network:
     """Free sides get the size that the file states, or else the preset's, if the model runs at it."""
-    preferred = filter(None, [stated_in(model).size, PRESETS.get(preset or "", UNKNOWN)[1].size])
+    stated = stated_in(model)
+    preferred = filter(None, [stated.size, PRESETS.get(preset or stated.task or "", UNKNOWN)[1].size])
     is_free = not all(isinstance(axes_of(model, image)[side], int) for side in "hw")
     way_out = (
         "none of the usual sizes fits; give the --height and --width of its training"
@@ -84,6 +85,9 @@ def _at_usual_size(model: onnx.ModelProto, image: ImageInput, preset: str | None
 
 def _resized(model: onnx.ModelProto, image: ImageInput, preset: str | None, size: Size) -> Network:
     try:
+        if all(isinstance(length, int) for length in axes_of(model, image).values()):
+            # A new batch is checked by running the old one, which is quicker before the sides grow.
+            model = size_stage.apply(model, image, height=None, width=None, batch=1).model
         model = size_stage.apply(model, image, height=size.height, width=size.width, batch=1).model
     except Refused as refusal:
         raise Refused(
