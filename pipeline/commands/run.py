@@ -53,18 +53,20 @@ def run(config: Config, config_path: Path, out: Path, write_report: Reporter) ->
     original = read_model(config.model.path)
     pictures = find_pictures(config.calibration.images) if config.calibration else []
     require_replaceable(place, [config_path, *config.named_files, *pictures])
+    raised: list[str] = []  # the stages' doubts, which may explain a failure
     with workspace(place) as folder:
         try:
-            manifest, unseen = _build(config, original, pictures, folder)
+            manifest, unseen = _build(config, original, pictures, folder, raised)
             manifest = manifest.concluded()
             shortfall = _shortfall(config.target, manifest)
             write_report(folder, manifest, out, unseen, shortfall)
             if shortfall:
                 raise CheckFailed(shortfall)
         except CheckFailed as failure:
-            evidence = deliver_evidence(folder, place, str(failure))
+            found = "\n".join([str(failure), *(f"Doubt: {doubt}" for doubt in raised)])
+            evidence = deliver_evidence(folder, place, found)
             where = f"{quoted(out)} was not touched. The evidence is in {quoted(evidence)}."
-            raise CheckFailed(f"{failure}\n{where}") from None
+            raise CheckFailed(f"{found}\n{where}") from None
         manifest = replace(manifest, files=hashes(folder))
         (folder / paths.MANIFEST).write_text(manifest.to_json(), encoding="utf-8")
         require_replaceable(place)  # as it is now, after a run that may have been long
@@ -72,7 +74,7 @@ def run(config: Config, config_path: Path, out: Path, write_report: Reporter) ->
 
 
 def _build(
-    config: Config, original: onnx.ModelProto, pictures: list[Path], folder: Path
+    config: Config, original: onnx.ModelProto, pictures: list[Path], folder: Path, raised: list[str]
 ) -> tuple[Manifest, Sequence[Path]]:
     """Fills the folder. Gives its manifest, and the pictures that were held back."""
     target, calibration = config.target, config.calibration
@@ -84,7 +86,7 @@ def _build(
     )
 
     with working("Running and checking the stages"):
-        state, chain = _run_stages(config, original, choice.calibration if choice else (), folder)
+        state, chain = _run_stages(config, original, choice.calibration if choice else (), folder, raised)
     manifest = _write_models(state, chain, folder)
     if choice:
         manifest = manifest.warned(choice.warnings).doubted(choice.doubts)
@@ -109,7 +111,7 @@ def _build(
 
 
 def _run_stages(
-    config: Config, original: onnx.ModelProto, pictures: Sequence[Path], folder: Path
+    config: Config, original: onnx.ModelProto, pictures: Sequence[Path], folder: Path, raised: list[str]
 ) -> tuple[State, Chain]:
     """The chain tests each stage's claim, and then compares the last model with the first."""
     state = State(config, Sampling(config, pictures), original)
@@ -117,6 +119,7 @@ def _run_stages(
     for name, stage in STAGES.items():
         step = stage(state)
         state = state.after(step)
+        raised += step.doubts
         if step.outcome:
             chain.take(name, step.outcome, step.sampler or state.samples)
         chain.warnings += step.warnings

@@ -25,6 +25,7 @@ class Table:
     why: str
     keys: Sequence[Entry]
     on: bool = True
+    comments: Sequence[str] = ()  # lines after the keys
 
     @property
     def values(self) -> dict[str, Setting]:
@@ -41,6 +42,7 @@ def _lines(table: Table) -> Iterator[str]:
     for key in table.keys:
         why = f"guess: {key.why}" if key.guess else key.why
         yield _line(f"{key.name} = {json.dumps(key.value, ensure_ascii=False)}", why, table.on and key.on)
+    yield from (f"# {comment}" for comment in table.comments)
 
 
 def _line(text: str, why: str, on: bool) -> str:

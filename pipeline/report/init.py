@@ -3,18 +3,20 @@
 import json
 from pathlib import Path
 
+from pipeline.commands.init.evidence import as_json, conclusions
 from pipeline.commands.init.keys import stated_facts
 from pipeline.commands.init.propose import Proposal, Request
 from pipeline.errors import listed, printable, quoted
 from pipeline.report import console
 from pipeline.report.wording import command
+from pipeline.stages.recipe.search import FEWEST_PICTURES
 
 
 def heading(model: Path) -> list[str]:
     """The config's first lines."""
     return [
         f"Prepares {quoted(model.name)} for a VIM3. Paths are relative to this file.",
-        "A model's file does not say how it was trained, and no check can see a wrong guess at that:",
+        "A model's file does not say how it was trained, and pictures show only some of the wrong guesses:",
         "compare each line marked as a guess with the training code.",
     ]
 
@@ -25,6 +27,7 @@ def print_json(file: Path, proposal: Proposal) -> None:
             "file": printable(file),
             "preset": proposal.preset,
             "guesses": proposal.guesses,
+            "search": proposal.finding and as_json(proposal.finding),
             "warnings": proposal.warnings,
             "next": [command("prep run", file)],
         }
@@ -41,8 +44,17 @@ def print_proposal(file: Path, request: Request, proposal: Proposal) -> None:
         console.say(f"The file states {listed(facts)}.")
     for warning in proposal.warnings:
         console.say(f"\n{warning}", "yellow")
+    if finding := proposal.finding:
+        console.say("\nTried on your pictures, with the evidence in the config:")
+        for line in conclusions(finding):
+            console.say(f"  {line}")
+    elif request.images:
+        console.say(
+            f"\nNo other preprocessing was tried: that takes {FEWEST_PICTURES} different pictures, "
+            "and a task with scores."
+        )
     if proposal.guesses:
-        console.say("\nThese are guesses. Compare them with the training code, since no check can:", "yellow")
+        console.say("\nThese are guesses. Compare them with the training code:", "yellow")
         for name, value in proposal.guesses.items():
             console.say(f"  {name} = {json.dumps(value) if isinstance(value, bool) else value}")
     if not request.images:

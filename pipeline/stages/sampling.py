@@ -23,7 +23,7 @@ TYPICAL_PICTURES = 8
 
 class Sampling:
     def __init__(self, config: Config, pictures: Sequence[Path]) -> None:
-        self._config, self._input, self._pictures = config, config.input or InputSection(), pictures
+        self._config, self._input, self.pictures = config, config.input or InputSection(), pictures
         height, width = self._input.height, self._input.width
         # For free axes: the size that the config asks for, then the size that the model had.
         self._sizes = [Size(height, width)] if isinstance(height, int) and isinstance(width, int) else []
@@ -53,7 +53,7 @@ class Sampling:
         """Axes that were just freed must take their old length, and twice that."""
         shape = shapes(model)[image.name]
         if model is old or static(shape) is not None:
-            return self.of_network(model, 1 if self._pictures else 0)[-1:]
+            return self.of_network(model, 1 if self.pictures else 0)[-1:]
         before = self.lengths(old)
         sides = dict(zip(image.layout, before[image.name], strict=True))
         self._sizes.append(Size(sides["h"], sides["w"]))
@@ -71,13 +71,13 @@ class Sampling:
         self, old: onnx.ModelProto, new: onnx.ModelProto
     ) -> Iterator[list[tuple[Tensors, PixelMap]]]:
         """For each of a few pictures and each model: its inputs, and the way back to the picture."""
-        if not self._pictures:
+        if not self.pictures:
             return
         lengths = [self.lengths(model) for model in (old, new)]
         images = [
             image for pair in zip((old, new), lengths, strict=True) if (image := self._as_trained(*pair))
         ]
-        for path in self._pictures[:TYPICAL_PICTURES] if len(images) == 2 else ():
+        for path in self.pictures[:TYPICAL_PICTURES] if len(images) == 2 else ():
             picture, both = read_picture(path), []
             for model, shape, (name, preprocessing) in zip((old, new), lengths, images, strict=True):
                 inputs = noise(model, shape, 0)
@@ -89,7 +89,7 @@ class Sampling:
 
     def frames(self, preprocessing: Preprocessing) -> list[np.ndarray]:
         """Frames from the picture files, or from a noise picture of an odd size where there are none."""
-        pictures = [read_picture(path) for path in self._pictures[:CHECKED_PICTURES]]
+        pictures = [read_picture(path) for path in self.pictures[:CHECKED_PICTURES]]
         return [preprocessing.to_frame(picture) for picture in pictures or [noise_picture(Size(301, 467), 0)]]
 
     def _samples(
@@ -99,7 +99,7 @@ class Sampling:
             return noise_in_range(model, lengths, 2)
         name, preprocessing = image
         inputs = noise(model, lengths, 0)
-        frames = (preprocessing.to_frame(read_picture(path)) for path in self._pictures[:pictures])
+        frames = (preprocessing.to_frame(read_picture(path)) for path in self.pictures[:pictures])
         tensors = [noise_input(preprocessing, 0), *map(preprocessing.to_input, frames)]
         return [inputs | {name: tensor.astype(inputs[name].dtype, copy=False)} for tensor in tensors]
 

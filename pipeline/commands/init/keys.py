@@ -1,15 +1,17 @@
 """The keys that `prep init` writes, each with its reason. What the file does not show is marked as a guess."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 
-import numpy as np
 import onnx
 
+from pipeline.commands.init.evidence import comments
+from pipeline.config.presets import with_arithmetic
+from pipeline.config.recipes import Recipe
 from pipeline.config.template import Entry, Table
 from pipeline.errors import listed
 from pipeline.graph.ports import ImageInput, axes_of
 from pipeline.pictures.fit import Size
+from pipeline.stages.recipe.search import Finding
 from pipeline.targets.boards import BOARDS
 from pipeline.tasks import TASKS
 from pipeline.tasks.stated import Stated, stated_in
@@ -26,6 +28,7 @@ _MEANINGS = {
 }
 
 
+_NEUTRAL = {"divide_by": 1, "mean": 0, "std": 1}
 CAMERA = Table(
     "camera",
     "what the board supplies; without this, RGB at the network's size",
@@ -53,16 +56,39 @@ def size_keys(model: onnx.ModelProto, image: ImageInput, size: Size, asked: Mapp
     return keys if axes["n"] == 1 else [*keys, Entry("batch", 1, "one picture at a time")]
 
 
-def preprocess_keys(preset: Preset, grey: bool) -> list[Entry]:
-    keys = [Entry(name, value, _MEANINGS[name], guess=True) for name, value in preset.preprocess.items()]
+def preprocess_table(preset: Preset, *, grey: bool, on: bool, finding: Finding | None = None) -> Table:
+    """What won the search is no guess, unless another recipe did about as well."""
+    won: list[str] = []
+    if finding and finding.scaling.winner:
+        scaling = {
+            key: finding.best.keys[key]
+            for key, neutral in _NEUTRAL.items()
+            if finding.best.keys[key] != neutral
+        }
+        preset = with_arithmetic(preset, preset.source, **(scaling or {"divide_by": 1}))
+        won += [] if finding.scaling.close else _NEUTRAL
+    if finding and finding.color and finding.color.winner:
+        won.append("color")
+    recipe = finding.best if finding else Recipe.of(preset.preprocess)
+    values = (recipe.as_color("gray") if grey else recipe).keys
+    keys = [
+        Entry(
+            name,
+            values.get(name, value),
+            "won on your pictures: " * (name in won) + _MEANINGS[name],
+            name not in won,
+        )
+        for name, value in preset.preprocess.items()
+    ]
     if grey:
-        keys = [
-            replace(key, value=round(float(np.mean(key.value)), 3)) if isinstance(key.value, list) else key
-            for key in keys
-        ]
         keys[0] = Entry("color", "gray", "the input has one channel")
-    unset = [Entry(name, value, _MEANINGS[name], on=False) for name, value in (("mean", 0), ("std", 1))]
-    return keys + [key for key in unset if key.name not in preset.preprocess]
+    keys += [
+        Entry(name, _NEUTRAL[name], _MEANINGS[name], on=False)
+        for name in ("mean", "std")
+        if name not in preset.preprocess
+    ]
+    why = f"what it was trained on; the guesses are as for {preset.source}"
+    return Table("preprocess", why, keys, on, tuple(comments(finding)) if finding else ())
 
 
 def outputs_table(task: str | None, stated: Stated, own_keys: Mapping[str, Setting], *, asked: bool) -> Table:

@@ -1,6 +1,6 @@
 """From a model to the tables of its config."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,14 +16,17 @@ from pipeline.config.template import Entry, Table
 from pipeline.errors import Refused, nearest, quoted
 from pipeline.graph.ports import axes_of
 from pipeline.graph.runtime import DoesNotRun
-from pipeline.pictures.calibration.choose import spread
+from pipeline.pictures.calibration.choose import choose, spread
 from pipeline.pictures.files import read_picture
+from pipeline.progress import working
 from pipeline.stages.bound import bound_task
 from pipeline.stages.order import STAGES
-from pipeline.stages.sampling import TYPICAL_PICTURES, Sampling
+from pipeline.stages.recipe.search import MOST_PICTURES, Finding, search_in
+from pipeline.stages.sampling import Sampling
 from pipeline.stages.state import State
+from pipeline.tasks import TASKS
 from pipeline.tasks.stated import Stated, stated_in
-from pipeline.tasks.task import Preset, Setting
+from pipeline.tasks.task import Setting
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,7 @@ class Proposal:
     preset: str | None  # the one that was asked for or recognised
     tables: tuple[Table, ...]
     stated: Stated
+    finding: Finding | None  # of the search for the preprocessing, if there was one
     warnings: tuple[str, ...]
 
     @property
@@ -68,22 +72,28 @@ def propose(model: onnx.ModelProto, request: Request) -> Proposal:
     task, preset = PRESETS.get(network.preset or "", UNKNOWN)
     preset = adjusted(preset, model, image, is_guess=not (asked or preset.is_standard))
     input_keys += keys.size_keys(model, image, network.size, request.sides)
-    pictures = list(_readable(spread(request.pictures, TYPICAL_PICTURES)))
+    pictures = _usable(request.pictures) if task else ()
 
-    def tables(preset: Preset, own_keys: Mapping[str, Setting]) -> tuple[Table, ...]:
-        why = f"what it was trained on; here, as for {preset.source}"
+    def tables(finding: Finding | None, own_keys: Mapping[str, Setting]) -> tuple[Table, ...]:
         return (
             Table("model", "", [Entry("path", request.model_path)]),
             Table("input", "the size at which the network runs", input_keys),
             keys.CAMERA,
-            Table("preprocess", why, keys.preprocess_keys(preset, channels == 1), takes_pictures),
+            keys.preprocess_table(preset, grey=channels == 1, on=takes_pictures, finding=finding),
             keys.outputs_table(task, stated, own_keys, asked=bool(asked)),
             keys.calibration_table(request.images),
             keys.target_table(model, image),
         )
 
-    state = _with_task(network.model, tables(preset, {}), pictures, asked) if task else None
-    return Proposal(network.preset, tables(preset, _own_keys(state)), stated, network.warnings)
+    state, finding = _with_task(network.model, tables(None, {}), pictures, asked) if task else None, None
+    if state and pictures:
+        with working("Trying the usual colour orders and scalings"):
+            finding = search_in(state)
+    if (
+        finding and finding.best != finding.start and task and TASKS[task].keys
+    ):  # which follow from the values
+        state = _with_task(network.model, tables(finding, {}), pictures, asked)
+    return Proposal(network.preset, tables(finding, _own_keys(state)), stated, finding, network.warnings)
 
 
 def _preset_name(asked: str | None) -> str | None:
@@ -95,12 +105,14 @@ def _preset_name(asked: str | None) -> str | None:
     return name
 
 
-def _readable(pictures: Sequence[Path]) -> Iterator[Path]:
-    """It is for `prep run` to refuse the others."""
-    for path in pictures:
+def _usable(pictures: Sequence[Path]) -> Sequence[Path]:
+    """Enough for the search, without duplicates. It is for `prep run` to refuse those that cannot be read."""
+    readable = []
+    for path in spread(pictures, MOST_PICTURES):
         with suppress(Refused, OSError):
             read_picture(path)
-            yield path
+            readable.append(path)
+    return choose(readable, len(readable), hold_back=False).calibration if readable else ()
 
 
 def _with_task(
