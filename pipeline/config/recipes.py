@@ -89,7 +89,7 @@ def _name_of(recipe: Recipe) -> str | None:
 
 
 def other_scalings(recipe: Recipe, preset: Preset) -> list[Recipe]:
-    """The preset's own and the usual ones, in the recipe's colour order."""
+    """The preset's own and the usual ones, likeliest first, in the recipe's colour order."""
     known = [recipe]
     for other in (Recipe.of(preset.preprocess), *_USUAL.values()):
         other = other.as_color(recipe.color)

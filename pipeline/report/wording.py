@@ -25,6 +25,7 @@ def headline(manifest: Manifest) -> str:
 
 
 def command(start: str, *arguments: object) -> str:
+    """The arguments are paths, never flags."""
     words = [printable(argument) for argument in arguments]
     return " ".join([start, *(shlex.quote(f"./{word}" if word.startswith("-") else word) for word in words)])
 
@@ -49,7 +50,7 @@ def next_steps(manifest: Manifest, out: Path) -> list[tuple[str, str]]:
                 command("cat", out / paths.BOARD / "README.md"),
             ),
             ("Explain what the board prints", command("prep board dims", out, "board.log")),
-            ("See what it finds in your pictures", command("prep try", out, "photos", "--save", "drawn")),
+            ("See what it finds in your pictures", command("prep try", out, "photos") + " --save drawn"),
         ]
     absent = {
         "[preprocess]": manifest.preprocessing,

@@ -12,6 +12,7 @@ from pipeline.cli.commands import run
 from pipeline.graph.runtime import Session
 from pipeline.host import write_host_code
 from pipeline.output.manifest import read_manifest
+from tests.acuity.runs import prepare_small
 from tests.host.bench import Bench, noise, write_picture
 from tests.support import ROOT
 
@@ -75,12 +76,24 @@ def test_check_allows_rounding_and_catches_faults(name, stand_ins, out, tmp_path
     spike = right[1].copy()
     spike.flat[spike.argmin()] = spike.max()
     assert checked([right[0], spike, *right[2:]]).status == 1
-    assert checked(simulated(out, input0(out)[:, ::-1])).status == 1
+    assert checked(simulated(out, input0(out)[..., ::-1])).status == 1
 
     assert checked(right, write_picture(tmp_path / "picture.ppm", noise(4, 4))).status == 2
     expected = out / "board/expected3.npy"
     expected.write_bytes(expected.read_bytes()[:-4])
     assert "expected3.npy is cut off" in checked(right).err
+
+
+@pytest.mark.parametrize("name", ["c-nnsdk", "python-ksnn"])
+def test_check_catches_swapped_colours(name, stand_ins, tmp_path, monkeypatch):
+    """Not on the sample, which finds its shapes in any colour."""
+    monkeypatch.chdir(tmp_path)
+    out = prepare_small(tmp_path)
+    board = board_for(out, stand_ins.stack(name))
+    stored = np.fromfile(out / "board/input0.bin", np.uint8).reshape(1, 3, 16, 24)
+    for given, status in ((stored, 0), (stored[:, ::-1], 1)):
+        board.answer(simulated(out, given))
+        assert board.start("--check").status == status
 
 
 def plant_binary_raw_data(out):

@@ -70,6 +70,12 @@ def test_ultralytics_exports(json_of, prepared, shared, name):
         assert result["metric"] == "mask AP" and min(result["float"], result["quantized"]) > 0.6
 
 
+def test_centerface(json_of, prepared, shared):
+    pictures = sorted((shared / "coco/train/images").iterdir())
+    out = prepared("centerface", pictures, "--height", 448, "--width", 800, simulate=False)
+    assert_as_expected(json_of, out, expected_of(shared, "centerface"), shared / "coco/val/images")
+
+
 def test_pose_and_its_ap_on_ultralytics_own_results(json_of, prepared, shared, tmp_path):
     expected, folder = expected_of(shared, "yolo11n_pose"), shared / "coco/val/images"
     out = prepared("yolo11n_pose", sorted((shared / "coco/train/images").iterdir())[:4], simulate=False)

@@ -89,9 +89,8 @@ def propose(model: onnx.ModelProto, request: Request) -> Proposal:
     if state and pictures:
         with working("Trying the usual colour orders and scalings"):
             finding = search_in(state)
-    if (
-        finding and finding.best != finding.start and task and TASKS[task].keys
-    ):  # which follow from the values
+    # The task's own keys follow from the outputs' values, which another recipe changes.
+    if finding and finding.best != finding.start and task and TASKS[task].keys:
         state = _with_task(network.model, tables(finding, {}), pictures, asked)
     return Proposal(network.preset, tables(finding, _own_keys(state)), stated, finding, network.warnings)
 

@@ -90,6 +90,7 @@ def search(bench: Bench, start: Recipe) -> Finding:
 
 
 def _race(bench: Bench, recipe: Recipe, rivals: Sequence[Recipe], most: int) -> Race:
+    """The rivals come likeliest first. Of those that are about as good as the best, the first wins."""
     seen: dict[Recipe, tuple[Trial, Trial]] = {}
     for count in sorted({min(count, most, len(bench.pictures)) for count in ROUNDS}):
         held, trials = bench.trial(recipe, count), [bench.trial(rival, count) for rival in rivals]
@@ -99,15 +100,19 @@ def _race(bench: Bench, recipe: Recipe, rivals: Sequence[Recipe], most: int) -> 
         rivals = [trial.recipe for trial in trials if trial is leader or _has_hope(trial, held, leader)]
         if not rivals or (leader and (len(rivals) == 1 or count >= _ENOUGH)):
             break
-    # Of those that are about as good as the best, the preset's own is the likeliest.
-    own = Recipe.of(bench.task.preset.preprocess).as_color(recipe.color)
-    best = [trial for trial in winners if not _beats(winners[0], trial)]
-    best.sort(key=lambda trial: trial.recipe != own or _MARGIN * trial.score < winners[0].score)
-    return Race(held, tuple(seen.values()), next(iter(best), None), tuple(best[1:]))
+    if not leader:
+        return Race(held, tuple(seen.values()))
+    good = [trial for trial in trials if trial.score > held.score and not _beats(leader, trial)]
+    winner = next(trial for trial in good if _is_sound(trial, held) and _MARGIN * trial.score >= leader.score)
+    return Race(held, tuple(seen.values()), winner, tuple(trial for trial in good if trial is not winner))
+
+
+def _is_sound(trial: Trial, held: Trial) -> bool:
+    return trial.agreement >= STEADY and not trial.saturates and not trial.imagines_more_than(held)
 
 
 def _beats(trial: Trial, held: Trial) -> bool:
-    if trial.agreement < STEADY or trial.saturates or trial.imagines_more_than(held):
+    if not _is_sound(trial, held):
         return False
     ours, theirs = _measures(trial, held)
     has_nothing = np.abs(theirs).mean() < ours.mean() / 20
@@ -122,7 +127,7 @@ def _has_hope(trial: Trial, held: Trial, leader: Trial | None) -> bool:
         return count < _ENOUGH
     if trial.saturates and (trial.agreement < STEADY or count > 2 * FEWEST_PICTURES):
         return False
-    if telling >= _MOST_TELLING or (leader and _lead(_MARGIN * trial.scores - leader.scores) < -_HOPELESS):
+    if telling >= _MOST_TELLING or (leader and _beats(leader, trial)):
         return False
     ours, theirs = _measures(trial, held)
     gain = ours - np.sqrt(_MARGIN) * theirs if theirs.sum() > 0 else ours
