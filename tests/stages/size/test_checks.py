@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from pipeline.config.read import read_config
+from pipeline.config.schema import OutputsSection
 from pipeline.errors import CheckFailed
 from pipeline.graph.edit import Draft
 from pipeline.graph.model_file import read_model
@@ -73,12 +74,12 @@ def test_boxes_that_move_in_the_picture_are_a_doubt(shared):
     image = ImageInput(model.graph.input[0].name, "nchw")
     sampling = Sampling(config, sorted((shared / "coco" / "val").rglob("*.jpg"))[:3])
     new = resized(model, 384, 640, image=image).model
-    assert compare_sizes(model, new, image, sampling, "yolov5") == ()
+    assert compare_sizes(model, new, image, sampling, config.outputs) == ()
     draft = Draft(new)
     for node in draft.graph:
         if node.op_type == "Add" and (grid := constant_of(node.inputs[1])) is not None and grid.ndim == 5:
             node.replace_input_with(1, draft.constant("doubled", grid * 2))
-    (doubt,) = compare_sizes(model, draft.finish(), image, sampling, "yolov5")
+    (doubt,) = compare_sizes(model, draft.finish(), image, sampling, config.outputs)
     assert "the results at 384x640 agree with those at 640x640 to only" in doubt
 
 
@@ -98,7 +99,10 @@ def second_opinion(tmp_path, task, last_layer, fault):
         return build(text, w=weights[..., None, None])
 
     same, image = np.eye(3, dtype=np.float32), ImageInput("x", "nchw")
-    return [compare_sizes(net(32, same), net(48, w), image, sampling, task) for w in (same, fault(same))]
+    return [
+        compare_sizes(net(32, same), net(48, w), image, sampling, OutputsSection(task=task))
+        for w in (same, fault(same))
+    ]
 
 
 @pytest.mark.parametrize(("task", "last_layer"), [("segment", "Relu"), ("classify", "GlobalAveragePool")])
