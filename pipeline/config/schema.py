@@ -67,12 +67,12 @@ def _board(value: object) -> object:
     return _folded(value)
 
 
-def _cut(value: object) -> Literal["auto"] | list[str]:
-    if _folded(value) == "auto":
-        return "auto"
+def _cut(value: object) -> Literal["auto", "fast"] | list[str]:
+    if (word := _folded(value)) in ("auto", "fast"):
+        return "auto" if word == "auto" else "fast"
     if isinstance(value, list) and value and all(isinstance(name, str) for name in value):
         return value
-    raise ValueError(f'give "auto" or a list of tensor names such as ["head0", "head1"], not {value!r}')
+    raise ValueError(f'give "auto", "fast" or a list of tensor names such as ["head0", "head1"], not {value!r}')
 
 
 def _names(value: object, info: ValidationInfo) -> Path | list[str]:
@@ -188,7 +188,7 @@ class PreprocessSection(Section):
 
 class OutputsSection(Section):
     task: Annotated[TaskName | None, AnyCase] = None
-    cut: Annotated[Literal["auto"] | list[str] | None, PlainValidator(_cut)] = None
+    cut: Annotated[Literal["auto", "fast"] | list[str] | None, PlainValidator(_cut)] = None
     names: Annotated[Path | list[str] | None, PlainValidator(_names)] = None
     scorer: Annotated[tuple[Path, str] | None, PlainValidator(_scorer)] = None
     heat: Name | None = None
@@ -235,6 +235,7 @@ class TargetSection(Section):
     board: Annotated[BoardName, BeforeValidator(_board)]
     quantization: Annotated[Quantization, AnyCase] = "uint8"
     tune: Annotated[bool | Literal["auto"], PlainValidator(_tune)] = "auto"
+    speed: bool = True
     min_agreement: Annotated[float, Field(ge=0, le=1)] | None = None
 
 

@@ -18,7 +18,7 @@ import tempfile
 import threading
 import time
 import traceback
-from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +30,7 @@ CHIP_ONLY = [
     f"VIV_VX_ENABLE_{feature}"
     for feature in ("NN_ZDP3", "NN_ZDP6", "NN_XYDP6", "NN_XYDP9", "SWTILING_PHASE1", "SWTILING_PHASE2")
 ]
+SHOW_CYCLES = {"NN_EXT_SHOW_PERF": "1", "VIV_VX_DEBUG_LEVEL": "1"}
 
 
 def _saved(values: Any) -> str:
@@ -112,11 +113,18 @@ class Acuity:
 
         return [_saved(values) for values in self._nn.run_inference_session([np.load(file)])[1]]
 
-    def _export(self, chip: str, without: Sequence[str]) -> Path:
+    @cached_property
+    def _sdk(self) -> Path:
+        folder = Path(tempfile.mkdtemp())
+        with tarfile.open(self._package / "vsi_sdk.tar.gz") as archive:
+            archive.extractall(folder, (item for item in archive if "/prebuilt-sdk/" in item.name))
+        return folder / "vsi_sdk/prebuilt-sdk/x86_64_linux"
+
+    def _export(self, chip: str, settings: dict[str, str]) -> Path:
         """Gives the folder of the .nb and its C program: a temporary one, as make cannot take every path."""
-        for feature in CHIP_ONLY:
-            os.environ.pop(feature, None)
-        os.environ.update(dict.fromkeys(without, "0"))
+        for variable in (*CHIP_ONLY, *SHOW_CYCLES):
+            os.environ.pop(variable, None)
+        os.environ.update(settings)
         folder = Path(tempfile.mkdtemp())
         (folder / "target").write_text(chip)  # the package's way to name the chip
         self._nn.export_ovxlib(
@@ -133,16 +141,13 @@ class Acuity:
         return folder / "case_nbg_unify"
 
     def compile(self, chip: str) -> None:
-        folder = Path(tempfile.mkdtemp())
-        with tarfile.open(self._package / "vsi_sdk.tar.gz") as archive:
-            archive.extractall(folder, (item for item in archive if "/prebuilt-sdk/" in item.name))
-        self._sdk = folder / "vsi_sdk/prebuilt-sdk/x86_64_linux"
-        shutil.copytree(self._export(chip, without=()), "nbg_unify")
+        """The compiler prints its cycles for each operation."""
+        shutil.copytree(self._export(chip, SHOW_CYCLES), "nbg_unify", dirs_exist_ok=True)
         shutil.copyfile("nbg_unify/network_binary.nb", "model.nb")
 
     def compile_for_simulator(self, chip: str, file: str) -> None:
         """Writes the network again, in the form that the simulator can run, and builds its program."""
-        case = self._export(chip, without=CHIP_ONLY)
+        case = self._export(chip, dict.fromkeys(CHIP_ONLY, "0"))
         shutil.copyfile(case / "network_binary.nb", file)
         environment = dict(ENVIRONMENT, VIVANTE_SDK_DIR=str(self._sdk))
         subprocess.run(

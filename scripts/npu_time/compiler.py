@@ -1,0 +1,50 @@
+"""The compiler's operations for any lowered model, with no output folder and no pictures."""
+
+import hashlib
+import json
+import re
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+from pipeline.graph.ports import shapes, static
+from pipeline.targets.acuity.conversion import Conversion
+from pipeline.targets.acuity.dialects import LID, inputmeta
+from pipeline.targets.acuity.lite import worker
+from pipeline.targets.boards import Target
+
+CACHE = Path("build/npu_time")  # what the compiler printed, by the model's hash
+TARGET = Target("vim3")
+
+
+def printed(model: onnx.ModelProto) -> str:
+    stored = model.SerializeToString()
+    if not (file := CACHE / f"{hashlib.sha256(stored).hexdigest()}.log").is_file():
+        shape = static(shapes(model)[model.graph.input[0].name])
+        assert shape
+        text = _compile(stored, shape)
+        CACHE.mkdir(parents=True, exist_ok=True)
+        file.write_text(text)
+    return file.read_text()
+
+
+def _compile(stored: bytes, shape: tuple[int, ...]) -> str:
+    """Calibrates on one tensor of noise: the cycles depend little on the ranges."""
+    conversion = Conversion(False, False, TARGET, shape, "nchw", ("noise.npy",), False, (0.0,) * 3, 1.0)
+    with tempfile.TemporaryDirectory() as temporary:
+        (folder := Path(temporary, "work")).mkdir()
+        (pictures := Path(temporary, "calibration")).mkdir()
+        np.save(pictures / "noise.npy", np.random.default_rng(0).uniform(0, 255, shape).astype(np.float32))
+        (pictures / "dataset.txt").write_text("noise.npy\n")
+        (folder / "model.onnx").write_bytes(stored)
+        with worker.started(worker.interpreter(), folder, 600) as ask:
+            ask("start")
+            ask("import_onnx", model="model.onnx")
+            layers = json.loads((folder / "model.json").read_bytes())["Layers"]
+            lid = next(lid for lid, layer in layers.items() if layer["op"] == "input")
+            (folder / "model_inputmeta.yml").write_text(inputmeta(conversion).replace(LID, json.dumps(lid)))
+            ask("quantize", quantizer=conversion.quantizer, qtype=TARGET.quantization, pictures=1, hybrid=False)
+            ask("compile", chip=TARGET.hardware.acuity_name)
+        return (folder / worker.LOG).read_text(errors="replace")
