@@ -91,3 +91,7 @@ TRAITS: dict[str, Trait] = {op: traits for ops, traits in _ROWS.items() for op i
 def ops_with(traits: Trait) -> frozenset[str]:
     """The operators that have any of these traits."""
     return frozenset(op for op, own in TRAITS.items() if own & traits)
+
+
+# The layers whose weights are rounded as one matrix.
+LINEAR = ops_with(Trait.WEIGHTED) - {"DeformConv", "Einsum", "GRU", "LSTM", "RNN"}

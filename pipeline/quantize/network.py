@@ -11,13 +11,12 @@ import onnx_ir as ir
 from scipy.cluster.hierarchy import DisjointSet
 
 from pipeline.graph.nodes import attribute, input_names, output_names, reads
-from pipeline.graph.ops import Trait, ops_with
+from pipeline.graph.ops import LINEAR, Trait, ops_with
 from pipeline.graph.ports import dtype_of, opset_of, static
 from pipeline.graph.runtime import Session, Tensors, model_of
 from pipeline.graph.view import MEASURES, View
+from pipeline.targets.fusions import layers_of, scalars
 
-# The layers whose weights are rounded as one matrix.
-LINEAR = ops_with(Trait.WEIGHTED) - {"DeformConv", "Einsum", "GRU", "LSTM", "RNN"}
 SHARING = ops_with(Trait.MOVES) | {"MaxPool", "Resize"}  # input and output have one range
 # The elementwise layers that gradients and tuning see through.
 SMOOTH = ops_with(Trait.ELEMENTWISE).difference(
@@ -25,15 +24,6 @@ SMOOTH = ops_with(Trait.ELEMENTWISE).difference(
     "Acos Asin Atan Celu Cos Cosh Gelu Mean Shrink Sin Sinh Tan ThresholdedRelu".split(),
 )
 FLOAT_AT_THE_END = frozenset({"Clip", "ReduceMean", "Softmax", "Tanh"})  # with no stored tensor after them
-
-# Chains of nodes that become one layer: each node's operator and constants. The Mul also reads the input.
-_Pattern = Sequence[tuple[str, list[int]]]
-_FUSIONS: Sequence[tuple[str, _Pattern]] = (
-    ("Swish", (("Sigmoid", []), ("Mul", []))),
-    ("Mish", (("Softplus", []), ("Tanh", []), ("Mul", []))),
-    ("HardSwish", (("Add", [3]), ("Clip", [0, 6]), ("Mul", []), ("Div", [6]))),
-    ("HardSwish", (("Add", [3]), ("Clip", [0, 6]), ("Div", [6]), ("Mul", []))),
-)
 
 Group = tuple[str, ...]
 
@@ -110,9 +100,7 @@ class Network:
         return self.constants.get(layer.operands[2]) if len(layer.operands) > 2 else None
 
     def scalars(self, names: Iterable[str]) -> list[float | None]:
-        """The constants among these tensors, with None for each that is more than one number."""
-        values = (self.constants[name] for name in names if name in self.constants)
-        return [value.item() if value.size == 1 else None for value in values]
+        return scalars(names, self.constants.get)
 
     def ceiling(self, layer: Layer | None) -> float | None:
         """Infinity for a Relu, 6 for a Relu6, and None for any other layer."""
@@ -193,33 +181,12 @@ class Network:
         return constants
 
     def _layers(self) -> Iterator[Layer]:
-        """In running order. A chain takes the place of its last node."""
-        fused: dict[ir.Node, tuple[str, list[ir.Node]]] = {}
-        for node in (node for node in self.view.nodes if node in self._varying):
-            for op, pattern in _FUSIONS:
-                chain = self._chain(node, pattern)
-                fused |= dict.fromkeys(chain, (op, chain))
-            op, chain = fused.get(node, (node.op_type, [node]))
-            if node is chain[-1]:
-                inputs = dict.fromkeys(
-                    name for name in reads(chain[0]) if name in self.floats and name not in self.constants
-                )
-                outputs = tuple(filter(None, output_names(node)))
-                yield Layer(op, tuple(chain), tuple(inputs), tuple(input_names(node)), outputs)
-
-    def _chain(self, first: ir.Node, pattern: _Pattern) -> list[ir.Node]:
-        """The nodes from this one on that match the pattern, each the only reader of the one before; or none."""
-        found, following = [], [first]
-        for op, numbers in pattern:
-            if [node.op_type for node in following] != [op] or self.scalars(reads(following[0])) != numbers:
-                return []
-            found.append(node := following[0])
-            if op == "Mul" and set(reads(node)).isdisjoint(reads(first)):
-                return []
-            result = output_names(node)[0]
-            readers = [] if result in self.outputs else self.view.consumers(result)
-            following = [reader for reader in readers if reader in self._varying]
-        return found
+        for op, chain in layers_of(self.view, self._varying, self.constants.get):
+            inputs = dict.fromkeys(
+                name for name in reads(chain[0]) if name in self.floats and name not in self.constants
+            )
+            outputs = tuple(filter(None, output_names(chain[-1])))
+            yield Layer(op, tuple(chain), tuple(inputs), tuple(input_names(chain[-1])), outputs)
 
     def _stored(self) -> tuple[str, ...]:
         left_float: set[str] = set()

@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 
 from pipeline.output.manifest import Accuracy
-from pipeline.quantize.absorb import absorb
+from pipeline.targets.absorb import absorb
 from pipeline.quantize.blame import blame, cut_advice, int16_advice
 from pipeline.quantize.exact import check_rewrite
 from pipeline.quantize.memory import budgeted

@@ -7,6 +7,7 @@ from pipeline.stages.cut import stage as cut
 from pipeline.stages.lower import stage as lower
 from pipeline.stages.recipe import stage as recipe
 from pipeline.stages.size import stage as size
+from pipeline.stages.speed import stage as speed
 from pipeline.stages.state import State, Step
 
 STAGES: dict[str, Callable[[State], Step]] = {
@@ -23,7 +24,8 @@ STAGES: dict[str, Callable[[State], Step]] = {
     "ranges": cut.warn_of_ranges,
     "preprocess": preprocess.run,
     "camera": camera.run,  # in front of the preprocessing, so that it pads with pixels
-    "lower": lower.run,  # after all stages that add nodes
+    "lower": lower.run,  # after the stages that add nodes
+    "speed": speed.run,  # on lowered forms, which are few; it lowers its own nodes
     "rename": rename.run,
     "names": lower.warn_of_names,
 }

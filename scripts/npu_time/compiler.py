@@ -10,6 +10,7 @@ import numpy as np
 import onnx
 
 from pipeline.graph.ports import shapes, static
+from pipeline.pictures.preprocessing import Layout
 from pipeline.targets.acuity.conversion import Conversion
 from pipeline.targets.acuity.dialects import LID, inputmeta
 from pipeline.targets.acuity.lite import worker
@@ -32,7 +33,8 @@ def printed(model: onnx.ModelProto) -> str:
 
 def _compile(stored: bytes, shape: tuple[int, ...]) -> str:
     """Calibrates on one tensor of noise: the cycles depend little on the ranges."""
-    conversion = Conversion(False, False, TARGET, shape, "nchw", ("noise.npy",), False, (0.0,) * 3, 1.0)
+    layout: Layout = "nchw" if shape[1] < shape[3] else "nhwc"
+    conversion = Conversion(False, False, TARGET, shape, layout, ("noise.npy",), False, (0.0,) * min(shape[1:]), 1.0)
     with tempfile.TemporaryDirectory() as temporary:
         (folder := Path(temporary, "work")).mkdir()
         (pictures := Path(temporary, "calibration")).mkdir()

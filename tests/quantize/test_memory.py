@@ -5,7 +5,7 @@ import pytest
 
 from pipeline.graph.runtime import Session
 from pipeline.quantize import memory, parallel
-from pipeline.quantize.absorb import absorb
+from pipeline.targets.absorb import absorb
 from pipeline.quantize.network import Network
 from pipeline.quantize.observe import observe, toolkit_ranges
 from pipeline.quantize.sensitivity import channel_stats

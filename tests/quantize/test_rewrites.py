@@ -5,7 +5,7 @@ import pytest
 
 from pipeline.errors import CheckFailed
 from pipeline.graph.ports import shapes
-from pipeline.quantize.absorb import absorb, with_factors_merged, with_own_parameters
+from pipeline.targets.absorb import absorb, with_factors_merged, with_own_parameters
 from pipeline.quantize.network import Network
 from pipeline.quantize.observe import observe, toolkit_ranges
 from pipeline.quantize.sensitivity import channel_stats

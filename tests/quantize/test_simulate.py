@@ -3,7 +3,7 @@ import onnx
 import pytest
 
 from pipeline.errors import Refused
-from pipeline.quantize.absorb import absorb
+from pipeline.targets.absorb import absorb
 from pipeline.quantize.network import Network
 from pipeline.quantize.observe import observe, toolkit_ranges
 from pipeline.quantize.simulate import simulation

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import onnx
 
-from pipeline.quantize.absorb import with_factors_merged, with_own_parameters
+from pipeline.targets.absorb import with_factors_merged, with_own_parameters
 from pipeline.quantize.exact import check_rewrite
 from pipeline.quantize.network import Network
 from pipeline.quantize.observe import MinMax, Ranges, observe, toolkit_ranges
@@ -49,7 +49,7 @@ def tuned_from(
     def verify(old: onnx.ModelProto, new: onnx.ModelProto, done: str) -> None:
         notes.append(check_rewrite(old, new, pictures, done, "Set target.tune = false to go on", by="tuning"))
 
-    original, merged = network, with_factors_merged(network)
+    original, merged = network, with_factors_merged(network.model)
     network = Network(with_own_parameters(merged))
     if merged is not original.model:
         verify(

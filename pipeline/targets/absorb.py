@@ -12,23 +12,27 @@ import onnx_ir as ir
 
 from pipeline.graph.edit import Draft
 from pipeline.graph.nodes import attribute, constant_of, gain_and_offset, input_of
-from pipeline.quantize.network import LINEAR, Network
+from pipeline.graph.ops import LINEAR
+from pipeline.graph.view import View
+from pipeline.targets.fusions import layers_of
 
 
 def absorb(model: onnx.ModelProto) -> onnx.ModelProto:
     return _merged(model, factors=False, kept=())
 
 
-def with_factors_merged(network: Network) -> onnx.ModelProto:
+def with_factors_merged(model: onnx.ModelProto) -> onnx.ModelProto:
     """Also merges a Mul or Div by a constant, which the toolkit leaves as a layer that rounds.
 
     One that ends a fused layer, as in HardSwish, stays: without it the rest would be three layers.
     """
-    fused = {layer.name for layer in network.layers if len(layer.nodes) > 1}
-    return _merged(network.model, factors=True, kept=fused)
+    view = View(model)
+    chains = (chain for _, chain in layers_of(view, view.nodes, view.constant))
+    fused = {node.outputs[0].name for chain in chains if len(chain) > 1 for node in chain}
+    return _merged(model, factors=True, kept=fused)
 
 
-def _merged(model: onnx.ModelProto, *, factors: bool, kept: Collection[str]) -> onnx.ModelProto:
+def _merged(model: onnx.ModelProto, *, factors: bool, kept: Collection[str | None]) -> onnx.ModelProto:
     draft = Draft(model)
     merged = False
     for node in [node for node in draft.graph if node.outputs[0].name not in kept]:

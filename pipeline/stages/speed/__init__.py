@@ -1,0 +1,1 @@
+"""Exact rewrites that make a lowered model faster on the NPU."""

@@ -1,0 +1,70 @@
+"""Tries each rule on the lowered model, and keeps what it made if the estimate of the NPU's time gains."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import onnx
+
+from pipeline.stages.lower.stage import lower
+from pipeline.stages.speed import front, layers, mixes
+from pipeline.stages.speed.editor import Editor
+from pipeline.stages.state import State, Step
+from pipeline.targets.absorb import with_factors_merged
+from pipeline.targets.timing.estimate import estimate
+from pipeline.verify.claims import Outcome
+
+LEAST_GAIN = 0.002  # of the whole time; the estimate cannot vouch for less
+
+Rewrite = Callable[[onnx.ModelProto], tuple[onnx.ModelProto, int]]  # gives the number of places too
+
+
+@dataclass(frozen=True)
+class Rule:
+    name: str
+    rewrite: Rewrite
+    does: str
+
+
+def _editing(rule: Callable[[Editor], None]) -> Rewrite:
+    def rewrite(model: onnx.ModelProto) -> tuple[onnx.ModelProto, int]:
+        rule(editor := Editor(model))
+        return editor.finish(), editor.count
+
+    return rewrite
+
+
+def _factors(model: onnx.ModelProto) -> tuple[onnx.ModelProto, int]:
+    merged = with_factors_merged(model)
+    return merged, len(model.graph.node) - len(merged.graph.node)
+
+
+RULES = (
+    Rule("hard-swish", _editing(layers.hard_swish), "hard swish as one layer"),
+    Rule("factors", _factors, "factors and offsets into the weights beside them"),
+    Rule("focus", _editing(front.focus), "Focus on the convolution cores"),
+    Rule("colour", _editing(front.colour), "channel order and scale into the first Conv"),
+    Rule("padding", _editing(front.padding), "padding without a copy"),
+    Rule("pools", _editing(layers.pools), "a large MaxPool from a smaller one"),
+    Rule("leaky", _editing(mixes.leaky_relus), "LeakyRelu or PRelu on the convolution cores"),
+    Rule("shuffles", _editing(mixes.shuffles), "a shuffle, Split or Slice of channels in the weights"),
+    Rule("depthwise", _editing(layers.depthwise), "a depthwise Conv in groups"),
+)
+
+
+def run(state: State) -> Step:
+    target = state.config.target
+    return Step(apply(state.model) if target and target.speed else None)
+
+
+def apply(original: onnx.ModelProto) -> Outcome:
+    model, notes = original, []
+    cycles = start = estimate(original).cycles
+    for rule in RULES:
+        new, count = rule.rewrite(model)
+        if count and (gain := cycles - estimate(new).cycles) > LEAST_GAIN * cycles:
+            notes.append(f"{count} x {rule.does} ({rule.name}): {gain / 1e6:.2f} million cycles fewer")
+            model, cycles = new, cycles - gain
+    if not notes:
+        return Outcome(original, notes=("no rewrite would make it faster",))
+    summary = f"{start / 1e6:.2f} to {cycles / 1e6:.2f} million cycles, as estimated"
+    return Outcome(lower(model)[0], notes=(summary, *notes))

@@ -1,0 +1,50 @@
+"""The cycles of one operation. `python -m scripts.npu_time.fit` writes the rates in costs.json."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from pipeline.targets.timing.work import SRAM, Kind, Work
+
+RATES = Path(__file__).with_name("costs.json")
+# What a kind of operation has a rate for: its start, then the engine's work, then traffic to main memory.
+AMOUNTS = ("start", "read", "written", "shaded", "products", "spilled", "tiled", "weights", "kernel")
+# The compiler gives the shader 2 cycles a value within the SRAM, and less and less as the tensors outgrow it.
+_SHADER_KNEE = 600_000
+
+
+def amounts(work: Work) -> tuple[float, ...]:
+    if work.kind.engine != "SH":
+        memory = (work.spilled, work.tiled, work.weights, work.products // max(work.places, 1))
+        return (1, work.read, work.written, 0, work.products, *memory)
+    values = work.read if work.kind is Kind.REDUCTION else work.written
+    return (1, 0, 0, min(max(_SHADER_KNEE, values / 2), 2 * values), 0, 0, 0, 0, 0)
+
+
+def at_rates(amounts: np.ndarray, rates: np.ndarray) -> np.ndarray:
+    """An engine computes while memory moves, so the slower of the two counts most."""
+    terms = amounts * rates
+    return terms[..., 0] + np.hypot(terms[..., 1:5].sum(axis=-1), terms[..., 5:].sum(axis=-1))
+
+
+@cache
+def _rates() -> dict[Kind, np.ndarray]:
+    table = json.loads(RATES.read_bytes())
+    return {kind: np.array([table[kind.name][name] for name in AMOUNTS]) for kind in Kind}
+
+
+def cycles_of(work: Work | Iterable[Work]) -> int:
+    if not isinstance(work, Work):
+        return sum(map(cycles_of, work))
+    return round(float(at_rates(np.array(amounts(work), float), _rates()[work.kind])))
+
+
+def cycles_alone(works: Iterable[Work]) -> int:
+    """Of operations apart from any network, to choose between two forms of a layer."""
+    return cycles_of(
+        replace(work, tiled=moved) if (moved := work.read + work.written) > SRAM else work for work in works
+    )

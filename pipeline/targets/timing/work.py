@@ -1,0 +1,83 @@
+"""One operation of the NPU: its kind, and the amounts that its time depends on."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from enum import Enum
+
+from pipeline.graph.windows import Sweep
+
+SRAM = 1 << 20  # bytes, for the tensors between layers
+_WIDEST_DEPTHWISE = 1024  # from so many channels on, the compiler gives the layer to the shader
+LARGEST_OFFSET = 7  # of the padding above and to the left; the cores need a padded copy for more
+
+
+class Kind(Enum):
+    """Each has an engine, and the words that the compiler has for such a layer."""
+
+    POINTWISE = "NN", "Convolution|FullyConnected"
+    CONV = "NN", "Convolution"
+    DEPTHWISE = "NN", "Convolution|Depthwise"
+    SUM = "NN", "Convolution|Add"
+    ACTIVATION = "TP", "Activation|LUT|Relu"
+    COPY = "TP", "Copy|Concat|Pad|DeConvolution"
+    SLICE = "TP", "Slice"
+    BLOCKS = "TP", "Reorg"
+    TRANSPOSE = "TP", "Transpose"
+    POOL = "TP", "Max|Pool"
+    RESHUFFLE = "SH", "Convolution"
+    RESIZE = "SH", "Scale|resize"
+    REDUCTION = "SH", "Reduce|Depthwise|Pool"
+    PRODUCT = "SH", "gemm"
+    SHADER = "SH", "Tensor|PRelu|Softmax|Norm|Depthwise|evis"
+
+    @property
+    def engine(self) -> str:
+        return self.value[0]
+
+    @property
+    def compiled_as(self) -> str:
+        return self.value[1]
+
+
+@dataclass(frozen=True)
+class Work:
+    kind: Kind
+    read: int  # values
+    written: int
+    products: int = 0  # as a dense Conv, which is all that the cores know
+    weights: int = 0  # that are not zero
+    places: int = 0  # at which each weight is used
+    spilled: int = 0  # of the values read and written, those that have no room in the SRAM
+    tiled: int = 0  # and those that have room only a strip at a time
+
+
+def conv_work(channels: int, shape: Sequence[int], axes: Sequence[Sweep], weights: int) -> list[Work]:
+    """Of a Conv on so many channels, with weights of this shape, of which so many are not zero.
+
+    The cores know no dilation, stride or group. A dilated kernel is filled with zeros, and so is a depthwise
+    one, up to all channels. For a stride, the shader first moves each block of places into the channels; or
+    the cores compute every place and drop most.
+    """
+    groups, outputs = channels // shape[1], shape[0]
+    places, span = math.prod(axis.count for axis in axes), math.prod(axis.span for axis in axes)
+    read, before = channels * math.prod(axis.length for axis in axes), []
+    kind = Kind.DEPTHWISE if groups == channels > 1 else Kind.POINTWISE if span == 1 else Kind.CONV
+    written = outputs * places
+    if any(axis.before > LARGEST_OFFSET for axis in axes):
+        before.append(Work(Kind.COPY, read, read))
+    if kind is Kind.DEPTHWISE and channels >= _WIDEST_DEPTHWISE:
+        return [Work(Kind.SHADER, read, written)]
+    if (block := math.prod(axis.stride for axis in axes)) > 1:
+        if span == 1 or (kind is Kind.DEPTHWISE and not any(axis.length % 2 for axis in axes)):
+            places *= block
+        else:
+            spans = [-(-axis.span // axis.stride) for axis in axes]
+            moved = channels * block * math.prod(a.count + s - 1 for a, s in zip(axes, spans, strict=True))
+            before.append(Work(Kind.RESHUFFLE, read, moved))
+            read, span = moved, block * math.prod(spans)
+    work = Work(kind, read, written, places * outputs * channels * span, weights, places)
+    if kind is Kind.DEPTHWISE or groups == 1:
+        return [*before, work]
+    shares = {name: getattr(work, name) // groups for name in ("read", "written", "weights")}
+    return [*before, *[replace(work, products=work.products // groups**2, **shares)] * groups]

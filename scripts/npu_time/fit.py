@@ -1,0 +1,88 @@
+"""Fits the estimate's rates to the compiler's cycles for random networks, and shows its error on other ones.
+
+    python -m scripts.npu_time.fit --models DIR
+
+It needs PREP_ACUITY_PYTHON, and half a minute for each network that build/npu_time does not hold yet.
+"""
+
+import argparse
+import json
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import onnx
+from scipy.optimize import least_squares
+from scipy.special import xlogy
+
+from pipeline.stages.lower.stage import lower
+from pipeline.targets.acuity.lite.attribution import paired
+from pipeline.targets.acuity.lite.operations import operations_in
+from pipeline.targets.timing.costs import AMOUNTS, RATES, amounts, at_rates, cycles_of
+from pipeline.targets.timing.plan import steps_of
+from pipeline.targets.timing.work import Kind
+from scripts.npu_time.compiler import printed
+from scripts.npu_time.models import MODELS, prepared
+from scripts.npu_time.networks import network
+
+FITTED, HELD_OUT = range(20), range(20, 24)  # seeds
+
+
+def measured(model: onnx.ModelProto) -> Iterator[tuple[Kind, tuple[int, ...], int]]:
+    """Each expected operation's kind and amounts, and the compiler's cycles for it."""
+    steps, operations = steps_of(model), operations_in(printed(model))
+    cycles = np.bincount(paired(steps, operations)[0], [one.cycles for one in operations.values()], len(steps))
+    return ((step.work.kind, amounts(step.work), count) for step, count in zip(steps, cycles, strict=True))
+
+
+def rates_for(table: np.ndarray, cycles: np.ndarray) -> np.ndarray:
+    """By Poisson's deviance, under which the sum of many estimates comes out right."""
+    scale = cycles.mean() / np.maximum(table.mean(axis=0), 1) * table.any(axis=0)
+
+    def deviance(shares: np.ndarray) -> np.ndarray:
+        estimate = at_rates(table, shares * scale) + 1
+        size = np.sqrt(np.abs(xlogy(cycles, cycles / estimate) - cycles + estimate))
+        return np.sign(estimate - cycles) * size
+
+    return least_squares(deviance, np.full(len(AMOUNTS), 0.1), bounds=(0, np.inf)).x * scale
+
+
+def fit() -> None:
+    rows = defaultdict(list)
+    for seed in FITTED:
+        for kind, sizes, cycles in measured(lower(network(seed))[0]):
+            rows[kind].append((*sizes, cycles))
+    table = {}
+    for kind in Kind:
+        data = np.array(rows[kind], float)
+        rates = rates_for(data[:, :-1], data[:, -1])
+        table[kind.name] = {name: float(f"{round(rate, 7):.3g}") for name, rate in zip(AMOUNTS, rates, strict=True)}
+    RATES.write_text(json.dumps(table, indent=2) + "\n")
+
+
+def show(name: str, model: onnx.ModelProto) -> None:
+    estimate = cycles_of(step.work for step in steps_of(model))
+    compiler = sum(one.cycles for one in operations_in(printed(model)).values())
+    print(f"| {name} | {compiler / 1e6:.2f} | {estimate / 1e6:.2f} | {estimate / compiler - 1:+.0%} |", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--models", type=Path, help="a folder of real models to test the estimate on")
+    parser.add_argument("--keep", action="store_true", help="test the present rates, and fit no new ones")
+    arguments = parser.parse_args()
+    if not arguments.keep:
+        fit()
+    print("| Network | Compiler, millions | Estimate | Error |\n|---|---|---|---|")
+    for seed in HELD_OUT:
+        show(f"random {seed}", lower(network(seed))[0])
+    for path in sorted(arguments.models.glob("*.onnx")) if arguments.models else ():
+        for speed in (False, True) if path.stem in MODELS else ():
+            with tempfile.TemporaryDirectory() as folder:
+                show(f"{path.stem}, speed = {str(speed).lower()}", prepared(path, Path(folder), speed=speed))
+
+
+if __name__ == "__main__":
+    main()
