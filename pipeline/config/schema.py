@@ -72,7 +72,9 @@ def _cut(value: object) -> Literal["auto", "fast"] | list[str]:
         return "auto" if word == "auto" else "fast"
     if isinstance(value, list) and value and all(isinstance(name, str) for name in value):
         return value
-    raise ValueError(f'give "auto", "fast" or a list of tensor names such as ["head0", "head1"], not {value!r}')
+    raise ValueError(
+        f'give "auto", "fast" or a list of tensor names such as ["head0", "head1"], not {value!r}'
+    )
 
 
 def _names(value: object, info: ValidationInfo) -> Path | list[str]:

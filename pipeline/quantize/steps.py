@@ -8,7 +8,6 @@ import numpy as np
 import onnx
 
 from pipeline.output.manifest import Accuracy
-from pipeline.targets.absorb import absorb
 from pipeline.quantize.blame import blame, cut_advice, int16_advice
 from pipeline.quantize.exact import check_rewrite
 from pipeline.quantize.memory import budgeted
@@ -18,6 +17,7 @@ from pipeline.quantize.score import Judge, enough, loses
 from pipeline.quantize.sensitivity import channel_stats, differentiable
 from pipeline.quantize.simulate import simulation
 from pipeline.quantize.tune.steps import Tuned, tuned_from
+from pipeline.targets.absorb import absorb
 from pipeline.targets.boards import Quantization
 from pipeline.targets.encoding import Encoding
 from pipeline.tasks.decoder import Decoder

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import re
 import tempfile
 from pathlib import Path
 
@@ -34,7 +33,9 @@ def printed(model: onnx.ModelProto) -> str:
 def _compile(stored: bytes, shape: tuple[int, ...]) -> str:
     """Calibrates on one tensor of noise: the cycles depend little on the ranges."""
     layout: Layout = "nchw" if shape[1] < shape[3] else "nhwc"
-    conversion = Conversion(False, False, TARGET, shape, layout, ("noise.npy",), False, (0.0,) * min(shape[1:]), 1.0)
+    conversion = Conversion(
+        False, False, TARGET, shape, layout, ("noise.npy",), False, (0.0,) * min(shape[1:]), 1.0
+    )
     with tempfile.TemporaryDirectory() as temporary:
         (folder := Path(temporary, "work")).mkdir()
         (pictures := Path(temporary, "calibration")).mkdir()
@@ -47,6 +48,12 @@ def _compile(stored: bytes, shape: tuple[int, ...]) -> str:
             layers = json.loads((folder / "model.json").read_bytes())["Layers"]
             lid = next(lid for lid, layer in layers.items() if layer["op"] == "input")
             (folder / "model_inputmeta.yml").write_text(inputmeta(conversion).replace(LID, json.dumps(lid)))
-            ask("quantize", quantizer=conversion.quantizer, qtype=TARGET.quantization, pictures=1, hybrid=False)
+            ask(
+                "quantize",
+                quantizer=conversion.quantizer,
+                qtype=TARGET.quantization,
+                pictures=1,
+                hybrid=False,
+            )
             ask("compile", chip=TARGET.hardware.acuity_name)
         return (folder / worker.LOG).read_text(errors="replace")

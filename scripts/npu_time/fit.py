@@ -33,7 +33,9 @@ FITTED, HELD_OUT = range(20), range(20, 24)  # seeds
 def measured(model: onnx.ModelProto) -> Iterator[tuple[Kind, tuple[int, ...], int]]:
     """Each expected operation's kind and amounts, and the compiler's cycles for it."""
     steps, operations = steps_of(model), operations_in(printed(model))
-    cycles = np.bincount(paired(steps, operations)[0], [one.cycles for one in operations.values()], len(steps))
+    cycles = np.bincount(
+        paired(steps, operations)[0], [one.cycles for one in operations.values()], len(steps)
+    )
     return ((step.work.kind, amounts(step.work), count) for step, count in zip(steps, cycles, strict=True))
 
 
@@ -58,14 +60,19 @@ def fit() -> None:
     for kind in Kind:
         data = np.array(rows[kind], float)
         rates = rates_for(data[:, :-1], data[:, -1])
-        table[kind.name] = {name: float(f"{round(rate, 7):.3g}") for name, rate in zip(AMOUNTS, rates, strict=True)}
+        table[kind.name] = {
+            name: float(f"{round(rate, 7):.3g}") for name, rate in zip(AMOUNTS, rates, strict=True)
+        }
     RATES.write_text(json.dumps(table, indent=2) + "\n")
 
 
 def show(name: str, model: onnx.ModelProto) -> None:
     estimate = cycles_of(step.work for step in steps_of(model))
     compiler = sum(one.cycles for one in operations_in(printed(model)).values())
-    print(f"| {name} | {compiler / 1e6:.2f} | {estimate / 1e6:.2f} | {estimate / compiler - 1:+.0%} |", flush=True)
+    print(
+        f"| {name} | {compiler / 1e6:.2f} | {estimate / 1e6:.2f} | {estimate / compiler - 1:+.0%} |",
+        flush=True,
+    )
 
 
 def main() -> None:

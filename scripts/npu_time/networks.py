@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import onnx
-from onnx import helper, numpy_helper
+from onnx import helper
 
 from pipeline.graph.runtime import model_of
 from pipeline.graph.shapes import with_shapes
@@ -22,7 +22,9 @@ class _Builder:
         self.nodes: list[onnx.NodeProto] = []
         self.constants: dict[str, np.ndarray] = {}
         self.x, self.channels = "x", 3
-        self.sides = self.pick((224, 224), (320, 320), (257, 257), (384, 640), (512, 512), (192, 256), (416, 416))
+        self.sides = self.pick(
+            (224, 224), (320, 320), (257, 257), (384, 640), (512, 512), (192, 256), (416, 416)
+        )
 
     def pick(self, *choices: Any) -> Any:
         return choices[self.random.integers(len(choices))]
@@ -44,9 +46,13 @@ class _Builder:
         window = {"kernel_shape": [kernel] * 2, "strides": [stride] * 2, "dilations": [dilation] * 2}
         pads = [kernel // 2 * dilation] * 4
         self.channels, self.sides = channels, tuple(-(-side // stride) for side in self.sides)
-        return self.op("Conv", self.x, weight, self.random.normal(0, 0.1, channels), pads=pads, group=group, **window)
+        return self.op(
+            "Conv", self.x, weight, self.random.normal(0, 0.1, channels), pads=pads, group=group, **window
+        )
 
-    def layer(self, channels: int, kernel: int = 1, stride: int = 1, dilation: int = 1, group: int = 1) -> str:
+    def layer(
+        self, channels: int, kernel: int = 1, stride: int = 1, dilation: int = 1, group: int = 1
+    ) -> str:
         x = self.conv(channels, kernel, stride, dilation, group)
         match self.activation:
             case "Relu6":
@@ -124,7 +130,9 @@ def _pooled(net: _Builder) -> None:
 def _attention(net: _Builder) -> None:
     width, x = net.channels, net.x
     rows = net.op("Transpose", net.reshape(1, width, -1), perm=[0, 2, 1])
-    keys = net.op("Transpose", net.op("MatMul", rows, net.random.normal(0, 0.01, (width, width))), perm=[0, 2, 1])
+    keys = net.op(
+        "Transpose", net.op("MatMul", rows, net.random.normal(0, 0.01, (width, width))), perm=[0, 2, 1]
+    )
     weights = net.op("Softmax", net.op("MatMul", rows, keys), axis=2)
     net.op("Transpose", net.op("MatMul", weights, rows), perm=[0, 2, 1])
     net.op("Add", x, net.reshape(1, width, *net.sides))
@@ -181,7 +189,10 @@ def network(seed: int) -> onnx.ModelProto:
     net = _Builder(seed)
     source = helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, (1, 3, *net.sides))
     _front(net)
-    blocks: list[Callable[[_Builder], None]] = [_residual, _inverted, _separable, _partial] * 2 + [_excited, _pooled]
+    blocks: list[Callable[[_Builder], None]] = [_residual, _inverted, _separable, _partial] * 2 + [
+        _excited,
+        _pooled,
+    ]
     levels, first = [], net.pick(16, 24, 32, 48, 64)
     for level in range(4):
         _down(net, first * 2**level)

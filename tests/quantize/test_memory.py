@@ -5,10 +5,10 @@ import pytest
 
 from pipeline.graph.runtime import Session
 from pipeline.quantize import memory, parallel
-from pipeline.targets.absorb import absorb
 from pipeline.quantize.network import Network
 from pipeline.quantize.observe import observe, toolkit_ranges
 from pipeline.quantize.sensitivity import channel_stats
+from pipeline.targets.absorb import absorb
 from tests.quantize.nets import everything, pictures, quantized, uneven, worst
 
 

@@ -5,13 +5,13 @@ import pytest
 
 from pipeline.errors import CheckFailed
 from pipeline.graph.ports import shapes
-from pipeline.targets.absorb import absorb, with_factors_merged, with_own_parameters
 from pipeline.quantize.network import Network
 from pipeline.quantize.observe import observe, toolkit_ranges
 from pipeline.quantize.sensitivity import channel_stats
 from pipeline.quantize.tune import steps as tuning
 from pipeline.quantize.tune.equalise import equalise
 from pipeline.quantize.tune.split import split
+from pipeline.targets.absorb import absorb, with_factors_merged, with_own_parameters
 from tests.quantize.nets import everything, integers, kernel, net, pictures, quantized, uneven
 from tests.support import outputs_of, random
 

@@ -3,10 +3,10 @@ import onnx
 import pytest
 
 from pipeline.errors import Refused
-from pipeline.targets.absorb import absorb
 from pipeline.quantize.network import Network
 from pipeline.quantize.observe import observe, toolkit_ranges
 from pipeline.quantize.simulate import simulation
+from pipeline.targets.absorb import absorb
 from pipeline.targets.encoding import Encoding
 from tests.quantize.nets import everything, integers, kernel, net, pictures, quantized, uneven, worst
 from tests.support import outputs_of, random

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 import onnx
 
-from pipeline.targets.absorb import with_factors_merged, with_own_parameters
 from pipeline.quantize.exact import check_rewrite
 from pipeline.quantize.network import Network
 from pipeline.quantize.observe import MinMax, Ranges, observe, toolkit_ranges
@@ -17,6 +16,7 @@ from pipeline.quantize.tune.equalise import equalise
 from pipeline.quantize.tune.histograms import measure_histograms
 from pipeline.quantize.tune.refit import bytes_per_picture, refit
 from pipeline.quantize.tune.split import split
+from pipeline.targets.absorb import with_factors_merged, with_own_parameters
 from pipeline.targets.boards import Quantization
 from pipeline.tasks.decoder import Decoder
 

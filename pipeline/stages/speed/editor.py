@@ -15,7 +15,7 @@ from pipeline.graph.runtime import run_nodes
 from pipeline.graph.view import View
 from pipeline.graph.windows import Sweep, declared_pads, sweeps
 from pipeline.targets.boards import OPSET
-from pipeline.targets.timing.costs import cycles_alone
+from pipeline.targets.timing.costs import cycles_of
 from pipeline.targets.timing.work import conv_work
 
 
@@ -50,7 +50,7 @@ class Conv:
 
     @property
     def cycles(self) -> int:
-        return cycles_alone(conv_work(self.channels, self.weight.shape, self.axes, np.count_nonzero(self.weight)))
+        return cycles_of(conv_work(self.channels, self.weight.shape, self.axes))
 
     def behind(self, matrix: np.ndarray, offset: np.ndarray | None = None) -> "Conv":
         """The same result from x, where this dense Conv reads matrix @ x + offset. It must not pad an offset."""
@@ -65,7 +65,9 @@ class Editor:
     def __init__(self, model: onnx.ModelProto) -> None:
         self.view = View(model)
         declared = (*model.graph.input, *model.graph.value_info, *model.graph.output)
-        self._floats = {info.name for info in declared if info.type.tensor_type.elem_type == onnx.TensorProto.FLOAT}
+        self._floats = {
+            info.name for info in declared if info.type.tensor_type.elem_type == onnx.TensorProto.FLOAT
+        }
         self._draft: Draft | None = None
         self._values: dict[str, ir.Value] = {}
         self.count = 0  # of the places that a rule rewrote
@@ -116,7 +118,12 @@ class Editor:
     def places(self, origin: str, result: str) -> np.ndarray:
         """Where in `origin` each value of `result` comes from. The nodes between them only move values."""
         nodes = self.view.upstream([result]) - self.view.upstream([origin])
-        values = {name: value for node in nodes for name in reads(node) if (value := self.view.constant(name)) is not None}
+        values = {
+            name: value
+            for node in nodes
+            for name in reads(node)
+            if (value := self.view.constant(name)) is not None
+        }
         values[origin] = np.arange(np.prod(self.shape(origin)), dtype=float).reshape(self.shape(origin))
         messages = [message for node, message in self.view.nodes.items() if node in nodes]
         return run_nodes(messages, OPSET, values, [result])[result].astype(int)

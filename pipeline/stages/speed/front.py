@@ -46,7 +46,9 @@ def focus(editor: Editor) -> None:
 
 def _blocks(channels: int, sides: list[int]) -> Conv:
     weight = np.tile(np.eye(4), (channels, 1)).reshape(-1, 1, 2, 2)
-    return Conv(weight, np.zeros(4 * channels), [Sweep(side, 2, 2, 1, 0, 0, False) for side in sides], channels)
+    return Conv(
+        weight, np.zeros(4 * channels), [Sweep(side, 2, 2, 1, 0, 0, False) for side in sides], channels
+    )
 
 
 def _unblocked(editor: Editor, result: str) -> str | None:
@@ -119,7 +121,9 @@ def padding(editor: Editor) -> None:
         back = replace(Conv.pointwise(np.eye(len(value)), sides), bias=value)
         if reader and (following := editor.conv_of(reader)) and following.is_pointwise:
             back, result = following.behind(np.eye(len(value)), value), output_names(reader)[0]
-        axes = [Sweep(side, 1, 1, 1, *map(int, ends), False) for side, ends in zip(sides, widths, strict=True)]
+        axes = [
+            Sweep(side, 1, 1, 1, *map(int, ends), False) for side, ends in zip(sides, widths, strict=True)
+        ]
         shifted = editor.value(source)
         if value.any() or not shift.is_pointwise:
             shifted = editor.conv(shifted, replace(shift, bias=-value), "prep_shifted")

@@ -25,13 +25,21 @@ def depthwise(editor: Editor) -> None:
         if not (conv and conv.is_depthwise and editor.shape(source)[0] == 1):
             continue
         widths = range(NARROWEST, conv.channels // 2 + 1, 8)
-        choices = [[conv], *(_in_groups(conv, count) for count in sorted({conv.channels // w for w in widths}))]
+        choices = [
+            [conv],
+            *(_in_groups(conv, count) for count in sorted({conv.channels // w for w in widths})),
+        ]
         groups = min(choices, key=lambda groups: len(groups) * (groups[0].cycles + WORTH))
         if len(groups) == 1:
             continue
         sizes = [group.channels for group in groups]
-        parts = editor.draft.node("Split", [editor.value(source)], f"{result}_part", len(sizes), axis=1, split=sizes)
-        made = [editor.conv(part, group, f"{result}_group") for part, group in zip(parts.outputs, groups, strict=True)]
+        parts = editor.draft.node(
+            "Split", [editor.value(source)], f"{result}_part", len(sizes), axis=1, split=sizes
+        )
+        made = [
+            editor.conv(part, group, f"{result}_group")
+            for part, group in zip(parts.outputs, groups, strict=True)
+        ]
         if (relu := editor.only_reader(result)) and is_rectifier(relu, editor.view.constant):
             result = output_names(relu)[0]  # which is free only straight behind a Conv
             made = [editor.again(relu, part, f"{result}_group") for part in made]
@@ -77,7 +85,13 @@ def hard_swish(editor: Editor) -> None:
             continue
         if math.isclose(slope, 1 / 6, rel_tol=1e-5) and middle == 0.5:
             x, result = editor.value(source), output_names(mul)[0]
-            three, zero, six, divisor = (editor.draft.constant(f"{result}_constant", n, np.float32) for n in (3, 0, 6, 6))
-            clipped = editor.op("Clip", [editor.op("Add", [x, three], f"{result}_add"), zero, six], f"{result}_clip")
-            editor.put(result, editor.op("Div", [editor.op("Mul", [x, clipped], f"{result}_mul"), divisor], result))
+            three, zero, six, divisor = (
+                editor.draft.constant(f"{result}_constant", n, np.float32) for n in (3, 0, 6, 6)
+            )
+            clipped = editor.op(
+                "Clip", [editor.op("Add", [x, three], f"{result}_add"), zero, six], f"{result}_clip"
+            )
+            editor.put(
+                result, editor.op("Div", [editor.op("Mul", [x, clipped], f"{result}_mul"), divisor], result)
+            )
             editor.count += 1

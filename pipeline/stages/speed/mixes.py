@@ -15,7 +15,7 @@ from pipeline.graph.nodes import attribute, input_names, output_names
 from pipeline.graph.ops import Trait, ops_with
 from pipeline.stages.speed.editor import Conv, Editor
 from pipeline.targets.fusions import is_rectifier
-from pipeline.targets.timing.costs import cycles_alone
+from pipeline.targets.timing.costs import cycles_of
 from pipeline.targets.timing.work import Kind, Work
 
 _PICKS = ops_with(Trait.RESHAPES | Trait.PARTS) | {"Transpose"}
@@ -27,6 +27,11 @@ class Mix:
     source: ir.Value
     matrix: np.ndarray  # a row for each of its own channels, and a column for each of the source's
     rectified: bool  # whether the source comes from a Relu
+
+    @property
+    def picks(self) -> bool:
+        """Whether each of its channels is simply one of the source's."""
+        return np.count_nonzero(self.matrix) == len(self.matrix)
 
 
 def shuffles(editor: Editor) -> None:
@@ -73,6 +78,8 @@ class _Mixer:
 
     def _read(self, node: ir.Node, source: str, result: str) -> None:
         if (mix := self.mixes.get(source)) and (conv := self.editor.conv_of(node)) and conv.group == 1:
+            if not mix.picks and not self.editor.only_reader(source):
+                return  # the pairs would wait in main memory, at twice the size
             merged = conv.behind(mix.matrix)
             if merged.cycles < conv.cycles + self._worked_out(mix, source).cycles:
                 self.convs[result] = mix.source, merged
@@ -81,10 +88,16 @@ class _Mixer:
     def _pair(self, node: ir.Node, source: str, result: str) -> None:
         editor, producer = self.editor, self.view.producer(source)
         conv = editor.conv_of(producer)
-        given = self.view.constant(input_names(node)[1]) if node.op_type == "PRelu" else attribute(node, "alpha", 0.01)
+        given = (
+            self.view.constant(input_names(node)[1])
+            if node.op_type == "PRelu"
+            else attribute(node, "alpha", 0.01)
+        )
         if not (producer and conv and editor.only_reader(source)) or given is None:
             return
-        if [reader.op_type for reader in editor.readers(result)] == ["MaxPool"] and node.op_type == "LeakyRelu":
+        if [reader.op_type for reader in editor.readers(result)] == [
+            "MaxPool"
+        ] and node.op_type == "LeakyRelu":
             return  # the compiler moves it behind the pool, where it is cheap
         if conv.group > 1 and not conv.is_depthwise:
             return
@@ -93,10 +106,12 @@ class _Mixer:
         # The Conv and the mix share the slope, so that neither has weights too small for 8 bits.
         shares = np.maximum(np.sqrt(np.abs(slopes)), 1 / 8)
         gains = np.column_stack([np.ones_like(shares), -shares]).ravel().astype(np.float32)
-        both = replace(conv, weight=(conv.weight.repeat(2, axis=0).T * gains).T, bias=conv.bias.repeat(2) * gains)
+        both = replace(
+            conv, weight=(conv.weight.repeat(2, axis=0).T * gains).T, bias=conv.bias.repeat(2) * gains
+        )
         matrix = block_diag(*np.column_stack([np.ones_like(shares), -slopes / shares]))
         size = int(np.prod(editor.shape(result)))
-        before = conv.cycles + cycles_alone([Work(Kind.ACTIVATION, size, size)])
+        before = conv.cycles + cycles_of(Work(Kind.ACTIVATION, size, size))
         if both.cycles + Conv.pointwise(matrix, editor.shape(result)[2:]).cycles < before:
             pairs = editor.op("Relu", [editor.conv(start, both, f"{source}_pairs")], f"{result}_pairs")
             self._note(result, Mix(pairs, matrix, rectified=True))
@@ -132,12 +147,16 @@ class _Mixer:
     def _join(self, node: ir.Node, result: str) -> None:
         """Joins the sources, each once, in the place of the mixes."""
         names = input_names(node)
-        if attribute(node, "axis") % 4 != 1 or self.mixes.keys().isdisjoint(names) or set(names) - self.view.live:
+        if (
+            attribute(node, "axis") % 4 != 1
+            or self.mixes.keys().isdisjoint(names)
+            or set(names) - self.view.live
+        ):
             return
         parts = list(map(self._mix, names))
         owners = [part.source for part in parts for _ in part.matrix]
-        # The compiler copies what a Relu wrote if it is joined to signed values.
-        rectified = all(part.rectified for part in parts)
+        # The compiler copies what a Relu wrote if it is joined to what none did.
+        rectified = all(part.rectified and part.picks for part in parts)
         blocks, sources, order = [], [], []
         for source in dict.fromkeys(owners):
             rows = np.vstack([part.matrix for part in parts if part.source is source])
@@ -146,18 +165,24 @@ class _Mixer:
             blocks.append(block)
             order += [at for at, owner in enumerate(owners) if owner is source]
         self.joined.update(sources)
-        whole = self.editor.op("Concat", sources, f"{result}_sources", axis=1) if len(sources) > 1 else sources[0]
+        whole = (
+            self.editor.op("Concat", sources, f"{result}_sources", axis=1) if len(sources) > 1 else sources[0]
+        )
         self.joined.add(whole)
         self._note(result, Mix(whole, block_diag(*blocks)[np.argsort(order)], rectified))
 
-    def _part(self, source: ir.Value, rows: np.ndarray, result: str, *, rectified: bool) -> tuple[ir.Value, np.ndarray]:
+    def _part(
+        self, source: ir.Value, rows: np.ndarray, result: str, *, rectified: bool
+    ) -> tuple[ir.Value, np.ndarray]:
         """A tensor that a Concat need not copy, and the matrix that gives these rows of the source from it."""
         used = rows.any(axis=0)
-        if rectified or np.count_nonzero(rows) == len(rows):
+        if Mix(source, rows, rectified).picks:
             if used.all() and source not in self.joined:
                 return source, rows
             taken, rest = np.eye(len(used))[used], rows[:, used]
         else:
             taken, rest = rows, np.eye(len(rows))
-        part = self.editor.conv(source, Conv.pointwise(taken, self.editor.shape(result)[2:]), f"{result}_part")
+        part = self.editor.conv(
+            source, Conv.pointwise(taken, self.editor.shape(result)[2:]), f"{result}_part"
+        )
         return self.editor.op("Relu", [part], f"{result}_part") if rectified else part, rest

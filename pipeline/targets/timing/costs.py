@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterable
-from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -19,8 +18,14 @@ _SHADER_KNEE = 600_000
 
 def amounts(work: Work) -> tuple[float, ...]:
     if work.kind.engine != "SH":
-        memory = (work.spilled, work.tiled, work.weights, work.products // max(work.places, 1))
+        sides = list(zip((work.read, work.written), work.spilled, strict=True))
+        spilled = sum(size * chance for size, chance in sides)
+        # What only the next operation reads passes in strips if it is large, or through main memory.
+        tiled = sum(size * (1 - chance) * min(1, max(0, size / SRAM - 0.4)) for size, chance in sides)
+        memory = (spilled, tiled, work.weights, work.products // max(work.places, 1))
         return (1, work.read, work.written, 0, work.products, *memory)
+    if work.kind is Kind.RESIZE:
+        return (1, 0, 0, work.read + work.written, 0, 0, 0, 0, 0)
     values = work.read if work.kind is Kind.REDUCTION else work.written
     return (1, 0, 0, min(max(_SHADER_KNEE, values / 2), 2 * values), 0, 0, 0, 0, 0)
 
@@ -41,10 +46,3 @@ def cycles_of(work: Work | Iterable[Work]) -> int:
     if not isinstance(work, Work):
         return sum(map(cycles_of, work))
     return round(float(at_rates(np.array(amounts(work), float), _rates()[work.kind])))
-
-
-def cycles_alone(works: Iterable[Work]) -> int:
-    """Of operations apart from any network, to choose between two forms of a layer."""
-    return cycles_of(
-        replace(work, tiled=moved) if (moved := work.read + work.written) > SRAM else work for work in works
-    )

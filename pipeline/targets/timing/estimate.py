@@ -67,4 +67,6 @@ def speed_of(source: Source, spent: Iterable[tuple[Step, str, int]]) -> Speed:
 
 
 def estimate(model: onnx.ModelProto) -> Speed:
-    return speed_of("estimate", ((step, step.work.kind.engine, cycles_of(step.work)) for step in steps_of(model)))
+    return speed_of(
+        "estimate", ((step, step.work.kind.engine, cycles_of(step.work)) for step in steps_of(model))
+    )

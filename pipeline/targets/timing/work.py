@@ -46,14 +46,13 @@ class Work:
     read: int  # values
     written: int
     products: int = 0  # as a dense Conv, which is all that the cores know
-    weights: int = 0  # that are not zero
+    weights: int = 0
     places: int = 0  # at which each weight is used
-    spilled: int = 0  # of the values read and written, those that have no room in the SRAM
-    tiled: int = 0  # and those that have room only a strip at a time
+    spilled: tuple[float, float] = (0, 0)  # the chance that its input, and its result, lie in main memory
 
 
-def conv_work(channels: int, shape: Sequence[int], axes: Sequence[Sweep], weights: int) -> list[Work]:
-    """Of a Conv on so many channels, with weights of this shape, of which so many are not zero.
+def conv_work(channels: int, shape: Sequence[int], axes: Sequence[Sweep]) -> list[Work]:
+    """Of a Conv on so many channels, with weights of this shape.
 
     The cores know no dilation, stride or group. A dilated kernel is filled with zeros, and so is a depthwise
     one, up to all channels. For a stride, the shader first moves each block of places into the channels; or
@@ -76,7 +75,7 @@ def conv_work(channels: int, shape: Sequence[int], axes: Sequence[Sweep], weight
             moved = channels * block * math.prod(a.count + s - 1 for a, s in zip(axes, spans, strict=True))
             before.append(Work(Kind.RESHUFFLE, read, moved))
             read, span = moved, block * math.prod(spans)
-    work = Work(kind, read, written, places * outputs * channels * span, weights, places)
+    work = Work(kind, read, written, places * outputs * channels * span, math.prod(shape), places)
     if kind is Kind.DEPTHWISE or groups == 1:
         return [*before, work]
     shares = {name: getattr(work, name) // groups for name in ("read", "written", "weights")}

@@ -50,10 +50,17 @@ def _likeness(steps: Sequence[Step], operations: Sequence[Operation]) -> np.ndar
         return np.minimum(ours, theirs) / np.maximum(ours, theirs)
 
     kinds = {
-        kind: [0.7 * bool(re.search(kind.compiled_as, one.layer)) + 0.3 * (kind.engine == one.engine) for one in operations]
+        kind: [
+            0.7 * bool(re.search(kind.compiled_as, one.layer)) + 0.3 * (kind.engine == one.engine)
+            for one in operations
+        ]
         for kind in {step.work.kind for step in steps}
     }
-    return 0.45 * np.array([kinds[step.work.kind] for step in steps]) + 0.25 * ratio("read") ** 2 + 0.3 * ratio("written") ** 2
+    return (
+        0.45 * np.array([kinds[step.work.kind] for step in steps])
+        + 0.25 * ratio("read") ** 2
+        + 0.3 * ratio("written") ** 2
+    )
 
 
 def _with_context(own: np.ndarray, ours: Links, theirs: Links, *, backward: bool) -> np.ndarray:

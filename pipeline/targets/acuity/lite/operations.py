@@ -30,7 +30,8 @@ def operations_in(printed: str) -> dict[Key, Operation]:
             found[key] = replace(found[key], cycles=found[key].cycles + cycles)
             continue
         read, written = (
-            math.prod(int(fields.get(f"{side}Image{axis}", 0)) for axis in "XYZ") for side in ("OrigIn", "Out")
+            math.prod(int(fields.get(f"{side}Image{axis}", 0)) for axis in "XYZ")
+            for side in ("OrigIn", "Out")
         )
         sources = tuple((int(layer), int(operation)) for operation, layer in _SOURCE.findall(block))
         engine = fields["operation_target"].rpartition("_")[2]
