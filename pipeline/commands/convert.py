@@ -7,17 +7,20 @@ from pathlib import Path
 
 from pipeline.board import readers
 from pipeline.board.reference import read_case
+from pipeline.commands.timing import of_conversion
 from pipeline.errors import CheckFailed, Refused, quoted
 from pipeline.output import folder as folders
 from pipeline.output import paths
 from pipeline.output.manifest import AGAIN, Check, RunVerdict
 from pipeline.output.staging import workspace
 from pipeline.targets.acuity.lite import compiled, simulator, worker
+from pipeline.targets.acuity.lite.attribution import compiled_speed
 from pipeline.targets.acuity.lite.imported import check_import
 from pipeline.targets.acuity.lite.prepared import PreparedFolder, read_prepared
 from pipeline.targets.acuity.lite.quantized import Measured, check_quantized
 from pipeline.targets.acuity.lite.simulator import Simulated
 from pipeline.targets.acuity.lite.toolchain import DUMPS, Toolchain, opened
+from pipeline.targets.timing.speed import Speed
 
 RECORD = "files.json"  # the hashes of what was written, by which a later run knows what it may replace
 _CONVERTED = (paths.MODEL, paths.TUNED, paths.RANGES, paths.DATASET)
@@ -44,6 +47,7 @@ class Converted:
     chip: int | None = None
     inputs: tuple[readers.ListedTensor, ...] = ()  # as the .nb lists them
     outputs: tuple[readers.ListedTensor, ...] = ()
+    speed: Speed | None = None  # None unless it was compiled
     dumps: Path | None = None
     simulator: Simulated | None = None
     kept: Path | None = None  # an earlier folder that held other files
@@ -127,7 +131,7 @@ def _convert(toolchain: Toolchain, options: Options, result: Converted) -> None:
     passed("quantize", check)
     if not options.compile:
         return
-    toolchain.compile()
+    printed = toolchain.compile()
     try:
         header = readers.read(toolchain.folder / "model.nb")
     except Refused as error:
@@ -137,6 +141,10 @@ def _convert(toolchain: Toolchain, options: Options, result: Converted) -> None:
     result.nb, result.note = result.folder / "model.nb", NEWER_FORMAT
     result.chip, result.inputs, result.outputs = header.chip, header.inputs, header.outputs
     result.warnings += warnings
+    if speed := compiled_speed(toolchain.model, printed):
+        result.speed = of_conversion(speed, toolchain.model, toolchain.prepared.manifest)
+    else:
+        result.warnings.append(f"acuitylite {toolchain.version} printed no cycles, so no time is given")
     if options.simulate:
         _simulate(toolchain, header, result)
 

@@ -7,6 +7,7 @@ from typing import Literal, get_args
 
 import onnx
 
+from pipeline.commands import timing
 from pipeline.errors import Refused, quoted
 from pipeline.graph.cost import multiply_adds, weight_count
 from pipeline.graph.edit import Draft
@@ -23,6 +24,7 @@ from pipeline.stages.size.axes import SIDES
 from pipeline.stages.size.plan import Planner
 from pipeline.stages.size.walk import Stop
 from pipeline.stages.size.write import with_inputs
+from pipeline.targets.timing.speed import Speed
 from pipeline.verify.samples import lengths_for, noise
 
 Kind = Literal["model", "input", "free-axis", "baked-size", "operator", "range"]
@@ -39,22 +41,25 @@ class Risk:
     evidence: str | None = None  # for an operator: whether the toolkit was seen to fail, or is documented to
 
 
-def _risks_of_model(model: onnx.ModelProto) -> Iterator[Risk]:
+def _risks_of_model(model: onnx.ModelProto) -> tuple[list[Risk], onnx.ModelProto | None]:
+    """And the folded model, if it runs."""
+    risks, folded = [], None
     if len(model.graph.input) > 1:
         says = f"it has {len(model.graph.input)} inputs, and [target] takes a model whose only input is the image"
-        yield Risk("input", "blocks", says)
+        risks.append(Risk("input", "blocks", says))
     try:
         samples = [noise(model, lengths_for(model), 0)]
         Session(model)(samples[0])
-        model = fold.apply(_with_lengths_of(model, samples[0])).model
-        yield from (Risk("range", "config", warning) for warning in range_warnings(model, samples))
+        model = folded = fold.apply(_with_lengths_of(model, samples[0])).model
+        risks += (Risk("range", "config", warning) for warning in range_warnings(model, samples))
     except (DoesNotRun, Refused) as reason:
-        yield Risk("model", "blocks", f"it does not run in onnxruntime: {reason}")
+        risks.append(Risk("model", "blocks", f"it does not run in onnxruntime: {reason}"))
     levels: dict[str, Level] = {"rewrite": "mended", "undecided": "config", "refuse": "blocks"}
     for found in findings(model):
-        yield Risk(
-            "operator", levels[found.action], f"{found.what}; {found.why}", found.nodes, found.evidence
+        risks.append(
+            Risk("operator", levels[found.action], f"{found.what}; {found.why}", found.nodes, found.evidence)
         )
+    return risks, folded
 
 
 def _with_lengths_of(model: onnx.ModelProto, sample: Tensors) -> onnx.ModelProto:
@@ -111,9 +116,11 @@ class Inspection:
     weights: int
     multiply_adds: int | None  # None where an axis is free
     risks: tuple[Risk, ...]  # the gravest first
+    speed: Speed | None  # of the model as it is; None where its size is free, or it does not run
 
 
 def inspect_model(original: onnx.ModelProto) -> Inspection:
+    speed = None
     try:
         loaded = load.apply(original)
     except Refused as refusal:
@@ -123,7 +130,11 @@ def inspect_model(original: onnx.ModelProto) -> Inspection:
         )
     else:
         model = loaded.model
-        found = list(_risks_of_model(model))
+        found, folded = _risks_of_model(model)
+        if folded and all(
+            static((shape_of(info) or (None, None))[1:]) is not None for info in model.graph.input
+        ):
+            speed = timing.of_model(folded)
         if load.holds_float16(original):
             found.append(Risk("model", "mended", "it holds float16, which is made float32"))
     layouts = Layouts(model)
@@ -161,4 +172,5 @@ def inspect_model(original: onnx.ModelProto) -> Inspection:
         weights=weight_count(model),
         multiply_adds=multiply_adds(model),
         risks=tuple(sorted(found, key=lambda risk: get_args(Level).index(risk.level))),
+        speed=speed,
     )

@@ -10,6 +10,7 @@ import onnx
 import onnxruntime
 
 from pipeline import __version__
+from pipeline.commands import timing
 from pipeline.config.rules import doubts, idle_keys
 from pipeline.config.schema import Config, TargetSection
 from pipeline.errors import CheckFailed, printable, quoted
@@ -91,7 +92,7 @@ def _build(
     if choice:
         manifest = manifest.warned(choice.warnings).doubted(choice.doubts)
     if not (preprocessing := manifest.preprocessing):
-        return manifest, ()
+        return _timed(config, state.model, manifest, folder), ()
 
     if calibration and choice:
         full_range = target is not None and preprocessing.apply == "graph"
@@ -107,7 +108,17 @@ def _build(
         manifest = _quantize(state.model, state.tail, manifest, choice, target, scorer, folder)
         for backend in BACKENDS.values():
             manifest = manifest.warned(backend.write(folder, manifest))
+    manifest = _timed(config, state.model, manifest, folder)
     return manifest.warned(write_host_code(folder, manifest)), choice.unseen if choice else ()
+
+
+def _timed(config: Config, model: onnx.ModelProto, manifest: Manifest, folder: Path) -> Manifest:
+    if not config.target:
+        return manifest
+    speed = timing.of_run(
+        folder, model, config.target, manifest.accuracy, is_cut_fast=config.outputs.cut == "fast"
+    )
+    return replace(manifest, speed=speed)
 
 
 def _run_stages(

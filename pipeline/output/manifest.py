@@ -13,6 +13,7 @@ from pipeline.output import paths
 from pipeline.pictures.preprocessing import Layout, Preprocessing
 from pipeline.targets.boards import Target
 from pipeline.targets.encoding import Encoding
+from pipeline.targets.timing.speed import Speed
 
 FORMAT = 1
 AGAIN = "write the folder again with `prep run`"
@@ -134,6 +135,7 @@ class Manifest:
     target: Target | None = None
     calibration: CalibrationRecord | None = None
     accuracy: Accuracy | None = None
+    speed: Speed | None = None  # of what the scripts convert; older folders lack it
     verdict: RunVerdict | None = None  # older folders lack it
     doubts: tuple[str, ...] = ()  # guesses that could make the results wrong; each is a warning too
     warnings: tuple[str, ...] = ()

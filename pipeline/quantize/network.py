@@ -120,9 +120,12 @@ class Network:
         return layer.op in SHARING or any(map(self.clamped, layer.inputs))
 
     def copies(self, layer: Layer) -> bool:
-        """Whether the layer is a Conv that only reorders channels."""
-        weight, bias = self.weight(layer), self.bias(layer)
-        if weight is None or layer.op != "Conv" or (bias is not None and bias.any()):
+        """Whether the layer is a Conv that only moves values."""
+        return self.shifts(layer) and ((bias := self.bias(layer)) is None or not bias.any())
+
+    def shifts(self, layer: Layer) -> bool:
+        """Whether the layer is a Conv that only moves values, and adds its bias. Tuning leaves it as it is."""
+        if (weight := self.weight(layer)) is None or layer.op != "Conv":
             return False
         rows = weight.reshape(len(weight), -1)
         return bool((rows.max(axis=1) == 1).all() and np.count_nonzero(rows) == len(rows))

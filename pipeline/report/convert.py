@@ -3,6 +3,7 @@
 from pipeline.commands.convert import Converted
 from pipeline.output.manifest import Score
 from pipeline.report import console, wording
+from pipeline.report.speed import print_speed
 from pipeline.targets.acuity.lite.quantized import Measured
 
 _REMAINS = {
@@ -41,6 +42,7 @@ def show(result: Converted) -> None:
                 for tensor in (*result.inputs, *result.outputs)
             ),
         )
+    print_speed(result.speed)
     if result.simulator and result.simulator.host_code:
         console.say("\nOn the simulator, `c/run_model --check` prints for board/input0.png:")
         for line in result.simulator.host_code.printed:

@@ -20,7 +20,7 @@ from pipeline.pictures.calibration.write import read_frame
 from pipeline.pictures.files import encode, read_picture
 from pipeline.pictures.fit import Size
 from pipeline.pictures.preprocessing import Preprocessing
-from pipeline.report import wording
+from pipeline.report import speed, wording
 from pipeline.tasks.decoder import Decoder, open_decoder
 
 _templates = jinja2.Environment(
@@ -43,6 +43,7 @@ def write_report(
         manifest=manifest,
         failure=failure,
         wording=wording,
+        timing=speed,
         steps=wording.next_steps(manifest, out),
         pixel=_worked_pixel(manifest),
         calibration=_calibration_pictures(folder, manifest),

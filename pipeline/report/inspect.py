@@ -7,6 +7,7 @@ from pipeline.commands.inspect import Inspection, Risk
 from pipeline.errors import quoted
 from pipeline.graph.ports import shape_text
 from pipeline.report import console, wording
+from pipeline.report.speed import print_speed
 from pipeline.targets.boards import BOARDS
 
 _HEADINGS = {
@@ -39,6 +40,7 @@ def print_model(path: Path, found: Inspection) -> None:
         if why := found.layout_evidence.get(port.name):
             console.say(f"Layout of {quoted(port.name)}: {(port.layout or 'unknown').upper()}, since {why}.")
     console.say("Operators: " + ", ".join(f"{op} {count}" for op, count in found.operators.items()))
+    print_speed(found.speed)
     for level, (heading, style) in _HEADINGS.items():
         if risks := [risk for risk in found.risks if risk.level == level]:
             console.say(f"\n{heading}:", f"bold {style}")

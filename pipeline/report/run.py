@@ -7,6 +7,7 @@ from pipeline.commands.run import Finished
 from pipeline.output import paths
 from pipeline.output.manifest import Accuracy, Manifest, Port, StageRecord
 from pipeline.report import console, wording
+from pipeline.report.speed import print_speed
 
 _STYLES = {"ok": "bold green", "doubts": "bold yellow", "accuracy-lost": "bold red"}
 _DETAILS = 8  # lines a stage; report.html and manifest.json have them all
@@ -30,6 +31,7 @@ def print_run(finished: Finished) -> None:
         console.say(f"\nCalibration: {'; '.join(manifest.calibration.notes)}.")
     if manifest.accuracy:
         _print_accuracy(manifest, manifest.accuracy)
+    print_speed(manifest.speed)
     for warning in manifest.warnings:
         text = f"\nwarning: {'(doubt) ' if warning in manifest.doubts else ''}{warning}"
         console.say(text, "bold red" if warning == manifest.lost_accuracy else "yellow")

@@ -1,7 +1,8 @@
 """Makes the model take the camera's frames: another layout, and a crop, a Resize and padding for another size.
 
 The Resize has `sizes`, since rounded scales can lose a row. Padding is a Concat with a constant block, since
-older Acuity turns a Pad before a Conv into zeros, whatever its value.
+older Acuity turns a Pad before a Conv into zeros, whatever its value. The speed stage replaces the Concat
+where it can.
 """
 
 from dataclasses import replace
@@ -20,12 +21,11 @@ from pipeline.pictures.fit import Fit, Interpolation, Placement, Size, Window
 from pipeline.pictures.preprocessing import Layout, from_images, to_images
 from pipeline.stages.lower.stage import raise_to_11
 from pipeline.stages.state import State, Step
+from pipeline.targets.timing.advice import CAMERA_RESIZE, resize_cycles
+from pipeline.targets.timing.estimate import estimate
+from pipeline.targets.timing.speed import milliseconds
 from pipeline.verify.claims import Outcome, Same
 
-_SLOW = (
-    "camera: a Resize is slow on this NPU (documented, not measured on a board). For speed, leave out "
-    "camera.height and camera.width, and fit the frames on the host or in the camera."
-)
 # What makes ONNX's Resize equal cv2.resize.
 _RESIZE: dict[Interpolation, dict[str, str]] = {
     "linear": {"mode": "linear", "coordinate_transformation_mode": "half_pixel"},
@@ -71,7 +71,7 @@ def apply(
     network = None
     if wanted == axes:
         front = Front(model, image, layout, wanted)
-        result, warnings = front.start, list[str]()
+        result, resizes = front.start, False
     else:
         channels, rows, columns = axes["c"], axes["h"], axes["w"]
         if not (isinstance(channels, int) and isinstance(rows, int) and isinstance(columns, int)):
@@ -86,7 +86,7 @@ def apply(
         builder.crop(placement.taken, frame)
         builder.resize(placement, fit.interpolation)
         builder.pad(placement.placed, network, pad)
-        result, warnings = builder.value, [_SLOW] if placement.taken.size != placement.placed.size else []
+        result, resizes = builder.value, placement.taken.size != placement.placed.size
         notes.insert(0, f"{frame} {', '.join(builder.steps)}")
 
     def feed(inputs: Tensors) -> Tensors:
@@ -96,7 +96,17 @@ def apply(
         return inputs | {image.name: from_images(frames, image.layout)}
 
     claim = Same(feed, says="same as fitting in OpenCV" if network else "same as transposing in NumPy")
-    return Outcome(front.finish(result), claim, ("; ".join(notes),), tuple(warnings))
+    new = front.finish(result)
+    return Outcome(new, claim, ("; ".join(notes),), (_slow(new),) if resizes else ())
+
+
+def _slow(model: onnx.ModelProto) -> str:
+    cycles = resize_cycles(estimate(model))
+    price = f"about {milliseconds(cycles):.2g} ms a frame, estimated" if cycles else "documented"
+    return (
+        f"camera: a Resize is slow on this NPU ({price}, not measured on a board). For speed, leave out "
+        "camera.height and camera.width, and fit the frames on the host or in the camera."
+    )
 
 
 class _Builder:
@@ -132,7 +142,7 @@ class _Builder:
         if interpolation == "nearest" and any(_rounds_apart(*side) for side in sides.values()):
             for axis, side in sides.items():
                 picks = self._integers(_nearest(*side).tolist())
-                self.value = self._draft.op("Gather", [self.value, picks], "prep_resize", axis=axis)
+                self.value = self._draft.op("Gather", [self.value, picks], CAMERA_RESIZE, axis=axis)
             return
         # Opset 11 wants empty tensors for roi and scales, and later ones want none.
         unused = [
@@ -140,7 +150,7 @@ class _Builder:
             for name in ("roi", "scales")
         ]
         inputs = [self.value, *unused, self._shape(target)]
-        self.value = self._draft.op("Resize", inputs, "prep_resize", **_RESIZE[interpolation])
+        self.value = self._draft.op("Resize", inputs, CAMERA_RESIZE, **_RESIZE[interpolation])
 
     def pad(self, placed: Window, network: Size, pad: np.ndarray) -> None:
         if placed.size == network:

@@ -1,8 +1,8 @@
 """Moves channel order, mean and std into the graph, so that the model takes the camera's pixels.
 
 All of it is one 1x1 Conv: the NPU runs that on its convolution cores, and rounds to 8 bits once, where
-Gather, Sub and Mul would round twice. It is never folded into the network's first Conv, whose zero padding
-would then stand for another pixel value at the border.
+Gather, Sub and Mul would round twice. The speed stage merges it into the network's first Conv where that is
+exact at the border.
 """
 
 import cv2

@@ -13,28 +13,27 @@ from pipeline.pictures.preprocessing import Layout
 from pipeline.targets.acuity.conversion import Conversion
 from pipeline.targets.acuity.dialects import LID, inputmeta
 from pipeline.targets.acuity.lite import worker
-from pipeline.targets.boards import Target
+from pipeline.targets.boards import Quantization, Target
 
 CACHE = Path("build/npu_time")  # what the compiler printed, by the model's hash
-TARGET = Target("vim3")
 
 
-def printed(model: onnx.ModelProto) -> str:
+def printed(model: onnx.ModelProto, quantization: Quantization = "uint8") -> str:
     stored = model.SerializeToString()
-    if not (file := CACHE / f"{hashlib.sha256(stored).hexdigest()}.log").is_file():
+    if not (file := CACHE / f"{hashlib.sha256(stored).hexdigest()}-{quantization}.log").is_file():
         shape = static(shapes(model)[model.graph.input[0].name])
         assert shape
-        text = _compile(stored, shape)
+        text = _compile(stored, shape, Target("vim3", quantization))
         CACHE.mkdir(parents=True, exist_ok=True)
         file.write_text(text)
     return file.read_text()
 
 
-def _compile(stored: bytes, shape: tuple[int, ...]) -> str:
+def _compile(stored: bytes, shape: tuple[int, ...], target: Target) -> str:
     """Calibrates on one tensor of noise: the cycles depend little on the ranges."""
     layout: Layout = "nchw" if shape[1] < shape[3] else "nhwc"
     conversion = Conversion(
-        False, False, TARGET, shape, layout, ("noise.npy",), False, (0.0,) * min(shape[1:]), 1.0
+        False, False, target, shape, layout, ("noise.npy",), False, (0.0,) * min(shape[1:]), 1.0
     )
     with tempfile.TemporaryDirectory() as temporary:
         (folder := Path(temporary, "work")).mkdir()
@@ -51,9 +50,9 @@ def _compile(stored: bytes, shape: tuple[int, ...]) -> str:
             ask(
                 "quantize",
                 quantizer=conversion.quantizer,
-                qtype=TARGET.quantization,
+                qtype=target.quantization,
                 pictures=1,
                 hybrid=False,
             )
-            ask("compile", chip=TARGET.hardware.acuity_name)
+            ask("compile", chip=target.hardware.acuity_name)
         return (folder / worker.LOG).read_text(errors="replace")

@@ -6,11 +6,13 @@ It needs PREP_ACUITY_PYTHON, and half a minute for each network that build/npu_t
 """
 
 import argparse
+import itertools
 import json
 import tempfile
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
+from typing import cast, get_args
 
 import numpy as np
 import onnx
@@ -20,6 +22,7 @@ from scipy.special import xlogy
 from pipeline.stages.lower.stage import lower
 from pipeline.targets.acuity.lite.attribution import paired
 from pipeline.targets.acuity.lite.operations import operations_in
+from pipeline.targets.boards import Quantization
 from pipeline.targets.timing.costs import AMOUNTS, RATES, amounts, at_rates, cycles_of
 from pipeline.targets.timing.plan import steps_of
 from pipeline.targets.timing.work import Kind
@@ -28,11 +31,14 @@ from scripts.npu_time.models import MODELS, prepared
 from scripts.npu_time.networks import network
 
 FITTED, HELD_OUT = range(20), range(20, 24)  # seeds
+IN_INT16 = (1, 2, 3, 6)
 
 
-def measured(model: onnx.ModelProto) -> Iterator[tuple[Kind, tuple[int, ...], int]]:
+def measured(
+    model: onnx.ModelProto, quantization: Quantization = "uint8"
+) -> Iterator[tuple[Kind, tuple[float, ...], int]]:
     """Each expected operation's kind and amounts, and the compiler's cycles for it."""
-    steps, operations = steps_of(model), operations_in(printed(model))
+    steps, operations = steps_of(model), operations_in(printed(model, quantization))
     cycles = np.bincount(
         paired(steps, operations)[0], [one.cycles for one in operations.values()], len(steps)
     )
@@ -51,18 +57,31 @@ def rates_for(table: np.ndarray, cycles: np.ndarray) -> np.ndarray:
     return least_squares(deviance, np.full(len(AMOUNTS), 0.1), bounds=(0, np.inf)).x * scale
 
 
+def int16_factors() -> dict[str, float]:
+    """By engine, since int16 changes little of what is fast and what is slow on one."""
+    spent = {kind: Counter[str]() for kind in get_args(Quantization)}
+    for seed, quantization in itertools.product(IN_INT16, ("uint8", "int16")):
+        for kind, _, cycles in measured(lower(network(seed))[0], cast(Quantization, quantization)):
+            spent[quantization][kind.engine] += cycles
+    return {engine: round(spent["int16"][engine] / cycles, 2) for engine, cycles in spent["uint8"].items()}
+
+
 def fit() -> None:
     rows = defaultdict(list)
     for seed in FITTED:
         for kind, sizes, cycles in measured(lower(network(seed))[0]):
             rows[kind].append((*sizes, cycles))
-    table = {}
+    table, factors = {}, int16_factors()
     for kind in Kind:
         data = np.array(rows[kind], float)
         rates = rates_for(data[:, :-1], data[:, -1])
-        table[kind.name] = {
-            name: float(f"{round(rate, 7):.3g}") for name, rate in zip(AMOUNTS, rates, strict=True)
+        typical = data[:, :-1].max(axis=0) * rates  # a rate that never adds 100 cycles is left out
+        kept = {
+            name: float(f"{rate:.3g}")
+            for name, rate, most in zip(AMOUNTS, rates, typical, strict=True)
+            if most > 100
         }
+        table[kind.name] = kept | {"int16": factors[kind.engine]}
     RATES.write_text(json.dumps(table, indent=2) + "\n")
 
 

@@ -1,6 +1,5 @@
 """Random networks of the usual blocks, to fit the estimate on. None is a real model, so those can test it."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -43,7 +42,11 @@ class _Builder:
     def conv(self, channels: int, kernel: int = 1, stride: int = 1, dilation: int = 1, group: int = 1) -> str:
         shape = (channels, self.channels // group, kernel, kernel)
         weight = self.random.normal(0, np.prod(shape[1:]) ** -0.5, shape)
-        window = {"kernel_shape": [kernel] * 2, "strides": [stride] * 2, "dilations": [dilation] * 2}
+        window: dict[str, Any] = {
+            "kernel_shape": [kernel] * 2,
+            "strides": [stride] * 2,
+            "dilations": [dilation] * 2,
+        }
         pads = [kernel // 2 * dilation] * 4
         self.channels, self.sides = channels, tuple(-(-side // stride) for side in self.sides)
         return self.op(
@@ -75,7 +78,11 @@ class _Builder:
 
     def resize(self, sides: tuple[int, ...], mode: str) -> str:
         self.sides, empty = sides, np.zeros(0)
-        settings = {"mode": mode, "coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+        settings: dict[str, Any] = {
+            "mode": mode,
+            "coordinate_transformation_mode": "asymmetric",
+            "nearest_mode": "floor",
+        }
         return self.op("Resize", self.x, empty, empty, np.array([1, self.channels, *sides]), **settings)
 
 
@@ -189,10 +196,7 @@ def network(seed: int) -> onnx.ModelProto:
     net = _Builder(seed)
     source = helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, (1, 3, *net.sides))
     _front(net)
-    blocks: list[Callable[[_Builder], None]] = [_residual, _inverted, _separable, _partial] * 2 + [
-        _excited,
-        _pooled,
-    ]
+    blocks = (*(_residual, _inverted, _separable, _partial) * 2, _excited, _pooled)
     levels, first = [], net.pick(16, 24, 32, 48, 64)
     for level in range(4):
         _down(net, first * 2**level)

@@ -103,7 +103,11 @@ def outputs_table(task: str | None, stated: Stated, own_keys: Mapping[str, Setti
         first = Entry("task", task, "from the outputs' shapes and values", guess=True)
     keys = [
         first,
-        Entry("cut", "auto", "keeps from the NPU what 8 bits would ruin; that part becomes tail.onnx"),
+        Entry(
+            "cut",
+            "fast",
+            "keeps from the NPU what 8 bits would ruin, and slow last layers; they become tail.onnx",
+        ),
     ]
     keys += [
         Entry(key, value, "from the outputs' names and values", guess=True) for key, value in own_keys.items()

@@ -49,7 +49,7 @@ class Channels:
         return (
             linear.on_axis_1(self.network)
             and self.of(layer.inputs[0]) is not None
-            and not self.network.copies(layer)
+            and not self.network.shifts(layer)
         )
 
     def _write(self, linear: Linear) -> None:
@@ -69,7 +69,9 @@ class Channels:
     def _follow(self, layer: Layer) -> bool:
         network, first = self.network, self._numbers(layer.inputs[0])
         shape = network.shapes[layer.name]
-        if layer.op in ops_with(Trait.MOVES):
+        if layer.op in ops_with(Trait.MOVES) or (
+            network.copies(layer) and not any(layer.attribute("pads", ()))
+        ):
             return self._move(layer)
         if layer.op in ("Add", "Sub") and not network.scalars(layer.operands):
             self._tie(first, self._numbers(layer.inputs[-1]))

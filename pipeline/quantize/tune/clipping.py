@@ -71,7 +71,7 @@ def _rounds(network: Network, name: str) -> bool:
     layer = network.producer.get(name)
     if layer is None or layer.interpolates:
         return True
-    return not (network.passes_on(layer) or network.copies(layer))
+    return not (network.passes_on(layer) or network.shifts(layer))
 
 
 def histograms_needed(network: Network) -> dict[str, str]:

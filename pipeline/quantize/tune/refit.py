@@ -64,7 +64,7 @@ def refit(
             linear
             and layer.name in histograms.by_channel
             and layer.inputs[0] in ranges.tensors
-            and not network.copies(layer)
+            and not network.shifts(layer)
         ):
             has_bias = network.bias(layer) is not None
             drawn = examples(

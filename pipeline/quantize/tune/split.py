@@ -6,7 +6,8 @@ own rows of the weights, and a Concat joins them again. That is exact, and adds 
 """
 
 import heapq
-from dataclasses import dataclass, field
+import math
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import onnx
@@ -20,12 +21,18 @@ from pipeline.quantize.observe import MinMax
 from pipeline.quantize.sensitivity import ChannelStats
 from pipeline.quantize.tune.noise import Term, activation_term, total_noise, weight_term
 from pipeline.targets.boards import Quantization
+from pipeline.targets.timing.costs import cycles_of
+from pipeline.targets.timing.plan import steps_of
+from pipeline.targets.timing.work import Kind, Work
 
 MORE_LAYERS = 1 / 3  # at most this share of the model's layers is added,
 FEW_LAYERS = 24  # or this many to a small model
 WORTH = 0.003  # each added layer must take away this share of the error that is left
 SLIGHT = 0.005  # this error is added to what is left, so that a model with little error gets no more layers
 GATHER = 3  # a Gather runs on the NPU's slower cores, and counts as this many layers
+TIME = 0.002  # and so does each such share of a frame's time count as one layer
+MORE_TIME = 0.05  # at most this share of a frame's time is added,
+FEW_CYCLES = 200_000  # or this much to a fast model
 
 
 @dataclass
@@ -42,30 +49,60 @@ class Region:
         joins = sum(1 if readers else 1 + GATHER for readers in self.exits.values())
         return len(self.layers) + (joins if len(self.groups) == 1 else 0)
 
+    def cycles(self, network: Network, works: dict[str, list[Work]]) -> int:
+        """The time that one more group adds: each layer starts once more, and the first reads all its input."""
+        head, *rest = (works[layer.name] for layer in self.layers)
+        added = cycles_of(
+            replace(work, written=0, products=0, weights=0, spilled=(1, 0))
+            if work.kind.engine == "NN"
+            else work
+            for work in head
+        )
+        added += cycles_of(Work(work.kind, 0, 0) for layer in rest for work in layer)
+        gathered = [name for name, readers in self.exits.items() if not readers and len(self.groups) == 1]
+        return added + cycles_of(Work(Kind.SHADER, 0, math.prod(network.shapes[name])) for name in gathered)
+
 
 def plan(network: Network, min_max: MinMax, stats: ChannelStats, quantization: Quantization) -> list[Region]:
-    """Greedily, by the error that each added layer takes away."""
-    heads = [layer for layer in network.layers if _dense(network, layer) and layer.name in stats.sensitivity]
-    regions = [_region(network, head, min_max, stats) for head in heads if head.name in min_max]
+    """Greedily, by the error that is taken away for the layers and the time that are added."""
+    heads = [layer for layer in network.layers if _dense(network, layer) and not network.shifts(layer)]
+    heads = [layer for layer in heads if layer.name in stats.sensitivity and layer.name in min_max]
+    regions = [_region(network, head, min_max, stats) for head in heads]
+    works = _works(network)
+    frame = max(FEW_CYCLES / MORE_TIME, sum(map(cycles_of, works.values())))
     queue: list[tuple[float, int, int, float, list[np.ndarray]]] = []
+
+    def price(at: int) -> float:
+        return regions[at].cost() + regions[at].cycles(network, works) / (TIME * frame)
 
     def offer(at: int, group: int) -> None:
         gain, *parts = _best_cut(regions[at].terms, regions[at].groups[group])
-        heapq.heappush(queue, (-gain / regions[at].cost(), at, group, gain, parts))
+        heapq.heappush(queue, (-gain / price(at), at, group, gain, parts))
 
     for at in range(len(regions)):
         offer(at, 0)
     left, allowed = total_noise(network, min_max, stats), max(FEW_LAYERS, MORE_LAYERS * len(network.layers))
     left += SLIGHT * 12 * 4.0 ** np.iinfo(quantization).bits  # in the units of a Term
+    time = MORE_TIME * frame
     while queue:
         _, at, group, gain, parts = heapq.heappop(queue)
-        if (cost := regions[at].cost()) <= allowed and gain > WORTH * cost * left:
-            left, allowed = left - gain, allowed - cost
+        cost, cycles = regions[at].cost(), regions[at].cycles(network, works)
+        if cost <= allowed and cycles <= time and gain > WORTH * price(at) * left:
+            left, allowed, time = left - gain, allowed - cost, time - cycles
             regions[at].groups[group] = parts[0]
             regions[at].groups.append(parts[1])
             offer(at, group)
             offer(at, len(regions[at].groups) - 1)
     return [region for region in regions if len(region.groups) > 1]
+
+
+def _works(network: Network) -> dict[str, list[Work]]:
+    """The NPU's operations for each layer."""
+    works: dict[str, list[Work]] = {layer.name: [] for layer in network.layers}
+    names = {layer.nodes[-1].name or layer.name: layer.name for layer in network.layers}
+    for step in steps_of(network.model):
+        works.setdefault(names.get(step.node, step.node), []).append(step.work)
+    return works
 
 
 def _dense(network: Network, layer: Layer) -> bool:

@@ -2,6 +2,7 @@
 
 1. The body is every learned layer and all that feeds one. It stays.
 2. Behind it, NMS, selection, decode arithmetic and joins of unlike ranges go to the tail, with what follows.
+   With "fast", so does a last Transpose, Resize or Sigmoid.
 3. So does what only prepares them, back to the layer and its finish.
 4. A Sigmoid at the border stays after all, if 8 bits then keep its scores clearly better.
 """
@@ -19,6 +20,7 @@ from pipeline.graph.nodes import output_names
 from pipeline.graph.runtime import Session, Tensors
 from pipeline.graph.view import View
 from pipeline.stages.cut import roles
+from pipeline.stages.cut.fast import slow_ending
 from pipeline.stages.cut.ranges import MOST_SAMPLES, SCORES, ValueRange, joined, starves_a_part
 from pipeline.stages.cut.roles import Reason
 from pipeline.stages.cut.split import border
@@ -36,7 +38,7 @@ class AutoCut:
     notes: list[str]
 
 
-def choose(view: View, samples: Sequence[Tensors]) -> AutoCut:
+def choose(view: View, samples: Sequence[Tensors], *, fast: bool = False) -> AutoCut:
     samples = samples[:MOST_SAMPLES]
     used = view.upstream(view.outputs)
     live = [node for node in view.nodes if node in used and view.is_live(node)]
@@ -46,6 +48,9 @@ def choose(view: View, samples: Sequence[Tensors]) -> AutoCut:
     joins = [node for node in behind if node.op_type == "Concat"]
     reasons |= dict.fromkeys(_unlike_joins(view, joins, samples), Reason.JOIN)
     forced = view.downstream(reasons)
+    if fast:
+        reasons |= dict.fromkeys(slow_ending(view, forced, samples) - body - forced, Reason.SLOW)
+        forced = view.downstream(reasons)
     tail = _with_preparations(view, forced, body)
     kept, notes = _sigmoids_to_keep(view, tail, forced, samples)
 

@@ -29,6 +29,7 @@ class Reason(Enum):
     SELECTION = "selection"
     DECODING = "decode arithmetic"
     JOIN = "the join of unlike ranges"
+    SLOW = "the last layers that are slow on the NPU"
 
 
 def is_layer(view: View, node: ir.Node) -> bool:

@@ -32,12 +32,12 @@ def warn_of_ranges(state: State) -> Step:
 
 
 def apply(
-    model: onnx.ModelProto, cut: Literal["auto"] | Sequence[str], samples: Sequence[Tensors]
+    model: onnx.ModelProto, cut: Literal["auto", "fast"] | Sequence[str], samples: Sequence[Tensors]
 ) -> Outcome:
     view = View(model)
     warnings = []
-    if cut == "auto":
-        choice = auto.choose(view, samples)
+    if isinstance(cut, str):
+        choice = auto.choose(view, samples, fast=cut == "fast")
         if not choice.removed:
             return Outcome(
                 model, notes=("nothing to cut: no NMS, decode arithmetic or join of unlike ranges",)

@@ -122,7 +122,8 @@ def padding(editor: Editor) -> None:
         if reader and (following := editor.conv_of(reader)) and following.is_pointwise:
             back, result = following.behind(np.eye(len(value)), value), output_names(reader)[0]
         axes = [
-            Sweep(side, 1, 1, 1, *map(int, ends), False) for side, ends in zip(sides, widths, strict=True)
+            Sweep(side, 1, 1, 1, top, end, False)
+            for side, (top, end) in zip(sides, widths.tolist(), strict=True)
         ]
         shifted = editor.value(source)
         if value.any() or not shift.is_pointwise:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import onnx_ir as ir
@@ -65,7 +66,7 @@ def pools(editor: Editor) -> None:
             by_source.setdefault(source, []).append((tuple(axis.before for axis in axes), node))
     for found in by_source.values():
         found.sort(key=lambda pool: pool[0])
-        for (near, smaller), (far, node) in zip(found, found[1:], strict=False):
+        for (near, smaller), (far, node) in pairwise(found):
             start, result = editor.value(output_names(smaller)[0]), output_names(node)[0]
             rest = [outer - inner for inner, outer in zip(near, far, strict=True)]
             if min(rest) > 0:

@@ -179,7 +179,7 @@ class _Mixer:
         if Mix(source, rows, rectified).picks:
             if used.all() and source not in self.joined:
                 return source, rows
-            taken, rest = np.eye(len(used))[used], rows[:, used]
+            taken, rest = np.eye(rows.shape[1])[used], rows[:, used]
         else:
             taken, rest = rows, np.eye(len(rows))
         part = self.editor.conv(

@@ -37,12 +37,14 @@ def at_rates(amounts: np.ndarray, rates: np.ndarray) -> np.ndarray:
 
 
 @cache
-def _rates() -> dict[Kind, np.ndarray]:
-    table = json.loads(RATES.read_bytes())
-    return {kind: np.array([table[kind.name][name] for name in AMOUNTS]) for kind in Kind}
+def _rates(kind: Kind) -> tuple[np.ndarray, float]:
+    """And how many times as long it takes in 16 bits."""
+    table = json.loads(RATES.read_bytes())[kind.name]
+    return np.array([table.get(name, 0) for name in AMOUNTS]), table["int16"]
 
 
-def cycles_of(work: Work | Iterable[Work]) -> int:
+def cycles_of(work: Work | Iterable[Work], *, int16: bool = False) -> int:
     if not isinstance(work, Work):
-        return sum(map(cycles_of, work))
-    return round(float(at_rates(np.array(amounts(work), float), _rates()[work.kind])))
+        return sum(cycles_of(one, int16=int16) for one in work)
+    rates, factor = _rates(work.kind)
+    return round(float(at_rates(np.array(amounts(work), float), rates)) * (factor if int16 else 1))

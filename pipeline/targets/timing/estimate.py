@@ -1,57 +1,14 @@
 """A frame's time on the NPU, layer by layer: estimated here, or counted by the compiler."""
 
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Collection, Iterable, Iterator
 
 import onnx
 
 from pipeline.targets.timing.costs import cycles_of
 from pipeline.targets.timing.plan import Step, steps_of
-
-CYCLES_PER_MILLISECOND = 800_000  # the A311D's clock
-
-Source = Literal["estimate", "compiler"]
-
-
-@dataclass(frozen=True)
-class LayerTime:
-    """A node that uses two engines has one for each. Of nodes that are fused, one stands for all."""
-
-    name: str
-    op: str
-    engine: str
-    cycles: int
-
-
-@dataclass(frozen=True)
-class Price:
-    """What a choice costs, or what a change would save."""
-
-    what: str
-    cycles: int
-    milliseconds: float
-
-    @classmethod
-    def of(cls, what: str, cycles: float) -> "Price":
-        return cls(what, round(cycles), milliseconds(cycles))
-
-
-@dataclass(frozen=True)
-class Speed:
-    source: Source
-    cycles: int
-    milliseconds: float
-    frames_per_second: float | None  # None for a model that leaves the NPU nothing to do
-    engines: dict[str, int]  # the cycles of each
-    layers: tuple[LayerTime, ...]  # in running order
-    prices: tuple[Price, ...] = ()  # of the trades that were made or offered
-    advice: tuple[Price, ...] = ()  # what would help, with its gain; the largest first
-
-
-def milliseconds(cycles: float) -> float:
-    return round(cycles / CYCLES_PER_MILLISECOND, 3)
+from pipeline.targets.timing.speed import CYCLES_PER_MILLISECOND, LayerTime, Source, Speed, milliseconds
+from pipeline.targets.timing.work import Kind, Work
 
 
 def speed_of(source: Source, spent: Iterable[tuple[Step, str, int]]) -> Speed:
@@ -66,7 +23,17 @@ def speed_of(source: Source, spent: Iterable[tuple[Step, str, int]]) -> Speed:
     return Speed(source, whole, milliseconds(whole), rate, dict(engines.most_common()), times)
 
 
-def estimate(model: onnx.ModelProto) -> Speed:
-    return speed_of(
-        "estimate", ((step, step.work.kind.engine, cycles_of(step.work)) for step in steps_of(model))
-    )
+def estimate(model: onnx.ModelProto, int16: bool | Collection[str] = False) -> Speed:
+    """`int16` says whether all layers are in 16 bits, or names those that are."""
+    return speed_of("estimate", _spent(steps_of(model), int16))
+
+
+def _spent(steps: list[Step], int16: bool | Collection[str]) -> Iterator[tuple[Step, str, int]]:
+    wide = [int16 if isinstance(int16, bool) else step.node in int16 for step in steps]
+    converted = set()
+    for step, own in zip(steps, wide, strict=True):
+        for source in (at for at in step.sources if wide[at] != own and at not in converted):
+            converted.add(source)
+            size = steps[source].work.written
+            yield step, Kind.COPY.engine, cycles_of(Work(Kind.COPY, size, size))
+        yield step, step.work.kind.engine, cycles_of(step.work, int16=own)

@@ -44,10 +44,11 @@ class Layers:
             if op == "LeakyRelu" and [reader.op_type for reader in readers] == ["MaxPool"]:
                 read = written = self.size(output_names(readers[0])[0])  # the compiler swaps the two
             return [Work(Kind.ACTIVATION, read, written)]
-        if op in ("GlobalAveragePool", "ReduceMean") and len(shape := self.shapes[inputs[0]]) == 4:
-            if written == shape[1] and max(shape[2:]) <= _LARGEST_KERNEL:
-                axes = [Sweep(side, side, 1, 1, 0, 0, False) for side in shape[2:]]
-                return conv_work(written, (written, 1, *shape[2:]), axes)
+        shape = self.shapes[inputs[0]]
+        is_small = len(shape) == 4 and written == shape[1] and max(shape[2:]) <= _LARGEST_KERNEL
+        if op in ("GlobalAveragePool", "ReduceMean") and is_small:
+            axes = [Sweep(side, side, 1, 1, 0, 0, False) for side in shape[2:]]
+            return conv_work(written, (written, 1, *shape[2:]), axes)
         if op in _REDUCTIONS:
             return [Work(Kind.REDUCTION, read, written)]
         match op:

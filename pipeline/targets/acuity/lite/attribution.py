@@ -8,15 +8,33 @@ import re
 from collections.abc import Sequence
 
 import numpy as np
+import onnx
 from scipy.optimize import linear_sum_assignment
 
-from pipeline.targets.acuity.lite.operations import Key, Operation
-from pipeline.targets.timing.plan import Step
+from pipeline.targets.acuity.lite.operations import Key, Operation, operations_in
+from pipeline.targets.timing.estimate import speed_of
+from pipeline.targets.timing.plan import Step, steps_of
+from pipeline.targets.timing.speed import Speed
+from pipeline.targets.timing.work import Kind, Work
 
 _FADE = 0.8  # of a neighbour's likeness, with each step away
 _LEAST_LIKENESS = 0.5
 
 Links = Sequence[Sequence[int]]
+
+
+def compiled_speed(model: onnx.ModelProto, printed: str) -> Speed | None:
+    """None if the compiler printed no cycles."""
+    if not (operations := operations_in(printed)):
+        return None
+    # A model that only reshapes still gets a copy.
+    steps = steps_of(model) or [
+        Step(node.name, node.op_type, Work(Kind.COPY, 0, 0), ()) for node in model.graph.node
+    ]
+    spent = sorted(
+        zip(paired(steps, operations)[0], operations.values(), strict=True), key=lambda pair: pair[0]
+    )
+    return speed_of("compiler", ((steps[at], one.engine, one.cycles) for at, one in spent))
 
 
 def paired(steps: Sequence[Step], operations: dict[Key, Operation]) -> tuple[list[int], list[bool]]:
@@ -71,10 +89,8 @@ def _with_context(own: np.ndarray, ours: Links, theirs: Links, *, backward: bool
     is_end = np.array([not links for links in theirs])
     whole = np.zeros((len(own), none + 1))
     for at in reversed(range(len(own))) if backward else range(len(own)):
-        if ours[at]:
-            context = whole[list(ours[at])][:, neighbours].max(axis=2).mean(axis=0)
-        else:
-            context = is_end / (1 - _FADE)
+        near = whole[list(ours[at])][:, neighbours].max(axis=2)
+        context = near.mean(axis=0) if ours[at] else is_end / (1 - _FADE)
         whole[at, :none] = own[at] ** 2 + _FADE * context
     return whole[:, :none]
 

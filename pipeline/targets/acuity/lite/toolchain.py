@@ -119,8 +119,11 @@ class Toolchain:
         files = self._ask("running the quantized network", "run", file=str(file))
         return {port.name: _taken(file) for port, file in zip(self.model.graph.output, files, strict=True)}
 
-    def compile(self) -> None:
+    def compile(self) -> str:
+        """Gives what the compiler printed."""
+        start = self._worker.log.stat().st_size
         self._step(f"compiling for the {self._board.chip}", "compile", chip=self._board.acuity_name)
+        return self._worker.log.read_bytes()[start:].decode(errors="replace")
 
     def simulate(self, stored: bytes) -> tuple[Path, bool]:
         """Runs the network on an input's bytes, compiled once more so that the simulator can read it.
