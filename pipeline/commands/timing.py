@@ -9,7 +9,7 @@ from pipeline.graph.model_file import read_model
 from pipeline.graph.view import View
 from pipeline.output import paths
 from pipeline.output.manifest import Accuracy, Manifest
-from pipeline.stages.cut.fast import slow_ending
+from pipeline.stages.cut import auto
 from pipeline.stages.speed import stage
 from pipeline.targets.timing.advice import CUT_FAST, advised
 from pipeline.targets.timing.estimate import estimate
@@ -29,7 +29,10 @@ def of_conversion(speed: Speed, model: onnx.ModelProto, manifest: Manifest) -> S
 
 
 def _ending(model: onnx.ModelProto) -> set[str]:
-    return {node.name or node.outputs[0].name or "" for node in slow_ending(View(model))}
+    """The nodes that `cut = "fast"` would leave to the host."""
+    view = View(model)
+    kept = view.upstream(auto.choose(view, (), fast=True).tensors)
+    return {node.name or node.outputs[0].name or "" for node in view.nodes if node not in kept}
 
 
 def of_run(

@@ -7,6 +7,7 @@ own rows of the weights, and a Concat joins them again. That is exact, and adds 
 
 import heapq
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -30,8 +31,8 @@ FEW_LAYERS = 24  # or this many to a small model
 WORTH = 0.003  # each added layer must take away this share of the error that is left
 SLIGHT = 0.005  # this error is added to what is left, so that a model with little error gets no more layers
 GATHER = 3  # a Gather runs on the NPU's slower cores, and counts as this many layers
-TIME = 0.002  # and so does each such share of a frame's time count as one layer
-MORE_TIME = 0.05  # at most this share of a frame's time is added,
+TIME = 0.005  # and so does each such share of a frame's time count as one layer
+MORE_TIME = 0.08  # at most this share of a frame's time is added,
 FEW_CYCLES = 200_000  # or this much to a fast model
 
 
@@ -43,6 +44,8 @@ class Region:
     # The tensors that are read from outside, where a Concat joins the groups. Each has the dense Convs that
     # read it and can take its channels in a new order; or none, and then a Gather restores the old order.
     exits: dict[str, list[Layer]] = field(default_factory=dict)
+    # A Conv in front that only pads. Each group gets its own, whose result can then stay in the SRAM.
+    padding: Layer | None = None
 
     def cost(self) -> int:
         """The layers that one more group adds."""
@@ -124,6 +127,9 @@ def _by_channel(network: Network, layer: Layer, channels: int) -> bool:
 def _region(network: Network, head: Layer, min_max: MinMax, stats: ChannelStats) -> Region:
     channels, inside = network.shapes[head.name][1], {head.name}
     region = Region([head], [np.arange(channels)])
+    before = network.producer.get(head.inputs[0])
+    if before and network.shifts(before) and any(before.attribute("pads", ())) and network.only_reader(before.name):
+        region.padding = before
     for layer in region.layers:
         for reader in network.readers[layer.name]:
             follows = inside.issuperset(reader.inputs) and reader.name in min_max
@@ -206,6 +212,9 @@ class _Splitter:
     def branch(self, region: Region, number: int) -> dict[str, ir.Value]:
         """One group's copy of each tensor."""
         channels, made = region.groups[number], dict[str, ir.Value]()
+        if padding := region.padding:
+            made[padding.name] = self._again(padding.name, self.nodes[padding.name].inputs, number)
+            self.min_max[str(made[padding.name].name)] = self.min_max[padding.name]
         for layer in region.layers:
             for original in layer.nodes:
                 result, sources = output_names(original)[0], input_names(original)
@@ -215,12 +224,15 @@ class _Splitter:
                     if name in self.constants and self.constants[name].size > 1:
                         own = self.constants[name].take(channels, 0 if layer.op == "Conv" else -3)
                         inputs[at] = self.draft.constant(f"{stem}_constant", own)
-                attributes = {key: attribute.value for key, attribute in node.attributes.items()}
-                if layer.op == "Conv" and layer is not region.layers[0]:
-                    attributes["group"] = len(channels)
-                made[result] = self.draft.op(node.op_type, inputs, stem, **attributes)
+                is_depthwise = layer.op == "Conv" and layer is not region.layers[0]
+                made[result] = self._again(result, inputs, number, **({"group": len(channels)} if is_depthwise else {}))
             self.min_max[str(made[layer.name].name)] = self.min_max[layer.name][:, channels]
         return made
+
+    def _again(self, name: str, inputs: Sequence[ir.Value | None], number: int, **changes: int) -> ir.Value:
+        node = self.nodes[name]
+        attributes = {key: attribute.value for key, attribute in node.attributes.items()}
+        return self.draft.op(node.op_type, inputs, f"{name}_group{number}", **attributes | changes)
 
     def join(self, region: Region, name: str, parts: list[ir.Value]) -> None:
         draft, order = self.draft, np.concatenate(region.groups)

@@ -76,8 +76,7 @@ def _unlike_joins(view: View, joins: list[ir.Node], samples: Sequence[Tensors]) 
     scores = {name: roles.holds_scores(view, name) for node in joins for name in view.live_reads(node)}
     spans = {name: SCORES if holds else ValueRange() for name, holds in scores.items()}
     measured = [name for name, holds in scores.items() if not holds]
-    session = Session(view.model, measured)
-    for values in map(session, samples):
+    for values in map(Session(view.model, measured), samples) if samples else ():
         spans |= {
             name: spans[name].holding(values[name]) for name in measured if values[name].dtype.kind == "f"
         }

@@ -8,7 +8,7 @@ from pipeline.targets.timing.speed import LayerTime, Price, Speed
 
 CAMERA_RESIZE = "prep_resize"  # how the names of the camera stage's nodes begin
 LEAST_ADVICE = 0.01  # of the whole time
-CUT_FAST = 'set outputs.cut = "fast", and the host does the last Transpose, Resize or Sigmoid'
+CUT_FAST = 'set outputs.cut = "fast", and the host does what follows the last weights'
 
 _ACTIVATIONS = ops_with(Trait.ACTIVATION) - {"Clip", "HardSigmoid", "Relu", "Sigmoid", "Tanh"}
 

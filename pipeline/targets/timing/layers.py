@@ -143,7 +143,7 @@ class Layers:
             or name in self._joined
             or node.op_type in _FREE
             or (node.op_type in _VIEWS and (node.op_type != "Slice" or self._is_view(node)))
-            or (name in rectified and len(rectified) < len(sources))
+            or (name in rectified and rectified != self.view.live.intersection(names))
         ]
         self._joined.update(names)
         return copied if self._is_outermost(concat, output_names(concat)[0]) else copied + names
