@@ -28,12 +28,12 @@ from pipeline.targets.timing.work import Kind, Work
 
 MORE_LAYERS = 1 / 3  # at most this share of the model's layers is added,
 FEW_LAYERS = 24  # or this many to a small model
-WORTH = 0.003  # each added layer must take away this share of the error that is left
-SLIGHT = 0.005  # this error is added to what is left, so that a model with little error gets no more layers
-GATHER = 3  # a Gather runs on the NPU's slower cores, and counts as this many layers
-TIME = 0.005  # and so does each such share of a frame's time count as one layer
 MORE_TIME = 0.08  # at most this share of a frame's time is added,
 FEW_CYCLES = 200_000  # or this much to a fast model
+WORTH = 0.001  # each added layer must take away this share of the error that is left,
+EXCHANGE = 2  # and each percent of a frame's time so many percent more
+SLIGHT = 0.005  # this error is added to what is left, so that a model with little error gets no more layers
+GATHER = 3  # a Gather runs on the NPU's slower cores, and counts as this many layers
 
 
 @dataclass
@@ -76,7 +76,8 @@ def plan(network: Network, min_max: MinMax, stats: ChannelStats, quantization: Q
     queue: list[tuple[float, int, int, float, list[np.ndarray]]] = []
 
     def price(at: int) -> float:
-        return regions[at].cost() + regions[at].cycles(network, works) / (TIME * frame)
+        """As a share of the error."""
+        return WORTH * regions[at].cost() + EXCHANGE * regions[at].cycles(network, works) / frame
 
     def offer(at: int, group: int) -> None:
         gain, *parts = _best_cut(regions[at].terms, regions[at].groups[group])
@@ -90,7 +91,7 @@ def plan(network: Network, min_max: MinMax, stats: ChannelStats, quantization: Q
     while queue:
         _, at, group, gain, parts = heapq.heappop(queue)
         cost, cycles = regions[at].cost(), regions[at].cycles(network, works)
-        if cost <= allowed and cycles <= time and gain > WORTH * price(at) * left:
+        if cost <= allowed and cycles <= time and gain > price(at) * left:
             left, allowed, time = left - gain, allowed - cost, time - cycles
             regions[at].groups[group] = parts[0]
             regions[at].groups.append(parts[1])

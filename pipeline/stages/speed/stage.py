@@ -13,7 +13,7 @@ from pipeline.targets.absorb import with_factors_merged
 from pipeline.targets.timing.estimate import estimate
 from pipeline.verify.claims import Outcome
 
-LEAST_GAIN = 0.002  # of the whole time; the estimate cannot vouch for less
+MARGIN = 2000  # cycles to gain for each node that a rewrite adds; the estimate cannot vouch for less
 
 Rewrite = Callable[[onnx.ModelProto], tuple[onnx.ModelProto, int]]  # gives the number of places too
 
@@ -61,8 +61,9 @@ def apply(original: onnx.ModelProto) -> Outcome:
     cycles = start = estimate(original).cycles
     for rule in RULES:
         new, count = rule.rewrite(model)
-        if count and (gain := cycles - estimate(new).cycles) > LEAST_GAIN * cycles:
-            notes.append(f"{count} x {rule.does} ({rule.name}): {gain / 1e6:.2f} million cycles fewer")
+        added = max(0, len(new.graph.node) - len(model.graph.node))
+        if count and (gain := cycles - estimate(new).cycles) > MARGIN * added:
+            notes.append(f"{count} x {rule.does} ({rule.name}): {gain:,} cycles fewer")
             model, cycles = new, cycles - gain
     if not notes:
         return Outcome(original, notes=("no rewrite would make it faster",))
