@@ -1,17 +1,16 @@
 """Fits the estimate's rates to the compiler's cycles for random networks, and shows its error on other ones.
 
-    python -m scripts.npu_time.fit --models DIR
+    python -m scripts.npu_time.fit
 
 It needs PREP_ACUITY_PYTHON, and half a minute for each network that build/npu_time does not hold yet.
+`scripts.npu_time.measure` shows the error on real models.
 """
 
 import argparse
 import itertools
 import json
-import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from pathlib import Path
 from typing import cast, get_args
 
 import numpy as np
@@ -27,7 +26,6 @@ from pipeline.targets.timing.costs import AMOUNTS, RATES, amounts, at_rates, cyc
 from pipeline.targets.timing.plan import steps_of
 from pipeline.targets.timing.work import Kind
 from scripts.npu_time.compiler import printed
-from scripts.npu_time.models import MODELS, prepared
 from scripts.npu_time.networks import network
 
 FITTED, HELD_OUT = range(20), range(20, 24)  # seeds
@@ -96,7 +94,6 @@ def show(name: str, model: onnx.ModelProto) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--models", type=Path, help="a folder of real models to test the estimate on")
     parser.add_argument("--keep", action="store_true", help="test the present rates, and fit no new ones")
     arguments = parser.parse_args()
     if not arguments.keep:
@@ -104,10 +101,6 @@ def main() -> None:
     print("| Network | Compiler, millions | Estimate | Error |\n|---|---|---|---|")
     for seed in HELD_OUT:
         show(f"random {seed}", lower(network(seed))[0])
-    for path in sorted(arguments.models.glob("*.onnx")) if arguments.models else ():
-        for speed in (False, True) if path.stem in MODELS else ():
-            with tempfile.TemporaryDirectory() as folder:
-                show(f"{path.stem}, speed = {str(speed).lower()}", prepared(path, Path(folder), speed=speed))
 
 
 if __name__ == "__main__":

@@ -32,7 +32,8 @@ def test_slow_last_layers_leave_only_with_fast(ending):
 
 
 @pytest.mark.parametrize(
-    "ending", ["g = Sigmoid(c) y = Mul(c, g)", "big = Resize(c, none, twice) y = Conv(big, w2)", "y = Relu(c)"]
+    "ending",
+    ["g = Sigmoid(c) y = Mul(c, g)", "big = Resize(c, none, twice) y = Conv(big, w2)", "y = Relu(c)"],
 )
 def test_what_is_not_last_or_not_slow_stays(ending):
     assert ends(ending) == ["y"]

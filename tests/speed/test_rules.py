@@ -68,7 +68,10 @@ def test_quarters_of_the_picture_are_no_focus():
 def test_channel_order_passes_through_focus_into_the_first_conv():
     body, constants = slices_of("c")
     model = lowered(
-        f"c = Conv(x, swap) {body} y = Conv<pads=[1,1,1,1]>(blocks, w)", swap=SWAP, w=filters(8, 12, 3, 3), **constants
+        f"c = Conv(x, swap) {body} y = Conv<pads=[1,1,1,1]>(blocks, w)",
+        swap=SWAP,
+        w=filters(8, 12, 3, 3),
+        **constants,
     )
     assert rewritten(model, "focus", "colour") == {"Conv": 2}
 
@@ -89,7 +92,11 @@ def bordered(rest, top=0, bottom=24, right=0, value=(1, 2, 3), **weights):
         return np.broadcast_to(np.float32(value)[:, None, None], (1, 3, height, width)).copy()
 
     rows = ", ".join(["top"] * bool(top) + ["x", "bottom"])
-    body = f"rows = Concat<axis=2>({rows}) p = Concat<axis=3>(rows, right)" if right else f"p = Concat<axis=2>({rows})"
+    body = (
+        f"rows = Concat<axis=2>({rows}) p = Concat<axis=3>(rows, right)"
+        if right
+        else f"p = Concat<axis=2>({rows})"
+    )
     blocks = {"top": block(top, 96), "bottom": block(bottom, 96), "right": block(64 + top + bottom, right)}
     return lowered(f"{body} {rest}", **{name: one for name, one in blocks.items() if one.size}, **weights)
 
@@ -132,12 +139,15 @@ def test_a_wide_depthwise_conv_is_split_with_its_relu(channels, multiplier):
 
 
 def test_a_narrow_depthwise_conv_stays():
-    assert is_left_alone(lowered("y = Conv<group=32>(x, w)", (1, 32, 20, 20), w=filters(32, 1, 3, 3)), "depthwise")
+    assert is_left_alone(
+        lowered("y = Conv<group=32>(x, w)", (1, 32, 20, 20), w=filters(32, 1, 3, 3)), "depthwise"
+    )
 
 
 def pooled(*kernels):
     pools = " ".join(
-        f"p{at} = MaxPool<kernel_shape={[size] * 2}, pads={[size // 2] * 4}>(x)" for at, size in enumerate(kernels)
+        f"p{at} = MaxPool<kernel_shape={[size] * 2}, pads={[size // 2] * 4}>(x)"
+        for at, size in enumerate(kernels)
     )
     return lowered(f"{pools} y = Concat<axis=1>({', '.join(f'p{at}' for at in range(len(kernels)))})")
 
@@ -150,7 +160,9 @@ def test_pools_build_on_each_other():
 
 @pytest.mark.parametrize("slope", [1 / 6, 0.2])
 def test_only_a_true_hard_swish_is_spelled_for_the_importers(slope):
-    model = lowered(f"c = Conv(x, w) g = HardSigmoid<alpha={slope}>(c) y = Mul(g, c)", w=3 * filters(8, 3, 1, 1))
+    model = lowered(
+        f"c = Conv(x, w) g = HardSigmoid<alpha={slope}>(c) y = Mul(g, c)", w=3 * filters(8, 3, 1, 1)
+    )
     assert is_left_alone(model, "hard-swish") if slope == 0.2 else rewritten(model, "hard-swish")["Clip"] == 1
 
 
@@ -160,7 +172,9 @@ def test_a_factor_goes_into_the_weights():
 
 
 @pytest.mark.parametrize("activation", ["LeakyRelu<alpha=0.1>(c)", "PRelu(c, slopes)"])
-@pytest.mark.parametrize("reader", ["y = Conv(a, w2)", "y = Conv<group=16>(a, each)", "y = Add(a, c0)", "y = Identity(a)"])
+@pytest.mark.parametrize(
+    "reader", ["y = Conv(a, w2)", "y = Conv<group=16>(a, each)", "y = Add(a, c0)", "y = Identity(a)"]
+)
 def test_leaky_relus_leave_the_slow_engines(activation, reader):
     model = lowered(
         f"c0 = Conv(x, w0) c = Conv(c0, w1, b) a = {activation} {reader}",

@@ -32,11 +32,15 @@ def test_every_rule_gains_and_the_key_turns_them_off(run_config, tmp_path):
     assert [rule.name for rule in stage.RULES if f"({rule.name})" not in str(record["notes"])] == ["shuffles"]
     assert (fast["inputs"], fast["outputs"]) == (plain["inputs"], plain["outputs"])
     gain = next(gain for gain in plain["speed"]["advice"] if "target.speed" in gain["what"])
-    assert gain["cycles"] == plain["speed"]["cycles"] - fast["speed"]["cycles"] > 0.4 * plain["speed"]["cycles"]
+    assert (
+        gain["cycles"] == plain["speed"]["cycles"] - fast["speed"]["cycles"] > 0.4 * plain["speed"]["cycles"]
+    )
 
     speed, names = fast["speed"], {node.name for node in onnx.load(tmp_path / "out/model.onnx").graph.node}
     assert {layer["name"] for layer in speed["layers"]} <= names
-    assert sum(layer["cycles"] for layer in speed["layers"]) == sum(speed["engines"].values()) == speed["cycles"]
+    assert (
+        sum(layer["cycles"] for layer in speed["layers"]) == sum(speed["engines"].values()) == speed["cycles"]
+    )
     assert speed["milliseconds"] == pytest.approx(speed["cycles"] / 800_000, abs=1e-3)
     assert read_manifest(tmp_path / "out").speed.cycles == speed["cycles"]
 
@@ -56,16 +60,24 @@ def test_a_rewrite_that_loses_time_is_dropped(monkeypatch):
 
 
 def test_the_terminal_and_the_report_give_the_time_and_its_prices(run_config, tmp_path):
-    done = run_config(small_net(64, 96), f'[camera]\nheight = 540\nwidth = 960\n[preprocess]\ncolor = "rgb"\n{TARGET}')
+    done = run_config(
+        small_net(64, 96), f'[camera]\nheight = 540\nwidth = 960\n[preprocess]\ncolor = "rgb"\n{TARGET}'
+    )
     page = (tmp_path / "out/report.html").read_text().replace("&#39;", "'")
-    for text in ("frames a second", "Price of the camera's Resize", "leave out camera.height", "published times"):
+    for text in (
+        "frames a second",
+        "Price of the camera's Resize",
+        "leave out camera.height",
+        "published times",
+    ):
         assert text in done.out and text in page
     assert 'aria-label="Time by layer"' in page
 
 
 def test_int16_has_a_price(run_config):
     narrow, wide = (
-        ran(run_config, small_net(64, 96), f'{TARGET}quantization = "{kind}"')["speed"] for kind in ("uint8", "int16")
+        ran(run_config, small_net(64, 96), f'{TARGET}quantization = "{kind}"')["speed"]
+        for kind in ("uint8", "int16")
     )
     assert wide["prices"][0]["cycles"] == wide["cycles"] - narrow["cycles"] > narrow["cycles"]
     model = every_form()
@@ -81,7 +93,9 @@ def test_tuning_has_a_price(run_config, tmp_path):
     write_pictures(tmp_path / "pictures", 8)
     sections = f'[preprocess]\ncolor = "rgb"\ndivide_by = 255\n[calibration]\nimages = "pictures"\n{TARGET}tune = true'
     speed = ran(run_config, model, sections)["speed"]
-    plain, tuned = (estimate(onnx.load(tmp_path / "out" / name)) for name in ("model.onnx", "model.tuned.onnx"))
+    plain, tuned = (
+        estimate(onnx.load(tmp_path / "out" / name)) for name in ("model.onnx", "model.tuned.onnx")
+    )
     assert speed["cycles"] == tuned.cycles == plain.cycles + speed["prices"][0]["cycles"]
 
 

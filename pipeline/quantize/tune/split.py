@@ -129,7 +129,12 @@ def _region(network: Network, head: Layer, min_max: MinMax, stats: ChannelStats)
     channels, inside = network.shapes[head.name][1], {head.name}
     region = Region([head], [np.arange(channels)])
     before = network.producer.get(head.inputs[0])
-    if before and network.shifts(before) and any(before.attribute("pads", ())) and network.only_reader(before.name):
+    if (
+        before
+        and network.shifts(before)
+        and any(before.attribute("pads", ()))
+        and network.only_reader(before.name)
+    ):
         region.padding = before
     for layer in region.layers:
         for reader in network.readers[layer.name]:
@@ -226,7 +231,9 @@ class _Splitter:
                         own = self.constants[name].take(channels, 0 if layer.op == "Conv" else -3)
                         inputs[at] = self.draft.constant(f"{stem}_constant", own)
                 is_depthwise = layer.op == "Conv" and layer is not region.layers[0]
-                made[result] = self._again(result, inputs, number, **({"group": len(channels)} if is_depthwise else {}))
+                made[result] = self._again(
+                    result, inputs, number, **({"group": len(channels)} if is_depthwise else {})
+                )
             self.min_max[str(made[layer.name].name)] = self.min_max[layer.name][:, channels]
         return made
 

@@ -18,9 +18,7 @@ _MAY_FOLLOW = (
 )
 
 
-def slow_ending(
-    view: View, leaving: Collection[ir.Node], samples: Sequence[Tensors]
-) -> set[ir.Node]:
+def slow_ending(view: View, leaving: Collection[ir.Node], samples: Sequence[Tensors]) -> set[ir.Node]:
     """Each Transpose, Resize and Sigmoid with only light work behind it, and that work. `leaving` go anyway."""
     light: set[ir.Node] = set()
     for node in filter(view.is_live, reversed(view.nodes)):
