@@ -41,7 +41,11 @@ def test_stages_do_not_import_each_other():
 
     pairs = {(stage(source), stage(target)) for source, target in imports()}
     # The camera's Resize needs opset 11, to which the rules of lowering raise an older model.
-    assert {pair for pair in pairs if None not in pair and pair[0] != pair[1]} == {("camera", "lower")}
+    # The speed stage has them check its own nodes.
+    assert {pair for pair in pairs if None not in pair and pair[0] != pair[1]} == {
+        ("camera", "lower"),
+        ("speed", "lower"),
+    }
 
 
 def test_few_modules_lie_loose():

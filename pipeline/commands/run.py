@@ -201,6 +201,7 @@ def _quantize(
         pixel_input=preprocessing.apply == "graph",
         hybrid="int16" in target.hardware.quantizations,
         tail=tail,
+        silu_to_relu=section.silu_to_relu,
     )
     (folder / paths.SIMULATION).write_bytes(result.sim.SerializeToString())
     if result.tuned and result.ranges:

@@ -30,6 +30,8 @@ def conflicts(config: Config) -> Iterator[str]:
     for key in ("height", "width", "batch"):
         if isinstance(getattr(config.input, key, None), str):
             yield f"input.{key}: the NPU runs fixed sizes only; give a number, or remove [target]"
+    if target.silu_to_relu and not (config.calibration and target.tune):
+        yield "target.silu_to_relu: it is a step of tuning, so it needs [calibration], and no target.tune = false"
     is_measured = config.calibration and (config.outputs.task or config.outputs.scorer)
     if target.min_agreement is not None and not is_measured:
         yield "target.min_agreement: measuring it needs [calibration] and outputs.task; add them, or remove it"

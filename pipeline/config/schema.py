@@ -238,6 +238,7 @@ class TargetSection(Section):
     quantization: Annotated[Quantization, AnyCase] = "uint8"
     tune: Annotated[bool | Literal["auto"], PlainValidator(_tune)] = "auto"
     speed: bool = True
+    silu_to_relu: Annotated[float, Field(ge=0, le=1)] = 0
     min_agreement: Annotated[float, Field(ge=0, le=1)] | None = None
 
 

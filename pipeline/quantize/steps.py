@@ -65,6 +65,7 @@ def quantize(
     hybrid: bool = True,
     tail: onnx.ModelProto | None = None,
     names: Sequence[str] = (),
+    silu_to_relu: float = 0,
 ) -> Quantized:
     """`pixel_input`: the input holds bytes, 0 to 255. `hybrid`: the chip has int16 to advise.
 
@@ -92,9 +93,16 @@ def quantize(
         result = result.reporting(blame=blame(network, stats))
         advice = cut_advice(network, min_max, ranges, result.accuracy.blame)
 
-        if tune is True or (tune == "auto" and loses(plain)):
+        if tune is True or (tune == "auto" and (silu_to_relu or loses(plain))):
             tuned = tuned_from(
-                network, min_max, stats, quantization, calibration, decoder, pixel_input=pixel_input
+                network,
+                min_max,
+                stats,
+                quantization,
+                calibration,
+                decoder,
+                pixel_input=pixel_input,
+                silu_to_relu=silu_to_relu,
             )
             result = _better_of(
                 result, tuned, observe(tuned.network, calibration, pixel_input=pixel_input), judge
@@ -104,6 +112,8 @@ def quantize(
         if enough(plain) or (result.accuracy.tuned and enough(result.accuracy.tuned, TUNED_LOSS)):
             return result
 
+        if silu_to_relu:
+            advice.append("Lower target.silu_to_relu, which trades accuracy for speed.")
         if quantization == "int8":
             advice.append('Set target.quantization = "uint8": its scales need not be powers of two.')
         if hybrid and quantization != "int16":
@@ -121,7 +131,7 @@ def _better_of(plain: Quantized, tuned: Tuned, min_max: MinMax, judge: Judge) ->
     sim = simulation(tuned.network, tuned.ranges)
     default = toolkit_ranges(tuned.network, min_max, tuned.ranges.quantization)
     score, without = judge.scores(sim, simulation(tuned.network, default))
-    if not judge.prefers((sim, score), (plain.sim, plain.accuracy.plain)):
+    if not tuned.is_approximate and not judge.prefers((sim, score), (plain.sim, plain.accuracy.plain)):
         return plain.reporting(
             notes=("the tuned model did no better on the unseen pictures, and was dropped",)
         )

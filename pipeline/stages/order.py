@@ -25,7 +25,7 @@ STAGES: dict[str, Callable[[State], Step]] = {
     "preprocess": preprocess.run,
     "camera": camera.run,  # in front of the preprocessing, so that it pads with pixels
     "lower": lower.run,  # after the stages that add nodes
+    "rename": rename.run,  # while every tensor that it may name is still there
     "speed": speed.run,  # on lowered forms, which are few; it lowers its own nodes
-    "rename": rename.run,
     "names": lower.warn_of_names,
 }

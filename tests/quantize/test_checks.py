@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from pipeline.errors import CheckFailed, Refused
-from pipeline.quantize import absorb
 from pipeline.quantize.steps import quantize
+from pipeline.targets import absorb
 from tests.quantize.nets import everything, kernel, net, pictures, quantized
 
 

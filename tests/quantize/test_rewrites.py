@@ -69,7 +69,7 @@ def test_merges_are_exact_and_fire_only_where_they_may(body, factors, left):
         "p": integers(0, 0, 1, 2, 0, 0, 0, 1),
     }
     model = net(f"g (float[1,4,6,6] x) => (float[?] y) {{ {body} }}", **constants)
-    merged = with_factors_merged(Network(model)) if factors else absorb(model)
+    merged = with_factors_merged(model) if factors else absorb(model)
     assert sorted(ops(merged)) == sorted(left or ops(model))
     assert_same(model, merged)
 

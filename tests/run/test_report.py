@@ -20,7 +20,7 @@ FRAME = """<iframe src="out/report.html" style="width: {width}px; height: 800px;
     first: page.body.firstElementChild.innerText, text: page.body.textContent, scripts: page.scripts.length,
     sideways: page.documentElement.scrollWidth > page.documentElement.clientWidth,
     pictures: [...page.images].map((picture) => picture.naturalWidth),
-    bars: [...page.querySelectorAll(".bar")].map(width),
+    bars: [...page.querySelectorAll("#chart .bar")].map(width),
     pairs: [...page.querySelectorAll(".pair")].map((pair) => width(pair.firstElementChild) / width(pair)),
   }});
 }}</script>"""

@@ -53,6 +53,11 @@ def test_a_rewrite_that_is_wrong_at_the_border_fails_the_stage(run_config, monke
     assert done.status == 1 and "stage speed" in done.err
 
 
+def test_a_tensor_that_a_rewrite_removes_can_still_be_renamed(run_config):
+    result = ran(run_config, every_form(), f'[rename]\nblocks = "focus"\ny = "head_out"\n{TARGET}')
+    assert result["outputs"][0]["name"] == "head_out"
+
+
 def test_a_rewrite_that_loses_time_is_dropped(monkeypatch):
     model, slower = small_net(64, 96), small_net(64, 96, layout="nhwc")
     monkeypatch.setattr(stage, "RULES", (replace(stage.RULES[0], rewrite=lambda _: (slower, 1)),))

@@ -5,7 +5,7 @@ for part of the error that it inherits. This is layer-wise reconstruction, with 
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -50,15 +50,19 @@ def refit(
     pictures: Sequence[np.ndarray],
     chosen: Sequence[int],
     histograms: Histograms,
+    originals: Mapping[str, onnx.ModelProto],
 ) -> None:
-    """Puts the new weights and biases into `network.constants`, and their ranges into `ranges.weights`."""
+    """Puts the new weights and biases into `network.constants`, and their ranges into `ranges.weights`.
+
+    `originals` holds, for a layer that only approximates another, a model of what it should give.
+    """
     floats, rounded = ({network.input: _blank(network, network.input, len(chosen))} for _ in range(2))
     for row, at in enumerate(chosen):
         floats[network.input][row] = pictures[at]
         rounded[network.input][row] = ranges.encoding(network.input).rounded(floats[network.input][row])
     done = last_readers(network)
     for layer in track(network.layers, "Fitting weights"):
-        _advance(network, layer, network.part([layer]), floats)
+        _advance(network, layer, originals.get(layer.name) or network.part([layer]), floats)
         linear = Linear.of(network, layer)
         if (
             linear

@@ -2,7 +2,7 @@
 
 A *region* is a dense Conv and what follows it channel by channel: activations and depthwise Convs. Its
 channels never meet, so any set of them can be computed apart. Each group gets a copy of its region, with its
-own rows of the weights, and a Concat joins them again. That is exact, and adds layers but no multiply-adds.
+own rows of the weights, and a Concat joins them again. That is exact, but every added layer takes time.
 """
 
 import heapq

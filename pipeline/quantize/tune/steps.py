@@ -14,6 +14,7 @@ from pipeline.quantize.sensitivity import ChannelStats, affordable, channel_stat
 from pipeline.quantize.tune.clipping import choose_ranges, histograms_needed
 from pipeline.quantize.tune.equalise import equalise
 from pipeline.quantize.tune.histograms import measure_histograms
+from pipeline.quantize.tune.rectify import rectify
 from pipeline.quantize.tune.refit import bytes_per_picture, refit
 from pipeline.quantize.tune.split import split
 from pipeline.targets.absorb import with_factors_merged, with_own_parameters
@@ -31,6 +32,7 @@ class Tuned:
     network: Network
     ranges: Ranges
     notes: tuple[str, ...]
+    is_approximate: bool = False  # it gave up accuracy for speed, as the config asked
 
 
 def tuned_from(
@@ -42,6 +44,7 @@ def tuned_from(
     decoder: Decoder | None,
     *,
     pixel_input: bool,
+    silu_to_relu: float = 0,
 ) -> Tuned:
     """`min_max` and `stats` are those of `network`. None of the three is changed."""
     notes = []
@@ -68,7 +71,7 @@ def tuned_from(
         before, network = network, Network(model)
         added = len(network.layers) - len(before.layers)
         done = f"split {', '.join(groups)} channel groups, which adds {added} layers to {len(before.layers)}"
-        verify(before.model, model, f"{done} and no multiply-adds")
+        verify(before.model, model, done)
 
     count = affordable(network, FITTING_VALUES, FITTING_PICTURES)
     count = min(count, max(2, FITTING_BYTES // bytes_per_picture(network)))
@@ -78,9 +81,18 @@ def tuned_from(
         quantization,
         choose_ranges(network, min_max, histograms.by_value, quantization, pixel_input=pixel_input),
     )
-    refit(network, ranges, pictures, chosen, histograms)
+    originals: dict[str, onnx.ModelProto] = {}
+    if silu_to_relu:
+        stats, silus = (
+            channel_stats(network, ranges, pictures, decoder),
+            sum(layer.op == "Swish" for layer in network.layers),
+        )
+        found = rectify(network, ranges, stats, [pictures[at] for at in chosen], silu_to_relu)
+        network, ranges, originals = found.network, found.ranges, found.originals
+        notes.append(f"put a Relu in the place of {len(originals)} of {silus} SiLUs, which is not exact")
+    refit(network, ranges, pictures, chosen, histograms, originals)
     network.save_constants()
     notes.append(
         f"chose every range, and refitted {len(ranges.weights)} layers' weights on {len(chosen)} pictures"
     )
-    return Tuned(network, ranges, tuple(notes))
+    return Tuned(network, ranges, tuple(notes), is_approximate=bool(originals))

@@ -27,7 +27,17 @@ def amounts(work: Work) -> tuple[float, ...]:
     if work.kind is Kind.RESIZE:
         return (1, 0, 0, work.read + work.written, 0, 0, 0, 0, 0)
     values = work.read if work.kind is Kind.REDUCTION else work.written
-    return (1, 0, 0, min(max(_SHADER_KNEE, values / 2), 2 * values), 0, 0, 0, 0, 0)
+    return (
+        1,
+        0,
+        0,
+        min(max(_SHADER_KNEE, values / 2), (1 if work.spilled[0] == 1 else 2) * values),
+        0,
+        0,
+        0,
+        0,
+        0,
+    )
 
 
 def at_rates(amounts: np.ndarray, rates: np.ndarray) -> np.ndarray:

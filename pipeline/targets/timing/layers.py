@@ -31,7 +31,8 @@ class Layers:
         self._joined: set[str] = set()  # a tensor can lie inside one Concat's result, and no second
 
     def size(self, name: str) -> int:
-        return math.prod(self.shapes.get(name, ()))
+        """0 where it is not known."""
+        return math.prod(self.shapes.get(name, (0,)))
 
     def work(self, op: str, node: ir.Node, inputs: list[str]) -> list[Work]:
         read, written = max(map(self.size, inputs)), self.size(output_names(node)[0])

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import onnx
 
-from pipeline.graph.nodes import output_names
+from pipeline.graph.nodes import output_names, reads
 from pipeline.graph.view import View
 from pipeline.targets.fusions import layers_of
 from pipeline.targets.timing.layers import Layers
@@ -28,7 +28,11 @@ def steps_of(model: onnx.ModelProto) -> list[Step]:
     for op, chain in layers_of(view, set(filter(view.is_live, view.nodes)), view.constant):
         inputs, outputs = view.live_reads(chain[0]), list(filter(None, output_names(chain[-1])))
         sources = tuple(dict.fromkeys(at for name in inputs for at in writers[name]))
-        known = all(name in layers.shapes for name in (*inputs, *outputs))
+        known = (
+            all(map(layers.size, (*reads(chain[0]), *outputs)))
+            if op == "Conv"
+            else all(map(layers.size, (*inputs, *outputs)))
+        )
         for work in layers.work(op, chain[-1], inputs) if known else ():
             steps.append(Step(chain[-1].name or outputs[0], op, work, sources))
             sources = (len(steps) - 1, *(sources if op == "Concat" else ()))
