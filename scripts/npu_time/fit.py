@@ -29,6 +29,7 @@ from scripts.npu_time.compiler import printed
 from scripts.npu_time.networks import network
 
 FITTED, HELD_OUT = range(20), range(20, 24)  # seeds
+GROUPED = (24, 25, 29, 45)  # networks with many depthwise Convs
 IN_INT16 = (1, 2, 3, 6)
 
 
@@ -66,8 +67,8 @@ def int16_factors() -> dict[str, float]:
 
 def fit() -> None:
     rows = defaultdict(list)
-    for seed in FITTED:
-        for kind, sizes, cycles in measured(lower(network(seed))[0]):
+    for model in itertools.chain(map(network, FITTED), (network(seed, grouped=True) for seed in GROUPED)):
+        for kind, sizes, cycles in measured(lower(model)[0]):
             rows[kind].append((*sizes, cycles))
     table, factors = {}, int16_factors()
     for kind in Kind:

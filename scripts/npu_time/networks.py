@@ -16,7 +16,8 @@ ACTIVATIONS = ("Relu", "Relu6", "Swish", "LeakyRelu", "HardSwish", "Relu", "PRel
 class _Builder:
     """`x` is the latest tensor."""
 
-    def __init__(self, seed: int) -> None:
+    def __init__(self, seed: int, grouped: bool) -> None:
+        self.grouped = grouped
         self.random, self.activation = np.random.default_rng(seed), ACTIVATIONS[seed % len(ACTIVATIONS)]
         self.nodes: list[onnx.NodeProto] = []
         self.constants: dict[str, np.ndarray] = {}
@@ -71,7 +72,15 @@ class _Builder:
     def depthwise(self, stride: int = 1) -> str:
         dilation = self.pick(1, 1, 1, 2, 4) if stride == 1 and max(self.sides) < 40 else 1
         kernel = self.pick(3, 3, 5) if dilation == 1 else 3
-        return self.layer(self.channels, kernel, stride, dilation, self.channels)
+        if not self.grouped or self.channels % 32 or self.channels == 32:
+            return self.layer(self.channels, kernel, stride, dilation, self.channels)
+        channels, sides, parts = self.channels, self.sides, []
+        self.op("Split", self.x, outputs=channels // 32, axis=1, split=[32] * (channels // 32))
+        for part in list(self.nodes[-1].output):
+            self.x, self.channels, self.sides = part, 32, sides
+            parts.append(self.layer(32, kernel, stride, dilation, 32))
+        self.channels = channels
+        return self.op("Concat", *parts, axis=1)
 
     def reshape(self, *shape: int) -> str:
         return self.op("Reshape", self.x, np.array(shape))
@@ -191,9 +200,12 @@ def _front(net: _Builder) -> None:
     net.layer(net.pick(16, 32), 3)
 
 
-def network(seed: int) -> onnx.ModelProto:
-    """Four levels down; then a classifier, or two levels up and a dense head."""
-    net = _Builder(seed)
+def network(seed: int, *, grouped: bool = False) -> onnx.ModelProto:
+    """Four levels down; then a classifier, or two levels up and a dense head.
+
+    `grouped` splits the depthwise Convs, as the speed stage does.
+    """
+    net = _Builder(seed, grouped)
     source = helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, (1, 3, *net.sides))
     _front(net)
     blocks = (*(_residual, _inverted, _separable, _partial) * 2, _excited, _pooled)

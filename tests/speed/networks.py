@@ -73,7 +73,8 @@ def every_form():
         gate = HardSigmoid<alpha=0.16666667, beta=0.5>(scaled)  h = Mul(scaled, gate)
         five = MaxPool<kernel_shape=[5,5], pads=[2,2,2,2]>(h)
         nine = MaxPool<kernel_shape=[9,9], pads=[4,4,4,4]>(h)
-        pooled = Concat<axis=1>(h, five, nine)
+        side = Conv(h, beside)  skip = Relu(side)
+        pooled = Concat<axis=1>(h, five, nine, skip)
         m = Conv(pooled, merge)
         own = Conv<group=16, pads=[1,1,1,1]>(m, each)  leaked = LeakyRelu<alpha=0.1>(own)
         y = Conv(leaked, head)""",
@@ -84,7 +85,8 @@ def every_form():
         depth=filters(96, 1, 3, 3),
         shrink=filters(16, 96, 1, 1),
         gains=2 + random(16, 1, 1) / 4,
-        merge=filters(16, 48, 1, 1),
+        beside=filters(16, 16, 1, 1),
+        merge=filters(16, 64, 1, 1),
         each=filters(16, 1, 3, 3),
         head=filters(4, 16, 1, 1),
         **constants,

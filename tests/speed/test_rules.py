@@ -166,6 +166,19 @@ def test_only_a_true_hard_swish_is_spelled_for_the_importers(slope):
     assert is_left_alone(model, "hard-swish") if slope == 0.2 else rewritten(model, "hard-swish")["Clip"] == 1
 
 
+@pytest.mark.parametrize(
+    ("other", "copies"), [("b = Conv(r, w2)", True), ("b = MaxPool<kernel_shape=[1,1]>(r)", False)]
+)
+def test_a_relu_is_copied_by_a_conv_only_where_it_is_joined_to_signed_values(other, copies):
+    model = lowered(
+        f"c = Conv(x, w) r = Relu(c) {other} j = Concat<axis=1>(r, b) y = Conv(j, head)",
+        w=filters(16, 3, 3, 3),
+        w2=filters(16, 16, 1, 1),
+        head=filters(4, 32, 1, 1),
+    )
+    assert rewritten(model, "joins")["Conv"] == 4 if copies else is_left_alone(model, "joins")
+
+
 def test_a_factor_goes_into_the_weights():
     model = lowered("c = Conv(x, w) y = Mul(c, gains)", w=filters(8, 3, 1, 1), gains=random(8, 1, 1))
     assert rewritten(model, "factors") == {"Conv": 1}

@@ -1,4 +1,4 @@
-"""Single layers in a faster form: wide depthwise Convs, large pools and hard swish."""
+"""Single layers in a faster form: wide depthwise Convs, large pools, hard swish and Concats that copy."""
 
 import math
 from dataclasses import replace
@@ -11,6 +11,7 @@ from pipeline.graph.nodes import attribute, input_names, output_names
 from pipeline.graph.windows import sweeps
 from pipeline.stages.speed.editor import Conv, Editor
 from pipeline.targets.fusions import is_rectifier
+from pipeline.targets.timing.layers import rectified_among_signed
 
 NARROWEST = 16  # channels in a group
 WORTH = 12_000  # cycles that each group must save, since a board spends time between layers too
@@ -96,3 +97,16 @@ def hard_swish(editor: Editor) -> None:
                 result, editor.op("Div", [editor.op("Mul", [x, clipped], f"{result}_mul"), divisor], result)
             )
             editor.count += 1
+
+
+def joins(editor: Editor) -> None:
+    """Where a Concat would copy all its inputs, a 1x1 Conv copies the few that cause it."""
+    for node, _, result in editor.nodes("Concat"):
+        if attribute(node, "axis") % 4 != 1 or not (causes := rectified_among_signed(editor.view, node)):
+            continue
+        parts = {name: editor.value(name) for name in input_names(node)}
+        for name in causes:
+            _, channels, *sides = editor.shape(name)
+            parts[name] = editor.conv(parts[name], Conv.pointwise(np.eye(channels), sides), f"{name}_copy")
+        editor.put(result, editor.op("Concat", [parts[name] for name in input_names(node)], result, axis=1))
+        editor.count += 1

@@ -47,6 +47,7 @@ RULES = (
     Rule("pools", _editing(layers.pools), "a large MaxPool from a smaller one"),
     Rule("leaky", _editing(mixes.leaky_relus), "LeakyRelu or PRelu on the convolution cores"),
     Rule("shuffles", _editing(mixes.shuffles), "a shuffle, Split or Slice of channels in the weights"),
+    Rule("joins", _editing(layers.joins), "a Concat without copies"),
     Rule("depthwise", _editing(layers.depthwise), "a depthwise Conv in groups"),
 )
 

@@ -16,7 +16,20 @@ _FREE = ops_with(Trait.RESHAPES) | {"Cast"}
 _ACTIVATIONS = ops_with(Trait.ACTIVATION) - {"PRelu"}
 _REDUCTIONS = ops_with(Trait.REDUCES) | {"GlobalAveragePool", "GlobalMaxPool", "ArgMax", "ArgMin"}
 _VIEWS = ("Concat", "Slice", "Split")  # as a rule, these share another tensor's memory
+_KEEPS_SIGN = ops_with(Trait.MOVES | Trait.POOLS | Trait.RESAMPLES)
+_NEVER_NEGATIVE = ("", "HardSigmoid", "Sigmoid", "Softmax")  # the first is the picture
 _LARGEST_KERNEL = 15
+
+
+def rectified_among_signed(view: View, concat: ir.Node) -> list[str]:
+    """The inputs of a Concat that a Relu wrote, if others can be negative. The compiler then copies them all."""
+
+    def is_rectified(name: str) -> bool:
+        return (node := view.producer(name)) is not None and is_rectifier(node, view.constant)
+
+    origins = [view.origin(name, _KEEPS_SIGN) for name in view.live_reads(concat)]
+    signed = any(not is_rectified(name) and view.op_of(name) not in _NEVER_NEGATIVE for name in origins)
+    return list(filter(is_rectified, input_names(concat))) if signed else []
 
 
 class Layers:
@@ -109,7 +122,7 @@ class Layers:
             return self._is_merged(source.op_type, source, self.view.live_reads(source))
         if source.op_type == "Conv":
             return attribute(source, "group", 1) in (1, self.shapes.get(input_names(source)[0], (0, 0))[1])
-        return source.op_type in ("Add", "Gemm")
+        return source.op_type in ("Add", "ConvTranspose", "Gemm")
 
     def _is_sum(self, inputs: list[str]) -> bool:
         """Whether the cores can add these: two whole tensors of one shape."""
@@ -132,11 +145,8 @@ class Layers:
         """The inputs that their own layers cannot write straight into the result."""
         names = input_names(concat)
         sources = {name: self.view.producer(name) for name in names}
-        if "ConvTranspose" in map(self.view.op_of, names):
+        if rectified_among_signed(self.view, concat):
             return names
-        rectified = {
-            name for name, node in sources.items() if node and is_rectifier(node, self.view.constant)
-        }
         copied = [
             name
             for name, node in sources.items()
@@ -144,7 +154,6 @@ class Layers:
             or name in self._joined
             or node.op_type in _FREE
             or (node.op_type in _VIEWS and (node.op_type != "Slice" or self._is_view(node)))
-            or (name in rectified and rectified != self.view.live.intersection(names))
         ]
         self._joined.update(names)
         return copied if self._is_outermost(concat, output_names(concat)[0]) else copied + names
