@@ -14,7 +14,7 @@ from pipeline.targets.fusions import is_rectifier
 from pipeline.targets.timing.layers import rectified_among_signed
 
 NARROWEST = 16  # channels in a group
-WORTH = 12_000  # cycles that each group must save, since a board spends time between layers too
+WORTH = 8000  # cycles that each group must save, since a board spends time between layers too
 
 
 def depthwise(editor: Editor) -> None:
