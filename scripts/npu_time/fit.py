@@ -26,7 +26,7 @@ from pipeline.targets.timing.costs import AMOUNTS, RATES, amounts, at_rates, cyc
 from pipeline.targets.timing.plan import steps_of
 from pipeline.targets.timing.work import Kind
 from scripts.npu_time.compiler import printed
-from scripts.npu_time.networks import network
+from scripts.npu_time.networks import network, resizes
 
 FITTED, HELD_OUT = range(20), range(20, 24)  # seeds
 GROUPED = (24, 25, 29, 45)  # networks with many depthwise Convs
@@ -67,7 +67,9 @@ def int16_factors() -> dict[str, float]:
 
 def fit() -> None:
     rows = defaultdict(list)
-    for model in itertools.chain(map(network, FITTED), (network(seed, grouped=True) for seed in GROUPED)):
+    for model in itertools.chain(
+        map(network, FITTED), (network(seed, grouped=True) for seed in GROUPED), [resizes()]
+    ):
         for kind, sizes, cycles in measured(lower(model)[0]):
             rows[kind].append((*sizes, cycles))
     table, factors = {}, int16_factors()

@@ -94,6 +94,11 @@ class _Builder:
         }
         return self.op("Resize", self.x, empty, empty, np.array([1, self.channels, *sides]), **settings)
 
+    def finish(self, source: onnx.ValueInfoProto) -> onnx.ModelProto:
+        model = model_of(self.nodes, OPSET, self.constants, [source])
+        model.graph.output.append(helper.make_tensor_value_info(self.x, onnx.TensorProto.FLOAT, None))
+        return with_shapes(model)
+
 
 def _residual(net: _Builder) -> None:
     x, width = net.x, net.channels
@@ -224,6 +229,14 @@ def network(seed: int, *, grouped: bool = False) -> onnx.ModelProto:
     else:
         net.op("Flatten", net.op("GlobalAveragePool", net.layer(1024)))
         net.op("Gemm", net.x, net.random.normal(0, 0.03, (1000, 1024)), np.zeros(1000), transB=1)
-    model = model_of(net.nodes, OPSET, net.constants, [source])
-    model.graph.output.append(helper.make_tensor_value_info(net.x, onnx.TensorProto.FLOAT, None))
-    return with_shapes(model)
+    return net.finish(source)
+
+
+def resizes() -> onnx.ModelProto:
+    """Linear Resizes as large as a camera's frames, which the other networks lack."""
+    net = _Builder(0, grouped=False)
+    source = helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, (1, 3, 720, 1280))
+    for sides in ((416, 736), (600, 800), (300, 300), (512, 512), (224, 224), (480, 640)):
+        net.resize(sides, "linear")
+        net.conv(3)
+    return net.finish(source)

@@ -31,6 +31,8 @@ def advised(
     resize = resize_cycles(speed)
     activations = sorted({layer.op for layer in speed.layers} & _ACTIVATIONS)
     retrain = f"train the network with Relu or Relu6, which are free, in place of {' and '.join(activations)}"
+    if "Swish" in activations:
+        retrain += "; target.silu_to_relu replaces some without training, and costs accuracy"
     costs = {price.what: price.cycles for price in prices} | {"the camera's Resize": resize}
     gains = {gain.what: gain.cycles for gain in advice} | {
         "fit the frames on the host or in the camera: leave out camera.height and camera.width": resize,

@@ -25,7 +25,8 @@ def amounts(work: Work) -> tuple[float, ...]:
         memory = (spilled, tiled, work.weights, work.products // max(work.places, 1))
         return (1, work.read, work.written, 0, work.products, *memory)
     if work.kind is Kind.RESIZE:
-        return (1, 0, 0, work.read + work.written, 0, 0, 0, 0, 0)
+        moved = work.read + work.written
+        return (1, moved, 0, min(moved, SRAM / 4), 0, 0, 0, 0, 0)
     values = work.read if work.kind is Kind.REDUCTION else work.written
     return (
         1,
