@@ -9,6 +9,7 @@ It needs PREP_ACUITY_PYTHON, and half a minute for each network that build/npu_t
 import argparse
 import itertools
 import json
+import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import cast, get_args
@@ -22,7 +23,8 @@ from pipeline.stages.lower.stage import lower
 from pipeline.targets.acuity.lite.attribution import paired
 from pipeline.targets.acuity.lite.operations import operations_in
 from pipeline.targets.boards import Quantization
-from pipeline.targets.timing.costs import AMOUNTS, RATES, amounts, at_rates, cycles_of
+from pipeline.targets.timing.costs import AMOUNTS, RATES, amounts, at_rates
+from pipeline.targets.timing.estimate import estimate
 from pipeline.targets.timing.plan import steps_of
 from pipeline.targets.timing.work import Kind
 from scripts.npu_time.compiler import printed
@@ -87,12 +89,12 @@ def fit() -> None:
 
 
 def show(name: str, model: onnx.ModelProto) -> None:
-    estimate = cycles_of(step.work for step in steps_of(model))
-    compiler = sum(one.cycles for one in operations_in(printed(model)).values())
-    print(
-        f"| {name} | {compiler / 1e6:.2f} | {estimate / 1e6:.2f} | {estimate / compiler - 1:+.0%} |",
-        flush=True,
-    )
+    start = time.perf_counter()
+    estimated = estimate(model).cycles
+    seconds = time.perf_counter() - start
+    counted = sum(one.cycles for one in operations_in(printed(model)).values())
+    figures = f"{counted / 1e6:.2f} | {estimated / 1e6:.2f} | {estimated / counted - 1:+.0%} | {seconds:.2f}"
+    print(f"| {name} | {figures} |", flush=True)
 
 
 def main() -> None:
@@ -101,7 +103,7 @@ def main() -> None:
     arguments = parser.parse_args()
     if not arguments.keep:
         fit()
-    print("| Network | Compiler, millions | Estimate | Error |\n|---|---|---|---|")
+    print("| Network | Compiler, millions | Estimate | Error | Seconds to estimate |\n|---|---|---|---|---|")
     for seed in HELD_OUT:
         show(f"random {seed}", lower(network(seed))[0])
 
