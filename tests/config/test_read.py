@@ -136,4 +136,5 @@ def test_the_reference_lists_exactly_the_keys_and_defaults_of_the_code():
         default = fields[key].default
         assert (documented == "required") == fields[key].is_required(), key
         if default not in (None, []) and not fields[key].is_required():
-            assert documented == f"`{default[0] if isinstance(default, list) else default}`", key
+            shown = default[0] if isinstance(default, list) else default
+            assert documented == f"`{str(shown).lower() if isinstance(shown, bool) else shown}`", key
