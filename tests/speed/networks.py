@@ -94,4 +94,14 @@ def every_form():
     )
 
 
-LETTERBOX = '[camera]\nheight = 40\nwidth = 64\n[preprocess]\ncolor = "bgr"\nfit = "letterbox"\n'
+# At the network's own size, Focus takes too little time to gain from its rule.
+LETTERBOX = """[input]
+height = 128
+width = 128
+[camera]
+height = 80
+width = 128
+[preprocess]
+color = "bgr"
+fit = "letterbox"
+"""
