@@ -1,5 +1,4 @@
 import shutil
-import tarfile
 from functools import partial
 
 import numpy as np
@@ -122,8 +121,7 @@ def test_a_missing_file_is_refused_and_a_changed_one_is_named(tried, prep, out, 
 
 
 def test_a_folder_of_format_1_opens(tried, tmp_path):
-    with tarfile.open(ROOT / "tests/run/format1/tuned.tar.xz") as archive:
-        archive.extractall(tmp_path, filter="data")
+    shutil.unpack_archive(ROOT / "tests/run/format1/tuned.tar.xz", tmp_path)
     result = tried(tmp_path / "tuned", tmp_path / "tuned/board/input0.png", "--score", 0.5, "--iou", 0.5)
     best = result["pictures"][0]["quantized"][0]
     assert best["class"] == np.load(tmp_path / "tuned/board/expected0.npy").argmax()

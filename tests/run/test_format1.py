@@ -1,7 +1,7 @@
 """What commit 412a03e wrote still opens. `tuned.tar.xz` holds one of its folders, with the config and inputs."""
 
 import json
-import tarfile
+import shutil
 
 import numpy as np
 import pytest
@@ -18,8 +18,7 @@ STORED = ROOT / "tests/run/format1"
 
 @pytest.fixture
 def old(tmp_path):
-    with tarfile.open(STORED / "tuned.tar.xz") as archive:
-        archive.extractall(tmp_path, filter="data")
+    shutil.unpack_archive(STORED / "tuned.tar.xz", tmp_path)
     return tmp_path / "tuned"
 
 
