@@ -6,7 +6,14 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.progress import (
+    BarColumn,
+    MofNCompleteColumn,
+    Progress,
+    TextColumn,
+    TimeElapsedColumn,
+    TimeRemainingColumn,
+)
 
 _Item = TypeVar("_Item")
 
@@ -23,11 +30,13 @@ _console = PipeConsole(stderr=True, markup=False, highlight=False)
 
 def _bar(*, counted: bool) -> Progress:
     count = [MofNCompleteColumn()] if counted else []
+    left = [TimeRemainingColumn(), TextColumn("left")] if counted else []
     return Progress(
         TextColumn("{task.description}", markup=False),
         BarColumn(),
         *count,
         TimeElapsedColumn(),
+        *left,
         console=_console,
         transient=True,
         redirect_stdout=False,

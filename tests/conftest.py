@@ -1,4 +1,5 @@
 import os
+import shutil
 import sys
 from dataclasses import dataclass
 
@@ -6,6 +7,7 @@ import onnx
 import pytest
 
 from pipeline.cli import main
+from tests.host.stacks import StandIns
 from tests.support import SHARED
 
 
@@ -31,6 +33,13 @@ def shared():
     if not SHARED.is_dir():
         pytest.skip("needs the real models and photos in ../shared")
     return SHARED
+
+
+@pytest.fixture(scope="session")
+def stand_ins(tmp_path_factory):
+    if not (shutil.which("gcc") and shutil.which("make")):
+        pytest.skip("needs gcc and make")
+    return StandIns(tmp_path_factory.mktemp("stand_ins"))
 
 
 @dataclass

@@ -2,7 +2,7 @@
 
 Two correct 8-bit implementations round a few values differently, and a deep network spreads that into far
 more than one level. So the allowance is measured: twins of the simulation have every scale a
-little off, and the float model shows what quite other ranges could do.
+little off, and the float model and KSNN's show what quite other ranges could do.
 """
 
 import math
@@ -74,7 +74,8 @@ class Simulation:
         toolkit = _toolkit_encodings(folder, manifest, compiled)
         self.outputs: list[Expected] = []
         for place, (port, values) in enumerate(zip(manifest.outputs, self.run(case.stored), strict=True)):
-            known = [toolkit.get(place)] if compiled else [port.encoding, toolkit.get(place)]
+            by_ksnn = manifest.ksnn.encodings.get(port.name) if manifest.ksnn else None
+            known = [toolkit.get(place)] if compiled else [port.encoding, toolkit.get(place), by_ksnn]
             encodings = tuple(dict.fromkeys(encoding for encoding in known if encoding))
             peak = float(np.abs(values).max())
             level = max(e.scale for e in (port.encoding, *encodings) if e) if port.encoding else 0
@@ -89,21 +90,32 @@ class Simulation:
         twins = [_twin(self._model, seed) for seed in range(_TWINS)]
         return [FlatSession(model) for model in (read_model(self._folder / paths.MODEL), *twins)]
 
+    @cached_property
+    def _ksnn(self) -> FlatSession | None:
+        return FlatSession(read_model(self._folder / paths.KSNN_SIMULATION)) if self._manifest.ksnn else None
+
     def allowances(self, stored: np.ndarray, outputs: Sequence[np.ndarray]) -> list[Allowance]:
         """Around `outputs`, which the simulation gives for `stored`."""
         floats, *twins = (network(self._encoding.dequantize(stored)) for network in self._others)
-        accuracy = self._manifest.accuracy
-        untuned = accuracy.tuned_without_ranges.errors if accuracy and accuracy.tuned_without_ranges else {}
+        by_ksnn = self._ksnn(self._encoding.dequantize(stored)) if self._ksnn else floats
+        # Where the folder has no simulation of what KSNN converts, only the size of its errors is known.
+        score = (
+            None
+            if self._ksnn or not self._manifest.accuracy
+            else self._manifest.accuracy.tuned_without_ranges
+        )
+        shares = score.errors if score else {}
         found = []
         for place, (output, values) in enumerate(zip(self.outputs, outputs, strict=True)):
             errors = [run[place] - values for run in twins]
             # Few values give a poor measure of their own drift.
             margin = 1.5 + 6 / math.sqrt(values.size)
-            other_ranges = max(rms(floats[place] - values), untuned.get(output.name, 0) * rms(floats[place]))
+            others = floats[place] - values, by_ksnn[place] - values
+            other_ranges = max(*map(rms, others), shares.get(output.name, 0) * rms(floats[place]))
             drift = max(map(rms, errors))
             # Where 8 bits ruin a network, that is no licence for anything at all.
             typical = max(margin * drift, min(margin * other_ranges, float(values.std()) / 2))
-            largest = max(float(np.abs(error).max()) for error in (*errors, floats[place] - values))
+            largest = max(float(np.abs(error).max()) for error in (*errors, *others))
             found.append(Allowance(typical, max(2 * margin * largest, 8 * typical), drift))
         return found
 

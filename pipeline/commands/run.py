@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 
 import cv2
@@ -20,7 +21,7 @@ from pipeline.graph.runtime import Session
 from pipeline.output import paths
 from pipeline.output.describe import describe
 from pipeline.output.folder import deliver, deliver_evidence, hashes, require_replaceable, sha256
-from pipeline.output.manifest import Manifest
+from pipeline.output.manifest import KsnnRecord, Manifest
 from pipeline.output.staging import workspace
 from pipeline.pictures.calibration.choose import Choice, choose
 from pipeline.pictures.calibration.find import find_pictures
@@ -30,12 +31,15 @@ from pipeline.progress import working
 from pipeline.stages.order import STAGES
 from pipeline.stages.sampling import Sampling
 from pipeline.stages.state import State
+from pipeline.targets.acuity.scripts import write_ksnn_pictures
 from pipeline.targets.backends import BACKENDS
 from pipeline.targets.boards import Target
 from pipeline.tasks.decoder import open_decoder
 from pipeline.tasks.scorer import load_scorer, scorer_decoder
 from pipeline.tasks.task import Task
 from pipeline.verify.chain import Chain
+
+_CACHED_PIXELS = 20_000_000  # of the unseen frames, which every simulation reads
 
 # Takes the folder being built, its manifest, its name to be, the pictures held back, and what failed, if anything.
 Reporter = Callable[[Path, Manifest, Path, Sequence[Path], str | None], None]
@@ -179,6 +183,7 @@ def _quantize(
     preprocessing, target, written = manifest.preprocessing, manifest.target, manifest.calibration
     assert preprocessing and target and written
 
+    @lru_cache(_CACHED_PIXELS // (preprocessing.frame.height * preprocessing.frame.width))
     def frame(path: Path) -> np.ndarray:
         """Where no picture was held back, the mirror image of the only one stands in for an unseen one."""
         picture = read_picture(path)
@@ -202,11 +207,17 @@ def _quantize(
         hybrid="int16" in target.hardware.quantizations,
         tail=tail,
         silu_to_relu=section.silu_to_relu,
+        preprocessing=preprocessing,
     )
     (folder / paths.SIMULATION).write_bytes(result.sim.SerializeToString())
     if result.tuned and result.ranges:
         (folder / paths.TUNED).write_bytes(result.tuned.SerializeToString())
         (folder / paths.RANGES).write_text(result.ranges.to_json())
+    if route := result.ksnn:
+        listed = write_ksnn_pictures(folder, route.frames, preprocessing)
+        (folder / paths.KSNN_MODEL).write_bytes(route.network.model.SerializeToString())
+        (folder / paths.KSNN_SIMULATION).write_bytes(route.sim.SerializeToString())
+        manifest = replace(manifest, ksnn=KsnnRecord(listed, route.ranges.of_ports(route.network)))
     manifest = replace(
         manifest,
         inputs=tuple(replace(port, encoding=result.encodings.get(port.name)) for port in manifest.inputs),

@@ -49,7 +49,7 @@ class Accuracy:
     pictures: int
     plain: Score  # model.onnx with the toolkit's own ranges
     tuned: Score | None = None  # model.tuned.onnx with ranges.json; None unless it was kept
-    tuned_without_ranges: Score | None = None  # what KSNN gets
+    tuned_without_ranges: Score | None = None  # what ksnn/convert.sh converts; None unless tuned
     blame: tuple[Blame, ...] = ()  # of the plain model, worst first
     int16_layers: tuple[str, ...] = ()  # the smallest set of tensors that would help in hybrid mode
     notes: tuple[str, ...] = ()  # what tuning did
@@ -111,6 +111,14 @@ class CalibrationRecord:
 
 
 @dataclass(frozen=True)
+class KsnnRecord:
+    """KSNN's own model and calibration pictures, in ksnn/."""
+
+    pictures: tuple[str, ...]  # the lines of its dataset.txt
+    encodings: dict[str, Encoding]  # of the input and outputs, as its converter will choose them
+
+
+@dataclass(frozen=True)
 class BeforeNms:
     """Where `tail.onnx` holds NMS: its tensors with all the candidates, and the task and form that read them."""
 
@@ -135,6 +143,7 @@ class Manifest:
     target: Target | None = None
     calibration: CalibrationRecord | None = None
     accuracy: Accuracy | None = None
+    ksnn: KsnnRecord | None = None  # None where KSNN has no model of its own
     speed: Speed | None = None  # of what the scripts convert; older folders lack it
     verdict: RunVerdict | None = None  # older folders lack it
     doubts: tuple[str, ...] = ()  # guesses that could make the results wrong; each is a warning too

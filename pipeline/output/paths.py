@@ -13,6 +13,11 @@ RANGES = "ranges.json"
 CALIBRATION = "calibration"
 DATASET = f"{CALIBRATION}/dataset.txt"
 
+# KSNN takes no ranges, so a tuned run gives it a model and pictures of its own.
+KSNN_MODEL = f"ksnn/{MODEL}"
+KSNN_SIMULATION = f"ksnn/{SIMULATION}"
+KSNN_DATASET = f"ksnn/{DATASET}"
+
 # With these two, the scripts for Khadas's toolkits write the tuned ranges into their `.quantize` file.
 WRITE_RANGES = "write_ranges.py"
 NODES = "nodes.json"

@@ -30,15 +30,23 @@ class Backward:
             (layer, _pullback(network, layer)) for layer in reversed(network.layers) if layer.inputs
         ]
 
-    def __call__(self, values: Values, probes: Tensors) -> Iterator[tuple[str, np.ndarray]]:
-        """Each tensor's gradient, last to first, given all of a forward pass and the outputs' gradients."""
+    def __call__(
+        self,
+        values: Values,
+        probes: Tensors,
+        amended: Callable[[str, np.ndarray], np.ndarray] = lambda _, gradient: gradient,
+    ) -> Iterator[tuple[str, np.ndarray]]:
+        """Each tensor's gradient, last to first, given all of a forward pass and the outputs' gradients.
+
+        `amended` may add to the gradient of a tensor that counts by itself too.
+        """
         pending = dict(probes)
         del probes  # each is freed once it is used
         for layer, pullback in self._pullbacks:
             if not any(name in pending for name in layer.outputs):
                 continue
             given = [
-                pending.pop(name) if name in pending else np.zeros_like(values[name])
+                amended(name, pending.pop(name) if name in pending else np.zeros_like(values[name]))
                 for name in layer.outputs
             ]
             yield from zip(layer.outputs, given, strict=True)

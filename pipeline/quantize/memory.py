@@ -36,14 +36,17 @@ def last_readers(network: Network) -> dict[Layer, list[str]]:
     return done
 
 
-def bytes_in_use(network: Network) -> int:
-    """The most that a forward pass holds, if it drops each tensor after its last reader."""
-    held = peak = bytes_of(network, [network.input])
+def bytes_by_layer(network: Network) -> Iterator[int]:
+    """What a forward pass holds at each layer, if it drops each tensor after its last reader."""
+    held = bytes_of(network, [network.input])
     for layer, names in last_readers(network).items():
         held += bytes_of(network, layer.outputs)
-        peak = max(peak, held)
+        yield held
         held -= bytes_of(network, names)
-    return peak
+
+
+def bytes_in_use(network: Network) -> int:
+    return max(bytes_by_layer(network), default=bytes_of(network, [network.input]))
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,6 +24,7 @@ SMOOTH = ops_with(Trait.ELEMENTWISE).difference(
     ops_with(Trait.STEPWISE),
     "Acos Asin Atan Celu Cos Cosh Gelu Mean Shrink Sin Sinh Tan ThresholdedRelu".split(),
 )
+GATED = frozenset({"Swish", "HardSwish", "Mish"})  # like a Relu, but for a bend near 0
 FLOAT_AT_THE_END = frozenset({"Clip", "ReduceMean", "Softmax", "Tanh"})  # with no stored tensor after them
 
 Group = tuple[str, ...]
@@ -163,6 +165,12 @@ class Network:
             for name in names
             if name in self.types and name not in self.constants
         ]
+
+    def copy(self) -> "Network":
+        """One whose `constants` can be replaced on their own."""
+        other = copy(self)
+        other.constants = dict(self.constants)
+        return other
 
     def save_constants(self) -> None:
         """Makes `model` a copy that holds `constants` as they are now."""

@@ -1,7 +1,7 @@
 """The least and greatest value of every stored tensor, and the ranges that the toolkit's min-max calibration gives."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 
@@ -37,6 +37,11 @@ class Ranges:
     def encoding(self, tensor: str, quantization: Quantization | None = None) -> Encoding:
         return Encoding.for_range(*self.tensors[tensor], quantization or self.quantization)
 
+    def of_ports(self, network: Network) -> dict[str, Encoding]:
+        """The encodings of the input and outputs. An output that stays float has none."""
+        ports = (network.input, *network.outputs)
+        return {name: self.encoding(name) for name in ports if name in self.tensors}
+
     def to_json(self) -> str:
         return json.dumps({"format": 1, **vars(self)}, indent=1) + "\n"
 
@@ -49,36 +54,46 @@ def observe(
     unseen: Sequence[np.ndarray] = (),
     names: Sequence[str] = (),
 ) -> MinMax:
-    """Over all pictures, and widened to hold 0. A tensor that a Relu clamps has that Relu's.
+    """Over all pictures.
 
     A picture on which a tensor is not finite is refused. So is one of `unseen`, which give no range.
     `names` has those of both.
     """
-    watched = [name for name in network.stored if not network.clamped(name)]
-    session = _measuring(network, watched)
     min_max: MinMax = {}
     spoiled: dict[int, str] = {}  # by picture, the first tensor that is not finite
-    count = len(pictures) + len(unseen)
-    every = chain(track(pictures, "Measuring ranges"), unseen)
-    runs = each(lambda picture: session({network.input: picture}), every)
-    for at, found in enumerate(runs):
-        for name in watched:
-            low, high = (np.atleast_2d(found[f"{name}:{op}"]) for op in _ENDS)
-            low, high = low.min(axis=0, initial=0).ravel(), high.max(axis=0, initial=0).ravel()
-            if not (np.isfinite(low).all() and np.isfinite(high).all()):
-                spoiled.setdefault(at, name)
-            elif at < len(pictures):
-                rows = min_max.setdefault(name, np.zeros((2, len(low))))
-                np.minimum(rows[0], low, out=rows[0])
-                np.maximum(rows[1], high, out=rows[1])
+    for at, found in enumerate(observe_each(network, chain(track(pictures, "Measuring ranges"), unseen))):
+        if bad := next((name for name, rows in found.items() if not np.isfinite(rows).all()), None):
+            spoiled[at] = bad
+        elif at < len(pictures):
+            min_max = widest(min_max or found, found)
     if spoiled:
-        raise _not_finite(spoiled, names, count)
+        raise _not_finite(spoiled, names, len(pictures) + len(unseen))
     if pixel_input:
         min_max[network.input].T[:] = PIXELS
-    for name in reversed(network.stored):
-        if name not in min_max:
-            min_max[name] = min_max[network.readers[name][0].name]
     return min_max
+
+
+def observe_each(network: Network, pictures: Iterable[np.ndarray]) -> Iterator[MinMax]:
+    """For each picture, and widened to hold 0. A tensor that a Relu clamps has that Relu's."""
+    watched = [name for name in network.stored if not network.clamped(name)]
+    session = _measuring(network, watched)
+    for found in each(lambda picture: session({network.input: picture}), pictures):
+        min_max: MinMax = {}
+        for name in watched:
+            low, high = (np.atleast_2d(found[f"{name}:{op}"]) for op in _ENDS)
+            rows = low.min(axis=0, initial=0).ravel(), high.max(axis=0, initial=0).ravel()
+            min_max[name] = np.array(rows, float)
+        for name in reversed(network.stored):
+            if name not in min_max:
+                min_max[name] = min_max[network.readers[name][0].name]
+        yield min_max
+
+
+def widest(these: MinMax, those: MinMax) -> MinMax:
+    return {
+        name: np.array([np.minimum(low, those[name][0]), np.maximum(high, those[name][1])])
+        for name, (low, high) in these.items()
+    }
 
 
 def _measuring(network: Network, watched: Sequence[str]) -> Session:
@@ -124,15 +139,19 @@ def span(group: Group, min_max: MinMax) -> Range:
     )
 
 
-def toolkit_ranges(network: Network, min_max: MinMax, quantization: Quantization) -> Ranges:
+def toolkit_groups(network: Network) -> list[Group]:
     def shares(name: str, reader: Layer) -> bool:
         """Between two Concats the toolkit puts a converter. Behind a Split it only sometimes does."""
         source = network.producer.get(name)
         converts = reader.op == "Concat" and source is not None and source.op == "Concat"
         return network.passes_on(reader) and not converts
 
+    return network.groups(shares)
+
+
+def toolkit_ranges(network: Network, min_max: MinMax, quantization: Quantization) -> Ranges:
     tensors: dict[str, Range] = {}
-    for group in network.groups(shares):
+    for group in toolkit_groups(network):
         tensors |= dict.fromkeys(group, span(group, min_max))
     for name in network.stored:
         relu = network.only_reader(name) if network.clamped(name) else network.producer.get(name)

@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TypeVar
 
+from threadpoolctl import threadpool_limits
+
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
@@ -19,10 +21,14 @@ _workers = ContextVar("workers", default=WORKERS)
 
 @contextmanager
 def within_memory(bytes_per_worker: int) -> Iterator[None]:
-    """In this block, no more workers run than fit WORKERS_BYTES, and at least one."""
+    """In this block, no more workers run than fit WORKERS_BYTES, and at least one.
+
+    BLAS gets one thread: its idle ones spin, which halves the workers' speed.
+    """
     token = _workers.set(min(max(WORKERS_BYTES // max(bytes_per_worker, 1), 1), WORKERS))
     try:
-        yield
+        with threadpool_limits(1, "blas"):
+            yield
     finally:
         _workers.reset(token)
 

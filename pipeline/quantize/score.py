@@ -1,6 +1,7 @@
 """Compares quantized models with the float model."""
 
 from collections.abc import Callable, Iterable, Sequence
+from copy import copy
 from functools import reduce
 from operator import add
 from typing import Any
@@ -14,6 +15,7 @@ from pipeline.output.manifest import Score
 from pipeline.progress import track
 from pipeline.quantize.parallel import each, spaced
 from pipeline.quantize.results import ChannelSums, Results, missed
+from pipeline.quantize.views import Views
 from pipeline.tasks.decoder import Decoder
 from pipeline.tasks.task import Task
 
@@ -65,23 +67,27 @@ class Judge:
             self._reference, list(map(Session, simulations)), pictures, self._decoder, self._results
         )
 
-    def prefers(self, new: tuple[onnx.ModelProto, Score], old: tuple[onnx.ModelProto, Score]) -> bool:
-        """Whether the new simulation is better.
+    def with_views(self) -> "Judge | None":
+        """One that also looks at other views of the pictures; None if there are pictures enough."""
+        if len(self._pictures) >= VIEWS:
+            return None
+        wider = copy(self)
+        wider._pictures = Views(self._pictures, VIEWS)
+        return wider
 
-        On a few pictures one changed answer can outweigh a much smaller error. So where agreement and error
-        point different ways, the agreement on shifted and mirrored views of the pictures decides.
-        """
-        if bool(new[1].lost) != bool(old[1].lost) and squared_error(new[1]) < squared_error(old[1]):
-            return not new[1].lost
-        (gain, closer), count = _gain(new[1], old[1]), len(self._pictures)
-        if gain and (gain > 0) != closer and count < VIEWS:
-            views = (
-                _view(self._pictures[at % count], at // count) for at in track(range(VIEWS), "Looking again")
-            )
-            gain, closer = _gain(
-                *compare(self._reference, [Session(new[0]), Session(old[0])], views, self._decoder)
-            )
-        return gain > 0 if gain else closer
+
+def is_better(new: Score, old: Score) -> bool:
+    """Never with a lower agreement, nor if it alone loses an output, channel or class."""
+    gain, closer = _gain(new, old)
+    if gain < 0 or (new.lost and not old.lost):
+        return False
+    return gain > 0 or closer
+
+
+def is_unclear(new: Score, old: Score) -> bool:
+    """Whether agreement and error point different ways, as when one changed answer outweighs a far smaller error."""
+    gain, closer = _gain(new, old)
+    return gain != 0 and (gain > 0) != closer
 
 
 def compare(
@@ -156,10 +162,3 @@ def _interval(task: Task, agreement: float, wanted: Sequence[Any], got: Sequence
 def _gain(new: Score, old: Score) -> tuple[float, bool]:
     """The gain in agreement, and whether the outputs are closer."""
     return (new.agreement or 0) - (old.agreement or 0), squared_error(new) < squared_error(old)
-
-
-def _view(picture: np.ndarray, number: int) -> np.ndarray:
-    """View 0 is the picture itself."""
-    width = 3 if picture.shape[1] <= picture.shape[3] else 2
-    shifted = np.roll(picture, (number // 2, number // 2), (width - 1, width))
-    return np.ascontiguousarray(np.flip(shifted, width) if number % 2 else shifted)

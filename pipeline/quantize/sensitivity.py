@@ -26,7 +26,7 @@ from pipeline.graph.view import View
 from pipeline.progress import track
 from pipeline.quantize.gradients import Backward
 from pipeline.quantize.memory import Forward, Twins
-from pipeline.quantize.network import SHARING, Layer, Network
+from pipeline.quantize.network import GATED, SHARING, Layer, Network
 from pipeline.quantize.observe import Ranges
 from pipeline.quantize.parallel import each, spaced
 from pipeline.quantize.simulate import bias_limit, encoding_of, rounded_bias
@@ -48,6 +48,8 @@ class ChannelStats:
     own: Tensors = field(default_factory=dict)  # the cost of the rounding in the layer that makes it
     sensitivity: Tensors = field(default_factory=dict)  # by channel
     power: Tensors = field(default_factory=dict)  # by channel: the mean square, of tensors that meet weights
+    # By channel of a gated activation f: the cost of f(s x) / s in the place of f(x), over log(s) squared.
+    bend: Tensors = field(default_factory=dict)
 
 
 def channel_stats(
@@ -56,12 +58,22 @@ def channel_stats(
     """Each layer's rounding, of its weights and its result, is measured on float inputs, so it inherits nothing."""
     encodings = {name: ranges.encoding(name) for name in ranges.tensors if _rounds(network, ranges, name)}
     sources = {layer.inputs[0] for layer in network.weighted}
+    gates = {
+        layer.inputs[0]: layer.name
+        for layer in network.layers
+        if layer.op in GATED and network.only_reader(layer.inputs[0])
+    }
 
     def measure(_: int, values: Values, gradients: Iterable[tuple[str, np.ndarray]]) -> ChannelStats:
-        found = ChannelStats()
+        found, moved = ChannelStats(), Tensors()
         for name, gradient in gradients:
             rows = by_channel(gradient)
             found.sensitivity[name] = np.vecdot(rows, rows).sum(axis=0)
+            if name in gates.values():
+                moved[name] = gradient * values[name]
+            if (result := moved.pop(gates.get(name, ""), None)) is not None:
+                change = by_channel(gradient * values[name] - result)
+                found.bend[gates[name]] = np.vecdot(change, change).sum(axis=0)
             errors = [values[f"{name}:error"]] if f"{name}:error" in values else []
             if name in encodings:
                 errors.append(encodings[name].rounded(values[name]) - values[name])

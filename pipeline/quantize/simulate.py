@@ -1,6 +1,6 @@
 """Writes a model of what the NPU computes: every stored tensor and weight passes through its encoding."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import onnx
@@ -48,12 +48,13 @@ def simulation(network: Network, ranges: Ranges, int16: Collection[str] = ()) ->
     return model
 
 
-def layer_simulation(network: Network, layer: Layer, ranges: Ranges) -> onnx.ModelProto:
-    """One layer of the simulation, for inputs that are rounded already."""
-    writer = _Writer(network, ranges, packed=False)
-    writer.stored = {name: {ranges.quantization: name} for name in layer.inputs if name in ranges.tensors}
-    writer.add(layer, ranges.quantization)
-    return model_of(writer.nodes, network.opset, writer.weights, network.ports(network.sources(layer)))
+def part_simulation(network: Network, layers: Sequence[Layer], ranges: Ranges) -> onnx.ModelProto:
+    """Some layers of the simulation, for inputs that are rounded already."""
+    writer, sources = _Writer(network, ranges, packed=False), network.sources(*layers)
+    writer.stored = {name: {ranges.quantization: name} for name in sources if name in ranges.tensors}
+    for layer in layers:
+        writer.add(layer, ranges.quantization)
+    return model_of(writer.nodes, network.opset, writer.weights, network.ports(sources))
 
 
 class _Writer:

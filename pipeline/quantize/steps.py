@@ -7,13 +7,16 @@ from typing import Any, Literal
 import numpy as np
 import onnx
 
-from pipeline.output.manifest import Accuracy
+from pipeline.output.manifest import Accuracy, Score
+from pipeline.pictures.preprocessing import Preprocessing
 from pipeline.quantize.blame import blame, cut_advice, int16_advice
+from pipeline.quantize.canvas import Canvas
 from pipeline.quantize.exact import check_rewrite
+from pipeline.quantize.ksnn.steps import Route, route_for
 from pipeline.quantize.memory import budgeted
 from pipeline.quantize.network import Network
-from pipeline.quantize.observe import MinMax, Ranges, observe, toolkit_ranges
-from pipeline.quantize.score import Judge, enough, loses
+from pipeline.quantize.observe import Ranges, observe, toolkit_ranges
+from pipeline.quantize.score import VIEWS, Judge, enough, is_better, is_unclear, loses
 from pipeline.quantize.sensitivity import channel_stats, differentiable
 from pipeline.quantize.simulate import simulation
 from pipeline.quantize.tune.steps import Tuned, tuned_from
@@ -33,6 +36,7 @@ class Quantized:
     simulated_ranges: Ranges
     sim: onnx.ModelProto
     accuracy: Accuracy
+    ksnn: Route | None = None  # None where KSNN converts the plain model
 
     @property
     def tuned(self) -> onnx.ModelProto | None:
@@ -46,8 +50,7 @@ class Quantized:
     @property
     def encodings(self) -> dict[str, Encoding]:
         """Of the input and outputs in `sim`. An output that stays float has none."""
-        ranges, ports = self.simulated_ranges, (self.network.input, *self.network.outputs)
-        return {name: ranges.encoding(name) for name in ports if name in ranges.tensors}
+        return self.simulated_ranges.of_ports(self.network)
 
     def reporting(self, **findings: Any) -> "Quantized":
         return replace(self, accuracy=replace(self.accuracy, **findings))
@@ -66,10 +69,12 @@ def quantize(
     tail: onnx.ModelProto | None = None,
     names: Sequence[str] = (),
     silu_to_relu: float = 0,
+    preprocessing: Preprocessing | None = None,
 ) -> Quantized:
     """`pixel_input`: the input holds bytes, 0 to 255. `hybrid`: the chip has int16 to advise.
 
     `names` are those of the calibration pictures and then of the unseen ones, for messages.
+    Without `preprocessing`, KSNN gets no route of its own.
     """
     network = Network(absorb(model))
     with budgeted(network):
@@ -102,11 +107,14 @@ def quantize(
                 calibration,
                 decoder,
                 pixel_input=pixel_input,
+                input_range=Canvas(preprocessing).range if preprocessing else None,
                 silu_to_relu=silu_to_relu,
             )
-            result = _better_of(
-                result, tuned, observe(tuned.network, calibration, pixel_input=pixel_input), judge
-            )
+            result, judge = _better_of(result, tuned, judge)
+            if result.tuned and preprocessing:
+                route = route_for(tuned, calibration, preprocessing)
+                result = _with_ksnn(result, route, judge)
+            del tuned
         elif loses(plain):
             advice.append('Set target.tune = "auto": tuning usually takes back most of the loss.')
         if enough(plain) or (result.accuracy.tuned and enough(result.accuracy.tuned, TUNED_LOSS)):
@@ -126,14 +134,35 @@ def quantize(
         return result.reporting(advice=tuple(advice))
 
 
-def _better_of(plain: Quantized, tuned: Tuned, min_max: MinMax, judge: Judge) -> Quantized:
-    """`min_max` is the tuned model's. It gives the ranges of a toolkit that takes no ranges.json."""
-    sim = simulation(tuned.network, tuned.ranges)
-    default = toolkit_ranges(tuned.network, min_max, tuned.ranges.quantization)
-    score, without = judge.scores(sim, simulation(tuned.network, default))
-    if not tuned.is_approximate and not judge.prefers((sim, score), (plain.sim, plain.accuracy.plain)):
-        return plain.reporting(
-            notes=("the tuned model did no better on the unseen pictures, and was dropped",)
+def _better_of(plain: Quantized, tuned: Tuned, judge: Judge) -> tuple[Quantized, Judge]:
+    """Also gives the judge whose figures decided, which are those that are reported."""
+    sim, notes = simulation(tuned.network, tuned.ranges), tuple[str, ...]()
+    before, (score,) = plain.accuracy.plain, judge.scores(sim)
+    if is_unclear(score, before) and (wider := judge.with_views()):
+        before, score = map(_no_surer, wider.scores(plain.sim, sim), (before, score))
+        judge, notes = (
+            wider,
+            (f"the unseen pictures alone were too few, so it was measured on {VIEWS} views",),
         )
-    accuracy = replace(plain.accuracy, tuned=score, tuned_without_ranges=without, notes=tuned.notes)
-    return Quantized(tuned.network, tuned.ranges, sim, accuracy)
+    if not (tuned.is_approximate or is_better(score, before)):
+        dropped = "the tuned model did no better on the unseen pictures, and was dropped"
+        return plain.reporting(plain=before, notes=(dropped, *notes)), judge
+    accuracy = replace(plain.accuracy, plain=before, tuned=score, notes=(*tuned.notes, *notes))
+    return Quantized(tuned.network, tuned.ranges, sim, accuracy), judge
+
+
+def _no_surer(on_views: Score, on_pictures: Score) -> Score:
+    """Views of one picture are not independent, so they narrow no interval."""
+    if not (on_views.interval and on_pictures.interval):
+        return on_views
+    ends = (*on_views.interval, *on_pictures.interval)
+    return replace(on_views, interval=(min(ends), max(ends)))
+
+
+def _with_ksnn(result: Quantized, route: Route, judge: Judge) -> Quantized:
+    """Where the route is no better than the plain model, KSNN converts that."""
+    (score,), plain = judge.scores(route.sim), result.accuracy.plain
+    if is_better(score, plain):
+        return replace(result, ksnn=route).reporting(tuned_without_ranges=score)
+    note = "KSNN gets the untuned model, since one tuned for its ranges did no better"
+    return result.reporting(tuned_without_ranges=plain, notes=(*result.accuracy.notes, note))

@@ -110,7 +110,7 @@ def accuracy_rows(accuracy: Accuracy) -> list[tuple[str, str, str]]:
     scores = {
         "untuned": accuracy.plain,
         "tuned, with ranges.json (legacy, pegasus)": accuracy.tuned,
-        "tuned, without ranges (KSNN)": accuracy.tuned_without_ranges,
+        "tuned for KSNN": accuracy.tuned_without_ranges,
     }
     return [(name, agreement(score), _errors(score)) for name, score in scores.items() if score]
 

@@ -64,9 +64,9 @@ def _find_form(sampled: OutputSamples) -> MapForm:
     )
 
 
-def _class_names(form: MapForm, sampled: OutputSamples) -> Names:
-    channels = sides_and_channels(sampled.outputs[form.output].shape, form.channel_axis)[1]
-    return counted(sampled.stated.names, None if form.scores == "labels" else max(2, channels))
+def _class_count(form: MapForm, outputs: Sequence[np.ndarray]) -> int | None:
+    channels = sides_and_channels(outputs[form.output].shape, form.channel_axis)[1]
+    return None if form.scores == "labels" else max(2, channels)
 
 
 def _to_parts(form: MapForm, outputs: Sequence[Value], network: Size) -> dict[str, Value]:
@@ -158,7 +158,8 @@ TASK = Task(
     is_usual=_is_usual,
     form=MapForm,
     find_form=_find_form,
-    class_names=_class_names,
+    class_names=lambda form, sampled: counted(sampled.stated.names, _class_count(form, sampled.outputs)),
+    class_count=_class_count,
     to_parts=_to_parts,
     to_result=_to_result,
     moved=_moved,

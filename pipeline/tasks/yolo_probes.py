@@ -15,7 +15,7 @@ from pipeline.tasks.rows import (
     keypoint_weight,
     sides_of,
 )
-from pipeline.tasks.scores import probabilities, random_signs
+from pipeline.tasks.scores import heeded, probabilities, random_signs
 from pipeline.tasks.yolo_form import YoloForm
 
 _MASKS = 64  # so many of the best rows stand for all, where masks are weighed
@@ -45,7 +45,7 @@ def _probe(form: YoloForm, rows: np.ndarray, rng: np.random.Generator) -> tuple[
     has_objectness = form.scores == "objectness and classes"
     classes = np.clip(rows[:, scored], 1e-9, 1)
     objectness = np.clip(rows[:, 4:5], 1e-9, 1) if has_objectness else np.float32(1)
-    roots = np.sqrt(objectness * classes)
+    roots = np.sqrt(objectness * classes) * heeded(objectness * classes)
     best = roots.max(axis=1, keepdims=True, initial=0)
 
     probe = random_signs(rows.shape, rng)

@@ -13,7 +13,7 @@ from pipeline.graph.ports import written
 from pipeline.graph.runtime import Session
 from pipeline.quantize.network import Network
 from pipeline.quantize.observe import Ranges
-from pipeline.quantize.simulate import layer_simulation
+from pipeline.quantize.simulate import part_simulation
 from pipeline.targets.acuity.lite import worker
 from pipeline.targets.acuity.lite.prepared import read_prepared
 from pipeline.targets.acuity.lite.toolchain import opened
@@ -56,7 +56,7 @@ def test_each_layer_of_the_sample_is_within_one_level_given_its_own_inputs(tmp_p
     }
 
     def levels_off(layer):
-        model = layer_simulation(network, layer, Ranges("uint8", ends))
+        model = part_simulation(network, [layer], Ranges("uint8", ends))
         expected = Session(model, layer.outputs)(values)[layer.name]
         return round(float(np.abs(values[layer.name] - expected).max() / encodings[layer.name].scale), 2)
 

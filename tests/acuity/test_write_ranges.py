@@ -191,10 +191,8 @@ def test_hybrid_lists_the_int16_layers_by_their_ids(out, toolkit, tuned):
     assert compiled["quantize_parameters"]["@Relu_relu_10:out0"]["scale"] == 2
 
 
-def test_ksnn_says_that_it_takes_no_ranges(out, toolkit, tuned):
-    ran = run_script(out, "ksnn", toolkit)
-    assert ran.calls["convert"]["--model"].endswith("/model.tuned.onnx")
-    assert "cannot take ranges.json" in ran.err
+def test_ksnn_gets_the_plain_model_unless_it_has_one_of_its_own(out, toolkit, tuned):
+    assert run_script(out, "ksnn", toolkit).calls["convert"].path("--model") == out / "model.onnx"
 
 
 def test_damaged_files_give_a_message_and_change_nothing(out, tuned, tmp_path):

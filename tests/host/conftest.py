@@ -1,22 +1,14 @@
 import functools
 import itertools
 import os
-import shutil
 
 import pytest
 
 from tests.host.bench import Bench
-from tests.host.stacks import AARCH64_PYTHON, KHADAS_FILES, Khadas, StandIns, khadas_files
+from tests.host.stacks import AARCH64_PYTHON, KHADAS_FILES, Khadas, khadas_files
 
 PACKAGES = khadas_files("*.deb")
 KSNN_PAIRS = list(itertools.product(khadas_files("ksnn*.whl"), khadas_files("libnn_*.so")))
-
-
-@pytest.fixture(scope="session")
-def stand_ins(tmp_path_factory):
-    if not (shutil.which("gcc") and shutil.which("make")):
-        pytest.skip("needs gcc and make")
-    return StandIns(tmp_path_factory.mktemp("stand_ins"))
 
 
 @pytest.fixture(params=["c-nnsdk", "python-ksnn"])

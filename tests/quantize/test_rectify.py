@@ -5,6 +5,7 @@ from collections import Counter
 import pytest
 
 from pipeline.quantize.tune import steps
+from pipeline.quantize.tune.teacher import Teacher
 from pipeline.targets.timing.estimate import estimate
 from tests.quantize.nets import kernel, net, quantized, worst
 from tests.support import small_net
@@ -45,7 +46,7 @@ def test_the_least_harmful_silu_goes_first_and_the_refit_makes_up_for_it(monkeyp
     assert worst(result.accuracy.tuned) < 0.04
 
     refit = steps.refit
-    monkeypatch.setattr(steps, "refit", lambda *arguments: refit(*arguments[:-1], {}))
+    monkeypatch.setattr(steps, "refit", lambda teacher, *rest: refit(Teacher(teacher.network), *rest))
     unaided = quantized(model, tune="auto", silu_to_relu=0.1)
     assert unaided.accuracy.tuned.errors["y"] > 1.2 * result.accuracy.tuned.errors["y"]
 

@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -78,7 +79,7 @@ def test_merges_are_exact_and_fire_only_where_they_may(body, factors, left):
 def test_equalising_is_exact_and_evens_out_the_channels(activation):
     model = uneven(activation)
     network, min_max, found = measured(model)
-    assert equalise(network, min_max, found) == 3
+    assert equalise(network, min_max, found, "uint8") == (3, {})
     network.save_constants()
     assert_same(model, network.model)
     highs = observe(network, pictures(model, 4), pixel_input=False)["b"][1]
@@ -86,9 +87,19 @@ def test_equalising_is_exact_and_evens_out_the_channels(activation):
     np.testing.assert_allclose(min_max["b"][1], highs, rtol=1e-4)
 
 
-@pytest.mark.parametrize("activation", ["silu", "hardswish"])
-def test_no_factor_passes_a_gated_activation(activation):
-    assert equalise(*measured(uneven(activation))) == 0
+def test_no_factor_passes_a_gated_activation_unless_its_harm_is_known():
+    network, min_max, found = measured(uneven("silu"))
+    assert equalise(network, min_max, replace(found, bend={}), "uint8") == (0, {})
+    assert equalise(network, min_max, found, "uint8")[1]
+
+
+def test_a_wrong_factor_across_a_gated_activation_is_caught(monkeypatch):
+    right = tuning.rescaled
+    monkeypatch.setattr(tuning, "split", lambda network, min_max, *_: (network.model, min_max, []))
+    assert "gated activations" in str(quantized(uneven("silu"), tune=True, hybrid=False).accuracy.notes)
+    monkeypatch.setattr(tuning, "rescaled", lambda *given: right(*given[:-1], 1.1 * given[-1]))
+    with pytest.raises(CheckFailed, match="gated activations"):
+        quantized(uneven("silu"), tune=True, hybrid=False)
 
 
 def test_a_channel_that_reaches_the_ceiling_of_a_relu6_keeps_its_scale():
@@ -99,7 +110,7 @@ def test_a_channel_that_reaches_the_ceiling_of_a_relu6_keeps_its_scale():
         v=kernel(4, 4, 1, 1) / np.minimum(gains, 1).reshape(1, 4, 1, 1),
     )
     network, min_max, found = measured(model)
-    assert equalise(network, min_max, found) == 2
+    assert equalise(network, min_max, found, "uint8") == (2, {})
     network.save_constants()
     assert_same(model, network.model)
 
@@ -108,7 +119,7 @@ def test_equalising_follows_shuffles_sums_and_gates():
     model = everything()
     network, min_max, found = measured(model, pixels=True)
     before = network.weight(network.producer["normed"])
-    assert equalise(network, min_max, found)
+    assert equalise(network, min_max, replace(found, bend={}), "uint8")[0]
     network.save_constants()
     assert not np.allclose(network.weight(network.producer["normed"]), before, rtol=0.1)
     assert_same(model, network.model, pixels=True)
@@ -133,6 +144,29 @@ def test_a_reader_that_needs_the_old_order_gets_it():
     parted, *_ = split(*measured(model), "uint8")
     assert "Gather" in ops(parted)
     assert_same(model, parted)
+
+
+@pytest.mark.parametrize(("gate", "gathers"), [("Sigmoid(e)", False), ("Softmax(e)", True)])
+def test_the_new_order_passes_through_squeeze_and_excitation(gate, gathers):
+    gains = np.random.default_rng(0).permutation(np.geomspace(0.01, 4, 12)).astype(np.float32)
+    model = net(
+        f"""g (float[1,3,16,24] x) => (float[?] y) {{
+            a = Conv(x, wa)  s = Sigmoid(a)  b = Mul(a, s)  c = Conv<group=12>(b, wc)
+            pooled = GlobalAveragePool(c)  narrow = Conv(pooled, wn)  r = Relu(narrow)  e = Conv(r, we, be)
+            gate = {gate}  d = Mul(c, gate)  y = Conv(d, wy)
+        }}""",
+        wa=kernel(12, 3, 3, 3) * gains[:, None, None, None],
+        wc=kernel(12, 1, 3, 3, seed=1) / gains[:, None, None, None],
+        wn=kernel(4, 12, 1, 1, seed=2),
+        we=kernel(12, 4, 1, 1, seed=3),
+        be=random(12),
+        wy=kernel(6, 12, 1, 1, seed=4),
+    )
+    parted, min_max, notes = split(*measured(model), "uint8")
+    assert notes[0].startswith('"a" into') and ("Gather" in ops(parted)) == gathers
+    assert_same(model, parted)
+    for name, wanted in observe(Network(parted), pictures(model, 4), pixel_input=False).items():
+        np.testing.assert_allclose(min_max[name], wanted, rtol=1e-3, atol=1e-5)
 
 
 def test_a_model_with_little_error_gets_no_more_layers():

@@ -10,8 +10,9 @@ from pipeline.pictures.fit import Size
 from pipeline.quantize import steps
 from pipeline.quantize.network import Network
 from pipeline.quantize.observe import Ranges
-from pipeline.quantize.score import Judge
+from pipeline.quantize.score import is_better, is_unclear
 from pipeline.quantize.simulate import simulation
+from pipeline.quantize.tune import clipping, headroom
 from pipeline.quantize.tune import steps as tuning
 from pipeline.quantize.tune.clipping import best_range, clipping_error
 from pipeline.quantize.tune.rounding import fit
@@ -19,7 +20,7 @@ from pipeline.targets.encoding import Encoding
 from pipeline.tasks import TASKS
 from pipeline.tasks.decoder import Decoder
 from pipeline.tasks.segment import MapForm
-from tests.quantize.nets import ACTIVATIONS, everything, kernel, net, pictures, quantized, uneven, worst
+from tests.quantize.nets import ACTIVATIONS, everything, kernel, net, quantized, uneven, worst
 from tests.support import random
 
 SEGMENTER = Decoder(TASKS["segment"], MapForm(0, 1, "logits"), Size(16, 24))
@@ -37,7 +38,6 @@ def tuned():
 def test_tuning_takes_back_most_of_the_loss(activation, quantization):
     accuracy = quantized(uneven(activation), tune="auto", quantization=quantization, hybrid=False).accuracy
     assert worst(accuracy.tuned) < worst(accuracy.plain) / 5
-    assert worst(accuracy.tuned_without_ranges) < worst(accuracy.plain) / 3
 
 
 def test_the_tasks_agreement_rises():
@@ -108,19 +108,49 @@ def test_a_tuned_model_that_does_worse_is_dropped(monkeypatch):
     assert "dropped" in result.accuracy.notes[0]
 
 
-def test_luck_on_a_few_pictures_does_not_decide():
-    model = uneven("silu")
-    judge = Judge(model, pictures(model, 1), SEGMENTER)
-    unlucky = model, Score(0.9, {"y": 0.01})
-    lucky = quantized(model, tune=False, hybrid=False).sim, Score(1.0, {"y": 0.4})
-    assert judge.prefers(unlucky, lucky)
-    assert not judge.prefers(lucky, unlucky)
+@pytest.mark.parametrize(
+    ("new", "better", "unclear"),
+    [
+        (Score(0.95, {"y": 0.1}), True, False),
+        (Score(0.9, {"y": 0.1}), True, False),
+        (Score(0.9, {"y": 0.3}), False, False),
+        (Score(0.95, {"y": 0.3}), True, True),
+        (Score(0.89, {"y": 0.001}), False, True),
+        (Score(0.95, {"y": 0.1}, lost=("a class",)), False, False),
+    ],
+)
+def test_a_lower_agreement_is_never_better(new, better, unclear):
+    old = Score(0.9, {"y": 0.2})
+    assert (is_better(new, old), is_unclear(new, old)) == (better, unclear)
 
 
-def test_weights_are_fitted_on_no_more_pictures_than_memory_allows(monkeypatch):
-    monkeypatch.setattr(tuning, "FITTING_BYTES", 200_000)
-    notes = quantized(uneven("relu"), tune=True, count=20).accuracy.notes
-    assert 2 <= int(notes[-1].split()[-2]) <= 6
+def test_luck_on_a_few_pictures_does_not_decide(monkeypatch):
+    scores, lucky = steps.Judge.scores, [1.0]
+
+    def with_luck(judge, *models):
+        found = scores(judge, *models)
+        return [replace(found[0], agreement=lucky.pop())] if lucky else found
+
+    monkeypatch.setattr(steps.Judge, "scores", with_luck)
+    accuracy = quantized(uneven("silu"), tune=True, decoder=SEGMENTER, hybrid=False).accuracy
+    assert accuracy.plain.agreement < accuracy.tuned.agreement
+    assert "measured on 48 views" in accuracy.notes[-1]
+
+
+def test_few_pictures_are_filled_up_with_views_and_many_are_all_used():
+    for count, fitted_on in ((8, "8 pictures and 56 more views of them"), (80, "80 pictures")):
+        notes = quantized(uneven("relu"), tune=True, hybrid=False, count=count).accuracy.notes
+        assert notes[-1].endswith(f" on {fitted_on}")
+
+
+def test_an_outputs_greatest_values_get_room(monkeypatch):
+    def high():
+        return quantized(uneven("relu"), tune=True, hybrid=False).ranges.tensors["y"][1]
+
+    monkeypatch.setattr(clipping, "CLIP_PENALTIES", (0.001, 0.001))
+    roomy = high()
+    monkeypatch.setattr(clipping, "OUTPUT_HEADROOM", 0)
+    assert roomy > 1.1 * high()
 
 
 def test_an_outlier_is_clipped_only_if_it_matters_little():
@@ -137,7 +167,7 @@ def test_an_outlier_is_clipped_only_if_it_matters_little():
 def test_rounding_errors_cancel_between_inputs_that_move_together():
     patches = (random(1, 1, 2000) + random(1, 24, 2000, seed=1) / 5).astype(np.float32)
     matrix = random(1, 8, 24, seed=2)
-    fitted, _ = fit(matrix, patches, np.zeros((1, 8, 2000), np.float32), np.ones((1, 8)), 0.01, "uint8")
+    fitted, _ = fit(matrix, patches, matrix @ patches, np.ones((1, 8)), 0.01, "uint8")
     nearest = Encoding.for_range(matrix.min(), matrix.max(), "uint8").rounded(matrix)
     assert np.linalg.norm((fitted - matrix) @ patches) < np.linalg.norm((nearest - matrix) @ patches) / 2
 
@@ -145,5 +175,28 @@ def test_rounding_errors_cancel_between_inputs_that_move_together():
 def test_the_fit_takes_back_an_inherited_error_and_leaves_noise_alone():
     patches, matrix = random(1, 24, 400), random(1, 8, 24, seed=1)
     for misses, wanted in ((0.2 * matrix @ patches, 1.2 * matrix), (3 * random(1, 8, 400, seed=2), matrix)):
-        fitted, _ = fit(matrix, patches, misses, np.ones((1, 8)), 0.01, "uint8")
+        fitted, _ = fit(matrix, patches, matrix @ patches + misses, np.ones((1, 8)), 0.01, "uint8")
         assert np.abs(fitted - wanted).mean() < 0.03
+
+
+def test_the_shrinking_of_a_fit_from_noisy_inputs_can_be_undone():
+    clean, matrix = random(1, 8, 20_000), random(1, 4, 8, seed=1)
+    patches, results = clean + 0.3 * random(1, 8, 20_000, seed=2), matrix @ clean
+
+    def slope(restored):
+        fitted, _ = fit(matrix, patches, results, np.ones((1, 4)), 0.01, "uint8", restored)
+        return np.vdot(fitted @ patches, results) / np.vdot(results, results)
+
+    assert slope(0) < 0.93
+    assert slope(1) == pytest.approx(1, abs=0.01)
+
+
+def test_only_a_task_with_several_classes_gets_room_for_those_that_the_pictures_lack(monkeypatch):
+    def top(decoder):
+        """Of the last Conv's input."""
+        return quantized(uneven("relu"), tune=True, decoder=decoder, hybrid=False).ranges.tensors["d"][1]
+
+    roomy, without_task = top(SEGMENTER), top(None)
+    monkeypatch.setattr(headroom, "FACTOR", 1)
+    assert roomy > 1.1 * top(SEGMENTER)
+    assert without_task == top(None)

@@ -25,24 +25,27 @@ def write_calibration(
     """
     folder = out / paths.CALIBRATION
     folder.mkdir()
-    suffix = ".npy" if preprocessing.apply == "host" else ".png"
     sources, notes, white = {}, list(choice.notes), not full_range
     for number, path in enumerate(track(choice.calibration, "Writing calibration files")):
         frame = preprocessing.to_frame(read_picture(path))
         white = white or _fitted(frame, preprocessing).max() >= _WHITE
-        name = f"{number:04}{suffix}"
-        if preprocessing.apply == "host":
-            np.save(folder / name, preprocessing.to_input(frame))
-        else:
-            (folder / name).write_bytes(encode(frame))
-        sources[name] = printable(path.name)
+        sources[write_frame(folder, number, frame, preprocessing)] = printable(path.name)
     if not white:
-        name = f"{min(len(sources), count - 1):04}{suffix}"
-        (folder / name).write_bytes(encode(_with_white_patch(frame, preprocessing)))
+        patched = with_white_patch(frame, preprocessing)
+        name = write_frame(folder, min(len(sources), count - 1), patched, preprocessing)
         sources[name] = printable(path.name)
         notes.append(f"no picture reaches 255, so {name} has a white patch, which gives the input scale 1")
     (out / paths.DATASET).write_text("".join(f"{name}\n" for name in sources))
     return CalibrationRecord(sources, tuple(printable(path.name) for path in choice.unseen), tuple(notes))
+
+
+def write_frame(folder: Path, number: int, frame: np.ndarray, preprocessing: Preprocessing) -> str:
+    """Gives the file's name."""
+    if preprocessing.apply == "host":
+        np.save(folder / (name := f"{number:04}.npy"), preprocessing.to_input(frame))
+    else:
+        (folder / (name := f"{number:04}.png")).write_bytes(encode(frame))
+    return name
 
 
 def _fitted(frame: np.ndarray, preprocessing: Preprocessing) -> np.ndarray:
@@ -53,7 +56,7 @@ def _fitted(frame: np.ndarray, preprocessing: Preprocessing) -> np.ndarray:
     )
 
 
-def _with_white_patch(frame: np.ndarray, preprocessing: Preprocessing) -> np.ndarray:
+def with_white_patch(frame: np.ndarray, preprocessing: Preprocessing) -> np.ndarray:
     """The patch is in the middle, which every fit keeps, and wide enough to outlast the Resize."""
     size, network = preprocessing.frame, preprocessing.network
     reach = 2 + 2 * max(size.height // network.height, size.width // network.width)

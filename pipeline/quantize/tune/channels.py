@@ -19,6 +19,7 @@ class Channels:
 
     def __init__(self, network: Network, stats: ChannelStats) -> None:
         self.network, self.count = network, 1
+        self._gated = stats.bend.keys()  # these commute nearly
         self.numbers: Tensors = {}  # by tensor, in a shape that broadcasts to its own
         self.linears: list[Linear] = []
         self.ties: list[np.ndarray] = []  # pairs that must have one factor
@@ -83,7 +84,9 @@ class Channels:
             return False
         elif layer.op == "ReduceMean" and min(layer.attribute("axes", [0])) not in (0, 1):
             first = first.reshape(1, -1, *[1] * (len(shape) - 2))
-        elif len(layer.inputs) > 1 or not (layer.op in COMMUTE or network.ceiling(layer)):
+        elif len(layer.inputs) > 1 or not (
+            layer.op in COMMUTE or network.ceiling(layer) or layer.name in self._gated
+        ):
             return False
         self.numbers[layer.name] = first
         return True

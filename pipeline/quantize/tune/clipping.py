@@ -7,14 +7,19 @@ import numpy as np
 
 from pipeline.graph.runtime import Session, Tensors
 from pipeline.quantize.network import SMOOTH, Group, Layer, Network
-from pipeline.quantize.observe import PIXELS, MinMax, Range, span
+from pipeline.quantize.observe import MinMax, Range, span
+from pipeline.quantize.tune.headroom import Headroom
 from pipeline.quantize.tune.histograms import BINS
 from pipeline.targets.boards import Quantization
 from pipeline.targets.encoding import Encoding
 
 SHRINK = np.geomspace(1, 1 / 64, 120)  # the candidates for each end, as shares of its extreme
 NEARBY = np.geomspace(0.85, 1.25, 100)  # the candidates for a scale, around the first choice
-CLIP_PENALTY = 2  # clipped values all move one way, so their errors add up faster than roundings do
+# How much clipping counts beside rounding, from the first layer to the one at DEEP, as a share of all, and beyond.
+# The first layers round a flat area alike everywhere, which costs far more than noise would, and every picture shows
+# their long tails. Deep layers have channels for rare things, of which a few pictures show too little.
+CLIP_PENALTIES, DEEP = (0.15, 5), 0.6
+OUTPUT_HEADROOM = 0.1  # of an output's range, since its few greatest values are the surest scores
 
 Curve = Callable[[np.ndarray], np.ndarray]
 
@@ -49,7 +54,7 @@ def clipping_error(values: np.ndarray, weights: np.ndarray, curve: Curve = np.as
     def cost(ends: np.ndarray) -> np.ndarray:
         at, clipped = np.searchsorted(values, ends), curve(ends)
         count, total, squares = np.where(ends > 0, above[:, at], below[:, at])
-        return CLIP_PENALTY * (squares - 2 * clipped * total + clipped**2 * count)
+        return squares - 2 * clipped * total + clipped**2 * count
 
     return cost
 
@@ -97,7 +102,7 @@ def _curve(network: Network, layer: Layer) -> Curve:
 
 
 @dataclass(frozen=True)
-class _Term:
+class Term:
     """What it costs to round and to clip one tensor."""
 
     sensitivity: float
@@ -106,7 +111,9 @@ class _Term:
     source: tuple[str, Curve, Curve] | None = None
 
 
-def _term(network: Network, name: str, counted: dict[str, str], histograms: Tensors) -> _Term | None:
+def _term(
+    network: Network, name: str, counted: dict[str, str], histograms: Tensors, penalty: float
+) -> Term | None:
     reader = _activation(network, name)
     histogram = histograms.get(reader.name if reader else name)
     if histogram is None or not _rounds(network, name):
@@ -118,15 +125,27 @@ def _term(network: Network, name: str, counted: dict[str, str], histograms: Tens
     if reader:
         curve, nudge = _curve(network, reader), 1e-2 * np.abs(values) + 1e-3
         slopes = (curve(values + nudge) - curve(values - nudge)) / (2 * nudge)
-        return _Term(float(weights @ slopes**2), clipping_error(values, weights, curve))
+        return Term(float(weights @ slopes**2), clipping_error(values, penalty * weights, curve))
     if counted[name] == name:
-        return _Term(float(weights.sum()), clipping_error(values, weights))
+        return Term(float(weights.sum()), clipping_error(values, penalty * weights))
     curve, below = _curve(network, network.producer[name]), np.cumsum(weights) - weights / 2
     source = counted[name], curve, lambda ends: np.interp(ends, values, below, 0, weights.sum())
-    return _Term(float(weights.sum()), clipping_error(curve(values), weights), source)
+    return Term(float(weights.sum()), clipping_error(curve(values), penalty * weights), source)
 
 
-def _aligned(extent: Range, terms: list[_Term], ranges: dict[str, Range]) -> Range:
+def terms_of(network: Network, histograms: Tensors) -> dict[str, Term]:
+    """By tensor, for those that round values which matter."""
+    counted = histograms_needed(network)
+    depths = np.linspace(0, 1, len(network.stored))
+    penalties = np.exp(np.interp(depths, (0, DEEP), np.log(CLIP_PENALTIES)))
+    return {
+        name: term
+        for name, penalty in zip(network.stored, penalties, strict=True)
+        if (term := _term(network, name, counted, histograms, penalty))
+    }
+
+
+def _aligned(extent: Range, terms: list[Term], ranges: dict[str, Range]) -> Range:
     """An activation meets only the 256 values of its input, so some scales round its results far less."""
     inputs = {term: Encoding.for_range(*ranges[term.source[0]], "uint8") for term in terms if term.source}
     if not inputs or extent[0] == extent[1]:
@@ -154,21 +173,24 @@ def choose_ranges(
     min_max: MinMax,
     histograms: Tensors,
     quantization: Quantization,
-    *,
-    pixel_input: bool,
+    input_range: Range | None,
+    headroom: Headroom,
 ) -> dict[str, Range]:
-    counted, chosen = histograms_needed(network), {}
+    """`input_range` is that of all the bytes that a picture can hold, if it is known."""
+    known, chosen = terms_of(network, histograms), {}
     ranges: dict[str, Range] = {}
     for group in tuned_groups(network):
         extent = span(group, min_max)
-        terms = [term for name in group if (term := _term(network, name, counted, histograms))]
-        if pixel_input and network.input in group and extent[0] == 0 and extent[1] < 256:
-            extent = PIXELS
+        terms = [known[name] for name in group if name in known]
+        if input_range and network.input in group and _holds(input_range, extent):
+            extent = input_range
         elif sensitivity := sum(term.sensitivity for term in terms):
-            extent, chosen[group] = (
-                best_range(extent, sensitivity, _total_clipping(terms), quantization),
-                terms,
-            )
+            low, high = best_range(extent, sensitivity, _total_clipping(terms), quantization)
+            if quantization == "uint8" and not set(group).isdisjoint(network.outputs):
+                high = max(high, min(high + OUTPUT_HEADROOM * (high - low), extent[1]))
+            elif quantization == "uint8":
+                high *= headroom.factor(group)
+            extent, chosen[group] = (low, high), terms
         ranges |= dict.fromkeys(group, extent)
     if quantization == "uint8":
         for group, terms in chosen.items():
@@ -176,5 +198,10 @@ def choose_ranges(
     return {name: ranges[name] for name in network.stored}
 
 
-def _total_clipping(terms: list[_Term]) -> Curve:
+def _holds(outer: Range, inner: Range) -> bool:
+    step = (outer[1] - outer[0]) / 255
+    return outer[0] - step < inner[0] and inner[1] < outer[1] + step
+
+
+def _total_clipping(terms: list[Term]) -> Curve:
     return lambda ends: np.sum([term.clipping(ends) for term in terms], axis=0)

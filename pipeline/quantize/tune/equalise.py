@@ -5,22 +5,27 @@ Concat, shuffles) up to the Convs that read it, which take the inverse. The fact
 cost of rounding tensors and weights alike, a convex problem in their logarithms.
 """
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import optimize
 
+from pipeline.graph.runtime import Tensors
 from pipeline.quantize.network import Network
 from pipeline.quantize.observe import MinMax
 from pipeline.quantize.sensitivity import ChannelStats
 from pipeline.quantize.tune.channels import Channels
 from pipeline.quantize.tune.clipping import tuned_groups
-from pipeline.quantize.tune.noise import activation_term, weight_sensitivity
+from pipeline.quantize.tune.noise import activation_term, in_term_units, weight_sensitivity
+from pipeline.targets.boards import Quantization
 
 SHARPNESS = 12  # a largest value is smoothed into the norm of this order
 LARGEST = np.log(1e4)
 RESTRAINT = 0.02  # pulls factors toward 1: a channel that is quiet on these pictures may be loud on others
 QUIET = 0.02  # every channel counts for this share of the mean sensitivity too
+BEND = 3  # a moved bend errs alike on neighbouring places, so it costs more than noise of its size
+LARGEST_BEND = np.log(8)
 HEADROOM = 1.2  # under a Relu6's ceiling
 
 
@@ -31,6 +36,7 @@ class _Tensors:
     labels: np.ndarray
     ends: np.ndarray  # the size of each end of each channel's range
     sensitivity: np.ndarray
+    fixed: float  # a part of the range that no factor moves
 
     def noise(self, logs: np.ndarray, slopes: np.ndarray) -> float:
         factors = np.exp(logs[self.labels])
@@ -39,7 +45,7 @@ class _Tensors:
         powers = (ends / tops) ** SHARPNESS
         sums = powers.sum(axis=1, keepdims=True) + 1e-30
         norms = tops * sums ** (1 / SHARPNESS)
-        width, sensitivity = norms.sum(), self.sensitivity / factors**2
+        width, sensitivity = norms.sum() + self.fixed, self.sensitivity / factors**2
         np.add.at(
             slopes,
             self.labels,
@@ -74,8 +80,31 @@ class _Weights:
         return float(square * sensitivity)
 
 
-def equalise(network: Network, min_max: MinMax, stats: ChannelStats) -> int:
-    """Scales `network.constants`, and `min_max` and `stats` with them. Counts the layers changed."""
+@dataclass(frozen=True)
+class _Bends:
+    """A gated activation's channels, whose bend near 0 widens or narrows with their factors."""
+
+    labels: np.ndarray
+    costs: np.ndarray
+
+    def noise(self, logs: np.ndarray, slopes: np.ndarray) -> float:
+        own = logs[self.labels]
+        change = np.expm1(np.abs(own))
+        np.add.at(slopes, self.labels, 2 * self.costs * change * (change + 1) * np.sign(own))
+        return float(self.costs @ change**2)
+
+
+def equalise(
+    network: Network,
+    min_max: MinMax,
+    stats: ChannelStats,
+    quantization: Quantization,
+    unscaled: Collection[str] = (),
+) -> tuple[int, Tensors]:
+    """Scales `network.constants`, and `min_max` and `stats` with them. No gated tensor among `unscaled` is scaled up.
+
+    Counts the layers changed, and gives the factors that pass each gated activation.
+    """
     channels = Channels(network, stats)
     labels = {
         name: channels.labels[found] for name in network.stored if (found := channels.of(name)) is not None
@@ -89,12 +118,22 @@ def equalise(network: Network, min_max: MinMax, stats: ChannelStats) -> int:
                 bounds[:, 1], labels[layer.name], np.log(np.maximum(6 / (HEADROOM * high + 1e-9), 1))
             )
             bounds[labels[layer.name][high >= 6]] = 0
+    for name in unscaled:
+        if name in stats.bend and name in labels:
+            bounds[labels[name], 1] = 0
     bounds[0] = 0
     free = bounds[:, 0] < bounds[:, 1]
     if not free.any():
-        return 0
+        return 0, {}
 
-    terms: list[_Tensors | _Weights] = []
+    gated = [name for name in stats.bend if name in labels and free[labels[name]].any()]
+    saturating = {network.producer[name].inputs[0] for name in gated}
+    terms: list[_Tensors | _Weights | _Bends] = []
+    for name in gated:
+        costs = stats.bend[name] + QUIET * np.median(stats.bend[name])
+        terms.append(_Bends(labels[name], BEND * in_term_units(quantization) * costs))
+        own = labels[name]
+        bounds[own] = np.clip(bounds[own], -LARGEST_BEND, LARGEST_BEND)
     for group in tuned_groups(network):
         names = [name for name in group if name in labels and len(labels[name]) == min_max[name].shape[1]]
         sources = [
@@ -103,11 +142,17 @@ def equalise(network: Network, min_max: MinMax, stats: ChannelStats) -> int:
         if parts := [activation_term(network, name, min_max, stats) for name in sources]:
             ends = np.concatenate([[-part.low, part.high] for part in parts], axis=1)
             sensitivity = np.concatenate([part.sensitivity for part in parts])
+            fixed = 0.0
+            if saturating.issuperset(
+                sources
+            ):  # its least value is where the activation gives next to nothing
+                fixed, ends[0] = float(ends[0].max()), 0
             terms.append(
                 _Tensors(
                     np.concatenate([labels[name] for name in sources]),
                     ends,
                     sensitivity + QUIET * sensitivity.mean(),
+                    fixed,
                 )
             )
     for linear in channels.linears:
@@ -150,8 +195,11 @@ def equalise(network: Network, min_max: MinMax, stats: ChannelStats) -> int:
         )
         if (bias := network.bias(layer)) is not None:
             network.constants[layer.operands[2]] = (bias * outputs).astype(np.float32)
+    lows = {name: min_max[name][0] for name in gated}
     for name, own in labels.items():
         for table, power in ((min_max, 1), (stats.sensitivity, -2), (stats.power, 2)):
             if name in table and table[name].shape[-1] == len(own):
                 table[name] = table[name] * factors[own] ** power
-    return changed
+    for name, low in lows.items():
+        min_max[name][0] = low
+    return changed, {name: factors[labels[name]] for name in gated}

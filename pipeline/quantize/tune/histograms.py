@@ -17,7 +17,7 @@ _SHIFT = 19
 BINS = ((np.arange(1 << 32 - _SHIFT, dtype=np.uint32) << _SHIFT) | (1 << _SHIFT - 1)).view(np.float32)
 TILE = 3
 COUNTED = 1 << 16  # of one picture's values in one tensor
-FLOOR = 0.1  # every value counts for this share of its channel's mean too, since other pictures will differ
+FLOOR = 0.02  # every value counts for this share of its channel's mean too, since other pictures will differ
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,6 @@ def measure_histograms(
     network: Network,
     decoder: Decoder | None,
     pictures: Sequence[np.ndarray],
-    chosen: Sequence[int],
     counted: dict[str, str],
 ) -> Histograms:
     """`counted` maps each tensor that gets a histogram to the one whose values go into it."""
@@ -78,7 +77,7 @@ def measure_histograms(
         return found
 
     total = Histograms()
-    for found in traced(measure, network, decoder, pictures, track(chosen, "Weighing errors")):
+    for found in traced(measure, network, decoder, pictures, track(range(len(pictures)), "Weighing errors")):
         add_to(total.by_value, found.by_value)
         add_to(total.by_channel, found.by_channel)
         add_to(total.smooth, found.smooth)

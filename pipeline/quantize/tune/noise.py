@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pipeline.quantize.network import Layer, Network
+from pipeline.quantize.network import GATED, Layer, Network
 from pipeline.quantize.observe import MinMax
 from pipeline.quantize.sensitivity import ChannelStats
 from pipeline.quantize.tune.linear import Linear
+from pipeline.targets.boards import Quantization
 
 UNCANCELLED = 0.4  # of what the weights' rounding would cost as noise, what is left after fitting
 SATURATED = 6  # below minus this, a gated activation gives next to nothing, so its input can be clipped there
@@ -22,10 +23,15 @@ class Term:
     sensitivity: np.ndarray
 
 
+def in_term_units(quantization: Quantization) -> float:
+    """An error that costs 1 counts as so much beside Terms."""
+    return 12 * 4.0 ** np.iinfo(quantization).bits
+
+
 def activation_term(network: Network, name: str, min_max: MinMax, stats: ChannelStats) -> Term:
     low, high = min_max[name]
     readers = {reader.op for reader in network.readers[name]}
-    if readers and (readers <= {"Swish", "HardSwish", "Mish"} or readers == {"HardSigmoid", "Mul"}):
+    if readers and (readers <= GATED or readers == {"HardSigmoid", "Mul"}):
         low = np.maximum(low, -SATURATED)
     return Term(low, high, stats.sensitivity.get(name, np.zeros_like(low)))
 

@@ -8,16 +8,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import onnx
-from onnx.helper import make_node
 from scipy.special import expit
 
 from pipeline.graph.edit import Draft
-from pipeline.graph.runtime import Session, model_of
+from pipeline.graph.runtime import Session, Tensors
 from pipeline.quantize.network import Group, Layer, Network
 from pipeline.quantize.observe import Ranges
 from pipeline.quantize.sensitivity import ChannelStats
 from pipeline.quantize.tune.clipping import tuned_groups
+from pipeline.quantize.tune.teacher import Original, rescaled
 from pipeline.targets.timing.estimate import estimate
 
 KNEES = np.array([-4, -3, -2, -1.5, -1, -0.6, -0.3, 0, 0.15, 0.3, 0.45, 0.6, 0.8, 1.1, 1.5])
@@ -29,8 +28,7 @@ GAINS = (0.05, 2)  # a channel that seldom passes its knee says little about its
 class Rectified:
     network: Network
     ranges: Ranges
-    # By Relu: a model that gives what the SiLU gave, from the new Conv's result.
-    originals: dict[str, onnx.ModelProto]
+    originals: dict[str, Original]  # by Relu: what the SiLU gave, from the new Conv's result
 
 
 @dataclass(frozen=True)
@@ -43,9 +41,17 @@ class _Line:
 
 
 def rectify(
-    network: Network, ranges: Ranges, stats: ChannelStats, pictures: Sequence[np.ndarray], share: float
+    network: Network,
+    ranges: Ranges,
+    stats: ChannelStats,
+    pictures: Sequence[np.ndarray],
+    share: float,
+    bends: Tensors,
 ) -> Rectified:
-    """Until that share of a frame's time is saved, or no SiLU is left. Each Conv must have its own parameters."""
+    """Until that share of a frame's time is saved, or no SiLU is left. Each Conv must have its own parameters.
+
+    `bends` has the factors that equalisation passed through the SiLUs.
+    """
     units = {group: layers for group in tuned_groups(network) if (layers := _silus(network, group, stats))}
     lines = _lines(network, [layer for layers in units.values() for layer in layers], pictures)
     speed = estimate(network.model)
@@ -64,8 +70,11 @@ def rectify(
         low, high = tensors[group[0]]
         tensors |= dict.fromkeys((*group, *(layer.inputs[0] for layer in units[group])), (0.0, high - low))
         for layer in units[group]:
-            _replace(draft, network, layer, lines[layer])
-            originals[layer.name] = _silu(network, layer, lines[layer])
+            line, factor = lines[layer], bends.get(layer.name, np.ones(1))
+            _replace(draft, network, layer, line)
+            originals[layer.name] = rescaled(
+                network, layer, 1 / (line.gain * factor), line.knee / factor, factor
+            )
     return Rectified(Network(draft.finish()), Ranges(ranges.quantization, tensors), originals)
 
 
@@ -120,16 +129,3 @@ def _best_line(values: np.ndarray) -> _Line:
     errors = np.square(gains[..., None] * ramps - wanted).mean(axis=-1)
     best, channels = errors.argmin(axis=0), np.arange(len(values))
     return _Line(KNEES[best], gains[best, channels], errors[best, channels])
-
-
-def _silu(network: Network, layer: Layer, line: _Line) -> onnx.ModelProto:
-    gain, knee, scaled, x, gate = (f"{layer.name}:{part}" for part in ("gain", "knee", "scaled", "x", "gate"))
-    nodes = [
-        make_node("Div", [layer.inputs[0], gain], [scaled]),
-        make_node("Add", [scaled, knee], [x]),
-        make_node("Sigmoid", [x], [gate]),
-        make_node("Mul", [x, gate], [layer.name]),
-    ]
-    constants = {gain: line.gain, knee: line.knee}
-    constants = {name: values.astype(np.float32)[:, None, None] for name, values in constants.items()}
-    return model_of(nodes, network.opset, constants, network.ports(layer.inputs))

@@ -5,29 +5,31 @@ for part of the error that it inherits. This is layer-wise reconstruction, with 
 """
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
-import onnx
 
-from pipeline.graph.runtime import Session, Tensors
 from pipeline.progress import track
-from pipeline.quantize.memory import bytes_in_use, last_readers
 from pipeline.quantize.network import Layer, Network
 from pipeline.quantize.observe import Ranges
 from pipeline.quantize.parallel import shared_out
-from pipeline.quantize.simulate import bias_limit, layer_simulation, rounded_bias
+from pipeline.quantize.simulate import bias_limit, rounded_bias
 from pipeline.quantize.tune.histograms import Histograms, tiles
 from pipeline.quantize.tune.linear import Linear
 from pipeline.quantize.tune.rounding import fit
+from pipeline.quantize.tune.teacher import Teacher
+from pipeline.quantize.tune.walk import Walk
 from pipeline.targets.encoding import Encoding
 
 FLOOR = 0.05  # every channel counts for this share of the mean too
 DENSE = 24_000  # places that a layer is fitted on, over all pictures
-GROUPED = 6_000  # a depthwise Conv has few weights to each result
-MOST_VALUES = 16_000_000  # in the patches, which bounds the work for a wide layer
-EVEN = 0.3  # the share of attention that is spread evenly, since other pictures will differ
+GROUPED = 10_000  # a depthwise Conv has few weights to each result
+MOST_VALUES = 18_000_000  # in the patches, which bounds the work for a wide layer
+# Least squares shrinks results toward their mean, and so makes high scores too low. The next layer's fit takes
+# that into account. The last layers have none, and this share of their shrinking is undone.
+RESTORED = 0.5
+EVEN = 0.25  # the share of attention that is spread evenly, since other pictures will differ
 
 
 @dataclass(frozen=True)
@@ -39,30 +41,14 @@ class Examples:
     means: tuple[np.ndarray, np.ndarray]
 
 
-def bytes_per_picture(network: Network) -> int:
-    """The most that `refit` holds for one picture: the tensors in use, float and rounded."""
-    return 2 * bytes_in_use(network)
-
-
 def refit(
-    network: Network,
-    ranges: Ranges,
-    pictures: Sequence[np.ndarray],
-    chosen: Sequence[int],
-    histograms: Histograms,
-    originals: Mapping[str, onnx.ModelProto],
-) -> None:
-    """Puts the new weights and biases into `network.constants`, and their ranges into `ranges.weights`.
-
-    `originals` holds, for a layer that only approximates another, a model of what it should give.
-    """
-    floats, rounded = ({network.input: _blank(network, network.input, len(chosen))} for _ in range(2))
-    for row, at in enumerate(chosen):
-        floats[network.input][row] = pictures[at]
-        rounded[network.input][row] = ranges.encoding(network.input).rounded(floats[network.input][row])
-    done = last_readers(network)
+    teacher: Teacher, ranges: Ranges, pictures: Sequence[np.ndarray], histograms: Histograms
+) -> tuple[Network, Ranges]:
+    """The network with new weights and biases, and `ranges` with those of the weights."""
+    network, ranges = teacher.network.copy(), replace(ranges, weights={})
+    walk, last = Walk(teacher, network, ranges, pictures), _last_weighted(network)
     for layer in track(network.layers, "Fitting weights"):
-        _advance(network, layer, originals.get(layer.name) or network.part([layer]), floats)
+        walk.teach(layer)
         linear = Linear.of(network, layer)
         if (
             linear
@@ -70,31 +56,28 @@ def refit(
             and layer.inputs[0] in ranges.tensors
             and not network.shifts(layer)
         ):
-            has_bias = network.bias(layer) is not None
             drawn = examples(
-                linear, rounded[layer.inputs[0]], floats[layer.name], histograms, centred=has_bias
+                linear,
+                [values[layer.inputs[0]] for values in walk.rounded],
+                [values[layer.name] for values in walk.floats],
+                histograms,
+                centred=network.bias(layer) is not None,
             )
-            _fit_layer(network, linear, ranges, drawn, histograms.by_channel[layer.name])
-        _advance(network, layer, layer_simulation(network, layer, ranges), rounded)
-        for name in done[layer]:
-            del floats[name], rounded[name]
+            _fit_layer(
+                network, linear, ranges, drawn, histograms.by_channel[layer.name], RESTORED * (layer in last)
+            )
+        walk.follow(layer)
+    network.save_constants()
+    return network, ranges
 
 
-def _blank(network: Network, name: str, count: int) -> np.ndarray:
-    """Room for a tensor's values on all pictures."""
-    return np.empty((count, *network.shapes[name]), network.types[name].numpy())
-
-
-def _advance(network: Network, layer: Layer, model: onnx.ModelProto, values: Tensors) -> None:
-    session = Session(model, layer.outputs, optimise=True, threads=1)
-    count = len(values[session.inputs[0]])
-    values |= {name: _blank(network, name, count) for name in layer.outputs}
-
-    def run(row: int) -> None:
-        for name, result in session({name: values[name][row, ...] for name in session.inputs}).items():
-            values[name][row] = result
-
-    shared_out(run, count)
+def _last_weighted(network: Network) -> set[Layer]:
+    """The layers with weights that have no such layer behind them."""
+    before: set[str] = set()
+    for layer in reversed(network.layers):
+        if before.intersection(layer.outputs) or (layer in network.weighted and not network.shifts(layer)):
+            before.update(layer.inputs)
+    return {layer for layer in network.weighted if layer.name not in before}
 
 
 def _fit_layer(
@@ -103,6 +86,7 @@ def _fit_layer(
     ranges: Ranges,
     drawn: Examples,
     sensitivity: np.ndarray,
+    restored: float,
 ) -> None:
     layer, quantization = linear.layer, ranges.quantization
     matrix = linear.kernels(network.constants[layer.operands[1]]).reshape(*drawn.results.shape[:2], -1)
@@ -110,9 +94,8 @@ def _fit_layer(
         sensitivity.reshape(matrix.shape[:2]) if linear.on_axis_1(network) else np.zeros(matrix.shape[:2])
     )
     sensitivity = sensitivity + (FLOOR * sensitivity.mean() or 1)
-    misses = drawn.results - matrix @ drawn.patches
     step = ranges.encoding(layer.inputs[0]).scale
-    matrix, extent = fit(matrix, drawn.patches, misses, sensitivity, step, quantization)
+    matrix, extent = fit(matrix, drawn.patches, drawn.results, sensitivity, step, quantization, restored)
     if network.bias(layer) is not None:
         # Bias correction: the mean result is now right.
         bias = (drawn.means[1] - matrix @ drawn.means[0]).ravel()
@@ -130,7 +113,12 @@ def _fit_layer(
 
 
 def examples(
-    linear: Linear, sources: np.ndarray, results: np.ndarray, histograms: Histograms, *, centred: bool
+    linear: Linear,
+    sources: Sequence[np.ndarray],
+    results: Sequence[np.ndarray],
+    histograms: Histograms,
+    *,
+    centred: bool,
 ) -> Examples:
     """`sources` holds the layer's quantized input on each picture, and `results` its float result.
 
@@ -141,8 +129,10 @@ def examples(
     outputs, count = linear.by_place(results[0]).shape
     width = math.prod(linear.shape) // outputs
     if linear.sweeps:
-        places = tiles(results.shape[3:])
-        sensitivity = np.array([picture[linear.layer.name] for picture in histograms.by_tile], np.float64)
+        places = tiles(results[0].shape[2:])
+        sensitivity = np.array(
+            [picture[linear.layer.name] for picture in histograms.by_tile[: len(results)]], np.float64
+        )
         attention = (
             EVEN + (1 - EVEN) * sensitivity / sensitivity.mean()
             if 0 < sensitivity.mean() < np.inf

@@ -16,6 +16,7 @@ VALIDATION_OUTPUTS = 64  # the most sensitive outputs, which choose the ridge
 RIDGES = (1e-3, 1e-2, 1e-1, 1, 10)  # the pull toward the old weights, as a share of each input's variance
 DAMP = 1e-2  # keeps the rounding from leaning on inputs that only these examples tie together
 SCARCE_DAMP = 0.3  # more of that, times the inputs per example
+MOST_GAIN = 1.2
 NEAR_END = 2.5  # in steps: a layer's least or greatest weight moves so far to reach the end of its range
 
 
@@ -34,14 +35,15 @@ class _Block:
 def fit(
     matrix: np.ndarray,
     patches: np.ndarray,
-    misses: np.ndarray,
+    results: np.ndarray,
     sensitivity: np.ndarray,
     step: float,
     quantization: Quantization,
+    restored: float = 0,
 ) -> tuple[np.ndarray, Range]:
-    """Rounded weights that take back as much as they can of `misses`, and their range.
+    """Rounded weights that come as near as they can to `results`, and their range.
 
-    `matrix` is group x output x input, `patches` group x input x example, `misses` group x output x example,
+    `matrix` is group x output x input, `patches` group x input x example, `results` group x output x example,
     and `sensitivity` group x output. `step` is that of the input.
     """
     count, width = patches.shape[2], matrix.shape[2]
@@ -49,7 +51,10 @@ def fit(
     damping = DAMP + SCARCE_DAMP * size / count
     blocks = [_block(patches, slice(start, start + size), step, damping) for start in range(0, width, size)]
 
-    fitted = matrix.copy()
+    if restored:
+        gains = _gains(matrix, patches, results, blocks, sensitivity) ** np.float32(restored)
+        matrix, results = matrix * gains, results * gains
+    fitted, misses = matrix.copy(), results - matrix @ patches
     for block in blocks:
         inputs, columns = block.inputs, block.inputs.start + block.order
         fitted[..., inputs] += _correction(block, _products(patches[:, inputs], misses), sensitivity)
@@ -67,6 +72,23 @@ def fit(
             if end and abs(fitted.flat[at] / scale - end) < NEAR_END:
                 fitted.flat[at] = end * scale
     return fitted, extent
+
+
+def _gains(
+    matrix: np.ndarray,
+    patches: np.ndarray,
+    results: np.ndarray,
+    blocks: list[_Block],
+    sensitivity: np.ndarray,
+) -> np.ndarray:
+    """For each output, the factor by which a least-squares fit shrinks the results toward their mean."""
+    got = matrix @ patches
+    for block in blocks:
+        own = patches[:, block.inputs]
+        got += _correction(block, _products(own, results - got), sensitivity).astype(np.float32) @ own
+    kept = np.vecdot(got, results)
+    gains = np.divide(np.vecdot(results, results), kept, out=np.ones_like(kept), where=kept > 0)
+    return np.clip(gains, 1, MOST_GAIN)[..., None]
 
 
 def _products(these: np.ndarray, those: np.ndarray) -> list[np.ndarray]:

@@ -20,7 +20,8 @@ from pipeline.graph.nodes import input_names, output_names
 from pipeline.quantize.network import SMOOTH, Layer, Network
 from pipeline.quantize.observe import MinMax
 from pipeline.quantize.sensitivity import ChannelStats
-from pipeline.quantize.tune.noise import Term, activation_term, total_noise, weight_term
+from pipeline.quantize.tune.noise import Term, activation_term, in_term_units, total_noise, weight_term
+from pipeline.quantize.tune.order import Reordering, is_dense, reordering
 from pipeline.targets.boards import Quantization
 from pipeline.targets.timing.costs import cycles_of
 from pipeline.targets.timing.plan import steps_of
@@ -41,9 +42,9 @@ class Region:
     layers: list[Layer]
     groups: list[np.ndarray]
     terms: list[Term] = field(default_factory=list)
-    # The tensors that are read from outside, where a Concat joins the groups. Each has the dense Convs that
-    # read it and can take its channels in a new order; or none, and then a Gather restores the old order.
-    exits: dict[str, list[Layer]] = field(default_factory=dict)
+    # The tensors that are read from outside, where a Concat joins the groups. Each has the layers that
+    # can take its channels in a new order; or none, and then a Gather restores the old order.
+    exits: dict[str, Reordering | None] = field(default_factory=dict)
     # A Conv in front that only pads. Each group gets its own, whose result can then stay in the SRAM.
     padding: Layer | None = None
 
@@ -68,9 +69,11 @@ class Region:
 
 def plan(network: Network, min_max: MinMax, stats: ChannelStats, quantization: Quantization) -> list[Region]:
     """Greedily, by the error that is taken away for the layers and the time that are added."""
-    heads = [layer for layer in network.layers if _dense(network, layer) and not network.shifts(layer)]
+    heads = [layer for layer in network.layers if is_dense(network, layer) and not network.shifts(layer)]
     heads = [layer for layer in heads if layer.name in stats.sensitivity and layer.name in min_max]
     regions = [_region(network, head, min_max, stats) for head in heads]
+    gates = {gate for region in regions for one in region.exits.values() if one for gate in one.gates}
+    regions = [region for region in regions if region.layers[0] not in gates]
     works = _works(network)
     frame = max(FEW_CYCLES / MORE_TIME, sum(map(cycles_of, works.values())))
     queue: list[tuple[float, int, int, float, list[np.ndarray]]] = []
@@ -86,7 +89,7 @@ def plan(network: Network, min_max: MinMax, stats: ChannelStats, quantization: Q
     for at in range(len(regions)):
         offer(at, 0)
     left, allowed = total_noise(network, min_max, stats), max(FEW_LAYERS, MORE_LAYERS * len(network.layers))
-    left += SLIGHT * 12 * 4.0 ** np.iinfo(quantization).bits  # in the units of a Term
+    left += SLIGHT * in_term_units(quantization)
     time = MORE_TIME * frame
     while queue:
         _, at, group, gain, parts = heapq.heappop(queue)
@@ -107,10 +110,6 @@ def _works(network: Network) -> dict[str, list[Work]]:
     for step in steps_of(network.model):
         works.setdefault(names.get(step.node, step.node), []).append(step.work)
     return works
-
-
-def _dense(network: Network, layer: Layer) -> bool:
-    return layer.op == "Conv" and network.weight(layer) is not None and layer.attribute("group", 1) == 1
 
 
 def _by_channel(network: Network, layer: Layer, channels: int) -> bool:
@@ -147,8 +146,7 @@ def _region(network: Network, head: Layer, min_max: MinMax, stats: ChannelStats)
         name, readers = layer.name, network.readers[layer.name]
         outside = [reader for reader in readers if reader.name not in inside]
         if outside or name in network.outputs:
-            free = name not in network.outputs and all(_dense(network, reader) for reader in outside)
-            region.exits[name] = outside if free else []
+            region.exits[name] = reordering(network, name, inside)
             joined.add(name)
         elif any(reader.name in joined and network.passes_on(reader) for reader in readers):
             joined.add(name)
@@ -210,10 +208,16 @@ class _Splitter:
         self.nodes = {node.outputs[0].name: node for node in self.draft.graph}
 
     def reorder_readers(self, region: Region) -> None:
-        for reader in (reader for readers in region.exits.values() for reader in readers):
-            name = reader.operands[1]
-            self.constants[name] = self.constants[name][:, np.concatenate(region.groups)]
-            self.nodes[reader.name].replace_input_with(1, self.draft.constant(name, self.constants[name]))
+        order = np.concatenate(region.groups)
+        for found in filter(None, region.exits.values()):
+            changes = [(reader, 1, 1) for reader in found.readers]
+            changes += [(gate, at, 0) for gate in found.gates for at in range(1, len(gate.operands))]
+            for layer, at, axis in changes:
+                name = layer.operands[at]
+                self.constants[name] = self.constants[name].take(order, axis)
+                self.nodes[layer.name].replace_input_with(at, self.draft.constant(name, self.constants[name]))
+            for name in found.tensors[1:]:
+                self.min_max[name] = self.min_max[name][:, order]
 
     def branch(self, region: Region, number: int) -> dict[str, ir.Value]:
         """One group's copy of each tensor."""

@@ -1,4 +1,4 @@
-"""The steps of tuning, in order: merge, equalise and split, which are exact; then choose ranges and refit."""
+"""The steps of tuning, in order: merge, equalise, split, equalise across gated activations, choose ranges, refit."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,25 +6,27 @@ from dataclasses import dataclass
 import numpy as np
 import onnx
 
+from pipeline.graph.runtime import Tensors
 from pipeline.quantize.exact import check_rewrite
 from pipeline.quantize.network import Network
-from pipeline.quantize.observe import MinMax, Ranges, observe, toolkit_ranges
-from pipeline.quantize.parallel import spaced
+from pipeline.quantize.observe import PIXELS, MinMax, Range, Ranges, observe, toolkit_ranges
 from pipeline.quantize.sensitivity import ChannelStats, affordable, channel_stats
 from pipeline.quantize.tune.clipping import choose_ranges, histograms_needed
 from pipeline.quantize.tune.equalise import equalise
-from pipeline.quantize.tune.histograms import measure_histograms
+from pipeline.quantize.tune.headroom import Headroom
+from pipeline.quantize.tune.histograms import Histograms, measure_histograms
 from pipeline.quantize.tune.rectify import rectify
-from pipeline.quantize.tune.refit import bytes_per_picture, refit
+from pipeline.quantize.tune.refit import refit
 from pipeline.quantize.tune.split import split
+from pipeline.quantize.tune.teacher import Teacher, rescaled
+from pipeline.quantize.views import Views
 from pipeline.targets.absorb import with_factors_merged, with_own_parameters
 from pipeline.targets.boards import Quantization
 from pipeline.tasks.decoder import Decoder
 
-# Weights are fitted on at most so many pictures, with so many tensor values in all, in so much memory.
-FITTING_PICTURES = 64
-FITTING_VALUES = 600_000_000
-FITTING_BYTES = 1_500_000_000
+MOST_VALUES = 20_000_000_000  # over all pictures; this bounds the time for a very large network
+# Few pictures are filled up to so many with other views of them, or to so many tensor values. More gain nothing.
+VIEWS, VIEW_VALUES = 64, 2_400_000_000
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,12 @@ class Tuned:
     network: Network
     ranges: Ranges
     notes: tuple[str, ...]
-    is_approximate: bool = False  # it gave up accuracy for speed, as the config asked
+    is_approximate: bool  # it gave up accuracy for speed, as the config asked
+    # What a refit for other ranges needs.
+    teacher: Teacher
+    views: Views
+    histograms: Histograms
+    headroom: Headroom
 
 
 def tuned_from(
@@ -44,9 +51,13 @@ def tuned_from(
     decoder: Decoder | None,
     *,
     pixel_input: bool,
+    input_range: Range | None = None,
     silu_to_relu: float = 0,
 ) -> Tuned:
-    """`min_max` and `stats` are those of `network`. None of the three is changed."""
+    """`min_max` and `stats` are those of `network`. None of the three is changed.
+
+    `input_range` holds every value that a picture can give.
+    """
     notes = []
 
     def verify(old: onnx.ModelProto, new: onnx.ModelProto, done: str) -> None:
@@ -61,38 +72,51 @@ def tuned_from(
         min_max = observe(network, pictures, pixel_input=pixel_input)
         stats = channel_stats(network, toolkit_ranges(network, min_max, quantization), pictures, decoder)
 
-    min_max, stats = dict(min_max), ChannelStats(stats.own, dict(stats.sensitivity), dict(stats.power))
-    if count := equalise(network, min_max, stats):
+    min_max, exact = dict(min_max), ChannelStats(stats.own, dict(stats.sensitivity), dict(stats.power))
+    if count := equalise(network, min_max, exact, quantization)[0]:
         network.save_constants()
         verify(merged, network.model, f"equalised the channels of {count} layers")
 
-    model, min_max, groups = split(network, min_max, stats, quantization)
+    model, min_max, groups = split(network, min_max, exact, quantization)
     if groups:
         before, network = network, Network(model)
         added = len(network.layers) - len(before.layers)
         done = f"split {', '.join(groups)} channel groups, which adds {added} layers to {len(before.layers)}"
         verify(before.model, model, done)
 
-    count = affordable(network, FITTING_VALUES, FITTING_PICTURES)
-    count = min(count, max(2, FITTING_BYTES // bytes_per_picture(network)))
-    chosen = spaced(len(pictures), count)
-    histograms = measure_histograms(network, decoder, pictures, chosen, histograms_needed(network))
-    ranges = Ranges(
-        quantization,
-        choose_ranges(network, min_max, histograms.by_value, quantization, pixel_input=pixel_input),
+    bends: Tensors = {}
+    headroom = Headroom(network, decoder, pictures[0])
+    if stats.bend:  # only now, since splitting mends the worst layers at no cost in accuracy
+        stats = channel_stats(network, toolkit_ranges(network, min_max, quantization), pictures, decoder)
+        model, bends = network.model, equalise(network, min_max, stats, quantization, headroom.unscaled)[1]
+        network.save_constants()
+    originals = {
+        name: rescaled(network, network.producer[name], 1 / factors, 0 * factors, factors)
+        for name, factors in bends.items()
+    }
+    if bends:
+        done = f"equalised across {len(bends)} gated activations, which the refit makes up for"
+        verify(model, Teacher(network, originals).model(), f"{done}; with each put right")
+
+    count = max(affordable(network, MOST_VALUES, len(pictures)), affordable(network, VIEW_VALUES, VIEWS))
+    views = Views(pictures, count)
+    histograms = measure_histograms(network, decoder, views, histograms_needed(network))
+    tensors = choose_ranges(
+        network, min_max, histograms.by_value, quantization, PIXELS if pixel_input else input_range, headroom
     )
-    originals: dict[str, onnx.ModelProto] = {}
+    ranges, relus = Ranges(quantization, tensors), 0
     if silu_to_relu:
-        stats, silus = (
-            channel_stats(network, ranges, pictures, decoder),
-            sum(layer.op == "Swish" for layer in network.layers),
-        )
-        found = rectify(network, ranges, stats, [pictures[at] for at in chosen], silu_to_relu)
-        network, ranges, originals = found.network, found.ranges, found.originals
-        notes.append(f"put a Relu in the place of {len(originals)} of {silus} SiLUs, which is not exact")
-    refit(network, ranges, pictures, chosen, histograms, originals)
-    network.save_constants()
-    notes.append(
-        f"chose every range, and refitted {len(ranges.weights)} layers' weights on {len(chosen)} pictures"
-    )
-    return Tuned(network, ranges, tuple(notes), is_approximate=bool(originals))
+        stats = channel_stats(network, ranges, pictures, decoder)
+        silus = sum(layer.op == "Swish" for layer in network.layers)
+        found = rectify(network, ranges, stats, views, silu_to_relu, bends)
+        network, ranges, relus = found.network, found.ranges, len(found.originals)
+        originals |= found.originals
+        notes.append(f"put a Relu in the place of {relus} of {silus} SiLUs, which is not exact")
+
+    teacher = Teacher(network, originals)
+    network, ranges = refit(teacher, ranges, views, histograms)
+    fitted_on = f"{min(count, len(pictures))} pictures"
+    if count > len(pictures):
+        fitted_on += f" and {count - len(pictures)} more views of them"
+    notes.append(f"chose every range, and refitted {len(ranges.weights)} layers' weights on {fitted_on}")
+    return Tuned(network, ranges, tuple(notes), bool(relus), teacher, views, histograms, headroom)

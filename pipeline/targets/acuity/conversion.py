@@ -52,6 +52,11 @@ def require_expressible(preprocessing: Preprocessing) -> None:
         )
 
 
+def reverses(preprocessing: Preprocessing) -> bool:
+    """Whether a calibration picture, which decodes as RGB, must be reversed to become the input."""
+    return preprocessing.input_color == "bgr" and preprocessing.apply != "host"
+
+
 def describe(manifest: Manifest) -> Conversion:
     preprocessing, target = manifest.preprocessing, manifest.target
     if preprocessing is None or target is None or manifest.calibration is None:
@@ -73,7 +78,7 @@ def describe(manifest: Manifest) -> Conversion:
         shape=tuple(lengths[axis] for axis in preprocessing.layout),
         layout=preprocessing.layout,
         files=tuple(manifest.calibration.sources),
-        reverse=preprocessing.input_color == "bgr" and preprocessing.apply != "host",
+        reverse=reverses(preprocessing),
         mean=mean,
         divisor=divisor,
     )

@@ -95,7 +95,7 @@ def pegasus(conversion: Conversion) -> dict[str, str]:
     return {"convert.sh": script, "inputmeta.template": inputmeta(conversion)}
 
 
-def ksnn(conversion: Conversion, dataset: str) -> dict[str, str]:
+def ksnn(conversion: Conversion, model: str, dataset: str) -> dict[str, str]:
     """KSNN has no flag for the channel order: the files of `dataset` must be in the input's already."""
     quantization = conversion.target.quantization
     converting: Flags = {
@@ -109,7 +109,9 @@ def ksnn(conversion: Conversion, dataset: str) -> dict[str, str]:
         "--kboard": conversion.target.board.upper(),
         "--print-level": 1,
     }
-    script = _script("ksnn", "KSNN 1.3 or 1.4", conversion, dataset=dataset, converting=converting)
+    script = _script(
+        "ksnn", "KSNN 1.3 or 1.4", conversion, model=model, dataset=dataset, converting=converting
+    )
     return {"convert.sh": script}
 
 

@@ -2,6 +2,8 @@
 
 import json
 import shutil
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,10 +12,11 @@ import onnx
 from pipeline import progress
 from pipeline.output import paths
 from pipeline.output.manifest import Manifest
+from pipeline.pictures.calibration.write import write_frame
 from pipeline.pictures.files import encode, read_picture
-from pipeline.pictures.preprocessing import to_images
+from pipeline.pictures.preprocessing import Preprocessing, to_images
 from pipeline.targets.acuity import dialects
-from pipeline.targets.acuity.conversion import Conversion, describe
+from pipeline.targets.acuity.conversion import Conversion, describe, reverses
 from pipeline.targets.acuity.nodes import node_list
 from pipeline.targets.acuity.standalone import write_ranges
 
@@ -39,8 +42,12 @@ def write_scripts(folder: Path, manifest: Manifest) -> list[str]:
         folders["legacy"] = dialects.legacy(
             conversion, _write_unbatched(folder, conversion) if arrays else paths.DATASET
         )
-        in_order = _write_reversed(folder, conversion) if conversion.reverse else paths.DATASET
-        folders["ksnn"] = dialects.ksnn(conversion, in_order)
+        if manifest.ksnn:
+            own = replace(conversion, files=manifest.ksnn.pictures)
+            folders["ksnn"] = dialects.ksnn(own, paths.KSNN_MODEL, paths.KSNN_DATASET)
+        else:
+            in_order = _write_reversed(folder, conversion) if conversion.reverse else paths.DATASET
+            folders["ksnn"] = dialects.ksnn(conversion, paths.MODEL, in_order)
     for name, files in folders.items():
         (folder / name).mkdir(exist_ok=True)
         for file, text in files.items():
@@ -55,12 +62,27 @@ def _write_range_tool(folder: Path, conversion: Conversion) -> None:
     (folder / paths.NODES).write_text("[\n" + ",\n".join(map(json.dumps, nodes)) + "\n]\n", encoding="ascii")
 
 
+def write_ksnn_pictures(
+    folder: Path, frames: Sequence[np.ndarray], preprocessing: Preprocessing
+) -> tuple[str, ...]:
+    """In the input's channel order, since KSNN cannot be told to reverse them. Gives the lines of their list."""
+    listing = folder / paths.KSNN_DATASET
+    listing.parent.mkdir(parents=True)
+    reverse = reverses(preprocessing)
+    names = tuple(
+        write_frame(listing.parent, number, frame[..., ::-1] if reverse else frame, preprocessing)
+        for number, frame in enumerate(frames)
+    )
+    listing.write_text("".join(f"{name}\n" for name in names))
+    return names
+
+
 def _write_reversed(folder: Path, conversion: Conversion) -> str:
     """Copies of the pictures that decode to BGR, for the toolkit that cannot be told to reverse them."""
     source, copies = _copy_list(folder, "ksnn")
     for name in progress.track(conversion.files, "Writing BGR pictures for KSNN"):
         (copies / name).write_bytes(encode(read_picture(source / name)[..., ::-1]))
-    return f"ksnn/{paths.DATASET}"
+    return paths.KSNN_DATASET
 
 
 def _write_unbatched(folder: Path, conversion: Conversion) -> str:

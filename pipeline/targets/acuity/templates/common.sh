@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Converts ../{{ conversion.model }} for a {{ conversion.target.board | upper }} with {{ toolkit }}. Written by prep.
+# Converts ../{{ model | default(conversion.model) }} for a {{ conversion.target.board | upper }} with {{ toolkit }}. Written by prep.
 #
 #     ACUITY_PATH=/path/to/aml_npu_sdk/acuity-toolkit/bin bash convert.sh
 #

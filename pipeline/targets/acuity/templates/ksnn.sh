@@ -3,16 +3,15 @@
 convert=$(program convert)
 {% endblock %}
 {% block steps %}
-{% if conversion.tuned %}
-echo "convert.sh: KSNN cannot take ranges.json, so this is less accurate than pegasus/convert.sh" >&2
-
+{% if model != "model.onnx" %}
+# KSNN takes no ranges. These pictures give it those that this model was fitted for: add none, and change none.
 {% endif %}
 # The converter runs in its own folder, and writes there.
 here=$PWD
 cd -P -- "${convert%/*}"
 outputs=$PWD/outputs/model
 step "$outputs/model.nb" "$outputs/libnn_model.so" -- "$convert" \
-    --model "${here%/*}/{{ conversion.model }}" \
+    --model "${here%/*}/{{ model }}" \
     --source-files "${here%/*}/{{ dataset }}" {{ converting | flags }}
 
 cd -- "$here"
