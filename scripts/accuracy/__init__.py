@@ -1,0 +1,1 @@
+"""Measures what 8 bits cost on real models."""
