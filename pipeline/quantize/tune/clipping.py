@@ -18,7 +18,7 @@ NEARBY = np.geomspace(0.85, 1.25, 100)  # the candidates for a scale, around the
 # How much clipping counts beside rounding, from the first layer to the one at DEEP, as a share of all, and beyond.
 # The first layers round a flat area alike everywhere, which costs far more than noise would, and every picture shows
 # their long tails. Deep layers have channels for rare things, of which a few pictures show too little.
-CLIP_PENALTIES, DEEP = (0.15, 5), 0.6
+CLIP_PENALTIES, DEEP = (0.2, 5), 0.6
 OUTPUT_HEADROOM = 0.1  # of an output's range, since its few greatest values are the surest scores
 
 Curve = Callable[[np.ndarray], np.ndarray]

@@ -16,6 +16,7 @@ VALIDATION_OUTPUTS = 64  # the most sensitive outputs, which choose the ridge
 RIDGES = (1e-3, 1e-2, 1e-1, 1, 10)  # the pull toward the old weights, as a share of each input's variance
 DAMP = 1e-2  # keeps the rounding from leaning on inputs that only these examples tie together
 SCARCE_DAMP = 0.3  # more of that, times the inputs per example
+CLIP_PENALTY = 5  # the largest weights may serve a class that is rare in these pictures
 MOST_GAIN = 1.2
 NEAR_END = 2.5  # in steps: a layer's least or greatest weight moves so far to reach the end of its range
 
@@ -144,7 +145,7 @@ def _weight_range(
     extent = min(float(matrix.min()), 0), max(float(matrix.max()), 0)
     width = (extent[1] - extent[0]) / 1024 or 1
     weights = np.bincount(np.rint((matrix.ravel() - extent[0]) / width).astype(np.intp), costs.ravel())
-    clipping = clipping_error(extent[0] + width * np.arange(len(weights)), weights)
+    clipping = clipping_error(extent[0] + width * np.arange(len(weights)), CLIP_PENALTY * weights)
     extent = best_range(extent, float(weights.sum()), clipping, quantization)
     if quantization != "uint8" or len(blocks) > 1:
         return extent
