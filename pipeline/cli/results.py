@@ -69,11 +69,12 @@ def evaluate(
     acuitylite: Annotated[
         bool, typer.Option("--acuitylite", help="Also score it in the acuitylite of PREP_ACUITY_PYTHON.")
     ] = False,
+    tflite: Annotated[bool, typer.Option("--tflite", help="Also score model.tflite, in LiteRT.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Score the model on your labels, float beside quantized: COCO AP, or top-1."""
     from pipeline.commands import evaluate as command
     from pipeline.report import evaluate as report
 
-    result = command.evaluate(out, data, images, score, iou, acuitylite=acuitylite)
+    result = command.evaluate(out, data, images, score, iou, acuitylite=acuitylite, tflite=tflite)
     (report.print_json if as_json else report.show)(result)

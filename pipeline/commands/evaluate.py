@@ -20,6 +20,7 @@ from pipeline.pictures.fit import Size
 from pipeline.quantize.parallel import each
 from pipeline.targets.acuity.lite.inference import quantized_network
 from pipeline.targets.acuity.lite.prepared import read_prepared
+from pipeline.targets.tflite.deliver import open_tflite
 from pipeline.tasks.boxes import Detections
 from pipeline.tasks.classify import Classes
 
@@ -40,9 +41,18 @@ class Evaluated:
 
 
 def evaluate(
-    out: Path, data: Path, images: Path | None, score: float | None, iou: float | None, *, acuitylite: bool
+    out: Path,
+    data: Path,
+    images: Path | None,
+    score: float | None,
+    iou: float | None,
+    *,
+    acuitylite: bool,
+    tflite: bool = False,
 ) -> Evaluated:
     models = open_models(out).decoding_with(score, iou, usual_score=LEAST_SCORE)
+    if tflite:
+        models = replace(models, runs=models.runs | {"tflite": open_tflite(models.folder, models.manifest)})
     truth = read_truth(data, images, _wanted(models))
     with _in_acuitylite_too(models, acuitylite) as models:
         scored = _top1(models, truth) if truth.kind == "classes" else _ap(models, truth)

@@ -179,6 +179,7 @@ def _quantize(
     """Simulates the NPU, tunes the model if that is needed, and writes the board's test case."""
     from pipeline.board.reference import write_reference
     from pipeline.quantize.steps import quantize
+    from pipeline.targets.tflite.deliver import write_tflite
 
     preprocessing, target, written = manifest.preprocessing, manifest.target, manifest.calibration
     assert preprocessing and target and written
@@ -236,7 +237,8 @@ def _quantize(
     manifest = replace(manifest, accuracy=accuracy).doubted(
         [*_accuracy_doubts(len(choice.unseen), too_little)]
     )
-    return manifest.warned(filter(None, [manifest.lost_accuracy]))
+    manifest = manifest.warned(filter(None, [manifest.lost_accuracy]))
+    return write_tflite(folder, manifest, result, inputs) if target.quantization == "uint8" else manifest
 
 
 def _accuracy_doubts(unseen: int, too_little: str | None) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""Host code for the board: C in `board/c`, for nnsdk or OpenVX, and Python in `board/python`, for KSNN or OpenVX.
+"""Host code for the board: C in `board/c` (nnsdk, OpenVX), and Python in `board/python` (KSNN, OpenVX, LiteRT).
 
 The files under `c/` and `python/` are general and are copied as they are. Four more in each language are
 written for the model: `model` (its facts), `tail` (what the cut took off), `task` (its form of output) and `rows`
@@ -24,6 +24,7 @@ from pipeline.host.rendering import render, write_text
 from pipeline.output import paths
 from pipeline.output.manifest import Manifest
 from pipeline.pictures.preprocessing import Preprocessing
+from pipeline.targets.tflite.graph import order_of
 from pipeline.tasks.decoder import open_decoder
 
 _HERE = Path(__file__).parent
@@ -71,6 +72,8 @@ def write_host_code(folder: Path, manifest: Manifest) -> list[str]:
         "results": {name: value.shape for name, value in tail.outputs.items()},
         "size": math.prod,
         "layer_names": _layer_names(folder),
+        "tflite_axes": [order_of(port) for port in (manifest.inputs[0], *manifest.outputs)],
+        "output_ranges": [port.encoding and port.encoding.range for port in manifest.outputs],
         "check": board_check(folder, manifest) if (folder / paths.TEST_INPUT).is_file() else None,
         **decoding_facts(decoder, parts),
         **_input_facts(preprocessing),

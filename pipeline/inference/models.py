@@ -48,7 +48,7 @@ class Models:
     @property
     def titles(self) -> list[str]:
         """What people are told that each run is."""
-        places = {"quantized": "simulated", "acuitylite": "in acuitylite"}
+        places = {"quantized": "simulated", "acuitylite": "in acuitylite", "tflite": "in LiteRT"}
         return [f"{self.quantization}, {places[name]}" if name in places else name for name in self.runs]
 
     @property

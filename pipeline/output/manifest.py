@@ -50,6 +50,7 @@ class Accuracy:
     plain: Score  # model.onnx with the toolkit's own ranges
     tuned: Score | None = None  # model.tuned.onnx with ranges.json; None unless it was kept
     tuned_without_ranges: Score | None = None  # what ksnn/convert.sh converts; None unless tuned
+    tflite: Score | None = None  # model.tflite in LiteRT
     blame: tuple[Blame, ...] = ()  # of the plain model, worst first
     int16_layers: tuple[str, ...] = ()  # the smallest set of tensors that would help in hybrid mode
     notes: tuple[str, ...] = ()  # what tuning did
@@ -119,6 +120,24 @@ class KsnnRecord:
 
 
 @dataclass(frozen=True)
+class MesaShare:
+    """What Mesa's open driver would run of `model.tflite` on the NPU, by its rules."""
+
+    operators: int
+    multiply_adds: float  # as a share
+    parts: int  # between which the CPU takes over
+    left: dict[str, int]  # to the CPU, by operator
+    doubtful: int  # operators that it accepts, and may compute wrongly
+
+
+@dataclass(frozen=True)
+class TfliteRecord:
+    operators: int
+    mesa: MesaShare
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class BeforeNms:
     """Where `tail.onnx` holds NMS: its tensors with all the candidates, and the task and form that read them."""
 
@@ -144,6 +163,7 @@ class Manifest:
     calibration: CalibrationRecord | None = None
     accuracy: Accuracy | None = None
     ksnn: KsnnRecord | None = None  # None where KSNN has no model of its own
+    tflite: TfliteRecord | None = None  # None where there is no model.tflite
     speed: Speed | None = None  # of what the scripts convert; older folders lack it
     verdict: RunVerdict | None = None  # older folders lack it
     doubts: tuple[str, ...] = ()  # guesses that could make the results wrong; each is a warning too

@@ -9,6 +9,8 @@ TAIL = "tail.onnx"
 SIMULATION = "model.sim.onnx"
 TUNED = "model.tuned.onnx"
 RANGES = "ranges.json"
+TFLITE = "model.tflite"
+PEGASUS_TFLITE = f"pegasus/{TFLITE}"
 
 CALIBRATION = "calibration"
 DATASET = f"{CALIBRATION}/dataset.txt"

@@ -61,11 +61,17 @@ class Judge:
         self._results = Results(model, decoder.tail if decoder else tail, decoder, sample)
 
     def scores(self, *simulations: onnx.ModelProto, most: int | None = None) -> list[Score]:
+        return self._scores(list(map(Session, simulations)), "Simulating the NPU", most)
+
+    def score_of(self, run: Callable[[Tensors], Tensors], doing: str) -> Score:
+        return self._scores([run], doing, None)[0]
+
+    def _scores(
+        self, runs: Sequence[Callable[[Tensors], Tensors]], doing: str, most: int | None
+    ) -> list[Score]:
         chosen = spaced(len(self._pictures), most or len(self._pictures))
-        pictures = (self._pictures[at] for at in track(chosen, "Simulating the NPU"))
-        return compare(
-            self._reference, list(map(Session, simulations)), pictures, self._decoder, self._results
-        )
+        pictures = (self._pictures[at] for at in track(chosen, doing))
+        return compare(self._reference, runs, pictures, self._decoder, self._results)
 
     def with_views(self) -> "Judge | None":
         """One that also looks at other views of the pictures; None if there are pictures enough."""

@@ -20,6 +20,15 @@ def encoding_of(values: np.ndarray, quantization: Quantization) -> Encoding:
     return Encoding.for_range(values.min(initial=0), values.max(initial=0), quantization)
 
 
+def weight_encoding(
+    network: Network, ranges: Ranges, layer: Layer, quantization: Quantization | None = None
+) -> Encoding:
+    quantization = quantization or ranges.quantization
+    if chosen := ranges.weights.get(layer.name):
+        return Encoding.for_range(*chosen, quantization)
+    return encoding_of(network.constants[layer.operands[1]], quantization)
+
+
 def bias_limit(quantization: Quantization) -> float:
     """The steps that a bias can hold either way: it has 32 bits, or 64 beside int16."""
     return 2.0 ** (63 if quantization == "int16" else 31)
@@ -123,10 +132,7 @@ class _Writer:
         """The stored form of a layer's constant inputs, by position."""
         network, found = self.network, {}
         if (weight := network.weight(layer)) is not None and layer.inputs[0] in self.stored:
-            chosen = self.ranges.weights.get(layer.name)
-            encoding = (
-                Encoding.for_range(*chosen, quantization) if chosen else encoding_of(weight, quantization)
-            )
+            encoding = weight_encoding(network, self.ranges, layer, quantization)
             found[1] = self.stored_constant(f"{layer.name}_weight", weight, encoding)
             if (bias := network.bias(layer)) is not None:
                 step = encoding.scale * self.ranges.encoding(layer.inputs[0], quantization).scale

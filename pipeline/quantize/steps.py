@@ -36,6 +36,7 @@ class Quantized:
     simulated_ranges: Ranges
     sim: onnx.ModelProto
     accuracy: Accuracy
+    judge: Judge  # whose figures `accuracy` holds
     ksnn: Route | None = None  # None where KSNN converts the plain model
 
     @property
@@ -87,7 +88,11 @@ def quantize(
         sim = simulation(network, ranges)
         (plain,) = judge.scores(sim)
         result = Quantized(
-            network, ranges, sim, Accuracy(decoder.task.metric if decoder else None, len(unseen), plain)
+            network,
+            ranges,
+            sim,
+            Accuracy(decoder.task.metric if decoder else None, len(unseen), plain),
+            judge,
         )
         if not network.fixed:
             why = 'Some shapes depend on values, so no layer was blamed or tuned; set outputs.cut = "auto".'
@@ -110,10 +115,10 @@ def quantize(
                 input_range=Canvas(preprocessing).range if preprocessing else None,
                 silu_to_relu=silu_to_relu,
             )
-            result, judge = _better_of(result, tuned, judge)
+            result = _better_of(result, tuned)
             if result.tuned and preprocessing:
                 route = route_for(tuned, calibration, preprocessing)
-                result = _with_ksnn(result, route, judge)
+                result = _with_ksnn(result, route)
             del tuned
         elif loses(plain):
             advice.append('Set target.tune = "auto": tuning usually takes back most of the loss.')
@@ -128,15 +133,14 @@ def quantize(
             network, ranges = result.network, result.simulated_ranges
             stats = channel_stats(network, ranges, calibration, decoder) if result.accuracy.tuned else stats
             if found := int16_advice(
-                network, ranges, blame(network, stats), result.accuracy.delivered, judge
+                network, ranges, blame(network, stats), result.accuracy.delivered, result.judge
             ):
                 return result.reporting(int16_layers=found[0], advice=(*advice, found[1]))
         return result.reporting(advice=tuple(advice))
 
 
-def _better_of(plain: Quantized, tuned: Tuned, judge: Judge) -> tuple[Quantized, Judge]:
-    """Also gives the judge whose figures decided, which are those that are reported."""
-    sim, notes = simulation(tuned.network, tuned.ranges), tuple[str, ...]()
+def _better_of(plain: Quantized, tuned: Tuned) -> Quantized:
+    sim, notes, judge = simulation(tuned.network, tuned.ranges), tuple[str, ...](), plain.judge
     before, (score,) = plain.accuracy.plain, judge.scores(sim)
     if is_unclear(score, before) and (wider := judge.with_views()):
         before, score = map(_no_surer, wider.scores(plain.sim, sim), (before, score))
@@ -146,9 +150,9 @@ def _better_of(plain: Quantized, tuned: Tuned, judge: Judge) -> tuple[Quantized,
         )
     if not (tuned.is_approximate or is_better(score, before)):
         dropped = "the tuned model did no better on the unseen pictures, and was dropped"
-        return plain.reporting(plain=before, notes=(dropped, *notes)), judge
+        return replace(plain, judge=judge).reporting(plain=before, notes=(dropped, *notes))
     accuracy = replace(plain.accuracy, plain=before, tuned=score, notes=(*tuned.notes, *notes))
-    return Quantized(tuned.network, tuned.ranges, sim, accuracy), judge
+    return Quantized(tuned.network, tuned.ranges, sim, accuracy, judge)
 
 
 def _no_surer(on_views: Score, on_pictures: Score) -> Score:
@@ -159,9 +163,9 @@ def _no_surer(on_views: Score, on_pictures: Score) -> Score:
     return replace(on_views, interval=(min(ends), max(ends)))
 
 
-def _with_ksnn(result: Quantized, route: Route, judge: Judge) -> Quantized:
+def _with_ksnn(result: Quantized, route: Route) -> Quantized:
     """Where the route is no better than the plain model, KSNN converts that."""
-    (score,), plain = judge.scores(route.sim), result.accuracy.plain
+    (score,), plain = result.judge.scores(route.sim), result.accuracy.plain
     if is_better(score, plain):
         return replace(result, ksnn=route).reporting(tuned_without_ranges=score)
     note = "KSNN gets the untuned model, since one tuned for its ranges did no better"

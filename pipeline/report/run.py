@@ -31,6 +31,8 @@ def print_run(finished: Finished) -> None:
         console.say(f"\nCalibration: {'; '.join(manifest.calibration.notes)}.")
     if manifest.accuracy:
         _print_accuracy(manifest, manifest.accuracy)
+    if manifest.tflite:
+        console.say("\n" + "\n".join(wording.tflite_lines(manifest.tflite)))
     print_speed(manifest.speed)
     for warning in manifest.warnings:
         text = f"\nwarning: {'(doubt) ' if warning in manifest.doubts else ''}{warning}"

@@ -3,10 +3,10 @@
 import shlex
 from pathlib import Path
 
-from pipeline.errors import printable
+from pipeline.errors import listed, printable
 from pipeline.graph.ports import shape_text
 from pipeline.output import paths
-from pipeline.output.manifest import Accuracy, Change, Check, Manifest, Port, Score, StageRecord
+from pipeline.output.manifest import Accuracy, Change, Check, Manifest, Port, Score, StageRecord, TfliteRecord
 
 PORT_HEADERS = ("", "Name", "ONNX shape", "Layout", "sizes_of_dim", "Stored as")
 NOT_ACCURACY = (
@@ -45,6 +45,7 @@ def next_steps(manifest: Manifest, out: Path) -> list[tuple[str, str]]:
                 "Convert it with Khadas's toolkit (or with legacy/ or ksnn/)",
                 command("ACUITY_PATH=/path/to/acuity-toolkit/bin bash", out / "pegasus/convert.sh"),
             ),
+            *([_tflite_step(out)] if manifest.tflite else []),
             (
                 "Read how to run it on the board, from C or Python",
                 command("cat", out / paths.BOARD / "README.md"),
@@ -60,6 +61,27 @@ def next_steps(manifest: Manifest, out: Path) -> list[tuple[str, str]]:
     missing = ", ".join(name for name, part in absent.items() if not part)
     purpose = f"Look at the result (for the toolkit's inputs, add {missing} to the config)"
     return [(purpose, command("prep inspect", out / paths.MODEL))]
+
+
+def _tflite_step(out: Path) -> tuple[str, str]:
+    program = command("python3", out / paths.BOARD / "python/run_model.py", out / paths.TFLITE, "photo.jpg")
+    return f"Or run {paths.TFLITE}, which needs no converter, here or on the board", program
+
+
+def tflite_lines(record: TfliteRecord) -> list[str]:
+    mesa = record.mesa
+    share = (
+        f"On mainline Linux, Mesa's open driver would take {mesa.operators} of them, by its documented rules: "
+        f"{mesa.multiply_adds:.0%} of the multiply-adds, in {mesa.parts} part{'s' * (mesa.parts != 1)}."
+    )
+    if mesa.left:
+        share += f" It would leave {listed([f'{count} {op}' for op, count in mesa.left.items()])} to the CPU."
+    if mesa.doubtful:
+        share += (
+            f" It has no code for the form of {mesa.doubtful} that it accepts, and may compute them wrongly."
+        )
+    checked = f"{paths.TFLITE}: {record.operators} operators, which match the simulation in LiteRT's reference kernels."
+    return [checked, share, *record.notes]
 
 
 def port_rows(inputs: tuple[Port, ...], outputs: tuple[Port, ...]) -> list[tuple[str, ...]]:
@@ -111,6 +133,7 @@ def accuracy_rows(accuracy: Accuracy) -> list[tuple[str, str, str]]:
         "untuned": accuracy.plain,
         "tuned, with ranges.json (legacy, pegasus)": accuracy.tuned,
         "tuned for KSNN": accuracy.tuned_without_ranges,
+        f"{paths.TFLITE}, in LiteRT": accuracy.tflite,
     }
     return [(name, agreement(score), _errors(score)) for name, score in scores.items() if score]
 

@@ -46,7 +46,12 @@ class Encoding:
         return np.clip(steps, *self.steps) * np.float32(self.scale)
 
     @property
+    def range(self) -> tuple[float, float]:
+        """The least and the greatest value that it can store."""
+        return self.steps[0] * self.scale, self.steps[1] * self.scale
+
+    @property
     def steps(self) -> tuple[int, int]:
-        """The least and the greatest value that it can store, in units of its scale."""
+        """The ends of its range, in units of its scale."""
         bounds = np.iinfo(self.dtype)
         return bounds.min - self.zero_point, bounds.max - self.zero_point

@@ -40,6 +40,8 @@ elif step in ("convertonnx", "import"):
     assert given("--onnx-model" if step == "convertonnx" else "--model").is_file()
     write(given("--net-output" if step == "convertonnx" else "--output-model"), ".json")
     write(given("--data-output" if step == "convertonnx" else "--output-data"))
+    if "tflite" in arguments:
+        write(given("--output-model").with_suffix(".quantize"))
 elif step == "generate":
     write(given("--input-meta-output"), data=b"    ports:\n    - lid: 'a&b $(c): 1_7'\n      layout: nchw\n")
 elif "--hybrid" in arguments:

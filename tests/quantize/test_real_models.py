@@ -28,9 +28,10 @@ def measured(prep, shared, folder, model, sections):
     """The float and the tuned AP, and the manifest's accuracy."""
     coco = shared / "coco"
     out = prepare(folder, shared / "models" / model, sections, coco / "train/images", count=64, target="")
-    result = json.loads(prep("eval", out, coco / "val", "--json").out)
+    result = json.loads(prep("eval", out, coco / "val", "--tflite", "--json").out)
     floats, tuned = 100 * result["float"], 100 * result["quantized"]
-    print(f"{model}: float {floats:.1f}, tuned {tuned:.1f}")
+    print(f"{model}: float {floats:.1f}, tuned {tuned:.1f}, in LiteRT {100 * result['tflite']:.1f}")
+    assert 100 * result["tflite"] >= tuned - NOISE
     return floats, tuned, json.loads((out / "manifest.json").read_text())["accuracy"]
 
 

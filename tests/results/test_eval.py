@@ -10,7 +10,8 @@ from pipeline.targets.acuity.lite.worker import NEW
 from scripts.sample.drawing import CLASSES
 from tests.acuity.runs import needs, prepare
 from tests.labels.files import write
-from tests.support import build, small_net
+from tests.results.conftest import SECTIONS
+from tests.support import ROOT, build, small_net
 
 COLOURS = {"red": (200, 0, 0), "green": (0, 200, 0), "blue": (0, 0, 200)}
 
@@ -129,3 +130,15 @@ def test_other_tasks_are_refused_by_name(run_config, prep, tmp_path, key, findin
     run_config(small_net(), f'[preprocess]\ncolor = "rgb"\n[outputs]\n{key}')
     result = prep("eval", tmp_path / "out", tmp_path)
     assert result.status == 2 and finding in result.err
+
+
+def test_the_tflite_gets_a_column(scored, prep, out, scenes, tmp_path):
+    labels = write_labels(tmp_path, scenes)
+    refused = prep("eval", out, labels, "--tflite")
+    assert (refused.status, "a uint8 [target]" in refused.err) == (2, True)
+    (place := tmp_path / "uint8").mkdir()
+    result = scored(prepare(place, ROOT / "configs/sample/yolox_shapes.onnx", SECTIONS), labels, "--tflite")
+    assert result["tflite"] == pytest.approx(result["quantized"], abs=0.15)
+    assert result["tflite"] > 0.3
+    (place / "out/model.tflite").write_bytes(b"cut off")
+    assert "does not run" in prep("eval", place / "out", labels, "--tflite").err

@@ -1,20 +1,24 @@
 """`--check`: whether the NPU's outputs for input0.bin are those of prep's simulation."""
 
 import os
+from typing import Optional
 
 import model
 import numpy as np
 
 
-def compare(input0: str, outputs: list) -> tuple:
+def compare(input0: str, outputs: list, levels: Optional[list] = None) -> tuple:
     """Compares each output with the expected<i>.npy beside `input0`. Gives a line for each, and how many differ.
 
     Errors up to `rounding` do not count. Of what is left, `typical` bounds the root mean square and `largest`
-    each value.
+    each value. `levels` are the outputs' scales in a .tflite, where some are fixed: coarser, and wider in range.
     """
     lines, differing = [], 0
     for index, (values, (name, shape), allowance) in enumerate(zip(outputs, model.OUTPUTS, model.ALLOWANCES)):
         level, rounding, typical, largest = allowance
+        if levels and levels[index] > level:
+            level, rounding = levels[index], rounding * levels[index] / level
+            values = values.clip(*model.OUTPUT_RANGES[index] or (-np.inf, np.inf))
         expected = _read_expected(os.path.join(os.path.dirname(input0), f"expected{index}.npy"), shape)
         error = np.abs(values.astype(np.float64) - expected)
         excess = np.maximum(error - rounding, 0)

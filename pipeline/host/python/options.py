@@ -16,6 +16,11 @@ def parse() -> argparse.Namespace:
         options.file = others.pop(0)
     if others:
         parser.error("unrecognized arguments: " + " ".join(others))
+    options.is_tflite = options.nb.lower().endswith(".tflite")
+    if options.delegate and not options.is_tflite:
+        parser.error("--delegate is for a .tflite")
+    if options.library and options.is_tflite:
+        parser.error("--library is for a .nb; a .tflite takes --delegate")
     for name in ("score", "iou"):
         if not 0 <= getattr(options, name) <= 1:
             parser.error(f"--{name}: give a number from 0 to 1")
@@ -47,7 +52,7 @@ def parse() -> argparse.Namespace:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description="Runs the model, and prints what it finds.")
     add = parser.add_argument
-    add("nb", metavar="MODEL.nb")
+    add("nb", metavar="MODEL", help="the .nb, or model.tflite")
     add(
         "file",
         metavar="FILE",
@@ -60,6 +65,11 @@ def _parser() -> argparse.ArgumentParser:
         help="run input0.bin, and say whether the outputs are the expected ones",
     )
     add("--library", help="the .so that KSNN's converter wrote; libnn_MODEL.so beside MODEL.nb")
+    add(
+        "--delegate",
+        metavar="LIB",
+        help="the library that runs a .tflite on the NPU, or none; libvx_delegate.so on a board",
+    )
     add("--dump", metavar="FOLDER", help="write the NPU's outputs there, for `prep board compare`")
     add(
         "--score",

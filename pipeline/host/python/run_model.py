@@ -14,6 +14,7 @@ import check
 import drawing
 import fit
 import media
+import npu_litert
 import npu_openvx
 import printing
 import tensors
@@ -25,7 +26,9 @@ STEPS = ("fitting", "NPU", "tail", "decoding")
 
 
 def open_npu(options: argparse.Namespace) -> Any:
-    """KSNN where there is a library for it, and otherwise OpenVX."""
+    """LiteRT for a .tflite. For a .nb, KSNN where there is a library for it, and otherwise OpenVX."""
+    if options.is_tflite:
+        return npu_litert.Npu(options.nb, options.delegate)
     folder, name = os.path.split(os.path.splitext(options.nb)[0])
     library = options.library or os.path.join(folder, f"libnn_{name}.so")
     if os.path.isfile(library):
@@ -61,8 +64,8 @@ def feeding(picture: np.ndarray) -> tuple:
     return lambda: fit.to_input(fit.to_frame(picture)), picture.shape[:2]
 
 
-def passes_check(outputs: list, options: argparse.Namespace) -> bool:
-    lines, differing = check.compare(options.file, outputs)
+def passes_check(npu: Any, outputs: list, options: argparse.Namespace) -> bool:
+    lines, differing = check.compare(options.file, outputs, npu.levels if options.is_tflite else None)
     say(*lines)
     if not differing and not model.CHECK_IS_BLIND:
         say("check passed: the outputs match prep's simulation")
@@ -73,9 +76,10 @@ def passes_check(outputs: list, options: argparse.Namespace) -> bool:
         say("check cannot tell: quantization moves this model's outputs so far that a blank input would pass")
     if not options.dump:
         tensors.dump(CHECK_DUMPS, outputs)
+    network, flag = ("", "") if options.is_tflite else (f' and "{options.nb}"', " --compiled MODEL.nb")
     say(
-        f'Bring the folder "{options.dump or CHECK_DUMPS}" and "{options.nb}" to the machine that has prep, and run',
-        "  prep board compare OUT FOLDER --compiled MODEL.nb",
+        f'Bring the folder "{options.dump or CHECK_DUMPS}"{network} to the machine that has prep, and run',
+        f"  prep board compare OUT FOLDER{flag}",
     )
     return False
 
@@ -101,7 +105,7 @@ def run_once(options: argparse.Namespace) -> None:
     say(*printing.lines(answer))
     if options.save:
         media.write_picture(options.save, drawing.drawn(picture, answer))
-    if options.check and not passes_check(outputs, options):
+    if options.check and not passes_check(npu, outputs, options):
         sys.exit(1)
     if options.repeat:
         mean = np.mean([run_frame(npu, make_input, size, options)[2] for _ in range(options.repeat)], 0)

@@ -39,8 +39,7 @@ def best_range(extent: Range, sensitivity: float, clipping: Curve, quantization:
     lows, highs = extent[0] * SHRINK, extent[1] * SHRINK
     cost = sensitivity * ((highs - lows[:, None]) / 255) ** 2 / 12 + clipping(lows)[:, None] + clipping(highs)
     low, high = np.unravel_index(cost.argmin(), cost.shape)
-    grid = Encoding.for_range(lows[low], highs[high], quantization)
-    return grid.steps[0] * grid.scale, grid.steps[1] * grid.scale
+    return Encoding.for_range(lows[low], highs[high], quantization).range
 
 
 def clipping_error(values: np.ndarray, weights: np.ndarray, curve: Curve = np.asarray) -> Curve:

@@ -24,6 +24,7 @@ class Conversion:
     reverse: bool
     mean: tuple[float, ...]  # of pixels 0-255, in the order that the model's input takes
     divisor: float
+    has_tflite: bool = False
 
     @property
     def model(self) -> str:
@@ -74,6 +75,7 @@ def describe(manifest: Manifest) -> Conversion:
     return Conversion(
         tuned=manifest.accuracy is not None and manifest.accuracy.tuned is not None,
         hybrid=manifest.accuracy is not None and bool(manifest.accuracy.int16_layers),
+        has_tflite=manifest.tflite is not None,
         target=target,
         shape=tuple(lengths[axis] for axis in preprocessing.layout),
         layout=preprocessing.layout,

@@ -58,6 +58,7 @@ def legacy(conversion: Conversion, dataset: str) -> dict[str, str]:
 
 def pegasus(conversion: Conversion) -> dict[str, str]:
     data: Flags = {"--model-data": "model.data", "--with-input-meta": "model_inputmeta.yml"}
+    imported: Flags = {"--output-model": "model.json", "--output-data": "model.data"}
     quantizing: Flags = {
         "--model": "model.json",
         **data,
@@ -71,11 +72,8 @@ def pegasus(conversion: Conversion) -> dict[str, str]:
         "pegasus (Acuity 6)",
         conversion,
         lid=LID,
-        importing={
-            "--model": f"../{conversion.model}",
-            "--output-model": "model.json",
-            "--output-data": "model.data",
-        },
+        importing={"--model": f"../{conversion.model}", **imported},
+        importing_tflite={"--model": paths.TFLITE, **imported},
         generating={
             "--model": "model.json",
             "--input-meta-output": "generated_inputmeta.yml",

@@ -63,6 +63,13 @@ class Acuity:
         self._nn.save_model(net, "model.json")
         self._nn.save_model_data(net, "model.data")
 
+    def import_tflite(self, model: str) -> None:
+        """The file's encodings become model.quantize."""
+        net = self._nn.load_tflite(model)
+        self._nn.save_model(net, "model.json")
+        self._nn.save_model_data(net, "model.data")
+        self._nn.save_model_quantize(net, "model.quantize")
+
     def _net(self, quantized: bool) -> Any:
         net = self._nn.create_net()
         self._nn.load_model(net, "model.json")

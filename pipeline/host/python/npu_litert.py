@@ -1,0 +1,85 @@
+"""The back end for model.tflite: LiteRT, with VeriSilicon's delegate on a board and without one on a PC."""
+
+import contextlib
+import ctypes
+import importlib
+import os
+import sys
+from typing import Any, Optional
+
+import model
+import numpy as np
+
+import tensors
+
+DELEGATE, NO_DELEGATE = "libvx_delegate.so", "none"
+DRIVER = "/dev/galcore"  # the vendor's, which that delegate needs
+MODULES = ("ai_edge_litert.interpreter", "tflite_runtime.interpreter", "tensorflow.lite.python.interpreter")
+
+
+class Npu:
+    """A loaded .tflite whose shapes are those of the prepared model. Raises `ValueError` otherwise."""
+
+    def __init__(self, path: str, delegate: Optional[str]) -> None:
+        with open(path, "rb") as file:
+            contents = file.read()
+        litert = _litert()
+        delegates = _delegates(litert, delegate or (DELEGATE if os.path.exists(DRIVER) else NO_DELEGATE))
+        try:
+            self._interpreter = litert.Interpreter(model_content=contents, experimental_delegates=delegates)
+            self._interpreter.allocate_tensors()
+        except (RuntimeError, ValueError) as error:
+            raise ValueError(f"LiteRT did not load {path}: {error}") from None
+        self._ports = self._interpreter.get_input_details() + self._interpreter.get_output_details()
+        has = [tuple(port["shape"].tolist()) for port in self._ports]
+        should = [
+            tuple(shape[axis] for axis in axes)
+            for (_, shape), axes in zip([model.INPUT, *model.OUTPUTS], model.TFLITE_AXES)
+        ]
+        if has != should:
+            raise ValueError(
+                f"the input and outputs of {path} have the shapes {has} and should have {should}; "
+                "take it and the board folder from one run of prep"
+            )
+        self.levels = [port["quantization"][0] for port in self._ports[1:]]
+
+    def run(self, tensor: np.ndarray) -> list:
+        """From the float32 input to the dequantized outputs, with the ONNX model's order of axes."""
+        source, *outputs = self._ports
+        stored = tensors.quantize(tensor, source["dtype"], *source["quantization"]).reshape(model.INPUT[1])
+        self._interpreter.set_tensor(source["index"], stored.transpose(model.TFLITE_AXES[0]))
+        try:
+            self._interpreter.invoke()
+        except RuntimeError as error:
+            raise ValueError(f"LiteRT failed to run the network: {error}") from None
+        return [self._output(port, axes) for port, axes in zip(outputs, model.TFLITE_AXES[1:])]
+
+    def _output(self, port: dict, axes: tuple) -> np.ndarray:
+        stored = self._interpreter.get_tensor(port["index"]).transpose(np.argsort(axes))
+        scale, zero_point = port["quantization"]  # both 0 for an ArgMax's integers
+        return (stored.astype(np.float32, order="C") - np.float32(zero_point)) * np.float32(scale or 1)
+
+
+def _litert() -> Any:
+    for name in MODULES:
+        with contextlib.suppress(ImportError):
+            return importlib.import_module(name)
+    raise ValueError("a .tflite needs LiteRT; install ai-edge-litert, or tflite-runtime on an older Python")
+
+
+def _delegates(litert: Any, library: str) -> list:
+    if library == NO_DELEGATE:
+        print("no delegate, so the network runs on the CPU", file=sys.stderr)
+        return []
+    # Given a bare name, the loader would look on its search path alone.
+    path = os.path.abspath(library) if os.path.isfile(library) else library
+    try:
+        # Where LiteRT meets either fault itself, its clean-up prints a traceback.
+        if not hasattr(ctypes.CDLL(path), "tflite_plugin_create_delegate"):
+            raise ValueError("it is another kind of library")
+        return [litert.load_delegate(path)]
+    except (OSError, ValueError) as error:
+        raise ValueError(
+            f"the delegate {library} does not load ({error}); give its path with --delegate, "
+            f"or run on the CPU with --delegate {NO_DELEGATE}"
+        ) from None

@@ -1,0 +1,106 @@
+"""Writes `model.tflite` into a run's folder, if it has a form and passes in LiteRT, and opens it there."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+
+from pipeline.errors import Refused, quoted
+from pipeline.graph.runtime import DoesNotRun, Tensors
+from pipeline.output import paths
+from pipeline.output.manifest import AGAIN, Manifest, Score, TfliteRecord
+from pipeline.progress import working
+from pipeline.quantize.steps import Quantized
+from pipeline.targets.tflite import mesa
+from pipeline.targets.tflite.graph import NoForm, order_of
+from pipeline.targets.tflite.ports import with_onnx_ports
+from pipeline.targets.tflite.rules import written
+
+NO_LITERT = "ai-edge-litert is not installed, and may have no wheel for this machine"
+_NAMED = 3  # faults
+_MORE_LOSS = 0.03  # of the agreement, under the simulation's interval
+_INT8_PRODUCT = "BATCH_MATMUL runs in int8, between two conversions; that form was not seen on the delegate."
+
+
+def write_tflite(
+    folder: Path, manifest: Manifest, result: Quantized, pictures: Sequence[np.ndarray]
+) -> Manifest:
+    """The first of the pictures verifies each operator."""
+
+    def without(reason: str) -> Manifest:
+        return manifest.warned(
+            [f"no {paths.TFLITE} was written: {reason}. The Khadas scripts do not need it"]
+        )
+
+    if not find_spec("ai_edge_litert"):
+        return without(NO_LITERT)
+    from pipeline.targets.tflite.flatbuffer import serialized
+    from pipeline.targets.tflite.litert import LiteRT
+    from pipeline.targets.tflite.verify import are_alike, faults
+
+    network, ranges, ports = result.network, result.simulated_ranges, (*manifest.inputs, *manifest.outputs)
+    orders = {port.name: order_of(port) for port in ports}
+    try:
+        with working(f"Writing {paths.TFLITE}, and verifying it in LiteRT"):
+            made = written(network, ranges, orders)
+            contents, for_pegasus = map(serialized, (made.graph, with_onnx_ports(made.graph, orders)))
+            found = list(faults(contents, made, network, ranges, ports, pictures[0]))
+            if not are_alike(contents, for_pegasus, ports, pictures[0]):
+                found.append(f"{paths.PEGASUS_TFLITE} gives other outputs")
+        if found:
+            more = [f"{len(found) - _NAMED} more differ"] if len(found) > _NAMED else []
+            return without(f"it failed its check in LiteRT, where {'; '.join([*found[:_NAMED], *more])}")
+        score = result.judge.score_of(LiteRT(contents, ports), f"Running {paths.TFLITE} in LiteRT")
+    except NoForm as reason:
+        return without(str(reason))
+    except DoesNotRun as reason:
+        return without(f"LiteRT refused it ({reason})")
+
+    (folder / paths.TFLITE).write_bytes(contents)
+    (folder / paths.PEGASUS_TFLITE).parent.mkdir(exist_ok=True)
+    (folder / paths.PEGASUS_TFLITE).write_bytes(for_pegasus)
+    operators = made.graph.operators
+    notes = (_INT8_PRODUCT,) if any(one.op == "BATCH_MATMUL" for one in operators) else ()
+    assert manifest.accuracy
+    manifest = replace(
+        manifest,
+        tflite=TfliteRecord(len(operators), mesa.share(made.graph), notes),
+        accuracy=replace(manifest.accuracy, tflite=score),
+    )
+    return manifest.warned(filter(None, [_further_loss(score, result.accuracy.delivered)]))
+
+
+def open_tflite(folder: Path, manifest: Manifest) -> Callable[[np.ndarray], Tensors]:
+    """The folder's file in LiteRT, from the input of model.onnx to its outputs."""
+    if not (file := folder / paths.TFLITE).is_file():
+        raise Refused(
+            f"{quoted(file)} is missing; give the config [calibration] and a uint8 [target], and {AGAIN}"
+        )
+    if not find_spec("ai_edge_litert"):
+        raise Refused(f"{NO_LITERT}; install it, or leave out --tflite")
+    from pipeline.targets.tflite.litert import LiteRT
+
+    def run(values: np.ndarray) -> Tensors:
+        return litert({manifest.inputs[0].name: values})
+
+    try:
+        litert = LiteRT(file.read_bytes(), (*manifest.inputs, *manifest.outputs))
+    except DoesNotRun as error:
+        raise Refused(f"{quoted(file)} does not run ({error}); {AGAIN}") from None
+    return run
+
+
+def _further_loss(score: Score, simulated: Score) -> str | None:
+    """The encodings that TFLite fixes can be too coarse for a model, though each operator is right."""
+    findings = [] if simulated.lost else list(score.lost[:1])
+    if (
+        score.agreement is not None
+        and simulated.interval
+        and score.agreement < simulated.interval[0] - _MORE_LOSS
+    ):
+        findings.insert(0, f"its agreement is {score.agreement:.1%}")
+    if not findings:
+        return None
+    return f"{paths.TFLITE} loses more than the simulation: {'; '.join(findings)}. Prefer a .nb from the ONNX model"

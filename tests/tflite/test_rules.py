@@ -1,0 +1,147 @@
+"""Each rule writes the operators that it should, and LiteRT then computes what the ONNX model does."""
+
+import numpy as np
+import pytest
+
+from pipeline.graph.shapes import with_shapes
+from pipeline.stages.lower.stage import lower
+from pipeline.targets.tflite.graph import NoForm
+from pipeline.targets.tflite.rules import RULES
+from tests.quantize import nets
+from tests.speed.networks import every_form
+from tests.stages.lower import window_cases
+from tests.stages.lower.cases import AROUND, CONV, DECONV, EMPTY, NORM, case
+from tests.support import ROOT, noise_for, outputs_of
+from tests.tflite.files import file_of
+
+EVEN = (1, 4, 8, 12)
+SHUFFLE = "a = Reshape(x, s); t = Transpose<perm=[0,2,1,3,4]>(a); y = Reshape(t, e)"
+
+
+def writes(operators, body, *arguments, **weights):
+    return pytest.param(case("", "", body, *arguments, **weights), operators, id=f"{operators}: {body[:50]}")
+
+
+CASES = [
+    writes("CONV_2D", "c = Conv<pads=[1,1,1,1]>(x, w, b); y = Relu(c)", **CONV),
+    writes("PAD CONV_2D", "y = Conv<pads=[1,1,1,1], strides=[2,2]>(x, w)", EVEN, w=CONV["w"]),
+    writes("DEPTHWISE_CONV_2D", "y = Conv<group=4, dilations=[2,2]>(x, w)", w=(8, 1, 3, 3)),
+    writes("CONV_2D", "y = Conv<group=2>(x, w)", w=(6, 2, 3, 3)),
+    writes("TRANSPOSE_CONV", "y = ConvTranspose<strides=[2,2]>(x, w, b)", **DECONV),
+    writes("MAX_POOL_2D", "y = MaxPool<kernel_shape=[5,5], pads=[2,2,2,2]>(x)"),
+    writes(
+        "CONCATENATION CONCATENATION MAX_POOL_2D",
+        "y = MaxPool<kernel_shape=[3,3], pads=[1,1,1,1], strides=[2,2]>(x)",
+        EVEN,
+    ),
+    writes("DEPTHWISE_CONV_2D", "y = AveragePool<kernel_shape=[2,2], strides=[2,2]>(x)"),
+    writes("AVERAGE_POOL_2D", "y = AveragePool<kernel_shape=[3,3], pads=[1,1,1,1]>(x)"),
+    writes("RESIZE_BILINEAR", 'y = Resize<mode="linear">(x, e, s)', e=EMPTY, s=[1.0, 1, 2, 2]),
+    writes("RESIZE_NEAREST_NEIGHBOR", "y = Resize(x, e, s)", e=EMPTY, s=[1.0, 1, 2, 2]),
+    writes(
+        "MEAN RESHAPE FULLY_CONNECTED SOFTMAX",
+        "p = GlobalAveragePool(x); f = Flatten(p); g = Gemm<transB=1>(f, w, b); y = Softmax(g)",
+        w=(5, 4),
+        b=(5,),
+    ),
+    writes("QUANTIZE QUANTIZE BATCH_MATMUL QUANTIZE", "y = MatMul(x, x)", (2, 6, 6)),
+    writes("REDUCE_MAX", "y = GlobalMaxPool(x)"),
+    writes("REDUCE_MAX", "y = ReduceMax<axes=[1]>(x)"),
+    writes("REDUCE_MIN", "y = ReduceMin<axes=[1]>(x)"),
+    writes("MEAN", "y = ReduceMean<axes=[1]>(x)"),
+    writes("SUM", "y = ReduceSum<axes=[1]>(x)"),
+    writes("LOGISTIC MUL", "s = Sigmoid(x); y = Mul(x, s)"),
+    writes(
+        "HARD_SWISH", "a = Add(x, t); c = Clip(a, z, s); m = Mul(x, c); y = Div(m, s)", t=3.0, z=0.0, s=6.0
+    ),
+    writes("DEPTHWISE_CONV_2D", "y = HardSigmoid(x)"),
+    writes("TANH", "y = Tanh(x)"),
+    writes("LEAKY_RELU", "y = LeakyRelu<alpha=0.1>(x)"),
+    writes("PRELU", "y = PRelu(x, s)", s=(4, 1, 1)),
+    writes("RELU ADD", "r = Relu(x); y = Add(r, x)"),
+    writes("QUANTIZE SUB", "c = Clip(x, l, h); y = Sub(c, x)", l=-1.0, h=0.5),
+    writes("DEPTHWISE_CONV_2D", "y = BatchNormalization(x, s, b, m, v)", **NORM),
+    writes("MUL", "y = Div(x, d)", d=3.0),
+    writes("MUL", "y = Neg(x)"),
+    writes("MUL", "y = Pow(x, p)", p=2.0),
+    writes("QUANTIZE MAXIMUM", "y = Max(x, c)", c=(4, 1, 1)),
+    writes("QUANTIZE MINIMUM", "y = Min(x, c)", c=(4, 1, 1)),
+    writes("SPLIT_V CONCATENATION", "a, b = Split<axis=1, split=[1,3]>(x); y = Concat<axis=1>(b, a)"),
+    writes("SLICE", "y = Slice(x, s, e, a)", s=[1], e=[3], a=[1]),
+    writes("CONV_2D", "y = Slice(x, s, e, a, t)", EVEN, s=[1], e=[99], a=[2], t=[2]),
+    writes("GATHER", "y = Gather<axis=3>(x, i)", i=[4, 0, 1]),
+    writes("GATHER", "y = Tile(x, r)", r=[1, 1, 2, 1]),
+    writes("PAD", "y = Pad(x, p)", p=AROUND),
+    writes("DEPTH_TO_SPACE", "y = DepthToSpace<blocksize=2>(x)"),
+    writes("SPACE_TO_DEPTH", "y = SpaceToDepth<blocksize=2>(x)", EVEN),
+    # Channels that are last already need no Transpose.
+    writes("RESHAPE", "t = Transpose<perm=[0,2,3,1]>(x); y = Reshape(t, s)", s=[1, 70, 4]),
+    writes("RESHAPE TRANSPOSE RESHAPE", SHUFFLE, s=[1, 2, 2, 7, 10], e=[1, 4, 7, 10]),
+]
+
+
+def assert_computes(model, file):
+    """To a tenth of each output's largest value, which no wrong order of axes or values would meet."""
+    assert file.faults == []
+    for got, wanted in zip(file.outputs, outputs_of(model, noise_for(model)), strict=True):
+        np.testing.assert_allclose(got, wanted, atol=0.1 * np.abs(wanted).max(), strict=True)
+    assert {tensor.dtype for tensor in file.graph.places()} <= {"uint8", "int8", "int32"}
+
+
+def lowered(example):
+    return with_shapes(lower(example.model())[0])
+
+
+@pytest.mark.parametrize(("example", "operators"), CASES)
+def test_rule(example, operators):
+    model = example.model()
+    file = file_of(model)
+    assert file.operators == operators
+    assert_computes(model, file)
+
+
+@pytest.mark.parametrize("op", ["ArgMax", "ArgMin"])
+def test_an_index_is_int32_in_the_file(op):
+    model = nets.net(f"g (float[1,4,7,10] x) => (int64[1,7,10] y) {{ y = {op}<axis=1, keepdims=0>(x) }}")
+    file = file_of(model)
+    assert (file.faults, file.graph.outputs[0].dtype) == ([], "int32")
+    assert np.mean(file.outputs[0] == outputs_of(model, noise_for(model))[0]) > 0.9
+
+
+def test_every_window_that_the_lower_stage_leaves_has_a_right_form_or_none():
+    written = 0
+    for example in window_cases.CASES:
+        try:
+            file = file_of(model := lowered(example))
+        except NoForm:
+            continue
+        assert_computes(model, file)
+        written += 1
+    assert written > 0.85 * len(window_cases.CASES)
+
+
+@pytest.mark.parametrize("network", [nets.everything, nets.attention, every_form])
+def test_each_operator_of_a_whole_network_passes(network):
+    file = file_of(network())
+    assert file.faults == []
+    assert "STRIDED_SLICE" not in file.operators
+
+
+@pytest.mark.parametrize(
+    ("example", "reason"),
+    [
+        (case("", "", "e = Exp(x); y = Erf(e)"), 'for Exp "e" and Erf "y"'),
+        (case("", "", "y = Pow(x, p)", p=3.0), 'Pow "y" has another exponent than 2'),
+        (case("", "", "s = Sigmoid(x); y = Div(x, s)"), 'Div "y" has input 1 computed from the picture'),
+        (case("", "", 'y = Resize<mode="cubic">(x, e, s)', e=EMPTY, s=[1.0, 1, 2, 2]), 'Resize "y" is cubic'),
+        (case("", "", "y = Sigmoid(x)", (1, 70000)), "more than the delegate takes"),
+    ],
+)
+def test_what_has_no_form_is_named(example, reason):
+    with pytest.raises(NoForm, match=reason):
+        file_of(example.model())
+
+
+def test_every_rule_is_documented():
+    page = (ROOT / "docs/tflite.md").read_text().replace(",", " ").split()
+    assert [op for op in RULES if op not in page] == []
