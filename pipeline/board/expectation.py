@@ -96,14 +96,12 @@ class Simulation:
 
     def allowances(self, stored: np.ndarray, outputs: Sequence[np.ndarray]) -> list[Allowance]:
         """Around `outputs`, which the simulation gives for `stored`."""
-        floats, *twins = (network(self._encoding.dequantize(stored)) for network in self._others)
-        by_ksnn = self._ksnn(self._encoding.dequantize(stored)) if self._ksnn else floats
+        given = self._encoding.dequantize(stored)
+        floats, *twins = (network(given) for network in self._others)
+        by_ksnn = self._ksnn(given) if self._ksnn else floats
         # Where the folder has no simulation of what KSNN converts, only the size of its errors is known.
-        score = (
-            None
-            if self._ksnn or not self._manifest.accuracy
-            else self._manifest.accuracy.tuned_without_ranges
-        )
+        accuracy = self._manifest.accuracy
+        score = accuracy.tuned_without_ranges if accuracy and not self._ksnn else None
         shares = score.errors if score else {}
         found = []
         for place, (output, values) in enumerate(zip(self.outputs, outputs, strict=True)):

@@ -63,13 +63,14 @@ def channel_stats(
         for layer in network.layers
         if layer.op in GATED and network.only_reader(layer.inputs[0])
     }
+    gated = set(gates.values())
 
     def measure(_: int, values: Values, gradients: Iterable[tuple[str, np.ndarray]]) -> ChannelStats:
         found, moved = ChannelStats(), Tensors()
         for name, gradient in gradients:
             rows = by_channel(gradient)
             found.sensitivity[name] = np.vecdot(rows, rows).sum(axis=0)
-            if name in gates.values():
+            if name in gated:
                 moved[name] = gradient * values[name]
             if (result := moved.pop(gates.get(name, ""), None)) is not None:
                 change = by_channel(gradient * values[name] - result)

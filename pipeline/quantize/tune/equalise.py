@@ -143,9 +143,8 @@ def equalise(
             ends = np.concatenate([[-part.low, part.high] for part in parts], axis=1)
             sensitivity = np.concatenate([part.sensitivity for part in parts])
             fixed = 0.0
-            if saturating.issuperset(
-                sources
-            ):  # its least value is where the activation gives next to nothing
+            if saturating.issuperset(sources):
+                # Its least value is where the activation gives next to nothing.
                 fixed, ends[0] = float(ends[0].max()), 0
             terms.append(
                 _Tensors(
