@@ -111,7 +111,7 @@ class StandIns:
     def _python_ksnn(self, folder):
         if not (folder / "libnn_model.so").exists():
             (folder / "libnn_model.so").symlink_to(self.library("libnn.c", "libnn.so"))
-        return partial(_run_python_here, folder / "board/python")
+        return partial(run_python_here, folder / "board/python")
 
     def _python_openvx(self, folder):
         (folder / "libnn_model.so").unlink(missing_ok=True)
@@ -130,7 +130,7 @@ def importing(folder):
                 sys.modules.pop(path.stem, None)
 
 
-def _run_python_here(folder, arguments):
+def run_python_here(folder, arguments):
     out, err, status = io.TextIOWrapper(io.BytesIO()), io.StringIO(), 0
     with (
         importing(folder),

@@ -1,10 +1,18 @@
-"""`--check`: whether the NPU's outputs for input0.bin are those of prep's simulation."""
+"""Checks whether the NPU's outputs for the known input, input0.bin, are those of prep's simulation."""
 
 import os
 from typing import Optional
 
 import model
 import numpy as np
+
+BLIND = "quantization moves this model's outputs so far that a blank input would pass"
+
+
+def find_input0() -> str:
+    """Returns the input0.bin of the board folder that this program lies in, or else that of the working folder."""
+    path = os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "input0.bin")
+    return path if os.path.exists(path) or not os.path.exists("input0.bin") else "input0.bin"
 
 
 def compare(input0: str, outputs: list, levels: Optional[list] = None) -> tuple:

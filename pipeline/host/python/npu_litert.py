@@ -10,17 +10,23 @@ from typing import Any, Optional
 import model
 import numpy as np
 
+import check
 import tensors
 
 DELEGATE, NO_DELEGATE = "libvx_delegate.so", "none"
 DRIVER = "/dev/galcore"  # the vendor's, which that delegate needs
+SKIPPING = "skip the check with --no-check (skip_check=True in your own program)"
 MODULES = ("ai_edge_litert.interpreter", "tflite_runtime.interpreter", "tensorflow.lite.python.interpreter")
 
 
 class Npu:
-    """A loaded .tflite whose shapes are those of the prepared model. Raises `ValueError` otherwise."""
+    """A loaded .tflite whose shapes are those of the prepared model. Raises `ValueError` otherwise.
 
-    def __init__(self, path: str, delegate: Optional[str]) -> None:
+    A delegate can compute a network wrongly and report no error. So with a delegate, the known input is run at
+    once, and wrong outputs raise `ValueError` too. `skip_check` leaves that out.
+    """
+
+    def __init__(self, path: str, delegate: Optional[str] = None, skip_check: bool = False) -> None:
         with open(path, "rb") as file:
             contents = file.read()
         litert = _litert()
@@ -42,6 +48,8 @@ class Npu:
                 "take it and the board folder from one run of prep"
             )
         self.levels = [port["quantization"][0] for port in self._ports[1:]]
+        if delegates and not skip_check:
+            self._check_delegate(path)
 
     def run(self, tensor: np.ndarray) -> list:
         """From the float32 input to the dequantized outputs, with the ONNX model's order of axes."""
@@ -53,6 +61,33 @@ class Npu:
         except RuntimeError as error:
             raise ValueError(f"LiteRT failed to run the network: {error}") from None
         return [self._output(port, axes) for port, axes in zip(outputs, model.TFLITE_AXES[1:])]
+
+    def _check_delegate(self, path: str) -> None:
+        input0 = check.find_input0()
+        try:
+            lines, differing = check.compare(input0, self.run(tensors.read_input(input0)), self.levels)
+        except OSError as error:
+            raise ValueError(
+                f"the delegate cannot be checked, as {error.filename} cannot be read ({error.strerror}). "
+                f"Copy the whole board folder, or {SKIPPING}"
+            ) from None
+        if differing:
+            advice = (
+                f"the delegate gives wrong outputs for {path}: on the known input, {differing} of {len(lines)} "
+                "differ from prep's simulation. Its results cannot be trusted.",
+                f"- Run with --check --delegate {NO_DELEGATE}. If that fails too, the .tflite and the board "
+                "folder are from different runs of prep; copy both again.",
+                '- If "Build program fail" or "cannot compile shader" was printed, this driver cannot compile '
+                "an operator's shader. The notes of prep's run name such operators.",
+                f"- Use a .nb, or run on the CPU with --delegate {NO_DELEGATE}.",
+                f"- To go on with wrong outputs, {SKIPPING}.",
+            )
+            raise ValueError("\n".join([*lines, *advice]))
+        if model.CHECK_IS_BLIND:
+            print(
+                f"warning: the check cannot tell whether the delegate is right: {check.BLIND}",
+                file=sys.stderr,
+            )
 
     def _output(self, port: dict, axes: tuple) -> np.ndarray:
         stored = self._interpreter.get_tensor(port["index"]).transpose(np.argsort(axes))

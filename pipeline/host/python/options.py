@@ -1,10 +1,10 @@
 """The command line."""
 
 import argparse
-import os
 
 import model
 
+import check
 import drawing
 import media
 
@@ -31,7 +31,7 @@ def parse() -> argparse.Namespace:
     if options.check:
         if model.ALLOWANCES is None:
             parser.error("--check: this model was prepared without [calibration], so it has no input0.bin")
-        options.file = options.file or _find_input0()
+        options.file = options.file or check.find_input0()
         if not options.file.endswith(".bin"):
             parser.error("--check runs input0.bin, and takes no picture")
     if options.file is None:
@@ -59,10 +59,16 @@ def _parser() -> argparse.ArgumentParser:
         nargs="?",
         help="a picture, a video, a camera (0 or /dev/video0), or input0.bin",
     )
-    add(
+    checking = parser.add_mutually_exclusive_group()
+    checking.add_argument(
         "--check",
         action="store_true",
         help="run input0.bin, and say whether the outputs are the expected ones",
+    )
+    checking.add_argument(
+        "--no-check",
+        action="store_true",
+        help="do not check a delegate on input0.bin as the model is opened",
     )
     add("--library", help="the .so that KSNN's converter wrote; libnn_MODEL.so beside MODEL.nb")
     add(
@@ -91,9 +97,3 @@ def _parser() -> argparse.ArgumentParser:
     )
     add("--repeat", type=int, metavar="N", help="run N more times, and print the mean time of each step")
     return parser
-
-
-def _find_input0() -> str:
-    """That of the board folder that this program lies in; or else the working folder's."""
-    path = os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "input0.bin")
-    return path if os.path.exists(path) else "input0.bin"

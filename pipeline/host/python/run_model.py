@@ -28,7 +28,8 @@ STEPS = ("fitting", "NPU", "tail", "decoding")
 def open_npu(options: argparse.Namespace) -> Any:
     """LiteRT for a .tflite. For a .nb, KSNN where there is a library for it, and otherwise OpenVX."""
     if options.is_tflite:
-        return npu_litert.Npu(options.nb, options.delegate)
+        # --check runs the known input itself, and says more about the outcome.
+        return npu_litert.Npu(options.nb, options.delegate, skip_check=options.no_check or options.check)
     folder, name = os.path.split(os.path.splitext(options.nb)[0])
     library = options.library or os.path.join(folder, f"libnn_{name}.so")
     if os.path.isfile(library):
@@ -73,7 +74,7 @@ def passes_check(npu: Any, outputs: list, options: argparse.Namespace) -> bool:
     if differing:
         say(f"check FAILED: {differing} of {len(outputs)} outputs differ from prep's simulation")
     else:
-        say("check cannot tell: quantization moves this model's outputs so far that a blank input would pass")
+        say(f"check cannot tell: {check.BLIND}")
     if not options.dump:
         tensors.dump(CHECK_DUMPS, outputs)
     network, flag = ("", "") if options.is_tflite else (f' and "{options.nb}"', " --compiled MODEL.nb")
