@@ -57,7 +57,7 @@ def milliseconds(work: Callable[[], object]) -> float:
 def compiled(folder: Path, scratch: Path) -> ctypes.CDLL:
     (scratch / "steps.c").write_text(STEPS)
     sources = [folder / f"{stem}.c" for stem in (*GENERAL, "model", "tail", "task", "rows")]
-    flags = ["-std=c99", "-fno-math-errno", "-O3", "-shared", "-fPIC", f"-I{folder}"]
+    flags = ["-std=c99", "-ffp-contract=off", "-fno-math-errno", "-O3", "-shared", "-fPIC", f"-I{folder}"]
     subprocess.run(
         ["gcc", *flags, scratch / "steps.c", *sources, "-lm", "-o", scratch / "host.so"], check=True
     )

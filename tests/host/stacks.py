@@ -25,6 +25,11 @@ GENERAL = Path(pipeline.host.__file__).parent / "c"
 GENERATED = ("model.c", "tail.c", "task.c", "rows.c")
 GCC = ["gcc", "-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror", f"-I{STAND_INS}"]
 GCC += ["-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"]
+CROSS_COMPILERS = {  # the Makefile's CC and LDFLAGS
+    "gcc": ("aarch64-linux-gnu-gcc", ""),
+    "clang": ("clang --target=aarch64-linux-gnu", "-fuse-ld=lld"),
+}
+QEMU = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"]
 
 # A folder with any number of Khadas's aml-npu_*.deb, ksnn-*.whl and libnn_*.so, in it or below it.
 KHADAS_FILES = "PREP_KHADAS_FILES"
@@ -54,11 +59,15 @@ def execute(command, arguments):
     return Ran(done.returncode, done.stdout, done.stderr)
 
 
+def build_in(folder, command):
+    """Runs make or a compiler in a folder's `board/c`, where it must give no warning. Returns what it printed."""
+    done = subprocess.run(command, cwd=folder / "board/c", capture_output=True, text=True)
+    assert done.returncode == 0 and "warning" not in done.stderr, done.stderr
+    return done.stdout
+
+
 def make(folder, *settings):
-    done = subprocess.run(
-        ["make", "-C", folder / "board/c", "CFLAGS=-Wall -Wextra -Werror", *settings], capture_output=True
-    )
-    assert done.returncode == 0, done.stderr
+    build_in(folder, ["make", "CFLAGS=-Wall -Wextra -Werror", *settings])
 
 
 class StandIns:
@@ -119,6 +128,51 @@ class StandIns:
         return partial(execute, [sys.executable, "-B", folder / "board/python/run_model.py"])
 
 
+class Aarch64:
+    """Builds for the board's processor with the Makefile's own flags, over the stand-ins, and runs under qemu."""
+
+    def __init__(self, compiler, place):
+        (self.cc, self.ldflags), self.place = CROSS_COMPILERS[compiler], place
+        (place / "lib").mkdir()
+        (place / "include").symlink_to(STAND_INS)
+
+    def are_installed(self):
+        programs = ["make", "aarch64-linux-gnu-gcc", QEMU[0], *(["clang", "ld.lld"] if self.ldflags else [])]
+        return all(map(shutil.which, programs)) and Path(QEMU[-1], "include/stdio.h").exists()
+
+    def compile(self, folder, *arguments):
+        """Calls the compiler as the folder's Makefile does."""
+        asking = [
+            "make",
+            "-s",
+            f"CC={self.cc}",
+            f"NNSDK_INCLUDE={STAND_INS}",
+            "--eval=show:;@echo $(COMPILE)",
+        ]
+        linking = [] if "-c" in arguments else self.ldflags.split()
+        build_in(folder, [*build_in(folder, [*asking, "show"]).split(), *arguments, *linking])
+
+    def make(self, back_end, folder):
+        """Builds everything with make, as a user does."""
+        lib, name = self.place / "lib", {"nnsdk": "libnnsdk.so", "openvx": "libOpenVX.so"}[back_end]
+        stand_in = [STAND_INS / f"{back_end}.c", f"-I{STAND_INS}", "-lm", "-o", lib / name]
+        subprocess.run(["aarch64-linux-gnu-gcc", "-shared", "-fPIC", *stand_in], check=True)
+        settings = [f"CC={self.cc}", f"LDFLAGS={self.ldflags} -Wl,-rpath,{lib}", "STB=", f"NPU={back_end}"]
+        paths = [f"NNSDK_INCLUDE={STAND_INS}", f"NNSDK_LIB={lib}", f"OPENVX={self.place}"]
+        build_in(folder, ["make", *settings, *paths])
+        return partial(execute, [*QEMU, folder / "board/c/run_model"])
+
+    def program(self, folder):
+        """Builds the same program for nnsdk, but compiles the general files only for the first folder."""
+        if not any(self.place.glob("*.o")):
+            general = [path for path in GENERAL.glob("*.c") if path.stem != "npu_openvx"]
+            self.compile(folder, "-c", *general, STAND_INS / "nnsdk.c")
+            for path in folder.glob("board/c/*.o"):
+                shutil.move(path, self.place)
+        self.compile(folder, *GENERATED, *self.place.glob("*.o"), "-lm", "-o", "run_model")
+        return partial(execute, [*QEMU, folder / "board/c/run_model"])
+
+
 @contextlib.contextmanager
 def importing(folder):
     """Makes the board's modules and the stand-in importable, and forgets them afterwards."""
@@ -168,12 +222,7 @@ class Khadas:
     def _qemu(self, *variables):
         variables += (f"LD_LIBRARY_PATH={self.place}/lib:{self.python.parent.parent}/lib",)
         variables += (f"LD_PRELOAD={self.place}/board.so",)
-        return [
-            "qemu-aarch64",
-            "-L",
-            "/usr/aarch64-linux-gnu",
-            *(word for variable in variables for word in ("-E", variable)),
-        ]
+        return [*QEMU, *(word for variable in variables for word in ("-E", variable))]
 
     def _make(self, folder, *settings):
         make(folder, "CC=aarch64-linux-gnu-gcc", "STB=", "LDFLAGS=-Wl,--allow-shlib-undefined", *settings)

@@ -28,8 +28,8 @@ BACK_END = npu_$(NPU).c files.c fit.c resize.c tensors.c model.c
 DECODING = decode.c objects.c masks.c regions.c tail.c task.c rows.c
 SOURCES = main.c options.c answer.c print.c check.c $(DECODING) $(BACK_END)
 
-# -std=c99 also keeps gcc from fusing multiplies and adds, which would round otherwise than OpenCV.
-COMPILE = $(CC) -std=c99 -fno-math-errno $(CFLAGS) $(NPU_FLAGS)
+# On ARM, compilers fuse multiplies with adds unless they are told not to. That would round otherwise than prep.
+COMPILE = $(CC) -std=c99 -ffp-contract=off -fno-math-errno $(CFLAGS) $(NPU_FLAGS)
 
 run_model: $(SOURCES) $(wildcard *.h) .built-for-$(NPU)
 	$(COMPILE) $(if $(STB),-DWITH_STB) $(SOURCES) -o $@ $(LDFLAGS) $(NPU_LIBS) $(if $(STB),-lstb) -lm

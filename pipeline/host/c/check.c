@@ -33,7 +33,7 @@ static int differs(int index, const float *values, const float *expected)
         const double error = fabs((double)values[i] - expected[i]);
         squares += error * error;
         excess_squares += error <= allowed.rounding ? 0 : (error - allowed.rounding) * (error - allowed.rounding);
-        largest = fmax(largest, error);
+        largest = error > largest ? error : largest;
     }
     /* A NaN among the values makes the first comparison false. */
     const int matches = sqrt(excess_squares / count) <= allowed.typical && largest - allowed.rounding <= allowed.largest;

@@ -88,8 +88,8 @@ static void print_values(const float *values, extent size)
 {
     double low = INFINITY, high = -INFINITY, sum = 0, seen = 0;
     for (size_t i = 0; i < (size_t)size.height * size.width * MODEL.channels; i++) {
-        low = fmin(low, values[i]);
-        high = fmax(high, values[i]);
+        low = values[i] < low ? values[i] : low;
+        high = values[i] > high ? values[i] : high;
         sum += or_zero(values[i]);
         seen += !isnan(values[i]);
     }

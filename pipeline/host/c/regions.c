@@ -120,8 +120,9 @@ static rectangle least_rectangle(const point *hull, int count)
         for (const point *at = hull; at < hull + count; at++) {
             const double turned[2] = {at->x * c + at->y * s, at->y * c - at->x * s};
             for (int axis = 0; axis < 2; axis++) {
-                low[axis] = fmin(low[axis], turned[axis]);
-                high[axis] = fmax(high[axis], turned[axis]);
+                /* With fmin and fmax here, gcc 12 for aarch64 stops with an internal error as it vectorizes the loop. */
+                low[axis] = turned[axis] < low[axis] ? turned[axis] : low[axis];
+                high[axis] = turned[axis] > high[axis] ? turned[axis] : high[axis];
             }
         }
         const double width = high[0] - low[0], height = high[1] - low[1], area = width * height / square;

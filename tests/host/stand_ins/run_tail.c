@@ -7,7 +7,7 @@
 
 int main(void)
 {
-    float *outputs[32];
+    float *outputs[32] = {NULL};
     const float *results[256];
     for (int i = 0; i < MODEL.output_count; i++) {
         outputs[i] = malloc(sizeof(float) * MODEL.outputs[i].count);

@@ -1,0 +1,77 @@
+"""The C program builds for the board's processor with the Makefile's own flags, and gives prep's results under qemu.
+
+On ARM a `char` is unsigned, and compilers fuse multiplies with adds unless they are told not to.
+"""
+
+import re
+import subprocess
+
+import numpy as np
+import pytest
+
+from pipeline.pictures.fit import Fit
+from tests.host.bench import PIXELS, Bench, noise, prepare, preprocessing, write_picture
+from tests.host.kinds import KINDS
+from tests.host.stacks import CROSS_COMPILERS, QEMU, STAND_INS, Aarch64
+from tests.host.tails import TAILS, tail
+from tests.host.test_decode import FITS, giving, shares
+from tests.host.test_tail import assert_equals_onnxruntime
+from tests.host.test_tasks import compare, set_up
+
+
+@pytest.fixture(scope="module", params=CROSS_COMPILERS)
+def aarch64(request, tmp_path_factory):
+    tools = Aarch64(request.param, tmp_path_factory.mktemp("aarch64"))
+    if not tools.are_installed():
+        pytest.skip("needs gcc-aarch64-linux-gnu, libc6-dev-arm64-cross, clang, lld, make and qemu-user")
+    return tools
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("back_end", ["nnsdk", "openvx"])
+def test_the_makefile_builds_it_as_it_is_and_fuses_nothing(back_end, aarch64, tmp_path):
+    file = set_up(tmp_path, "regions", FITS[0])
+    assert compare(Bench(tmp_path, lambda folder: aarch64.make(back_end, folder)), file)
+    listing = ["aarch64-linux-gnu-objdump", "-d", tmp_path / "board/c/run_model"]
+    instructions = set(re.findall(r"\t(f\w+)\t", subprocess.check_output(listing, text=True)))
+    assert "fmul" in instructions
+    assert not instructions & {"fmadd", "fmsub", "fnmadd", "fnmsub", "fmla", "fmls"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", KINDS)
+def test_each_kind_of_result(kind, aarch64, tmp_path):
+    file = set_up(tmp_path, kind, FITS[list(KINDS).index(kind) % len(FITS)])
+    assert compare(Bench(tmp_path, aarch64.program), file)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("task", "shape"), [("classify", (1, 7)), ("segment", (1, 3, 8, 12))])
+def test_classes_and_labels_are_those_of_the_python_program(task, shape, aarch64, stand_ins, tmp_path):
+    given, file = preprocessing(64, 96), write_picture(tmp_path / "picture.ppm", noise(50, 131))
+    prepare(tmp_path, giving([shares(*shape) * 9], given), given, task)
+    stacks = aarch64.program, stand_ins.stack("python-ksnn")
+    in_c, in_python = (Bench(tmp_path, stack).run(file).numbers() for stack in stacks)
+    assert len(in_c) >= 3
+    np.testing.assert_array_equal(in_c, in_python)
+
+
+@pytest.mark.slow
+def test_the_input_has_preps_bytes(aarch64, tmp_path):
+    given, picture = preprocessing(64, 96, fit=Fit("letterbox-center")), noise(150, 131)
+    prepare(tmp_path, giving([shares(1, 3)], given), given, encoding=PIXELS)
+    fed = Bench(tmp_path, aarch64.program, PIXELS).feed(write_picture(tmp_path / "picture.ppm", picture))
+    np.testing.assert_array_equal(fed, given.to_input(given.to_frame(picture)))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", TAILS)
+def test_a_tail_equals_onnxruntime(name, aarch64, tmp_path):
+    def run(folder, feeds):
+        sources = ["-I.", "model.c", "tail.c", STAND_INS / "run_tail.c"]
+        aarch64.compile(folder, *sources, "-lm", "-o", folder / "tail")
+        given = b"".join(feed.tobytes() for feed in feeds)
+        return [np.frombuffer(subprocess.check_output([*QEMU, folder / "tail"], input=given), np.float32)]
+
+    opset, body = TAILS[name]
+    assert_equals_onnxruntime(tail(body, opset), run, tmp_path)
