@@ -33,6 +33,7 @@ static answer found;
 static options given;
 void input(const uint8_t *pixels, int height, int width, uint8_t *frame, uint8_t *tensor) {
     found.size = (extent){height, width};
+    found.cap = usual_cap();
     given = (options){.score = MODEL.least_score, .iou = MODEL.nms_overlap};
     fit_picture(&(picture){pixels, found.size, (size_t)width * 3, COLOR_RGB}, frame);
     fill_input(frame, (encoding){TYPE_UINT8, 1, 0}, tensor);

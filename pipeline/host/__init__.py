@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import onnx
 
+from pipeline import limits
 from pipeline.board.expectation import board_check
 from pipeline.board.names import layer_names
 from pipeline.codegen import translate
@@ -107,6 +108,7 @@ def _input_facts(preprocessing: Preprocessing) -> dict[str, Any]:
     )
     return {
         "preprocessing": preprocessing,
+        "most_pixels": limits.PICTURE_PIXELS,
         "network_crop": preprocessing.fit.crop_fraction if preprocessing.resizes else 1,
         "divide_by": float(divide_by),
         "mean": np.broadcast_to(mean, channels).astype(float).tolist(),

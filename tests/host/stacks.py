@@ -25,6 +25,7 @@ GENERAL = Path(pipeline.host.__file__).parent / "c"
 GENERATED = ("model.c", "tail.c", "task.c", "rows.c")
 GCC = ["gcc", "-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror", f"-I{STAND_INS}"]
 GCC += ["-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"]
+STB = Path("/usr/include/stb/stb_image.h").exists()
 CROSS_COMPILERS = {  # the Makefile's CC and LDFLAGS
     "gcc": ("aarch64-linux-gnu-gcc", ""),
     "clang": ("clang --target=aarch64-linux-gnu", "-fuse-ld=lld"),
@@ -84,7 +85,7 @@ class StandIns:
     def objects(self):
         """The general C files, compiled with every warning and the sanitizers."""
         sources = [path for path in GENERAL.glob("*.c") if not path.stem.startswith("npu_")]
-        subprocess.run([*GCC, "-c", *sources], cwd=self.place, check=True)
+        subprocess.run([*GCC, *["-DWITH_STB"] * STB, "-c", *sources], cwd=self.place, check=True)
         return [self.place / f"{path.stem}.o" for path in sources]
 
     def _c(self, back_end, folder):
@@ -93,7 +94,9 @@ class StandIns:
             sources = GENERAL / f"npu_{back_end}.c", STAND_INS / f"{back_end}.c"
             subprocess.run([*GCC, f"-DWITH_{back_end.upper()}", "-c", *sources], cwd=self.place, check=True)
         program, sources = folder / "board/c/run_model", [folder / "board/c" / name for name in GENERATED]
-        subprocess.run([*GCC, *sources, *self.objects, *own, "-lm", "-o", program], check=True)
+        subprocess.run(
+            [*GCC, *sources, *self.objects, *own, *["-lstb"] * STB, "-lm", "-o", program], check=True
+        )
         return partial(execute, [program])
 
     def library(self, source, name):

@@ -1,6 +1,5 @@
 """The Python program on videos and cameras, and the results that it draws."""
 
-import functools
 import json
 
 import cv2
@@ -33,6 +32,14 @@ def picture(tmp_path):
     return write_picture(tmp_path / "grey.ppm", GREY)
 
 
+def write_video(path, frames):
+    codec = "MJPG" if path.suffix.lower() == ".avi" else "mp4v"
+    writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*codec), 10, frames[0].shape[1::-1])
+    for frame in frames:
+        writer.write(frame)
+    writer.release()
+
+
 def frames_of(path):
     capture, frames = cv2.VideoCapture(str(path)), []
     while (frame := capture.read()[1]) is not None:
@@ -61,7 +68,7 @@ def test_an_object_is_drawn_where_it_is_printed(kind, board_for, picture, tmp_pa
 @pytest.mark.parametrize("kind", ["text", "values"])
 def test_a_folder_gets_a_picture_of_the_same_name(kind, board_for, picture, tmp_path):
     assert board_for(kind).start(picture, "--save", tmp_path / "drawn").status == 0
-    drawn = cv2.imread(str(tmp_path / "drawn/grey.png"))
+    drawn = cv2.imread(str(tmp_path / "drawn/grey.try.png"))
     assert drawn.shape == GREY.shape and (drawn[:8, :30] != 60).any(2).mean() > 0.9
 
 
@@ -79,13 +86,10 @@ def test_classes_are_named_and_drawn(task, shape, stand_ins, picture, tmp_path):
 
 def test_each_frame_of_a_video_is_printed_and_drawn(board_for, picture, tmp_path):
     board, video = board_for("keypoints"), tmp_path / "a film.AVI"
-    writer = cv2.VideoWriter(str(video), cv2.VideoWriter.fourcc(*"MJPG"), 10, GREY.shape[1::-1])
-    for _ in range(3):
-        writer.write(GREY)
-    writer.release()
+    write_video(video, [GREY] * 3)
     alone, ran = board.start(picture).out, board.start(video, "--save", tmp_path / "drawn")
     assert ran.out == "".join(f"frame {number}\n{alone}" for number in range(3))
-    drawn = tmp_path / "drawn/a film.mp4"
+    drawn = tmp_path / "drawn/a film.try.mp4"
     assert [frame.std() > 20 for frame in frames_of(drawn)] == [True] * 3
     assert cv2.VideoCapture(str(drawn)).get(cv2.CAP_PROP_FPS) == 10
 
@@ -109,14 +113,18 @@ class Camera:
         pass
 
 
+def with_camera(end, real=cv2.VideoCapture):
+    return lambda source: Camera(end, source) if isinstance(source, int) else real(source)
+
+
 def test_a_camera_runs_until_ctrl_c_and_leaves_a_video_that_plays(board_for, tmp_path, monkeypatch):
     board = board_for("masks")
     with monkeypatch.context() as patch:
-        patch.setattr(cv2, "VideoCapture", functools.partial(Camera, KeyboardInterrupt))
+        patch.setattr(cv2, "VideoCapture", with_camera(KeyboardInterrupt))
         for name in (3, "/dev/video3"):
             ran = board.start(name, "--save", tmp_path / "seen.avi")
             assert ran.status == 0 and ran.out.count("frame ") == 2
-        patch.setattr(cv2, "VideoCapture", functools.partial(Camera, None))
+        patch.setattr(cv2, "VideoCapture", with_camera(None))
         for number, message in ((3, "camera 3 stopped giving pictures"), (0, "camera 0 gives no picture")):
             ran = board.start(number)
             assert ran.status == 1 and message in ran.err
@@ -130,7 +138,7 @@ def test_bad_videos_and_places_to_save_get_a_message(board_for, picture, tmp_pat
         ([video, "--save", tmp_path / "out.mp4"], 1, "broken.mp4 is cut off"),
         ([tmp_path / "missing.mp4"], 1, "missing.mp4"),
         ([video, "--repeat", 2], 2, "--repeat takes one picture"),
-        ([video, "--save", tmp_path], 2, "would replace"),
+        ([video, "--save", video], 2, "would replace"),
         ([picture, "--save", picture], 2, "would replace"),
         ([picture, "--save", tmp_path / "out.mp4"], 2, "ends in one of .png"),
         ([picture, "--save", video / "out.png"], 1, "broken.mp4"),

@@ -26,7 +26,7 @@ endif
 
 BACK_END = npu_$(NPU).c files.c fit.c resize.c tensors.c model.c
 DECODING = decode.c objects.c masks.c regions.c tail.c task.c rows.c
-SOURCES = main.c options.c answer.c print.c check.c $(DECODING) $(BACK_END)
+SOURCES = main.c options.c answer.c print.c check.c pictures.c exif.c saving.c $(DECODING) $(BACK_END)
 
 # On ARM, compilers fuse multiplies with adds unless they are told not to. That would round otherwise than prep.
 COMPILE = $(CC) -std=c99 -ffp-contract=off -fno-math-errno $(CFLAGS) $(NPU_FLAGS)

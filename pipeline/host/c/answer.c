@@ -23,11 +23,12 @@ static void answer_objects(const options *given, answer *found)
 {
     free(found->objects);
     found->objects = MODEL.decode == DECODE_REGIONS
-                         ? decode_regions(found->results, (float)given->score, found->size, &found->count)
-                         : decode_objects(&found->passed, given->iou, found->size, &found->count);
+                         ? decode_regions_within(&found->cap, found->results, (float)given->score, found->size, &found->count)
+                         : decode_objects_within(&found->cap, &found->passed, given->iou, found->size, &found->count);
     if (!found->objects)
         out_of_memory();
-    found->mask_areas = reused(found->mask_areas, MODEL.most_detections, sizeof(long));
+    free(found->mask_areas);
+    found->mask_areas = allocate(found->count, sizeof(long));
     for (int k = 0; MODEL.mask_count && k < found->count; k++)
         if ((found->mask_areas[k] = object_mask(&found->passed, found->objects + k, found->size, NULL)) < 0)
             out_of_memory();

@@ -8,9 +8,10 @@
 
 #define LIKELIEST 5
 
-/* It starts as zeros, but for `size`. MODEL.decode says which members are set. */
+/* It starts as zeros, but for `size` and `cap`. MODEL.decode says which members are set. */
 typedef struct {
     extent size; /* of the picture */
+    result_cap cap;
     const float **results;
     int count; /* of the objects, classes or characters */
     candidates passed;

@@ -1,11 +1,13 @@
 #include "check.h"
 
 #include <math.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "files.h"
+#include "model.h"
 
 /* Reads a .npy file of float32 into `values`. Its header's length is at byte 8. Gives 0 or -1. */
 static int read_expected(const char *path, size_t count, float *values)

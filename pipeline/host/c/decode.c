@@ -55,11 +55,11 @@ static double rotated_overlap(const float *one, const double *a, const float *ot
 }
 
 /* Fast NMS, as rotated boxes are trained for: a box that is itself beaten still beats others. */
-static int suppress_rotated(const candidates *given, const ranking *order, int count, double iou, int *kept)
+static int suppress_rotated(const candidates *given, const ranking *order, int count, double iou, int most, int *kept)
 {
     double *spreads = malloc(sizeof(double) * 3 * (count + 1));
     int found = spreads ? 0 : -1;
-    for (int i = 0; spreads && i < count && found < MODEL.most_detections; i++) {
+    for (int i = 0; spreads && i < count && found <= most; i++) {
         const float *next = given->rows + order[i].row * given->columns;
         covariance(next, spreads + 3 * i);
         int beaten = 0;
@@ -75,10 +75,10 @@ static int suppress_rotated(const candidates *given, const ranking *order, int c
     return found;
 }
 
-static int suppress_upright(const candidates *given, const ranking *order, int count, double iou, int *kept)
+static int suppress_upright(const candidates *given, const ranking *order, int count, double iou, int most, int *kept)
 {
     int found = 0;
-    for (int i = 0; i < count && found < MODEL.most_detections; i++) {
+    for (int i = 0; i < count && found <= most; i++) {
         const float *next = given->rows + order[i].row * given->columns;
         int beaten = 0;
         for (int k = 0; k < found && !beaten && !MODEL.skips_nms; k++) {
@@ -91,7 +91,7 @@ static int suppress_upright(const candidates *given, const ranking *order, int c
     return found;
 }
 
-int suppress_candidates(const candidates *given, double iou, int *kept)
+int suppress_candidates(const candidates *given, double iou, result_cap *cap, int *kept)
 {
     ranking *order = malloc(sizeof(ranking) * (given->count + 1));
     if (!order)
@@ -104,10 +104,14 @@ int suppress_candidates(const candidates *given, double iou, int *kept)
             order[count++] = (ranking){row[COLUMN_SCORE], i};
     }
     qsort(order, count, sizeof(ranking), best_first);
-    count = count < MODEL.most_candidates ? count : MODEL.most_candidates;
-    count = (has_angles && !MODEL.skips_nms ? suppress_rotated : suppress_upright)(given, order, count, iou, kept);
+    /* Both stop at one result past the cap, which shows that the cap left something out. */
+    const int found = (has_angles && !MODEL.skips_nms ? suppress_rotated : suppress_upright)(
+        given, order, count < most_candidates(cap) ? count : most_candidates(cap), iou, cap->most_results, kept);
+    const int staying = found < 0 ? -1 : apply_cap(cap, found, count);
+    if (count)
+        check_exported_rows(cap, count, order[count - 1].score);
     free(order);
-    return count;
+    return staying;
 }
 
 int decode_boxes(const float *const *results, float least_score, extent picture_size, detection *found)
@@ -115,7 +119,8 @@ int decode_boxes(const float *const *results, float least_score, extent picture_
     const float *parts[3];
     run_task(results, parts);
     candidates passed = {malloc(sizeof(float) * COLUMN_REST * MODEL.cells.height), 0, COLUMN_REST, NULL};
-    int *kept = malloc(sizeof(int) * MODEL.most_detections);
+    int *kept = malloc(sizeof(int) * MODEL.cells.height);
+    result_cap cap = usual_cap();
     for (int i = 0; passed.rows && i < MODEL.cells.height; i++) {
         if (parts[1][i] >= least_score) {
             float *row = memcpy(passed.rows + COLUMN_REST * passed.count++, parts[0] + 4 * i, 4 * sizeof(float));
@@ -123,7 +128,7 @@ int decode_boxes(const float *const *results, float least_score, extent picture_
             row[COLUMN_CLASS] = parts[2][i];
         }
     }
-    const int count = passed.rows && kept ? suppress_candidates(&passed, MODEL.nms_overlap, kept) : -1;
+    const int count = passed.rows && kept ? suppress_candidates(&passed, MODEL.nms_overlap, &cap, kept) : -1;
     const mapping back = mapping_back(picture_size);
     for (int k = 0; k < count; k++) {
         const float *row = passed.rows + COLUMN_REST * kept[k];

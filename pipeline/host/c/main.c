@@ -1,9 +1,9 @@
 /* Runs the model on one picture, or on input0.bin, and prints what it finds. */
 #define _POSIX_C_SOURCE 200809L
 
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 #include <time.h>
 
 #include "allocate.h"
@@ -11,6 +11,8 @@
 #include "check.h"
 #include "files.h"
 #include "npu.h"
+#include "pictures.h"
+#include "saving.h"
 #include "tensors.h"
 
 #define CHECK_DUMPS "check-dumps"
@@ -64,6 +66,7 @@ static int start_work(const options *given, work *w)
     for (int i = 0; i < MODEL.output_count; i++)
         w->outputs[i] = allocate(MODEL.outputs[i].count, sizeof(float));
     w->found.size = w->loaded.size;
+    w->found.cap.most_results = given->most_results;
     return 0;
 }
 
@@ -113,21 +116,12 @@ static int run_frame(const options *given, work *w, double *milliseconds)
     return 0;
 }
 
-static int dump_outputs(const char *folder, const work *w)
-{
-    mkdir(folder, 0777); /* if it fails and there is no such folder, the first dump says so */
-    for (int i = 0; i < MODEL.output_count; i++)
-        if (dump_output(folder, i, w->outputs[i]) != 0)
-            return -1;
-    return 0;
-}
-
 static int report(const options *given, const work *w)
 {
-    if (given->dump && dump_outputs(given->dump, w) != 0)
+    if (given->dump && dump_outputs(given->dump, (const float *const *)w->outputs) != 0)
         return -1;
     print_answer(&w->found);
-    return given->labels ? write_labels(given->labels, w->found.labels, w->loaded.size) : 0;
+    return given->labels ? write_labels(given->labels, given->file, w->found.labels, w->loaded.size) : 0;
 }
 
 static int check(const options *given, const work *w)
@@ -144,7 +138,7 @@ static int check(const options *given, const work *w)
     else
         printf("check cannot tell: quantization moves this model's outputs so far that a blank input would pass\n");
     const char *folder = given->dump ? given->dump : CHECK_DUMPS;
-    if (given->dump || dump_outputs(folder, w) == 0)
+    if (given->dump || dump_outputs(folder, (const float *const *)w->outputs) == 0)
         printf("Bring the folder \"%s\" and \"%s\" to the machine that has prep, and run\n"
                "  prep board compare OUT FOLDER --compiled MODEL.nb\n",
                folder, given->model);
@@ -155,14 +149,14 @@ static int time_steps(const options *given, work *w)
 {
     static const char *const names[STEPS] = {"fitting", "NPU", "tail", "decoding"};
     double milliseconds[STEPS] = {0}, total = 0;
-    for (long run = 0; run < given->repeat; run++)
+    for (int run = 0; run < given->repeat; run++)
         if (run_frame(given, w, milliseconds) != 0)
             return -1;
     for (int step = 0; step < STEPS; step++) {
         printf("time %s %.2f ms\n", names[step], milliseconds[step] / (double)given->repeat);
         total += milliseconds[step] / (double)given->repeat;
     }
-    printf("time total %.2f ms, %.1f frames a second, the mean of %ld\n", total, 1000 / total, given->repeat);
+    printf("time total %.2f ms, %.1f frames a second, the mean of %d\n", total, 1000 / total, given->repeat);
     return 0;
 }
 
@@ -172,10 +166,15 @@ int main(int argc, char **argv)
     if (read_options(argc, argv, &given) != 0)
         return 2;
 
+    signal(SIGXFSZ, SIG_IGN); /* a file that grows past its limit is then a failed write like any other */
     work w;
     double first_run[STEPS] = {0}; /* it warms the caches, and is not among those that --repeat times */
     const int failed = start_work(&given, &w) || run_frame(&given, &w, first_run) || report(&given, &w) ||
                        (given.check && check(&given, &w)) || (given.repeat && time_steps(&given, &w));
     end_work(&w);
+    if (fflush(stdout) != 0 || ferror(stdout)) {
+        perror("the results cannot be printed");
+        return 1;
+    }
     return failed;
 }

@@ -58,6 +58,7 @@ typedef struct {
     resize_mode interpolation;
     double frame_crop, network_crop; /* the share that FIT_CROP keeps, in each of the two steps */
     int pad;
+    int most_pixels; /* a larger picture is refused */
 
     /* The input holds (pixel / divide_by - mean) / std for each channel of `color`. */
     color_order color;
@@ -74,7 +75,9 @@ typedef struct {
     extent cells; /* of run_task's first part: boxes x 4, a map, or 1 x classes, steps or length */
     float least_score;
     double nms_overlap;
-    int most_candidates, most_detections;
+    int most_candidates, most_detections; /* the usual caps; see cap.h */
+    int exported_rows;                    /* the cap of an export that chooses its own rows, or 0 */
+    float confident;                      /* the score from which such a row counts as taken */
 
     const layer_name *layer_names; /* ends with a NULL spelling */
     const allowance *allowances;   /* one for each output; NULL where there is no input0.bin */

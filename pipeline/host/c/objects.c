@@ -77,11 +77,16 @@ static void place_object(object *one, const mapping *back, extent size)
 
 object *decode_objects(const candidates *given, double iou, extent picture_size, int *count)
 {
-    int kept[MODEL.most_detections];
-    if ((*count = suppress_candidates(given, iou, kept)) < 0)
-        return NULL;
+    result_cap cap = usual_cap();
+    return decode_objects_within(&cap, given, iou, picture_size, count);
+}
+
+object *decode_objects_within(result_cap *cap, const candidates *given, double iou, extent picture_size, int *count)
+{
+    int *kept = malloc(sizeof(int) * (given->count + 1));
+    *count = kept ? suppress_candidates(given, iou, cap, kept) : -1;
     const int floats = 3 * MODEL.keypoint_count;
-    object *found = malloc((sizeof(object) + sizeof(float) * floats) * (*count + 1));
+    object *found = *count < 0 ? NULL : malloc((sizeof(object) + sizeof(float) * floats) * (*count + 1));
     const mapping back = mapping_back(picture_size);
     for (int k = 0; found && k < *count; k++) {
         const float *row = given->rows + kept[k] * given->columns;
@@ -89,5 +94,6 @@ object *decode_objects(const candidates *given, double iou, extent picture_size,
         found[k].keypoints = (float *)(found + *count) + k * floats;
         place_object(found + k, &back, picture_size);
     }
+    free(kept);
     return found;
 }

@@ -22,6 +22,9 @@ int find_candidates(const float *const *outputs, float least_score, candidates *
 /* After NMS, best first, in one block to be freed; NULL where memory ran out. */
 object *decode_objects(const candidates *given, double iou, extent picture_size, int *count);
 
+/* Does the same with a cap of your own in place of the usual one. */
+object *decode_objects_within(result_cap *cap, const candidates *given, double iou, extent picture_size, int *count);
+
 /* With MODEL.mask_count: the number of pixels in an object's mask, or -1 where memory ran out. Unless `mask` is NULL,
  * it has a byte for each pixel of the picture, and those pixels are set to 1. */
 long object_mask(const candidates *given, const object *one, extent picture_size, uint8_t *mask);

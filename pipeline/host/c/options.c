@@ -2,6 +2,7 @@
 
 #include "options.h"
 
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,6 +12,7 @@
 
 static const char USAGE[] =
     "usage: run_model MODEL.nb FILE [--dump FOLDER] [--score LEAST] [--iou MOST] [--labels FILE.pgm] [--repeat N]\n"
+    "                               [--max-results N]\n"
     "       run_model MODEL.nb --check\n"
     "  FILE      a picture, or input0.bin\n"
     "  --check   run input0.bin, and say whether the outputs are the expected ones\n"
@@ -18,7 +20,8 @@ static const char USAGE[] =
     "  --score   the least score of a box or a region, from 0 to 1\n"
     "  --iou     the most that NMS lets two boxes of a class overlap, from 0 to 1\n"
     "  --labels  write a segmentation's class of each pixel there\n"
-    "  --repeat  run N more times, and print the mean time of each step\n";
+    "  --repeat  run N more times, and print the mean time of each step\n"
+    "  --max-results  the most boxes or regions that a picture gives\n";
 
 int is_tensor(const char *path)
 {
@@ -36,12 +39,22 @@ static int parse_share(const char *option, const char *text, double *share)
     return -1;
 }
 
+static int parse_count(const char *option, const char *text, int *count)
+{
+    char *end;
+    const long number = strtol(text, &end, 10);
+    *count = number < 1 ? 0 : number < INT_MAX ? (int)number : INT_MAX;
+    if (!*end && *count)
+        return 0;
+    fprintf(stderr, "%s: give 1 or more\n", option);
+    return -1;
+}
+
 static int parse(int argc, char **argv, options *given)
 {
-    *given = (options){.score = MODEL.least_score, .iou = MODEL.nms_overlap};
+    *given = (options){.score = MODEL.least_score, .iou = MODEL.nms_overlap, .most_results = MODEL.most_detections};
     for (int i = 1; i < argc; i++) {
         const int has_value = i + 1 < argc;
-        char *end;
         if (strcmp(argv[i], "--check") == 0) {
             given->check = 1;
         } else if (has_value && strcmp(argv[i], "--dump") == 0) {
@@ -55,8 +68,10 @@ static int parse(int argc, char **argv, options *given)
             if (parse_share("--iou", argv[++i], &given->iou) != 0)
                 return -1;
         } else if (has_value && strcmp(argv[i], "--repeat") == 0) {
-            given->repeat = strtol(argv[++i], &end, 10);
-            if (*end || given->repeat < 1)
+            if (parse_count("--repeat", argv[++i], &given->repeat) != 0)
+                return -1;
+        } else if (has_value && strcmp(argv[i], "--max-results") == 0) {
+            if (parse_count("--max-results", argv[++i], &given->most_results) != 0)
                 return -1;
         } else if (argv[i][0] == '-' || given->file) {
             return -1;

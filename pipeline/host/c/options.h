@@ -5,8 +5,7 @@
 typedef struct {
     const char *model, *file, *dump, *labels;
     double score, iou;
-    int check;
-    long repeat;
+    int check, repeat, most_results;
 } options;
 
 /* Gives 0, or says on standard error what is wrong and gives -1. With --check, `file` is set to input0.bin. */

@@ -153,7 +153,30 @@ static object region_of(const rectangle *around, double score, extent picture_si
     return found;
 }
 
+/* Lists the cores whose score passes, best first, and returns how many there are. */
+static int find_cores(const float *map, uint8_t *marks, float least_score, point *cells, core *cores)
+{
+    const extent size = MODEL.cells;
+    int count = 0;
+    for (int at = 0, listed = 0; at < size.height * size.width; at++) {
+        if (marks[at]) {
+            cores[count] = flood(map, marks, (point){at % size.width, at / size.width}, cells, listed);
+            listed += cores[count].count;
+            count += cores[count].score >= least_score;
+        }
+    }
+    qsort(cores, count, sizeof(core), best_first);
+    return count;
+}
+
 object *decode_regions(const float *const *results, float least_score, extent picture_size, int *count)
+{
+    result_cap cap = usual_cap();
+    return decode_regions_within(&cap, results, least_score, picture_size, count);
+}
+
+object *decode_regions_within(result_cap *cap, const float *const *results, float least_score, extent picture_size,
+                              int *count)
 {
     const float *map;
     run_task(results, &map);
@@ -162,26 +185,18 @@ object *decode_regions(const float *const *results, float least_score, extent pi
     const size_t marked = marks ? mark_cores(map, marks) : 0;
     point *cells = malloc(sizeof(point) * (marked + 2 * size.height));
     core *cores = malloc(sizeof(core) * (marked + 1));
-    object *found = marks && cells && cores ? malloc(sizeof(object) * MODEL.most_detections) : NULL;
+    const int passed = marks && cells && cores ? find_cores(map, marks, least_score, cells, cores) : -1;
+    object *found = passed < 0 ? NULL : malloc(sizeof(object) * (passed + 1));
 
     *count = 0;
     if (found) {
-        int core_count = 0;
-        for (int at = 0, listed = 0; at < size.height * size.width; at++) {
-            if (marks[at]) {
-                cores[core_count] = flood(map, marks, (point){at % size.width, at / size.width}, cells, listed);
-                listed += cores[core_count++].count;
-            }
-        }
-        qsort(cores, core_count, sizeof(core), best_first);
         point *hull = cells + marked;
-        for (int i = 0; i < core_count && i < MODEL.most_candidates; i++) {
-            if (cores[i].score < least_score || *count == MODEL.most_detections)
-                break;
+        for (int i = 0; i < passed && i < most_candidates(cap) && *count <= cap->most_results; i++) {
             const rectangle around = least_rectangle(hull, convex_hull(cells + cores[i].first, cores[i].count, hull));
             if (fmin(around.sides[0], around.sides[1]) >= MODEL.least_side)
                 found[(*count)++] = region_of(&around, cores[i].score, picture_size);
         }
+        *count = apply_cap(cap, *count, passed);
     }
     free(marks);
     free(cells);

@@ -138,21 +138,3 @@ void fill_input(const uint8_t *frame, encoding stored, void *input)
     for (int copy = 1; copy < MODEL.input.shape[0]; copy++)
         memcpy((uint8_t *)input + copy * bytes, input, bytes);
 }
-
-int dump_output(const char *folder, int index, const float *values)
-{
-    const tensor_shape *output = &MODEL.outputs[index];
-    char sizes[MOST_AXES * 11 + 1] = "", path[4096];
-    for (int i = 0; i < output->rank; i++)
-        sprintf(sizes + strlen(sizes), "_%u", reversed_size(output, i));
-    const int fits =
-        snprintf(path, sizeof path, "%s/output%d%s.txt", folder, index, sizes) < (int)sizeof path;
-    FILE *file = fits ? fopen(path, "w") : NULL;
-    int written = file != NULL;
-    for (size_t i = 0; written && i < output->count; i++)
-        written = fprintf(file, "%.9g\n", values[i]) > 0;
-    if (file && fclose(file) == 0 && written)
-        return 0;
-    perror(path);
-    return -1;
-}

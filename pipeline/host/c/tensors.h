@@ -1,4 +1,4 @@
-/* The NPU's tensors: their sizes, their numbers, and dumps for `prep board compare`. */
+/* The NPU's tensors: their sizes and their numbers. */
 #ifndef TENSORS_H
 #define TENSORS_H
 
@@ -17,8 +17,5 @@ void fill_input(const uint8_t *frame, encoding stored, void *input);
 
 void quantize(const float *values, size_t count, encoding stored, void *to);
 void dequantize(const void *from, size_t count, encoding stored, float *values);
-
-/* Writes FOLDER/output<index>_<sizes_of_dim>.txt, one value a line. Gives 0, or says why not and gives -1. */
-int dump_output(const char *folder, int index, const float *values);
 
 #endif

@@ -1,16 +1,23 @@
-"""Pictures, videos and cameras: in, and out for `--save`."""
+"""Reads videos and cameras, and writes the video of their drawn frames."""
 
+import contextlib
 import os
 import re
+import sys
 from typing import Any, Iterator
 
 import cv2
+import model
 import numpy as np
 
-PICTURES = (".png", ".jpg", ".jpeg", ".bmp", ".ppm", ".tif", ".tiff", ".webp")
+import saving
+
 CODECS = {".mp4": "mp4v", ".mov": "mp4v", ".mkv": "mp4v", ".avi": "MJPG"}  # of the videos that are written
-VIDEOS = (*CODECS, ".m4v", ".webm", ".mpg", ".mpeg", ".ts", ".wmv", ".flv", ".h264", ".h265", ".mjpeg")
+VIDEOS = (*CODECS, *".m4v .webm .mpg .mpeg .ts .mts .wmv .flv .3gp .h264 .h265 .mjpeg .gif".split())
 USUAL_RATE = 25  # frames a second, where the source does not say
+COUNTED = (".mp4", ".m4v", ".mov", ".3gp", ".avi")  # these state their frames, and others a duration
+LONGER_SOUND = 0.5  # seconds by which the sound, and so the stated duration, may outlast the frames
+LEAST_DECODED = 0.9  # of the stored frames; a video that was trimmed without encoding hides a few
 
 
 def is_camera(source: str) -> bool:
@@ -19,51 +26,46 @@ def is_camera(source: str) -> bool:
 
 
 def is_stream(source: str) -> bool:
-    return is_camera(source) or _suffix(source) in VIDEOS
-
-
-def read_picture(path: str) -> np.ndarray:
-    contents = np.fromfile(path, np.uint8)
-    picture = cv2.imdecode(contents, cv2.IMREAD_COLOR) if contents.size else None
-    if picture is None:
-        raise ValueError(f"{path} is cut off, damaged or not a picture")
-    return picture
+    return is_camera(source) or saving.suffix_of(source) in VIDEOS
 
 
 def saved_path(source: str, given: str) -> str:
-    """The file that `--save` means. Whatever is not named like a picture or a video is a folder."""
+    """Returns the file that `--save` means. Whatever is not named like a picture or a video is a folder."""
     if source.endswith(".bin"):
         raise ValueError("input0.bin is no picture to draw on")
-    suffixes = tuple(CODECS) if is_stream(source) else PICTURES
-    if _suffix(given) not in PICTURES + VIDEOS:
+    if os.path.isdir(given) or saving.suffix_of(given) not in saving.PICTURES + VIDEOS:
         stem = "camera" if is_camera(source) else os.path.splitext(os.path.basename(source))[0]
-        given = os.path.join(given, stem + suffixes[0])
-    if _suffix(given) not in suffixes:
+        suffix = (
+            ".mp4" if is_stream(source) else ".jpg" if saving.suffix_of(source).startswith(".j") else ".png"
+        )
+        return saving.name_in(given, stem, suffix, source)
+    suffixes = tuple(CODECS) if is_stream(source) else saving.PICTURES
+    if saving.suffix_of(given) not in suffixes:
         raise ValueError("give a folder, or a file that ends in one of " + ", ".join(suffixes))
-    if os.path.exists(given) and os.path.exists(source) and os.path.samefile(given, source):
-        raise ValueError(f"it would replace {source}; give another name")
+    saving.require_free_for_drawing(given, source)
     return given
 
 
-def write_picture(path: str, picture: np.ndarray, suffix: str = "") -> None:
-    with open(path, "wb") as file:
-        file.write(cv2.imencode(suffix or _suffix(path), picture)[1].tobytes())
-
-
 class Stream:
-    """A video or a camera, and the video of its drawn frames. Close it, or that video may not play."""
+    """A video or a camera. Close it when you are done."""
 
     def __init__(self, source: str) -> None:
         self._source = source
-        self._writer: Any = None
         if is_camera(source):
             self._capture = cv2.VideoCapture(int(source.replace("/dev/video", "")))
         else:
             os.stat(source)  # OpenCV would not say that it is missing
-            self._capture = cv2.VideoCapture(os.path.abspath(source))
+            self._capture = cv2.VideoCapture(_for_opencv(source))
+            if hasattr(cv2, "CAP_PROP_ORIENTATION_AUTO"):  # from OpenCV 4.5 on
+                self._capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
+            width, height = map(self._capture.get, (cv2.CAP_PROP_FRAME_WIDTH, cv2.CAP_PROP_FRAME_HEIGHT))
+            if width * height > model.MOST_PIXELS:
+                raise ValueError(f"{source} is over the limit of {model.MOST_PIXELS} pixels; scale it down")
+        rate = self._capture.get(cv2.CAP_PROP_FPS)
+        self.rate = rate if 0 < rate < 1000 else USUAL_RATE
 
     def frames(self) -> Iterator[np.ndarray]:
-        count = 0
+        count, stated = 0, self._capture.get(cv2.CAP_PROP_FRAME_COUNT)
         while True:
             is_read, frame = self._capture.read()
             if not is_read:
@@ -77,24 +79,70 @@ class Stream:
             raise ValueError(f"camera {self._source} {fault}")
         if not count:
             raise ValueError(f"{self._source} is cut off, damaged or not a video that this OpenCV reads")
+        if count < stated < 2**31 and self._ends_early(count, stated):
+            print(
+                f"warning: {self._source} ends after {count} of its {stated:.0f} frames; it may be cut off",
+                file=sys.stderr,
+            )
 
-    def save(self, path: str, frame: np.ndarray) -> None:
-        if self._writer is None:
-            rate = self._capture.get(cv2.CAP_PROP_FPS)
-            codec = int.from_bytes(CODECS[_suffix(path)].encode(), "little")
-            rate = rate if 0 < rate < 1000 else USUAL_RATE
-            self._writer = cv2.VideoWriter(os.path.abspath(path), codec, rate, frame.shape[1::-1])
-            if not self._writer.isOpened():
-                raise ValueError(
-                    f"OpenCV cannot write {path}; check its folder, or try a name that ends in .avi"
-                )
-        self._writer.write(frame)
+    def _ends_early(self, decoded: int, stated: float) -> bool:
+        stored, seconds = _stored_frames(_for_opencv(self._source))
+        seconds += 0 if saving.suffix_of(self._source) in COUNTED else LONGER_SOUND
+        # Where the rate varies, only the time of the last frame can be compared with the stated count.
+        return max(stored, round(seconds * self.rate) + 1) < stated or decoded < LEAST_DECODED * stored
 
     def close(self) -> None:
         self._capture.release()
+
+
+class Recording:
+    """A video that is being written. `close` checks it and puts it at its path, unless it has no frame."""
+
+    def __init__(self, path: str, rate: float) -> None:
+        self._path, self._rate, self.count = path, rate, 0
+        self._writer: Any = None
+        self._finishing = contextlib.ExitStack()
+
+    def add(self, frame: np.ndarray) -> None:
+        if self._writer is None:
+            self._draft = _for_opencv(self._finishing.enter_context(saving.drawing_draft(self._path)))
+            codec = int.from_bytes(CODECS[saving.suffix_of(self._path)].encode(), "little")
+            self._writer = cv2.VideoWriter(self._draft, codec, self._rate, frame.shape[1::-1])
+            if not self._writer.isOpened():
+                raise saving.not_written(self._path, "OpenCV cannot open it; try a name that ends in .avi")
+        self._writer.write(frame)
+        self.count += 1
+
+    def close(self) -> None:
         if self._writer is not None:
             self._writer.release()
+        with contextlib.suppress(_Empty), self._finishing:
+            if not self.count:
+                raise _Empty
+            # OpenCV reports no failed write, so the file is read back.
+            readable = _stored_frames(self._draft)[0]
+            if readable < self.count:
+                cause = f"only {readable} of its {self.count} frames can be read back; is the disk full?"
+                raise saving.not_written(self._path, cause)
 
 
-def _suffix(path: str) -> str:
-    return os.path.splitext(path)[1].lower()
+class _Empty(Exception):
+    """Discards the draft of a video that has no frame."""
+
+
+def _stored_frames(path: str) -> tuple:
+    """Returns how many frames a video holds, and the time of the last one in seconds."""
+    capture, count, seconds = cv2.VideoCapture(path), 0, 0.0
+    capture.set(cv2.CAP_PROP_FORMAT, -1)  # packets are counted without decoding them, where this OpenCV can
+    while capture.grab():
+        count, seconds = count + 1, max(seconds, capture.get(cv2.CAP_PROP_POS_MSEC) / 1000)
+    capture.release()
+    return count, seconds
+
+
+def _for_opencv(path: str) -> str:
+    """Makes a path absolute, since FFmpeg takes "12:30.mp4" for a protocol. OpenCV crashes on one that is not text."""
+    path = os.path.abspath(path)
+    if re.search("[\ud800-\udfff]", path):
+        raise ValueError(f"{path!a}: OpenCV needs a video's path in UTF-8; rename it")
+    return path

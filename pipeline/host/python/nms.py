@@ -5,6 +5,8 @@ from typing import Optional
 import model
 import numpy as np
 
+from cap import Cap
+
 
 def suppress(
     corners: np.ndarray,
@@ -12,23 +14,35 @@ def suppress(
     labels: np.ndarray,
     iou: float = model.NMS_OVERLAP,
     angles: Optional[np.ndarray] = None,
+    cap: Optional[Cap] = None,
 ) -> np.ndarray:
     """The numbers of the rows that stay, best first."""
     corners = corners.astype(np.float64)
     usable = np.isfinite(corners).all(1) & (corners[:, 2:] > corners[:, :2]).all(1)
     order = np.flatnonzero(usable if angles is None else usable & np.isfinite(angles))
-    order = order[np.argsort(-scores[order], kind="mergesort")[: model.MOST_CANDIDATES]]
+    cap, passed = cap or Cap(), len(order)
+    order = order[np.argsort(-scores[order], kind="mergesort")[: cap.most_candidates]]
+    most = cap.most_results + 1  # the one more shows that the cap left something out
     if model.SKIPS_NMS:
-        return order[: model.MOST_DETECTIONS]
-    if angles is not None:
-        return order[_fast_nms(_gaussians(corners[order], angles[order]), labels[order], iou)]
+        kept = order[:most].tolist()
+    elif angles is None:
+        kept = _greedy_nms(corners, labels, order, iou, most)
+    else:
+        kept = order[_fast_nms(_gaussians(corners[order], angles[order]), labels[order], iou, most)].tolist()
+    kept = cap.apply(kept, passed)
+    if passed:
+        cap.check_exported_rows(passed, scores[order[-1]])
+    return np.array(kept, np.intp)
+
+
+def _greedy_nms(corners: np.ndarray, labels: np.ndarray, order: np.ndarray, iou: float, most: int) -> list:
     kept = []  # type: list
-    while len(order) and len(kept) < model.MOST_DETECTIONS:
+    while len(order) and len(kept) < most:
         best, order = order[0], order[1:]
         kept.append(best)
         overlapping = _overlaps(corners[best], corners[order]) > iou
         order = order[~(overlapping & (labels[order] == labels[best]))]
-    return np.array(kept, np.intp)
+    return kept
 
 
 def _overlaps(box: np.ndarray, others: np.ndarray) -> np.ndarray:
@@ -40,15 +54,15 @@ def _area(low: np.ndarray, high: np.ndarray) -> np.ndarray:
     return np.maximum(high - low, 0).prod(-1)
 
 
-def _fast_nms(gaussians: np.ndarray, labels: np.ndarray, iou: float) -> np.ndarray:
+def _fast_nms(gaussians: np.ndarray, labels: np.ndarray, iou: float, most: int) -> list:
     """As rotated boxes are trained for: a box that is itself beaten still beats others."""
     kept = []  # type: list
     for row, label in enumerate(labels):
         if not (_rotated_overlaps(gaussians[row], gaussians[:row][labels[:row] == label]) >= iou).any():
             kept.append(row)
-        if len(kept) == model.MOST_DETECTIONS:
+        if len(kept) == most:
             break
-    return np.array(kept, np.intp)
+    return kept
 
 
 def _gaussians(corners: np.ndarray, angles: np.ndarray) -> np.ndarray:

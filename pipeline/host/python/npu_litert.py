@@ -1,8 +1,6 @@
 """The back end for model.tflite: LiteRT, with VeriSilicon's delegate on a board and without one on a PC."""
 
-import contextlib
 import ctypes
-import importlib
 import os
 import sys
 from typing import Any, Optional
@@ -11,12 +9,12 @@ import model
 import numpy as np
 
 import check
+import libraries
 import tensors
 
 DELEGATE, NO_DELEGATE = "libvx_delegate.so", "none"
 DRIVER = "/dev/galcore"  # the vendor's, which that delegate needs
 SKIPPING = "skip the check with --no-check (skip_check=True in your own program)"
-MODULES = ("ai_edge_litert.interpreter", "tflite_runtime.interpreter", "tensorflow.lite.python.interpreter")
 
 
 class Npu:
@@ -29,13 +27,16 @@ class Npu:
     def __init__(self, path: str, delegate: Optional[str] = None, skip_check: bool = False) -> None:
         with open(path, "rb") as file:
             contents = file.read()
-        litert = _litert()
+        litert = libraries.litert()
         delegates = _delegates(litert, delegate or (DELEGATE if os.path.exists(DRIVER) else NO_DELEGATE))
-        try:
-            self._interpreter = litert.Interpreter(model_content=contents, experimental_delegates=delegates)
-            self._interpreter.allocate_tensors()
-        except (RuntimeError, ValueError) as error:
-            raise ValueError(f"LiteRT did not load {path}: {error}") from None
+        with libraries.loading("LiteRT"):  # tflite-runtime first meets NumPy here
+            try:
+                self._interpreter = litert.Interpreter(
+                    model_content=contents, experimental_delegates=delegates
+                )
+                self._interpreter.allocate_tensors()
+            except (RuntimeError, ValueError) as error:
+                raise ValueError(f"LiteRT did not load {path}: {error}") from None
         self._ports = self._interpreter.get_input_details() + self._interpreter.get_output_details()
         has = [tuple(port["shape"].tolist()) for port in self._ports]
         should = [
@@ -93,13 +94,6 @@ class Npu:
         stored = self._interpreter.get_tensor(port["index"]).transpose(np.argsort(axes))
         scale, zero_point = port["quantization"]  # both 0 for an ArgMax's integers
         return (stored.astype(np.float32, order="C") - np.float32(zero_point)) * np.float32(scale or 1)
-
-
-def _litert() -> Any:
-    for name in MODULES:
-        with contextlib.suppress(ImportError):
-            return importlib.import_module(name)
-    raise ValueError("a .tflite needs LiteRT; install ai-edge-litert, or tflite-runtime on an older Python")
 
 
 def _delegates(litert: Any, library: str) -> list:

@@ -1,6 +1,7 @@
 """From a detector's outputs on the NPU to its objects. Only the cells whose score passes are decoded."""
 
 from collections import namedtuple
+from typing import Optional
 
 import model
 import numpy as np
@@ -8,6 +9,7 @@ import rows
 
 import fit
 import nms
+from cap import Cap
 from masks import mask_of
 
 # A row of the table has x1, y1, x2, y2 in the network's pixels, score and class. Then come an angle, x, y and score
@@ -36,11 +38,13 @@ def candidates(outputs: list, least_score: float = model.LEAST_SCORE) -> Candida
     return Candidates(np.concatenate(tables), once[1] if model.MASK_COUNT else None)
 
 
-def decode(given: Candidates, picture_size: tuple, iou: float = model.NMS_OVERLAP) -> list:
+def decode(
+    given: Candidates, picture_size: tuple, iou: float = model.NMS_OVERLAP, cap: Optional[Cap] = None
+) -> list:
     """The objects after NMS, best first."""
     table = given.table
     angles = table[:, 6] if model.HAS_ANGLES else None
-    kept = table[nms.suppress(table[:, :4], table[:, 4], table[:, 5], iou, angles)]
+    kept = table[nms.suppress(table[:, :4], table[:, 4], table[:, 5], iou, angles, cap)]
     boxes, scores, labels, angles, points, weights = np.split(kept.astype(np.float64), _EDGES[:-1], 1)
     scale, offset = fit.mapping_back(picture_size)
     boxes = boxes.reshape(-1, 2, 2)

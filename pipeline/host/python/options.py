@@ -24,8 +24,9 @@ def parse() -> argparse.Namespace:
     for name in ("score", "iou"):
         if not 0 <= getattr(options, name) <= 1:
             parser.error(f"--{name}: give a number from 0 to 1")
-    if options.repeat is not None and options.repeat < 1:
-        parser.error("--repeat: give 1 or more")
+    for flag, count in (("--repeat", options.repeat), ("--max-results", options.max_results)):
+        if count is not None and count < 1:
+            parser.error(f"{flag}: give 1 or more")
     if options.labels and model.DECODE != "labels":
         parser.error("--labels: this model does not segment")
     if options.check:
@@ -88,6 +89,13 @@ def _parser() -> argparse.ArgumentParser:
         type=float,
         default=model.NMS_OVERLAP,
         help="the most that NMS lets two boxes of a class overlap, from 0 to 1",
+    )
+    add(
+        "--max-results",
+        type=int,
+        metavar="N",
+        default=model.MOST_DETECTIONS,
+        help="the most boxes or regions that a picture gives",
     )
     add("--labels", metavar="FILE.pgm", help="write a segmentation's class of each pixel there")
     add(

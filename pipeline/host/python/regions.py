@@ -3,16 +3,21 @@
 A core is a patch of cells whose probability passes. Its region is the least rectangle around it, grown.
 """
 
+from typing import Optional
+
 import cv2
 import model
 import numpy as np
 import task
 
 import fit
+from cap import Cap
 from objects import Object, turned
 
 
-def decode(results: list, picture_size: tuple, least_score: float = model.LEAST_SCORE) -> list:
+def decode(
+    results: list, picture_size: tuple, least_score: float = model.LEAST_SCORE, cap: Optional[Cap] = None
+) -> list:
     """Objects, best first. Their corners are clipped to the picture."""
     scores = np.nan_to_num(task.run(results)[0])
     # Cores grow by a cell to the right and down, which joins broken ones.
@@ -22,8 +27,9 @@ def decode(results: list, picture_size: tuple, least_score: float = model.LEAST_
     scale, offset = fit.mapping_back(picture_size)
     scale = scale * model.NETWORK[::-1] / scores.shape[::-1]
     found = []  # type: list
-    for label in 1 + np.argsort(-means[1:], kind="mergesort")[: model.MOST_CANDIDATES]:
-        if means[label] < least_score or len(found) == model.MOST_DETECTIONS:
+    cap, passed = cap or Cap(), int(np.count_nonzero(means[1:] >= least_score))
+    for label in 1 + np.argsort(-means[1:], kind="mergesort")[: min(passed, cap.most_candidates)]:
+        if len(found) > cap.most_results:
             break
         left, top, width, height = stats[label, :4]
         cells = np.argwhere(labels[top : top + height, left : left + width] == label)[:, ::-1] + [left, top]
@@ -35,7 +41,7 @@ def decode(results: list, picture_size: tuple, least_score: float = model.LEAST_
             found.append(
                 Object(0, means[label], np.append(corners.min(0), corners.max(0)), corners, None, None)
             )
-    return found
+    return cap.apply(found, passed)
 
 
 def _least_rectangle(cells: np.ndarray) -> tuple:

@@ -1,4 +1,4 @@
-"""The NPU's tensors: their sizes, input0.bin, and dumps for `prep board compare`."""
+"""The NPU's tensors: their sizes, their numbers, and input0.bin."""
 
 import os
 
@@ -65,12 +65,3 @@ def read_input(path: str) -> np.ndarray:
         raise ValueError(f"{path} has {has} bytes and the input has {should}")
     stored = np.fromfile(path, dtype).reshape(model.INPUT[1])
     return (stored.astype(np.float32) - np.float32(zero_point)) * np.float32(scale)
-
-
-def dump(folder: str, outputs: list) -> None:
-    """Writes FOLDER/output<index>_<sizes_of_dim>.txt, one value a line."""
-    os.makedirs(folder, exist_ok=True)
-    for index, output in enumerate(outputs):
-        name = "_".join([f"output{index}", *map(str, output.shape[::-1])]) + ".txt"
-        with open(os.path.join(folder, name), "w") as file:
-            file.writelines(f"{value:.9g}\n" for value in output.ravel().tolist())
