@@ -12,7 +12,7 @@ import pytest
 from pipeline.pictures.fit import Fit
 from tests.host.bench import PIXELS, Bench, noise, prepare, preprocessing, write_picture
 from tests.host.kinds import KINDS
-from tests.host.stacks import CROSS_COMPILERS, QEMU, STAND_INS, Aarch64
+from tests.host.stacks import CROSS_COMPILERS, QEMU, STAND_INS, STB, Aarch64
 from tests.host.tails import TAILS, tail
 from tests.host.test_decode import FITS, giving, shares
 from tests.host.test_tail import assert_equals_onnxruntime
@@ -36,6 +36,15 @@ def test_the_makefile_builds_it_as_it_is_and_fuses_nothing(back_end, aarch64, tm
     instructions = set(re.findall(r"\t(f\w+)\t", subprocess.check_output(listing, text=True)))
     assert "fmul" in instructions
     assert not instructions & {"fmadd", "fmsub", "fnmadd", "fnmsub", "fmla", "fmls"}
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not STB, reason="needs libstb-dev")
+def test_the_reader_of_jpeg_and_png_compiles(aarch64, tmp_path):
+    """The tests have no libstb for aarch64 to link with, but its header is the same for every processor."""
+    set_up(tmp_path, "vector", FITS[0])
+    aarch64.compile(tmp_path, "-DWITH_STB", "-idirafter", "/usr/include", "-c", "pictures.c")
+    assert b"stbi_load_from_memory" in (tmp_path / "board/c/pictures.o").read_bytes()
 
 
 @pytest.mark.slow
