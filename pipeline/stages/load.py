@@ -5,6 +5,7 @@
 - The standard domain is spelled "", never "ai.onnx".
 - A free axis is a name or nothing, never -1.
 - Every node has a name of its own, and they come in running order.
+- A dilated pool has explicit pads, never `auto_pad`.
 - Stale shapes are gone, and fresh ones filled in.
 """
 
@@ -15,15 +16,16 @@ import numpy as np
 import onnx
 from onnx import TensorProto, numpy_helper
 
-from pipeline.errors import Refused
+from pipeline.errors import Refused, and_more
 from pipeline.graph.edit import Draft
 from pipeline.graph.model_file import stored_tensors
 from pipeline.graph.nodes import label
 from pipeline.graph.ports import dtype_of, graphs, opset_of
 from pipeline.graph.runtime import NEWEST_IR, Tensors
 from pipeline.graph.shapes import with_shapes
+from pipeline.stages import dilated_pools
 from pipeline.stages.state import State, Step
-from pipeline.verify.claims import FLOAT16, Outcome, Same
+from pipeline.verify.claims import FLOAT16, Edited, Outcome, Same
 from pipeline.verify.samples import why_it_fails
 
 _QUANTIZED = (
@@ -37,7 +39,8 @@ _QUANTIZED = (
 
 
 def run(state: State) -> Step:
-    return Step(apply(state.model))
+    strided = filter(dilated_pools.is_strided, dilated_pools.misread_pools(state.model))
+    return Step(apply(state.model), learned={"padded_for_one_size": tuple(map(label, strided))})
 
 
 def apply(original: onnx.ModelProto) -> Outcome:
@@ -65,6 +68,16 @@ def apply(original: onnx.ModelProto) -> Outcome:
             raise  # the model is sound, so the fault is in one of the steps above
         raise Refused(f"the model is damaged ({error}); export it again", key="model.path") from None
     notes = ["; ".join([f"opset {opset_of(model)}, {len(model.graph.node)} nodes", *notes])]
+    if pools := dilated_pools.misread_pools(model):
+        warning = (
+            f"{and_more(list(map(label, pools)))} has dilations and auto_pad. prep gave it the pads that ONNX "
+            "defines, so the results differ from those of the original in onnxruntime, which pads it too little"
+        )
+        while pools:  # one at a time, since each changes the sizes that the next one meets
+            dilated_pools.write_pads(model, pools[0])
+            model = with_shapes(model)
+            pools = dilated_pools.misread_pools(model)
+        return Outcome(model, Edited(), tuple(notes), (warning,))
     if not halves:
         return Outcome(model, notes=tuple(notes))
 

@@ -9,6 +9,7 @@ from pipeline import limits
 from pipeline.config.schema import InputSection
 from pipeline.errors import Refused, nearest, quoted
 from pipeline.graph.ports import Dim, ImageInput, axes_of, graphs, shape_of, shape_text, static
+from pipeline.stages import dilated_pools
 from pipeline.stages.size.axes import SIDES
 from pipeline.stages.size.change import change_size
 from pipeline.stages.size.checks import require_same_pictures
@@ -27,6 +28,13 @@ def run(state: State) -> Step:
     batch = asked.batch or (None if isinstance(axes_of(model, image)["n"], int) else 1)
     if not (asked.height or asked.width or batch):
         return Step()
+    sides = ((asked.height, axes_of(model, image)["h"]), (asked.width, axes_of(model, image)["w"]))
+    if state.padded_for_one_size and any(new not in (None, old) for new, old in sides):
+        raise Refused(
+            f"{state.padded_for_one_size[0]} has dilations, a stride and auto_pad, which onnxruntime computes "
+            f"wrongly, so a new size cannot be checked; {dilated_pools.WAY_OUT}",
+            key="input.height" if asked.height else "input.width",
+        )
     outcome = apply(model, image, height=asked.height, width=asked.width, batch=batch, named=named)
     doubts = compare_sizes(model, outcome.model, image, state.sampling, state.config.outputs)
     return Step(outcome, doubts=doubts, sampler=partial(state.sampling.of_resized, model, image))
