@@ -21,6 +21,12 @@ Iou = Annotated[
         metavar="I", callback=_fraction, help="The overlap from which NMS drops a box.  [default: the task's]"
     ),
 ]
+MaxResults = Annotated[
+    int | None,
+    typer.Option(metavar="N", min=1, help="The most detections to keep of one picture.  [default: 1000]"),
+]
+
+_INTERRUPTED = 130  # the exit status that every command has after Ctrl-C
 
 
 def try_pictures(
@@ -37,6 +43,7 @@ def try_pictures(
         ),
     ] = None,
     iou: Iou = None,
+    max_results: MaxResults = None,
     save: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Draw the results side by side, into this folder.")
     ] = None,
@@ -44,9 +51,13 @@ def try_pictures(
 ) -> None:
     """Show what the model finds in your pictures or video, float beside quantized."""
     from pipeline.commands import try_pictures as command
+    from pipeline.inference.models import Asked
     from pipeline.report import try_pictures as report
 
-    (report.print_json if as_json else report.show)(command.try_pictures(out, inputs, score, iou, save))
+    tried = command.try_pictures(out, inputs, Asked(score, iou, max_results), save)
+    (report.print_json if as_json else report.show)(tried)
+    if tried.is_interrupted:
+        raise typer.Exit(_INTERRUPTED)
 
 
 def evaluate(
@@ -66,6 +77,7 @@ def evaluate(
         typer.Option(metavar="S", callback=_fraction, help="The least score to count.  [default: 0.01]"),
     ] = None,
     iou: Iou = None,
+    max_results: MaxResults = None,
     acuitylite: Annotated[
         bool, typer.Option("--acuitylite", help="Also score it in the acuitylite of PREP_ACUITY_PYTHON.")
     ] = False,
@@ -74,7 +86,10 @@ def evaluate(
 ) -> None:
     """Score the model on your labels, float beside quantized: COCO AP, or top-1."""
     from pipeline.commands import evaluate as command
+    from pipeline.inference.models import Asked
     from pipeline.report import evaluate as report
 
-    result = command.evaluate(out, data, images, score, iou, acuitylite=acuitylite, tflite=tflite)
+    result = command.evaluate(
+        out, data, images, Asked(score, iou, max_results), acuitylite=acuitylite, tflite=tflite
+    )
     (report.print_json if as_json else report.show)(result)

@@ -4,18 +4,20 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from pipeline import progress
 from pipeline.errors import Refused, quoted
-from pipeline.inference.models import Models, open_models
+from pipeline.inference.doubts import Doubts, caps_in, warnings_for
+from pipeline.inference.models import Asked, Models, open_models
 from pipeline.labels import scores
 from pipeline.labels.dataset import Kind, Labelled, Wanted
 from pipeline.labels.pixels import Annotation, annotations
 from pipeline.labels.read import Truth, read_truth
 from pipeline.output.manifest import AGAIN
-from pipeline.pictures.files import read_picture
+from pipeline.pictures.files import has_unknown_depth, read_picture
 from pipeline.pictures.fit import Size
 from pipeline.quantize.parallel import each
 from pipeline.targets.acuity.lite.inference import quantized_network
@@ -44,19 +46,18 @@ def evaluate(
     out: Path,
     data: Path,
     images: Path | None,
-    score: float | None,
-    iou: float | None,
+    asked: Asked,
     *,
     acuitylite: bool,
     tflite: bool = False,
 ) -> Evaluated:
-    models = open_models(out).decoding_with(score, iou, usual_score=LEAST_SCORE)
+    models = open_models(out).decoding_with(asked, usual_score=LEAST_SCORE)
     if tflite:
         models = replace(models, runs=models.runs | {"tflite": open_tflite(models.folder, models.manifest)})
     truth = read_truth(data, images, _wanted(models))
     with _in_acuitylite_too(models, acuitylite) as models:
-        scored = _top1(models, truth) if truth.kind == "classes" else _ap(models, truth)
-    warnings = [*models.warnings, *truth.data.warnings]
+        scored, doubts = _top1(models, truth) if truth.kind == "classes" else _ap(models, truth)
+    warnings = [*models.warnings, *truth.data.warnings, *warnings_for(doubts, "DATA", models.max_results)]
     if scored[truth.kind]["float"].value < _NEAR_NOTHING:
         warnings.append(
             "even the float model scores next to nothing; check that the labels' classes are the model's, and "
@@ -91,25 +92,35 @@ def _in_acuitylite_too(models: Models, is_wanted: bool) -> Iterator[Models]:
         yield replace(models, runs=models.runs | {"acuitylite": run})
 
 
-def _top1(models: Models, truth: Truth) -> dict[Kind, ByModel]:
-    def best(labelled: Labelled) -> dict[str, int]:
-        results = models.results(read_picture(labelled.path))
-        return {model: int(result.classes[0]) for model, result in results.items()}
+def _run(models: Models, file: Path) -> tuple[Size, dict[str, Any], Doubts]:
+    """Returns a picture's size, each model's result for it, and the doubts about those."""
+    picture = read_picture(file)
+    results = models.results(picture)
+    doubts = Doubts(file, caps_in(results.values()), has_unknown_depth(file, picture))
+    return Size(*picture.shape[:2]), results, doubts
+
+
+def _top1(models: Models, truth: Truth) -> tuple[dict[Kind, ByModel], Sequence[Doubts]]:
+    def best(labelled: Labelled) -> tuple[dict[str, int], Doubts]:
+        _, results, doubts = _run(models, labelled.path)
+        return {model: int(result.classes[0]) for model, result in results.items()}, doubts
 
     pictures = truth.data.pictures
-    found = list(progress.track(each(best, pictures), "Running the pictures", len(pictures)))
+    found, doubts = zip(
+        *progress.track(each(best, pictures), "Running the pictures", len(pictures)), strict=True
+    )
     right = [picture.labels[0].category for picture in pictures]
-    return {"classes": {model: scores.top1(right, [one[model] for one in found]) for model in models.runs}}
+    scored = {model: scores.top1(right, [one[model] for one in found]) for model in models.runs}
+    return {"classes": scored}, doubts
 
 
-def _ap(models: Models, truth: Truth) -> dict[Kind, ByModel]:
+def _ap(models: Models, truth: Truth) -> tuple[dict[Kind, ByModel], Sequence[Doubts]]:
     """Masks and keypoints come with boxes, which are scored too."""
     pictures, masks = truth.data.pictures, truth.kind == "masks"
 
-    def both(labelled: Labelled) -> tuple[Sequence[Annotation], Mapping[str, Sequence[Annotation]]]:
-        picture = read_picture(labelled.path)
-        size = Size(*picture.shape[:2])
-        return annotations(labelled, size, in_fractions=truth.data.in_fractions, masks=masks), {
+    def both(labelled: Labelled) -> tuple[Sequence[Annotation], Mapping[str, Sequence[Annotation]], Doubts]:
+        size, results, doubts = _run(models, labelled.path)
+        detections = {
             model: scores.detections(
                 found.boxes,
                 found.scores,
@@ -117,18 +128,24 @@ def _ap(models: Models, truth: Truth) -> dict[Kind, ByModel]:
                 found.keypoints,
                 _masks(found, size) if masks else None,
             )
-            for model, found in models.results(picture).items()
+            for model, found in results.items()
         }
+        return (
+            annotations(labelled, size, in_fractions=truth.data.in_fractions, masks=masks),
+            detections,
+            doubts,
+        )
 
-    right, found = zip(
+    right, found, doubts = zip(
         *progress.track(each(both, pictures), "Running the pictures", len(pictures)), strict=True
     )
     kinds: list[Kind] = [truth.kind, "boxes"]
     with progress.working("Scoring"):
-        return {
+        scored = {
             kind: {model: scores.coco_ap(right, [one[model] for one in found], kind) for model in models.runs}
             for kind in dict.fromkeys(kinds)
         }
+    return scored, doubts
 
 
 def _masks(found: Detections, size: Size) -> Iterator[np.ndarray]:

@@ -1,7 +1,7 @@
 """`prep try`: what an output folder's models find in the user's pictures and videos."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass, field
 from itertools import groupby
 from pathlib import Path
@@ -12,19 +12,19 @@ from pipeline import progress
 from pipeline.errors import Refused, quoted
 from pipeline.graph.model_file import read_model
 from pipeline.graph.runtime import Session
-from pipeline.inference import raw, saving
+from pipeline.inference import raw, saving, stopping
+from pipeline.inference.doubts import Doubts, caps_in, warnings_for
 from pipeline.inference.inputs import find_inputs
-from pipeline.inference.models import Models, open_models
+from pipeline.inference.models import Asked, Models, open_models
 from pipeline.output import paths
 from pipeline.output.manifest import AGAIN
 from pipeline.pictures import video
-from pipeline.pictures.files import encode, read_picture
+from pipeline.pictures.files import encode, has_unknown_depth, read_picture
 from pipeline.quantize.parallel import each
+from pipeline.tasks.boxes import MOST_DETECTIONS, Cap
 from pipeline.tasks.maps import under_pixels
 from pipeline.tasks.recognise import tensors_in
 from pipeline.tasks.task import Record
-
-_LEAST_FRAMES = 0.9  # of those that a video states, which may be an estimate
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,7 @@ class Shown:
 
     records: list[Record]
     summary: str
+    caps: frozenset[Cap] = frozenset()  # the limit that it reached, if any
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ class Seen:
     frame: int | None  # of a video, from 0
     shown: dict[str, Shown]  # by model
     saved: Path | None
+    doubts: Doubts
 
 
 @dataclass
@@ -49,12 +51,11 @@ class Tried:
     warnings: list[str]
     save: Path | None
     pictures: list[Seen] = field(default_factory=list)
+    is_interrupted: bool = False  # a signal ended the work early, and `pictures` holds those that were done
 
 
-def try_pictures(
-    out: Path, places: Sequence[Path], score: float | None, iou: float | None, save: Path | None
-) -> Tried:
-    models = open_models(out).decoding_with(score, iou)
+def try_pictures(out: Path, places: Sequence[Path], asked: Asked, save: Path | None) -> Tried:
+    models = open_models(out).decoding_with(asked)
     inputs = find_inputs(places)
     tried = Tried(models, [*models.warnings, *inputs.warnings], save)
     if not models.decoder:
@@ -62,24 +63,41 @@ def try_pictures(
             f"{quoted(out)} has no task, so its outputs are only summed up; set outputs.task, and {AGAIN}"
         )
 
-    with saving.filling(save) if save else nullcontext() as scratch:
+    with stopping.on_signal() as stop, saving.filling(save) if save else nullcontext() as scratch:
         names = saving.saved_names(inputs.files, save) if save else {}
-        job = _Job(tried, {file: scratch / name for file, name in names.items()} if scratch else {})
-        for is_video, files in groupby(inputs.files, inputs.videos.__contains__):
+        job = _Job(tried, {file: scratch / name for file, name in names.items()} if scratch else {}, stop)
+        for is_video, files in stop.until_asked(groupby(inputs.files, inputs.videos.__contains__)):
             if is_video:
-                for file in files:
+                for file in stop.until_asked(files):
                     tried.pictures += job.video(inputs.videos[file])
             else:
                 tried.pictures += job.pictures(list(files), named=set(places))
         if not tried.pictures:
-            raise Refused(tried.warnings[-1])
+            raise KeyboardInterrupt if stop.is_asked else Refused(tried.warnings[-1])
+    tried.is_interrupted = stop.left_work_undone
+    tried.warnings += _closing_warnings(tried)
     return tried
 
 
+def _closing_warnings(tried: Tried) -> Iterator[str]:
+    max_results = tried.models.max_results
+    yield from warnings_for((seen.doubts for seen in tried.pictures), "INPUT", max_results)
+    most_found = max(len(shown.records) for seen in tried.pictures for shown in seen.shown.values())
+    if max_results and most_found > MOST_DETECTIONS and tried.models.manifest.target:
+        yield (
+            f"up to {most_found} objects were found in one picture, and the board's programs keep "
+            f"{MOST_DETECTIONS} by default; give them a higher --max-results"
+        )
+    if tried.is_interrupted:
+        last = tried.pictures[-1]
+        place = quoted(last.file) if last.frame is None else f"frame {last.frame} of {quoted(last.file)}"
+        yield f"prep was interrupted after {place}, so the results and any drawings end there"
+
+
 class _Job:
-    def __init__(self, tried: Tried, drafts: dict[Path, Path]) -> None:
+    def __init__(self, tried: Tried, drafts: dict[Path, Path], stop: stopping.Stop) -> None:
         """`drafts` has the file in which each input is drawn, if any is."""
-        self.tried, self.models, self.drafts = tried, tried.models, drafts
+        self.tried, self.models, self.drafts, self.stop = tried, tried.models, drafts, stop
         tail = self.models.folder / paths.TAIL
         self.tail = Session(read_model(tail)) if not self.models.decoder and tail.is_file() else None
 
@@ -94,31 +112,43 @@ class _Job:
                     raise
                 return error
             shown, drawing = self._look(picture)
-            if drawing is not None:
-                self.drafts[file].write_bytes(encode(drawing, self.drafts[file].suffix))
-            return self._seen(file, None, shown)
+            if drawing is not None and (saved := self._saved(file)):
+                with saving.reporting_failure(saved):
+                    self.drafts[file].write_bytes(encode(drawing, saved.suffix))
+            return self._seen(file, None, shown, is_dim=has_unknown_depth(file, picture))
 
-        for found in progress.track(each(work, files), "Running the pictures", len(files)):
+        for found in progress.track(
+            each(work, self.stop.until_asked(files)), "Running the pictures", len(files)
+        ):
             if isinstance(found, Refused):
                 self.tried.warnings.append(str(found))
             else:
                 yield found
 
     def video(self, source: video.Video) -> Iterator[Seen]:
-        draft, stated, number = self.drafts.get(source.path), source.stated_frames, 0
-        looked = progress.track(each(self._look, source.frames()), "Running the video's frames", stated)
-        with video.writing(draft, source.rate) if draft else nullcontext() as add:
-            for number, (shown, drawing) in enumerate(looked):
+        file, stated, done = source.path, source.stated_frames, 0
+        frames = self.stop.until_asked(source.frames())
+        looked = progress.track(each(self._look, frames), "Running the video's frames", stated)
+        with ExitStack() as stack:
+            add = None
+            if saved := self._saved(file):
+                stack.enter_context(saving.reporting_failure(saved))
+                add = stack.enter_context(video.writing(self.drafts[file], source.rate))
+            for done, (shown, drawing) in enumerate(looked, 1):
                 if add and drawing is not None:
                     add(drawing)
-                yield self._seen(source.path, number, shown)
-        if number + 1 < _LEAST_FRAMES * stated:
+                yield self._seen(file, done - 1, shown)
+        if not self.stop.left_work_undone and source.ends_early(done):
             self.tried.warnings.append(
-                f"{quoted(source.path)} ends after {number + 1} of its {stated} frames; it may be cut off"
+                f"{quoted(file)} ends after {done} of its {stated} frames; it may be cut off"
             )
 
-    def _seen(self, file: Path, frame: int | None, shown: dict[str, Shown]) -> Seen:
-        return Seen(file, frame, shown, self.tried.save / self.drafts[file].name if self.tried.save else None)
+    def _saved(self, file: Path) -> Path | None:
+        return self.tried.save / self.drafts[file].name if self.tried.save else None
+
+    def _seen(self, file: Path, frame: int | None, shown: dict[str, Shown], *, is_dim: bool = False) -> Seen:
+        caps = frozenset(cap for one in shown.values() for cap in one.caps)
+        return Seen(file, frame, shown, self._saved(file), Doubts(file, caps, is_dim))
 
     def _look(self, picture: np.ndarray) -> tuple[dict[str, Shown], np.ndarray | None]:
         shown, drawings = (self._results if self.models.decoder else self._outputs)(picture)
@@ -129,7 +159,7 @@ class _Job:
         task, names = self.models.decoder.task, self.models.decoder.names
         shown, drawings = {}, []
         for model, result in self.models.results(picture).items():
-            shown[model] = Shown(task.records(result, names), task.describe(result, names))
+            shown[model] = Shown(task.records(result, names), task.describe(result, names), caps_in([result]))
             if self.drafts:
                 drawings.append(picture.copy())
                 task.draw(drawings[-1], result, names)

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from pipeline.errors import Refused, and_more, quoted
-from pipeline.inference.saving import MARK
 from pipeline.pictures import video
 from pipeline.pictures.calibration.find import find_pictures, in_folder, passed_over
 from pipeline.pictures.files import SUFFIXES
@@ -43,7 +42,7 @@ def _files(place: Path, warnings: list[str]) -> list[Path]:
 
 def _in_folder(folder: Path, warnings: list[str]) -> list[Path]:
     """Its pictures, or its videos if it has none. What an earlier `--save` drew there is neither."""
-    videos = [file for file in in_folder(folder, video.SUFFIXES - {".gif"}) if not file.stem.endswith(MARK)]
+    videos = list(in_folder(folder, video.SUFFIXES - {".gif"}))
     if videos and not any(in_folder(folder, SUFFIXES)):
         return videos
     pictures = find_pictures(folder, _KEY)
@@ -52,4 +51,4 @@ def _in_folder(folder: Path, warnings: list[str]) -> list[Path]:
         warnings.append(
             f"{_KEY}: passed over the video {and_more(list(map(quoted, videos)))}; name a video to run it"
         )
-    return [file for file in pictures if not file.stem.endswith(MARK)] or pictures
+    return pictures

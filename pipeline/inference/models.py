@@ -22,7 +22,17 @@ from pipeline.verify.samples import noise_picture
 
 Run = Callable[[np.ndarray], Tensors]  # from the input of model.onnx to its outputs
 
+USUAL_MAX_RESULTS = 1000  # a PC has time for more detections than the board's programs keep
+
 _SAMPLES = 8  # from which the form of an older folder's outputs is decided
+
+
+class Asked(NamedTuple):
+    """Holds the user's --score, --iou and --max-results. Each is None where the flag was not given."""
+
+    score: float | None = None
+    iou: float | None = None
+    max_results: int | None = None
 
 
 class Thresholds(NamedTuple):
@@ -52,10 +62,21 @@ class Models:
         return [f"{self.quantization}, {places[name]}" if name in places else name for name in self.runs]
 
     @property
+    def max_results(self) -> int | None:
+        """Returns how many detections are kept of one picture, or None where the results are not detections."""
+        return self.decoder.most_results if self.decoder and self.thresholds else None
+
+    @property
     def settings(self) -> dict[str, object]:
         """What the JSON of both commands says of how the results came about."""
         score, iou = self.thresholds or (None, None)
-        return {"task": self.manifest.task, "quantization": self.quantization, "score": score, "iou": iou}
+        return {
+            "task": self.manifest.task,
+            "quantization": self.quantization,
+            "score": score,
+            "iou": iou,
+            "max_results": self.max_results,
+        }
 
     def input_for(self, picture: np.ndarray) -> np.ndarray:
         """The picture becomes a camera frame first, as at run time."""
@@ -79,18 +100,19 @@ class Models:
         """The float model's for some input, which show what kind of result it gives."""
         return self.runs["float"](self.input_for(noise_picture(self.preprocessing.frame, 0)))
 
-    def decoding_with(
-        self, score: float | None, iou: float | None, usual_score: float | None = None
-    ) -> "Models":
+    def decoding_with(self, asked: Asked, usual_score: float | None = None) -> "Models":
         """With the user's thresholds. The usual score is by default the one from which the task shows results."""
-        decoder, thresholds = self.decoder, None
+        decoder, thresholds, (score, iou, max_results) = self.decoder, None, asked
         if decoder and isinstance(decoder(self.sample_outputs()), Detections):
             least = next(one for one in (score, usual_score, decoder.task.least_shown) if one is not None)
-            decoder = replace(decoder, least_score=least, iou=iou)
+            decoder = replace(
+                decoder, least_score=least, iou=iou, most_results=max_results or USUAL_MAX_RESULTS
+            )
             thresholds = Thresholds(least, decoder.nms_iou)
         warnings = list(self.warnings)
-        if score is not None and not thresholds:
-            warnings.append("--score changes nothing, since this model's results are not detections")
+        for flag, value in (("--score", score), ("--max-results", max_results)):
+            if value is not None and not thresholds:
+                warnings.append(f"{flag} changes nothing, since this model's results are not detections")
         if iou is not None and not (thresholds and thresholds.iou is not None):
             warnings.append("--iou changes nothing, since this model's results need no NMS")
         return replace(self, decoder=decoder, thresholds=thresholds, warnings=tuple(warnings))

@@ -11,9 +11,8 @@ import numpy as np
 from pipeline.errors import Refused, printable, quoted
 from pipeline.output.staging import workspace
 from pipeline.pictures import video
+from pipeline.pictures.files import MARK
 from pipeline.tasks.drawing import caption
-
-MARK = ".try"  # before the suffix; only a file so named is ever replaced
 
 _WHITE = (255, 255, 255)
 _GAP = 4  # pixels between the drawings
@@ -32,7 +31,10 @@ def side_by_side(titles: Sequence[str], drawings: Sequence[np.ndarray]) -> np.nd
 
 
 def saved_names(inputs: Sequence[Path], folder: Path) -> dict[Path, str]:
-    """A name in `folder` for each input. No two are alike, even in another case, and none is an input's."""
+    """A name in `folder` for each input. No two are alike, even in another case, and none is an input's.
+
+    Each has MARK before its suffix, so only an earlier drawing is ever replaced.
+    """
     place = folder.resolve()
     paths = (at for path in inputs for at in (path.resolve(), path.parent.resolve() / path.name))
     taken = {path.name.casefold() for path in paths if path.parent == place}
@@ -47,6 +49,19 @@ def saved_names(inputs: Sequence[Path], folder: Path) -> dict[Path, str]:
         )
         taken.add(names[path].casefold())
     return names
+
+
+@contextmanager
+def reporting_failure(saved: Path) -> Iterator[None]:
+    """Turns a failed write into a refusal that names the drawing by the path that it was to have."""
+    try:
+        yield
+    except OSError as error:
+        raise Refused(
+            f"{quoted(saved)} could not be written: {error.strerror or error}. Nothing was saved or replaced; "
+            "make room, or give another folder",
+            key="--save",
+        ) from None
 
 
 @contextmanager

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from pipeline.errors import Refused, and_more, quoted
 from pipeline.labels.dataset import SPLITS, DataSet, Label, Labelled, split_in
-from pipeline.pictures.calibration.find import in_folder, passed_over
+from pipeline.pictures.calibration.find import holds_drawings, in_folder, is_skipped, passed_over
 from pipeline.pictures.files import SUFFIXES
 
 _FORM = "a classifier is scored on a folder with one subfolder of pictures for each class"
@@ -46,6 +46,11 @@ def read_class_folders(source: Path) -> DataSet:
 def _subfolders(folder: Path) -> list[Path]:
     """Sorted as torchvision's ImageFolder and Keras sort them."""
     return sorted(
-        (path for path in folder.iterdir() if path.is_dir() and not path.name.startswith((".", "__MACOSX"))),
+        (path for path in folder.iterdir() if path.is_dir() and not _is_no_class(path)),
         key=lambda path: path.name,
     )
+
+
+def _is_no_class(folder: Path) -> bool:
+    """A hidden folder is no class, and nor is one that `prep run` or `prep try --save` wrote."""
+    return is_skipped(folder) or (not any(in_folder(folder, SUFFIXES)) and holds_drawings(folder))

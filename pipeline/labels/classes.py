@@ -1,13 +1,10 @@
 """Which of the model's classes each of the data's categories is."""
 
-import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pipeline.errors import Refused, and_more, nearest, quoted
-from pipeline.labels.dataset import DataSet, Wanted
-
-# The ids that COCO's 80 classes have in its annotation files.
-COCO_IDS = tuple(sorted(set(range(1, 91)) - {12, 26, 29, 30, 45, 66, 68, 69, 71, 83}))
+from pipeline.labels.coco_classes import COCO_IDS, COCO_NAMES
+from pipeline.labels.dataset import DataSet, Wanted, spelling
 
 _GIVE_NAMES = "set outputs.names to the model's classes, as the labels spell them, and repeat `prep run`"
 
@@ -24,6 +21,17 @@ def match_classes(data: DataSet, wanted: Wanted) -> Matching:
     """By name where both have names, and otherwise by number or order."""
     first_use = {label.category: label.where for label in reversed(list(data.labels()))}
     in_order = _in_order(data, wanted, set(first_use))
+    if _may_be_cocos(data, wanted, set(first_use)):
+        as_coco = match_classes(data, replace(wanted, names=COCO_NAMES))
+        # Labels that list all 80 classes in COCO's order need no guess.
+        if not (
+            in_order
+            and data.stated_classes == wanted.classes
+            and as_coco.classes.items() <= in_order.classes.items()
+        ):
+            how = "by the names of COCO's own 80 classes"
+            warnings = (_guessed("the model has no class names", how), *as_coco.warnings)
+            return Matching(as_coco.classes, how, warnings, is_guess=True)
     by_name = _by_name(data, wanted, in_order.classes if in_order else {})
     if by_name:
         return _completed(data, wanted, by_name, in_order, first_use)
@@ -32,29 +40,38 @@ def match_classes(data: DataSet, wanted: Wanted) -> Matching:
     names = [name for name in data.categories.values() if name and not name.isdecimal()]
     if wanted.names and names:
         doubt = f"the labels' names ({quoted(names[0])}, ...) are not the model's ({quoted(wanted.names[0])}, ...)"
+    elif data.stated_classes and wanted.classes and data.stated_classes != wanted.classes:
+        lacking = "the model has no class names" if names else "the labels have no class names"
+        doubt = (
+            f"the labels have {data.stated_classes} classes and the model has {wanted.classes}, and {lacking}"
+        )
     elif in_order.is_guess:
         doubt = "the labels have no class names" if wanted.names else "the model has no class names"
     else:
         return in_order
-    warning = (
-        f"{doubt}, so the classes were matched {in_order.how}, which is a guess. To be sure, {_GIVE_NAMES}"
-    )
-    return Matching(in_order.classes, in_order.how, (warning,), is_guess=True)
+    return Matching(in_order.classes, in_order.how, (_guessed(doubt, in_order.how),), is_guess=True)
 
 
-def _spelling(name: str) -> str:
-    return re.sub(r"[\s_-]+", " ", name).strip().casefold()
+def _guessed(doubt: str, how: str) -> str:
+    return f"{doubt}, so the classes were matched {how}, which is a guess. To be sure, {_GIVE_NAMES}"
+
+
+def _may_be_cocos(data: DataSet, wanted: Wanted, used: set[int]) -> bool:
+    """Returns whether the model has 80 unnamed classes, and most of the labels' names are among COCO's 80."""
+    if wanted.names or wanted.classes != len(COCO_NAMES) or wanted.kind == "classes":
+        return False
+    return 2 * sum(spelling(data.categories[category]) in COCO_NAMES for category in used) > len(used)
 
 
 def _by_name(data: DataSet, wanted: Wanted, in_order: dict[int, int]) -> dict[int, int]:
     """Where two classes share a name, as ImageNet's two cranes do, the order decides."""
     numbers: dict[str, list[int]] = {}
     for number, name in enumerate(wanted.names):
-        numbers.setdefault(_spelling(name), []).append(number)
+        numbers.setdefault(spelling(name), []).append(number)
     return {
         category: in_order[category] if in_order.get(category) in alike else alike[0]
         for category, name in data.categories.items()
-        if name and (alike := numbers.get(_spelling(name)))
+        if name and (alike := numbers.get(spelling(name)))
     }
 
 

@@ -10,7 +10,10 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pipeline import limits
 from pipeline.config.text_file import read_text
 from pipeline.errors import Refused, and_more, quoted
-from pipeline.labels.dataset import DataSet, Label, Labelled, RunLengths
+from pipeline.labels.dataset import DataSet, Label, Labelled, RunLengths, spelling
+from pipeline.labels.turns import settle_turns
+from pipeline.pictures.calibration.find import as_on_disk
+from pipeline.pictures.files import is_drawing
 from pipeline.pictures.fit import Size
 
 _FORM = 'a COCO annotation file has "images", "annotations" and "categories"'
@@ -58,9 +61,9 @@ class _File(_Entry):
 def read_coco(file: Path, images: Path | None) -> DataSet:
     document = _document(file)
     labels: dict[str, list[Label]] = {image.id: [] for image in document.images}
-    if len(labels) < len(document.images):
+    if len(labels) < len({(image.id, image.file_name) for image in document.images}):
         raise Refused(f'{quoted(file)}: two of its "images" have one id; give each its own')
-    categories = _categories(document)
+    categories = _categories(file, document)
     for index, entry in enumerate(document.annotations):
         where = f"{quoted(file)}, annotations[{index}]"
         if entry.image_id not in labels:
@@ -77,18 +80,18 @@ def read_coco(file: Path, images: Path | None) -> DataSet:
             f"{quoted(file)}, annotations[0]: no bbox goes beyond 1, and COCO's are in pixels; multiply "
             "fractions by the picture's width and height"
         )
-    folder, paths = _find_pictures(file, images, [image.file_name for image in document.images])
-    pictures = [
-        Labelled(
-            path, labels[image.id], Size(image.height, image.width) if image.height and image.width else None
-        )
-        for image, path in zip(document.images, paths, strict=True)
-        if path
-    ]
-    data = DataSet(file, pictures, categories, "ids", notes=[f"The pictures are in {quoted(folder)}."])
-    if missing := [
-        quoted(image.file_name) for image, path in zip(document.images, paths, strict=True) if not path
-    ]:
+    listed = list({image.id: image for image in document.images}.values())
+    folder, paths = _find_pictures(file, images, [image.file_name for image in listed])
+    by_path: dict[Path, Labelled] = {}  # files that were joined may list one picture under several ids
+    for image, path in zip(listed, paths, strict=True):
+        if path and not is_drawing(path):
+            size = Size(image.height, image.width) if image.height and image.width else None
+            earlier = by_path[path].labels if path in by_path else ()
+            by_path[path] = Labelled(path, [*earlier, *labels[image.id]], size)
+    pictures, doubts = settle_turns(list(by_path.values()))
+    notes = [f"The pictures are in {quoted(folder)}."]
+    data = DataSet(file, pictures, categories, "ids", notes=notes, warnings=doubts)
+    if missing := [quoted(image.file_name) for image, path in zip(listed, paths, strict=True) if not path]:
         data.warnings.append(
             f"{quoted(file)} names {and_more(missing)}, which is not in {quoted(folder)}; only the "
             f"{len(pictures)} pictures that are there were scored"
@@ -107,16 +110,24 @@ def _document(file: Path) -> _File:
         raise Refused(f"{where}: {first['msg'][0].lower()}{first['msg'][1:]}; {way_out}") from None
 
 
-def _categories(document: _File) -> dict[int, str]:
+def _categories(file: Path, document: _File) -> dict[int, str]:
     """Roboflow lists the classes' common parent as a category too, which no model has as a class."""
     used = {entry.category_id for entry in document.annotations}
-    return {
-        one.id: one.name
+    classes = [
+        one
         for one in document.categories
         if one.id in used
         or one.supercategory != "none"
         or not any(other.supercategory == one.name for other in document.categories)
-    }
+    ]
+    names: dict[int, str] = {}
+    for one in classes:
+        if spelling(names.setdefault(one.id, one.name)) != spelling(one.name) and one.id in used:
+            raise Refused(
+                f"{quoted(file)}: the categories {quoted(names[one.id])} and {quoted(one.name)} both have the id "
+                f"{one.id}, so prep cannot tell which one an annotation means; give each its own id"
+            )
+    return names
 
 
 def _label(where: str, entry: _Annotation) -> Label:
@@ -145,14 +156,14 @@ def _find_pictures(file: Path, images: Path | None, names: Sequence[str]) -> tup
     """The folder that holds most of the pictures, and the path of each that it holds."""
     if images and not images.is_dir():
         raise Refused(f"--images: no folder {quoted(images)}; give the one that holds the pictures")
-    spellings = [[name.replace("\\", "/") for name in names]]
-    bare = [PurePosixPath(name).name for name in spellings[0]]
-    if bare != spellings[0] and len(set(bare)) == len(bare):  # the folders may be another machine's
-        spellings.append(bare)
+    forms = [[name.replace("\\", "/") for name in names]]
+    bare = [PurePosixPath(name).name for name in forms[0]]
+    if bare != forms[0] and len(set(bare)) == len(set(forms[0])):  # the folders may be another machine's
+        forms.append(bare)
     tried = (
-        (folder, [folder / name if os.path.isfile(folder / name) else None for name in spelling])
+        (folder, [_if_present(folder / name) for name in form])
         for folder in ([images] if images else filter(Path.is_dir, _usual_folders(file)))
-        for spelling in spellings
+        for form in forms
     )
     folder, paths = max(tried, key=lambda found: sum(map(bool, found[1])))
     if not any(paths):
@@ -162,6 +173,10 @@ def _find_pictures(file: Path, images: Path | None, names: Sequence[str]) -> tup
             "--images"
         )
     return folder, paths
+
+
+def _if_present(path: Path) -> Path | None:
+    return found if os.path.isfile(found := as_on_disk(path)) else None
 
 
 def _usual_folders(file: Path) -> list[Path]:

@@ -1,5 +1,7 @@
 """Labelled pictures, whichever files they came from."""
 
+import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -57,6 +59,7 @@ class Labelled:
     path: Path
     labels: Sequence[Label]
     stated_size: Size | None = None  # of the picture that was labelled, where the labels say
+    is_unturned: bool = False  # the labels are known to be for the picture as stored, before its EXIF turn
 
 
 @dataclass(frozen=True)
@@ -66,12 +69,18 @@ class DataSet:
     categories: dict[int, str]  # every category that the data lists; "" where it has no name
     # What a category is: the model's class number, an id of the data's own, or a folder's place in sorted order.
     numbering: Literal["classes", "ids", "sorted"]
+    stated_classes: int | None = None  # how many classes the data says that it has, where they are numbered
     in_fractions: bool = False  # of the picture's sides; otherwise in pixels
     notes: list[str] = field(default_factory=list)  # how the files were read
     warnings: list[str] = field(default_factory=list)
 
     def labels(self) -> Iterator[Label]:
         return (label for picture in self.pictures for label in picture.labels)
+
+
+def spelling(name: str) -> str:
+    """Returns the form in which class names are compared. macOS stores an accent as a character of its own."""
+    return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFKC", name)).strip().casefold()
 
 
 def split_in(folder: Path) -> Path | None:

@@ -9,29 +9,28 @@ from pycocotools import mask as rle
 
 from pipeline.errors import Refused, quoted
 from pipeline.labels.dataset import Label, Labelled, RunLengths
+from pipeline.labels.turns import TURNS
 from pipeline.pictures.files import orientation
 from pipeline.pictures.fit import Size
 
 Annotation = dict[str, Any]
 
 _BODY = 0.53  # a person's area as a share of the box, which Ultralytics takes where labels give no area
-# These EXIF orientations swap x and y. Each then mirrors x, y, both or neither.
-_MIRRORS = {5: (False, False), 6: (True, False), 7: (True, True), 8: (False, True)}
 
 
 def annotations(picture: Labelled, size: Size, *, in_fractions: bool, masks: bool) -> list[Annotation]:
-    """Labels that state the sides of a picture before its EXIF turn are turned with it."""
-    stated, mirrors = picture.stated_size or size, None
-    if stated != size:
-        mirrors = _MIRRORS.get(orientation(picture.path)) if stated == Size(size.width, size.height) else None
-        if not mirrors:
-            raise Refused(
-                f"{quoted(picture.path)} is {size.width} wide and {size.height} high, and its labels are for "
-                f"{stated.width} by {stated.height}; give the pictures that were labelled"
-            )
+    """Labels that are for a picture before its EXIF turn, as its stated sides may show, are turned with it."""
+    stated = picture.stated_size
+    turn = TURNS.get(orientation(picture.path)) if picture.is_unturned or stated not in (None, size) else None
+    labelled = Size(size.width, size.height) if turn and turn[0] else size
+    if stated and stated != labelled:
+        raise Refused(
+            f"{quoted(picture.path)} is {size.width} wide and {size.height} high, and its labels are for "
+            f"{stated.width} by {stated.height}; give the pictures that were labelled"
+        )
     labels = [_scaled(label, size) for label in picture.labels] if in_fractions else picture.labels
-    found = [_annotation(label, stated, masks) for label in labels]
-    return [_turned(one, size, mirrors) for one in found] if mirrors else found
+    found = [_annotation(label, labelled, masks) for label in labels]
+    return [_turned(one, size, turn) for one in found] if turn else found
 
 
 def encoded(mask: np.ndarray) -> RunLengths:
@@ -97,9 +96,12 @@ def _decoded(mask: RunLengths) -> np.ndarray:
         return rle.decode(mask)
 
 
-def _turned(annotation: Annotation, size: Size, mirrors: tuple[bool, bool]) -> Annotation:
+def _turned(annotation: Annotation, size: Size, turn: tuple[bool, bool, bool]) -> Annotation:
+    swaps, *mirrors = turn
+
     def points(stored: np.ndarray) -> np.ndarray:
-        return np.where(mirrors, (size.width, size.height) - stored[:, ::-1], stored[:, ::-1])
+        swapped = stored[:, ::-1] if swaps else stored
+        return np.where(mirrors, (size.width, size.height) - swapped, swapped)
 
     corners = points(np.reshape(annotation["bbox"], (2, 2)).cumsum(axis=0))
     keypoints = np.array(annotation["keypoints"], float).reshape(-1, 3)
@@ -109,5 +111,5 @@ def _turned(annotation: Annotation, size: Size, mirrors: tuple[bool, bool]) -> A
     return annotation | {
         "bbox": [*corners.min(axis=0), *np.ptp(corners, axis=0)],
         "keypoints": keypoints.ravel().tolist(),
-        "segmentation": mask and encoded(np.flip(_decoded(mask).T, tuple(axes))),
+        "segmentation": mask and encoded(np.flip(_decoded(mask).T if swaps else _decoded(mask), tuple(axes))),
     }

@@ -1,8 +1,10 @@
 """From the DATA of `prep eval` to labels that fit the model."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from pipeline.config import data_yaml
 from pipeline.errors import Refused, and_more, listed, nearest, quoted
 from pipeline.labels import yolo
 from pipeline.labels.class_folders import read_class_folders
@@ -10,8 +12,7 @@ from pipeline.labels.classes import match_classes
 from pipeline.labels.coco import read_coco
 from pipeline.labels.data_yaml import read_yaml
 from pipeline.labels.dataset import DataSet, Kind, Label, Labelled, Wanted, split_in
-
-_YAML = (".yaml", ".yml")
+from pipeline.labels.name_files import yaml_files
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ def _read(source: Path, images: Path | None, wanted: Wanted) -> DataSet:
     place = _within(source, wanted) if source.is_dir() else source
     if place.is_dir():
         return yolo.read_folder(place, images, wanted)
-    if place.suffix.lower() in _YAML:
+    if place.suffix.lower() in data_yaml.SUFFIXES:
         return read_yaml(place, images, wanted)
     if place.suffix.lower() == ".json":
         return read_coco(place, images)
@@ -53,9 +54,11 @@ def _read(source: Path, images: Path | None, wanted: Wanted) -> DataSet:
 def _within(folder: Path, wanted: Wanted) -> Path:
     """The file that describes a folder's labels, or else the folder that holds them."""
     inside = {path.name.lower(): path for path in folder.iterdir()}
-    for name in (stem + suffix for stem in ("data", "dataset") for suffix in _YAML):
+    for name in (stem + suffix for stem in ("data", "dataset") for suffix in data_yaml.SUFFIXES):
         if name in inside:
             return inside[name]
+    if len(described := list(filter(_leads_to_pictures, yaml_files(folder)))) == 1:
+        return described[0]
     if "labels" in inside:
         return folder
     files = [*sorted(folder.glob("[!.]*.json")), *sorted(folder.glob("annotations/[!.]*.json"))]
@@ -68,23 +71,33 @@ def _within(folder: Path, wanted: Wanted) -> Path:
     return _within(split, wanted) if split else folder
 
 
+def _leads_to_pictures(file: Path) -> bool:
+    """Returns whether a YAML file of any name is a data.yaml whose `val` lies in the file's own folder."""
+    with suppress(Refused):
+        settings, folder = data_yaml.read_data_yaml(file, "DATA"), file.parent.resolve()
+        found = [settings.places(entry) for entry in settings.val]
+        return bool(found) and all(places and places[0].resolve().is_relative_to(folder) for places in found)
+    return False
+
+
 def _without_slips(data: DataSet) -> DataSet:
-    """Less the boxes that have no area and the lines that are there twice, which no model could find."""
+    """Leaves out the boxes that have no area and the labels that are there twice, which no model could find."""
     pictures, flat, repeated = [], [], []
     for picture in data.pictures:
-        kept: dict[object, Label] = {}
+        kept: dict[str, Label] = {}
         for label in picture.labels:
-            key = (label.category, label.box) if data.in_fractions else label.where
+            content = repr(replace(label, where=""))
             if min(label.box[2:]) < 0:
                 raise Refused(f"{label.where}: the box has a negative width or height; correct it")
             if min(label.box[2:]) == 0:
                 flat.append(label.where)
-            elif key in kept and replace(label, where=kept[key].where) == kept[key]:
+            elif content in kept:
                 repeated.append(label.where)
             else:
-                kept[label.where if key in kept else key] = label
+                kept[content] = label
         pictures.append(replace(picture, labels=list(kept.values())))
-    slips = {"the box has no area": flat, "it repeats an earlier line": repeated}
+    entry = "line" if data.in_fractions else "annotation"
+    slips = {"the box has no area": flat, f"it repeats an earlier {entry}": repeated}
     warnings = [f"{and_more(places)}: {slip}, and was left out" for slip, places in slips.items() if places]
     return replace(data, pictures=pictures, warnings=[*data.warnings, *warnings])
 

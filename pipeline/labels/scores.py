@@ -75,7 +75,9 @@ def coco_ap(
         scorer = COCOeval(_indexed(truth, counts), _indexed(found, counts), _IOU_TYPES[kind])
         settings = scorer.params
         # Only the figure for all sizes is wanted, so a detection's area plays no part.
-        settings.areaRng, settings.maxDets = [[0, np.inf]], settings.maxDets[-1:]
+        settings.areaRng = [[0, np.inf]]
+        # pycocotools would keep 100 detections of a class in a picture, or 20 with keypoints, and drop the rest.
+        settings.maxDets = [max(1, *map(len, found))]
         if kind == "keypoints" and points != COCO_KEYPOINTS:
             settings.kpt_oks_sigmas = np.full(points, 1 / points)  # as Ultralytics has it
         scorer.evaluate()

@@ -4,13 +4,11 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-from pipeline.config.text_file import read_text
 from pipeline.errors import Refused, and_more, quoted
 from pipeline.labels.dataset import DataSet, Labelled, Wanted, split_in
+from pipeline.labels.name_files import Described, find_names, is_name_list
 from pipeline.labels.yolo_lines import KeypointShape, read_lines
-from pipeline.pictures.calibration.find import find_pictures, passed_over
-
-_NAME_FILES = ("classes.txt", "obj.names", "classes.names")
+from pipeline.pictures.calibration.find import as_on_disk, find_pictures, passed_over
 
 
 def read_folder(folder: Path, images: Path | None, wanted: Wanted) -> DataSet:
@@ -21,31 +19,25 @@ def read_folder(folder: Path, images: Path | None, wanted: Wanted) -> DataSet:
         place, base = images, images if images.is_dir() else None
 
         def label_of(picture: Path) -> Path:
-            return (labels / (picture.relative_to(base) if base else picture.name)).with_suffix(".txt")
+            name = picture.relative_to(base) if base else picture.name
+            return as_on_disk((labels / name).with_suffix(".txt"))
 
         pictures = find_pictures(images, "--images")
     else:
         place = _subfolder(folder, "images") or _swapped(folder, "labels", "images", within=2) or folder
         place, label_of = split_in(place) or place, label_file
         pictures = find_pictures(place, "DATA")
-    near = label_of(pictures[0]).parent
-    listings = (at / name for at in (near, near.parent, folder, folder / "..") for name in _NAME_FILES)
-    listing = next(filter(Path.is_file, listings), None)
-    data = read_pictures(folder, pictures, read_names(listing) if listing else {}, shape_of(wanted), label_of)
+    described = find_names(label_of(pictures[0]).parent, pictures[0], folder, Described())
+    data = read_pictures(folder, pictures, described, wanted, label_of)
     data.notes.insert(0, f"The pictures are those in {quoted(place)}.")
-    if listing:
-        data.notes.append(f"The labels' class names are from {quoted(os.path.normpath(listing))}.")
     data.warnings.extend(passed_over(place, "DATA"))
     return data
 
 
-def read_names(listing: Path) -> dict[int, str]:
-    lines = read_text(listing, "class names").splitlines()
-    return dict(enumerate(filter(None, map(str.strip, lines))))
-
-
-def shape_of(wanted: Wanted) -> KeypointShape | None:
-    """What to expect where the data does not say."""
+def _keypoint_shape(described: Described, wanted: Wanted) -> KeypointShape | None:
+    """Returns the shape that the data states, or else the one that the model suggests."""
+    if stated := described.kpt_shape:
+        return KeypointShape(stated[0], stated[1:], "kpt_shape", is_required=True)
     if not wanted.keypoints:
         return None
     return KeypointShape(wanted.keypoints, (2, 3), "the model", is_required=wanted.kind == "keypoints")
@@ -53,19 +45,20 @@ def shape_of(wanted: Wanted) -> KeypointShape | None:
 
 def label_file(picture: Path) -> Path:
     """In labels/ in place of the path's last images/, or else beside the picture."""
-    beside = picture.with_suffix(".txt")
+    beside = as_on_disk(picture.with_suffix(".txt"))
     folder = _swapped(picture.parent, "images", "labels")
-    apart = folder / beside.name if folder else beside
+    apart = as_on_disk(folder / beside.name) if folder else beside
     return beside if beside.is_file() and not apart.is_file() else apart
 
 
 def read_pictures(
     source: Path,
     pictures: Sequence[Path],
-    names: dict[int, str],
-    shape: KeypointShape | None,
+    described: Described,
+    wanted: Wanted,
     label_of: Callable[[Path], Path] = label_file,
 ) -> DataSet:
+    shape = _keypoint_shape(described, wanted)
     files = {picture: label_of(picture) for picture in pictures}
     present = {picture: file for picture, file in files.items() if file.is_file()}
     if not present:
@@ -79,7 +72,16 @@ def read_pictures(
         for picture, file in files.items()
     ]
     used = {label.category: "" for picture in labelled for label in picture.labels}
-    data = DataSet(source, labelled, used | names, "classes", in_fractions=True)
+    data = DataSet(
+        source,
+        labelled,
+        used | described.names,
+        "classes",
+        stated_classes=len(described.names) or None,
+        in_fractions=True,
+        notes=list(described.notes),
+        warnings=list(described.warnings),
+    )
     if missing := [quoted(picture) for picture in files if picture not in present]:
         finding = f"{and_more(missing)} has no label file, and counts as a picture with nothing in it"
         (data.warnings if len(missing) > len(present) else data.notes).append(f"{finding}.")
@@ -96,7 +98,7 @@ def _strays(files: Iterable[Path]) -> list[str]:
         for file in found
         if file.suffix.lower() == ".txt"
         and file not in known
-        and file.name not in _NAME_FILES
+        and not is_name_list(file)
         and not file.name.startswith(".")
     )
 

@@ -2,6 +2,7 @@
 
 import io
 import warnings
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,11 +11,13 @@ import numpy as np
 from PIL import ExifTags, Image, ImageFile
 
 from pipeline import limits
-from pipeline.errors import Refused, quoted
+from pipeline.errors import Refused, and_more, quoted
 
 SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".webp", ".tif", ".tiff", ".ppm", ".pgm"}
 )
+
+MARK = ".try"  # stands before the suffix in the name of every picture or video that prep draws
 
 _JPEG_END = b"\xff\xd9"
 _FILLER = bytes(range(0, 255, 5)) * 8  # arbitrary coded data, with no marker in it
@@ -23,6 +26,11 @@ _DIM = 64  # of 255: below it, the top two of 16 bits are unused
 # OpenCV 4.11 and 4.12 have this function at the top level.
 getattr(cv2.utils, "logging", cv2).setLogLevel(0)  # silent
 Image.MAX_IMAGE_PIXELS = None  # the limit is ours to word
+
+
+def is_drawing(path: Path) -> bool:
+    """Returns whether `prep try` or a host program drew this file. Drawings are never collected as data."""
+    return path.stem.endswith(MARK)
 
 
 def read_picture(path: Path) -> np.ndarray:
@@ -57,6 +65,17 @@ def has_unknown_depth(path: Path, picture: np.ndarray) -> bool:
             return False
     stored = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED)
     return stored is not None and stored.dtype == np.uint16 and bool(stored.any())
+
+
+def depth_doubts(key: str, files: Sequence[Path]) -> tuple[str, ...]:
+    """Words the doubt about the files for which `has_unknown_depth` holds, if there are any."""
+    if not files:
+        return ()
+    return (
+        f"{key}: {and_more(list(map(quoted, files)))} has 16 bits but stays below a quarter of their "
+        "range, so it was read as a dark picture. If its true depth is 10, 12 or 14 bits, scale it to the "
+        "full range or save it with 8 bits",
+    )
 
 
 def _decode(image: ImageFile.ImageFile, data: bytes) -> np.ndarray | None:
@@ -106,4 +125,10 @@ def _sketch(jpeg: bytes) -> bytes:
 
 def encode(picture: np.ndarray, suffix: str = ".png") -> bytes:
     """The bytes of a file holding an RGB or one-channel picture."""
-    return cv2.imencode(suffix, np.ascontiguousarray(picture[..., ::-1]))[1].tobytes()
+    is_encoded, data = cv2.imencode(suffix, np.ascontiguousarray(picture[..., ::-1]))
+    if not is_encoded:
+        raise Refused(
+            f"OpenCV cannot write a {suffix} file {picture.shape[1]} wide and {picture.shape[0]} high; "
+            "scale the picture down"
+        )
+    return data.tobytes()

@@ -16,6 +16,9 @@ SUFFIXES = frozenset(
     ".mp4 .m4v .mov .avi .mkv .webm .mpg .mpeg .ts .mts .wmv .flv .3gp .h264 .h265 .mjpeg .gif".split()
 )
 
+_COUNTED = frozenset(".mp4 .m4v .mov .3gp .avi".split())  # these state their frames, and others a duration
+_LONGER_SOUND = 0.5  # seconds by which the sound, and so the stated duration, may outlast the frames
+_LEAST_DECODED = 0.9  # of the stored frames; a video that was trimmed without encoding hides a few
 _USUAL_RATE = 25.0  # frames a second, for a file that states none
 
 os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")  # silent
@@ -33,6 +36,21 @@ class Video:
             while (frame := capture.read()[1]) is not None:
                 yield cv2.cvtColor(frame, cv2.COLOR_BGR2RGB)
 
+    def ends_early(self, decoded: int) -> bool:
+        """Returns whether frames are missing, given the number that `frames` yielded."""
+        if decoded >= self.stated_frames:
+            return False
+        stored, seconds = 0, 0.0
+        with _capture(self.path) as capture:
+            capture.set(cv2.CAP_PROP_FORMAT, -1)  # packets are counted without decoding them
+            while capture.grab():
+                stored, seconds = stored + 1, max(seconds, capture.get(cv2.CAP_PROP_POS_MSEC) / 1000)
+        if self.path.suffix.lower() not in _COUNTED:
+            seconds += min(_LONGER_SOUND, seconds / 10)
+        # Where the rate varies, only the time of the last frame can be compared with the stated count.
+        reached = max(stored, round(seconds * self.rate) + 1)
+        return reached < self.stated_frames or decoded < _LEAST_DECODED * stored
+
 
 def open_video(path: Path) -> Video:
     with _capture(path) as capture:
@@ -49,23 +67,34 @@ def open_video(path: Path) -> Video:
 
 @contextmanager
 def writing(path: Path, rate: float) -> Iterator[Callable[[np.ndarray], None]]:
-    """Gives a function that adds a frame to an .mp4 file. The first frame sets the size."""
+    """Gives a function that adds a frame to an .mp4 file. The first frame sets the size.
+
+    OpenCV does not report a write that fails, so the finished file is read back. Raises OSError if it is short.
+    """
     writer = cv2.VideoWriter()
     sides: list[int] = []
+    added = 0
 
     def add(frame: np.ndarray) -> None:
+        nonlocal added
         if not sides:
             sides.extend(side + side % 2 for side in frame.shape[1::-1])  # the codec needs even sides
             if not writer.open(_name(path), cv2.CAP_FFMPEG, cv2.VideoWriter.fourcc(*"mp4v"), rate, sides):
                 raise Refused(
-                    f"OpenCV cannot write a video {sides[0]} wide and {sides[1]} high; scale it down"
+                    f"OpenCV cannot write a video {sides[0]} wide and {sides[1]} high; check that the disk "
+                    "has room, or scale the video down"
                 )
         writer.write(cv2.cvtColor(cv2.resize(frame, sides), cv2.COLOR_RGB2BGR))
+        added += 1
 
     try:
         yield add
     finally:
         writer.release()
+    with _capture(path) as capture:
+        readable = sum(iter(capture.grab, False))
+    if readable < added:
+        raise OSError(f"only {readable} of its {added} frames reached the disk, which may be full")
 
 
 @contextmanager

@@ -1,13 +1,14 @@
 """The result of any detector: what is left of its candidates after non-maximum suppression (NMS)."""
 
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
 from pipeline.pictures.fit import PixelMap
 from pipeline.tasks import rotated
 from pipeline.tasks.masks import Mask, mask_of
-from pipeline.tasks.task import Decoding, Parts
+from pipeline.tasks.task import CONFIDENT, Decoding, Parts
 
 NMS_OVERLAP = 0.65
 FACE_OVERLAP = 0.3  # faces hardly overlap, and nor do the peaks of a heat map
@@ -15,10 +16,15 @@ FACE_OVERLAP = 0.3  # faces hardly overlap, and nor do the peaks of a heat map
 MOST_CANDIDATES = 5000
 MOST_DETECTIONS = 300
 
+_LEAST_EXPORTED_ROWS = 100  # the lowest limit that exports with their own TopK or NMS usually have
+
+# What cut a result short: the limit on detections, the limit on candidates, or the model's own number of rows.
+Cap = Literal["results", "candidates", "rows"]
+
 
 @dataclass(frozen=True, eq=False)
 class Detections:
-    """Best first. The last three are None where the task has none."""
+    """The best comes first. Keypoints, corners and masks are None where the task has none."""
 
     boxes: np.ndarray  # rows of x1, y1, x2, y2; with `corners`, the upright box around those
     scores: np.ndarray
@@ -26,6 +32,7 @@ class Detections:
     keypoints: np.ndarray | None = None  # objects x keypoints x (x, y, score)
     corners: np.ndarray | None = None  # objects x 4 x (x, y)
     masks: tuple[Mask, ...] | None = None
+    cap: Cap | None = None  # the limit that was reached, if objects may be missing because of one
 
     def above(self, score: float) -> "Detections":
         kept = np.flatnonzero(self.scores >= score)
@@ -37,6 +44,11 @@ class Detections:
             None if self.corners is None else self.corners[kept],
             None if self.masks is None else tuple(self.masks[at] for at in kept),
         )
+
+
+def most_candidates(most_results: int) -> int:
+    """Returns how many candidates go into NMS. The limit rises in proportion to the limit on results."""
+    return max(MOST_CANDIDATES, most_results * MOST_CANDIDATES // MOST_DETECTIONS)
 
 
 def suppress(parts: Parts, decoding: Decoding) -> Detections:
@@ -51,16 +63,25 @@ def suppress(parts: Parts, decoding: Decoding) -> Detections:
     boxes = parts["corners"][order].astype(np.float64)
     usable = np.isfinite(boxes).all(axis=1) & (boxes[:, 2:] > boxes[:, :2]).all(axis=1)
     order = order[usable if angles is None else usable & np.isfinite(angles[order])]
-    order = order[np.argsort(-scores[order], kind="stable")[:MOST_CANDIDATES]]
+    passed, most = len(order), decoding.most_results
+    order = order[np.argsort(-scores[order], kind="stable")[: most_candidates(most)]]
     boxes, classes = parts["corners"][order].astype(np.float64), parts["classes"][order].astype(np.int64)
+    # One more than the limit is looked for, which shows whether the limit drops any.
     if decoding.iou is None:
-        kept = list(range(min(len(order), MOST_DETECTIONS)))
+        kept = list(range(min(len(order), most + 1)))
     elif angles is None:
-        kept = _greedy_nms(boxes, classes, decoding.iou)
+        kept = _greedy_nms(boxes, classes, decoding.iou, most + 1)
     else:
-        kept = _fast_nms(rotated.gaussians(boxes, angles[order]), classes, decoding.iou)
+        kept = _fast_nms(rotated.gaussians(boxes, angles[order]), classes, decoding.iou, most + 1)
 
-    rows, found = order[kept], Detections(boxes[kept], scores[order[kept]], classes[kept])
+    cap: Cap | None = None
+    if len(kept) > most:
+        kept, cap = kept[:most], "results"
+    elif passed > len(order):
+        cap = "candidates"
+    elif decoding.iou is None and passed == len(scores) >= _LEAST_EXPORTED_ROWS and scores.min() >= CONFIDENT:
+        cap = "rows"
+    rows, found = order[kept], Detections(boxes[kept], scores[order[kept]], classes[kept], cap=cap)
     if angles is not None:
         corners = rotated.corners_of(found.boxes, angles[rows])
         return replace(found, boxes=rotated.around(corners), corners=corners)
@@ -73,9 +94,9 @@ def suppress(parts: Parts, decoding: Decoding) -> Detections:
     return found
 
 
-def _greedy_nms(boxes: np.ndarray, classes: np.ndarray, iou: float) -> list[int]:
+def _greedy_nms(boxes: np.ndarray, classes: np.ndarray, iou: float, most: int) -> list[int]:
     order, kept = np.arange(len(boxes)), list[int]()
-    while len(order) and len(kept) < MOST_DETECTIONS:
+    while len(order) and len(kept) < most:
         best, order = order[0], order[1:]
         kept.append(best)
         rivals = np.flatnonzero(classes[order] == classes[best])
@@ -83,13 +104,13 @@ def _greedy_nms(boxes: np.ndarray, classes: np.ndarray, iou: float) -> list[int]
     return kept
 
 
-def _fast_nms(gaussians: np.ndarray, classes: np.ndarray, iou: float) -> list[int]:
+def _fast_nms(gaussians: np.ndarray, classes: np.ndarray, iou: float, most: int) -> list[int]:
     """As Ultralytics treats rotated boxes: one that is suppressed still suppresses others."""
     kept: list[int] = []
     for at, gaussian in enumerate(gaussians):
         if not (rotated.probiou(gaussian, gaussians[:at][classes[:at] == classes[at]]) >= iou).any():
             kept.append(at)
-        if len(kept) == MOST_DETECTIONS:
+        if len(kept) == most:
             break
     return kept
 

@@ -21,6 +21,7 @@ from pipeline.output import paths
 from pipeline.output.manifest import AGAIN, Manifest
 from pipeline.pictures.fit import Size
 from pipeline.tasks import TASKS
+from pipeline.tasks.boxes import MOST_DETECTIONS
 from pipeline.tasks.candidates import up_to
 from pipeline.tasks.recognise import sample_outputs, tensors_in, usual_task
 from pipeline.tasks.stated import Stated
@@ -51,13 +52,15 @@ class Decoder:
     least_score: float = LEAST_SCORE
     iou: float | None = None  # in the place of the form's own
     names: Names = ()
+    most_results: int = MOST_DETECTIONS
 
     def __call__(self, outputs: Tensors) -> Any:
         """The task's result for the first picture of the batch."""
         arrays = list(self.through_tail(outputs).values())
         names, to_parts = _compiled(self, tuple(array.shape for array in arrays))
         parts = dict(zip(names, to_parts(arrays), strict=True))
-        return self.task.to_result(parts, Decoding(self.network, self.least_score, self.nms_iou, self.names))
+        decoding = Decoding(self.network, self.least_score, self.nms_iou, self.names, self.most_results)
+        return self.task.to_result(parts, decoding)
 
     @property
     def nms_iou(self) -> float | None:

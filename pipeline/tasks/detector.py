@@ -31,7 +31,8 @@ def _objects(count: int) -> str:
 def _describe(found: Detections, names: Names) -> str:
     pairs = zip(found.classes, found.scores, strict=True)
     items = [f"{in_words(index, names)} ({score:.2f})" for index, score in pairs]
-    return f"{_objects(len(items))}: {first_few(items)}" if items else "nothing found"
+    limited = " (a limit was reached)" if found.cap else ""
+    return f"{_objects(len(items))}{limited}: {first_few(items)}" if items else "nothing found"
 
 
 def _records(found: Detections, names: Names) -> list[Record]:

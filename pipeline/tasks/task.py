@@ -75,6 +75,7 @@ class Decoding:
     least_score: float
     iou: float | None  # None for no NMS
     names: Names
+    most_results: int  # the number of detections that are kept at most
 
 
 def counted(names: Names, classes: int | None) -> Names:

@@ -10,7 +10,7 @@ from pipeline.codegen.arithmetic import SIGMOID
 from pipeline.codegen.values import Value, apply, reshape
 from pipeline.pictures.fit import PixelMap, Size
 from pipeline.tasks import boxes, maps, rotated
-from pipeline.tasks.boxes import Detections
+from pipeline.tasks.boxes import Cap, Detections
 from pipeline.tasks.detector import detector
 from pipeline.tasks.scores import ScoreKind, kind_by_values, probabilities, random_signs
 from pipeline.tasks.task import Decoding, OutputSamples, Parts, Preset, UnfitOutputs, counted
@@ -67,18 +67,28 @@ def _to_result(parts: Parts, decoding: Decoding) -> Detections:
     _, labels, stats, _ = cv2.connectedComponentsWithStats(cores, connectivity=8)
     means = np.bincount(labels.ravel(), scores.ravel()) / np.maximum(stats[:, cv2.CC_STAT_AREA], 1)
     kept, corners = list[int](), list[np.ndarray]()
-    for label in 1 + np.argsort(-means[1:], kind="stable")[: boxes.MOST_CANDIDATES]:
-        if means[label] < decoding.least_score or len(kept) == boxes.MOST_DETECTIONS:
-            break
+    order = 1 + np.argsort(-means[1:], kind="stable")
+    order, most_candidates = (
+        order[means[order] >= decoding.least_score],
+        boxes.most_candidates(decoding.most_results),
+    )
+    cap: Cap | None = "candidates" if len(order) > most_candidates else None
+    for label in order[:most_candidates]:
         left, top, width, height = stats[label, :4]
         cells = np.argwhere(labels[top : top + height, left : left + width] == label)[:, ::-1] + [left, top]
         centre, sides, angle = rotated.least_rectangle(cells)
-        if min(sides) >= LEAST_SIDE:
-            kept.append(label)
-            corners.append(_unclipped(centre, sides, angle))
+        if min(sides) < LEAST_SIDE:
+            continue
+        if len(kept) == decoding.most_results:
+            cap = "results"
+            break
+        kept.append(label)
+        corners.append(_unclipped(centre, sides, angle))
     cell = np.array([decoding.network.width, decoding.network.height]) / scores.shape[::-1]
     found = np.reshape(corners, (-1, 4, 2)) * cell
-    return Detections(rotated.around(found), means[kept], np.zeros(len(kept), np.int64), corners=found)
+    return Detections(
+        rotated.around(found), means[kept], np.zeros(len(kept), np.int64), corners=found, cap=cap
+    )
 
 
 def _unclipped(centre: np.ndarray, sides: np.ndarray, angle: float) -> np.ndarray:

@@ -186,3 +186,35 @@ def test_a_run_does_not_find_its_own_files(run_config, tmp_path):
     assert list((tmp_path / "out").rglob("*.png"))
     assert find_pictures(tmp_path) == wanted
     assert "1 HEIC file " in (tmp_path / "out/manifest.json").read_text()
+
+
+def test_linked_folders_are_followed_once_and_never_upwards(tmp_path):
+    own = find_pictures(write_pictures(tmp_path / "set/val/day2", 2))
+    write_pictures(tmp_path / "set/train", 1)
+    write_pictures(tmp_path / "disk/night", 1)
+    links = {"set/val/a_latest": "set/val/day2", "set/val/night": "disk/night", "set/val/up": "set"}
+    links |= {
+        "disk/night/back": "set/val",
+        "disk/night/self": "disk/night/self",
+        "set/val/twice": "disk/night",
+    }
+    for link, target in links.items():
+        (tmp_path / link).symlink_to(tmp_path / target)
+    assert find_pictures(tmp_path / "set/val") == [*own, tmp_path / "set/val/night/000.png"]
+
+
+def test_drawings_are_passed_over_in_folders_and_lists(tmp_path):
+    (picture,) = find_pictures(write_pictures(tmp_path, 1))
+    (tmp_path / "000.try.png").write_bytes(picture.read_bytes())
+    (tmp_path / "list.txt").write_text("000.png\n000.try.png")
+    assert find_pictures(tmp_path) == find_pictures(tmp_path / "list.txt") == [picture]
+    picture.unlink()
+    with pytest.raises(Refused, match="prep's own drawings"):
+        find_pictures(tmp_path)
+
+
+@pytest.mark.parametrize("place", ["clip.MP4", ""])
+def test_a_video_is_called_a_video(tmp_path, place):
+    (tmp_path / "clip.MP4").write_bytes(b"\xff")
+    with pytest.raises(Refused, match=r'clip\.MP4" is a video.*ffmpeg'):
+        find_pictures(tmp_path / place)

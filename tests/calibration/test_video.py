@@ -1,6 +1,7 @@
 import os
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 
@@ -27,3 +28,15 @@ def test_what_cannot_be_read_is_refused_without_ffmpegs_own_words(tmp_path, capf
     with pytest.raises(Refused, match=finding):
         open_video(path)
     assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize(("name", "share"), [("a.avi", 0.93), ("a.avi", 0.5), ("a.mkv", 0.7)])
+def test_a_video_that_is_cut_off_ends_early(tmp_path, name, share):
+    writer = cv2.VideoWriter(str(path := tmp_path / name), cv2.VideoWriter.fourcc(*"MJPG"), 25, (96, 64))
+    for frame in np.random.default_rng(0).integers(0, 255, (40, 64, 96, 3), np.uint8):
+        writer.write(frame)
+    writer.release()
+    assert not open_video(path).ends_early(40)
+    os.truncate(path, int(path.stat().st_size * share))
+    video = open_video(path)
+    assert video.ends_early(len(list(video.frames())))

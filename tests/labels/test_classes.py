@@ -3,6 +3,7 @@
 import pytest
 
 from pipeline.errors import Refused
+from pipeline.labels.coco_classes import COCO_NAMES
 from pipeline.labels.dataset import Wanted
 from pipeline.labels.read import read_truth
 from tests.labels.files import coco, write
@@ -25,6 +26,9 @@ def in_coco(root, categories, count, names=(), used=None):
     [
         ({2: "Dog", 7: "cat", 9: "guinea_pig"}, 3, PETS, [2, 0, 1], ""),
         ({18: "dog"}, 3, PETS, [2], ""),
+        ({1: "cafe\u0301", 2: "cat"}, 2, ("cat", "Caf\u00e9"), [1, 0], ""),
+        ({1: "person", 2: "car"}, 80, (), [0, 2], "names of COCO's own 80 classes, which is a guess"),
+        ({1: "Mensch", 18: "Hund"}, 80, (), [0, 16], "ids of COCO's own 80 classes, which is a guess"),
         ({1: "person"}, 1, (), [0], ""),
         ({9: "a", 1: "b", 5: "c"}, 3, (), [2, 0, 1], "sorted order of the category ids, which is a guess"),
         ({1: "Katze", 2: "Meerschwein", 3: "Hund"}, 3, PETS, [0, 1, 2], "are not the model's"),
@@ -55,11 +59,11 @@ def test_roboflows_parent_category_is_no_class(tmp_path):
     assert matched(tmp_path, Wanted("boxes", 2))[0] == [0, 1]
 
 
-@pytest.mark.parametrize(("names", "classes"), [(PETS, [2, 0]), ((), [0, 1])])
-def test_label_files_follow_their_names(tmp_path, names, classes):
+@pytest.mark.parametrize(("count", "names", "classes"), [(3, PETS, [2, 0]), (2, (), [0, 1])])
+def test_label_files_follow_their_names(tmp_path, count, names, classes):
     lines = "0 0.5 0.5 0.1 0.1\n1 0.5 0.5 0.1 0.1"
     write(tmp_path, {"images/a.png": None, "labels/a.txt": lines, "labels/classes.txt": "dog\r\ncat\r\n"})
-    assert matched(tmp_path, Wanted("boxes", 3, names)) == (classes, "")
+    assert matched(tmp_path, Wanted("boxes", count, names)) == (classes, "")
 
 
 @pytest.mark.parametrize(
@@ -93,3 +97,27 @@ def test_class_folders(tmp_path, folders, count, names, classes, is_guess):
 def test_class_folders_that_do_not_fit_are_refused(tmp_path, files, finding):
     with pytest.raises(Refused, match=finding):
         matched(write(tmp_path, dict.fromkeys(files)), Wanted("classes", 3))
+
+
+@pytest.mark.parametrize(
+    ("keys", "count", "classes", "warning"),
+    [
+        ("names: [person, car]", 80, [0, 2], "by the names of COCO's own 80 classes, which is a guess"),
+        (f"names: {sorted(COCO_NAMES)}", 80, [4, 47], "by the names of COCO's own 80 classes"),
+        (f"names: {list(COCO_NAMES)}", 80, [0, 1], ""),
+        ("names: [nut, bolt]", 80, [0, 1], "the labels have 2 classes and the model has 80"),
+        ("nc: 2", 80, [0, 1], "the labels have 2 classes and the model has 80"),
+        ("names: [person, car]", 2, [0, 1], ""),
+    ],
+)
+def test_labels_for_a_model_without_names(tmp_path, keys, count, classes, warning):
+    lines = "0 0.5 0.5 0.1 0.1\n1 0.5 0.5 0.1 0.1"
+    write(tmp_path, {"images/a.png": None, "labels/a.txt": lines, "data.yaml": f"val: images\n{keys}"})
+    found, warnings = matched(tmp_path, Wanted("boxes", count))
+    assert found == classes
+    assert warning in warnings and bool(warning) == bool(warnings)
+
+
+def test_drawings_are_neither_pictures_nor_a_class(tmp_path):
+    write(tmp_path, dict.fromkeys(["ant/a.png", "ant/a.try.png", "drawn/a.try.png", "fly/b.png"]))
+    assert matched(tmp_path, Wanted("classes", 2))[0] == [0, 1]

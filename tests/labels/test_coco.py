@@ -100,3 +100,50 @@ def test_labels_of_the_stored_picture_turn_with_it(tmp_path, turn):
     assert label["segmentation"] == encoded(upright > 50)
     assert label["bbox"] == rle.toBbox(encoded(upright > 50)).tolist()
     assert upright[int(label["keypoints"][1]), int(label["keypoints"][0])] > 200
+
+
+def turned_set(root, turns, stated=SIZE):
+    """Writes a photo with a bright label for each EXIF orientation. A quarter turn states the sides `stated`."""
+    stored = np.zeros((SIZE.height, SIZE.width), np.uint8)
+    stored[4:12, 10:30] = 255
+    entry = {"bbox": [10, 4, 20, 8], "segmentation": [[10, 4, 30, 4, 30, 12, 10, 12]]}
+    document = coco(GAPS, [entry | {"image_id": turn} for turn in turns]) | {"images": []}
+    for turn in turns:
+        (exif := Image.Exif())[ExifTags.Base.Orientation] = turn
+        Image.fromarray(stored).save(root / f"{turn}.jpg", exif=exif, quality=100)
+        size = stated if turn > 4 else SIZE
+        document["images"].append(
+            {"id": turn, "file_name": f"{turn}.jpg", "width": size.width, "height": size.height}
+        )
+    return read_truth(write(root, {"set.json": document}), None, Wanted("masks", 3, "xyz")).data
+
+
+@pytest.mark.parametrize("turn", [2, 3, 4])
+def test_a_turn_that_keeps_the_sides_is_a_doubt_unless_another_photo_settles_it(tmp_path, turn):
+    assert "EXIF orientation" in turned_set(tmp_path, [turn]).warnings[0]
+
+    data = turned_set(tmp_path, [turn, 6])
+    (label,) = annotations(data.pictures[0], SIZE, in_fractions=False, masks=True)
+    bright = encoded(read_picture(data.pictures[0].path)[..., 0] > 128)
+    assert (label["segmentation"], label["bbox"], data.warnings) == (bright, rle.toBbox(bright).tolist(), [])
+
+    data = turned_set(tmp_path, [turn, 6], Size(SIZE.width, SIZE.height))
+    (label,) = annotations(data.pictures[0], SIZE, in_fractions=False, masks=True)
+    assert (label["bbox"], data.warnings) == ([10, 4, 20, 8], [])
+
+
+def test_repeated_annotations_and_pictures_count_once(tmp_path):
+    document = coco(GAPS, [5, 5, {"image_id": 8, "category_id": 5}, {"image_id": 8, "category_id": 9}])
+    document["images"] += [document["images"][0], document["images"][0] | {"id": 8}]
+    data = read_truth(write(tmp_path, {"set.json": document, "a.png": None}), None, BOXES).data
+    assert [[label.category for label in picture.labels] for picture in data.pictures] == [[1, 2]]
+    assert "annotations[1] (and 1 more): it repeats" in data.warnings[0]
+
+
+def test_two_categories_with_one_id_are_refused(tmp_path):
+    document = coco(GAPS, [5])
+    document["categories"].append({"id": 5, "name": "y"})
+    assert boxes_of(write(tmp_path, {"set.json": document, "a.png": None}))["a.png"][0][0] == 1
+    document["categories"].append({"id": 5, "name": "w"})
+    with pytest.raises(Refused, match='"y" and "w" both have the id 5'):
+        boxes_of(write(tmp_path, {"set.json": document}))

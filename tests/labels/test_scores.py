@@ -74,7 +74,13 @@ def test_ap_is_that_of_the_usual_use_of_pycocotools(tmp_path, capsys, kind, name
 
 
 def test_nothing_found_scores_zero_and_a_class_without_labels_has_no_row(tmp_path):
-    write(tmp_path, {"set.json": coco(dict(enumerate("xyz")), [1, 1]), "a.png": None})
+    write(
+        tmp_path,
+        {
+            "set.json": coco(dict(enumerate("xyz")), [1, {"category_id": 1, "bbox": [5, 5, 9, 9]}]),
+            "a.png": None,
+        },
+    )
     scored = coco_ap(in_pixels(read_truth(tmp_path, None, Wanted("boxes", 3))), [[]], "boxes")
     assert (scored.value, scored.by_class, scored.counts) == (0, {1: 0}, {1: 2})
 
@@ -92,3 +98,12 @@ def test_what_is_found_on_a_box_without_a_polygon_is_ignored(tmp_path):
 def test_top1():
     scored = top1([0, 0, 0, 4], [0, 0, 4, 1])
     assert (scored.value, scored.by_class, scored.counts) == (0.5, {0: 2 / 3, 4: 0}, {0: 3, 4: 1})
+
+
+def test_more_than_100_objects_of_a_class_are_all_scored(tmp_path):
+    corners = np.array([[x, y, x + 2, y + 2] for x in range(0, 90, 3) for y in range(0, 15, 3)])
+    entries = [{"bbox": [x, y, 2, 2]} for x, y, *_ in corners.tolist()]
+    write(tmp_path, {"set.json": coco({1: "x"}, entries), "a.png": None})
+    found = detections(corners, np.full(150, 0.9), np.zeros(150, int))
+    scored = coco_ap(in_pixels(read_truth(tmp_path, None, Wanted("boxes", 1))), [found], "boxes")
+    assert scored.value == pytest.approx(1)

@@ -160,3 +160,30 @@ def test_boxes_alone_score_only_boxes(tmp_path, wanted):
     truth = read_truth(write(tmp_path, pair()), None, wanted)
     assert truth.kind == "boxes"
     assert 'a.txt", line 1: the labels are boxes only' in truth.data.warnings[0]
+
+
+@pytest.mark.parametrize("path", ["/content/project/sets/pets", "D:\\sets\\pets", "../datasets/sets/pets"])
+def test_a_path_from_another_machine_is_followed_by_its_end(tmp_path, path):
+    other = {"images/val/other.png": None, "labels/val/other.txt": LINE}
+    files = pair("sets/pets/images/val", "sets/pets/labels/val")
+    file = write(tmp_path, files | {"data.yaml": f"path: {path}\nval: images/val"}) / "data.yaml"
+    assert boxes_of(file) == FOUND and not read_truth(file, None, BOXES).data.warnings
+    write(tmp_path, other)
+    assert boxes_of(file) == FOUND and "fits both" in read_truth(file, None, BOXES).data.warnings[0]
+
+
+def test_a_renamed_copy_of_a_data_set_keeps_its_own_pictures(tmp_path):
+    write(tmp_path / "pets", {"images/val/old.png": None, "labels/val/old.txt": LINE})
+    assert boxes_of(write(tmp_path / "pets2", SPLIT | {"data.yaml": "path: pets\nval: images/val"})) == FOUND
+
+
+@pytest.mark.parametrize("val", ["images", "val.txt"])
+def test_drawings_are_not_scored(tmp_path, val):
+    listing = "images/a.png\nimages/a.try.png\nimages/b.png"
+    write(tmp_path, pair() | {"images/a.try.png": None, "val.txt": listing, "data.yaml": f"val: {val}"})
+    assert boxes_of(tmp_path) == FOUND
+
+
+def test_a_label_file_may_spell_its_accents_in_the_other_way(tmp_path):
+    write(tmp_path, {"images/e\u0301.png": None, "labels/\u00e9.txt": LINE})
+    assert list(boxes_of(tmp_path).values()) == [FOUND["a.png"]]

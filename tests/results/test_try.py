@@ -38,7 +38,7 @@ def test_the_thresholds_reach_the_decoding_and_boxes_are_clipped(tried, out, sce
     file = next(iter(scenes))
     usual, strict, crowded = (
         tried(out, file, *flags)["pictures"][0]["float"]
-        for flags in ([], ["--score", 1], ["--score", 0, "--iou", 1])
+        for flags in ([], ["--score", 1], ["--score", 0, "--iou", 1, "--max-results", 300])
     )
     assert usual and not strict and len(crowded) == 300
     boxes = np.array([one["box"] for one in crowded])

@@ -1,6 +1,7 @@
 """`outputs.names` and `outputs.scorer`, from the config to the output folder."""
 
 import json
+from pathlib import Path
 
 import onnx
 import pytest
@@ -84,3 +85,18 @@ def test_a_faulty_scorer_is_refused(run_config, tmp_path, body, message):
     result = scored(run_config, tmp_path, body)
     assert result.status == 2 and "outputs.scorer" in result.err and message in result.err
     assert not (tmp_path / "out").exists()
+
+
+def test_a_scorer_may_change_the_working_folder(prep, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "mine").mkdir()
+    (tmp_path / "mine/value.txt").write_text("0.75")
+    (tmp_path / "mine/score.py").write_text(
+        "import os, pathlib\nos.chdir(os.path.dirname(__file__))\n"
+        "def score(wanted, got): return float(pathlib.Path('value.txt').read_text())"
+    )
+    onnx.save(classifier(), "net.onnx")
+    outputs = '[outputs]\nscorer = "mine/score.py:score"\n'
+    Path("net.toml").write_text(f'[model]\npath = "net.onnx"\n{PICTURES}{outputs}{TARGET}tune = false')
+    result = prep("run", "net.toml", "--out", "out")
+    assert (result.status, Path.cwd()) == (0, tmp_path) and "75" in result.out

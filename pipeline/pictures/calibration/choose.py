@@ -8,9 +8,8 @@ from typing import TypeVar
 import cv2
 import numpy as np
 
-from pipeline.errors import quoted
 from pipeline.pictures.calibration.find import passed_over
-from pipeline.pictures.files import has_unknown_depth, read_picture
+from pipeline.pictures.files import depth_doubts, has_unknown_depth, read_picture
 from pipeline.progress import track
 
 _Item = TypeVar("_Item")
@@ -61,17 +60,8 @@ def choose(pictures: Sequence[Path], count: int, *, hold_back: bool, place: Path
         tuple(looked_at[i] for i in chosen),
         tuple(looked_at[i] for i in unseen),
         tuple(notes),
-        (_depth_doubt(dim),) if dim else (),
+        depth_doubts("calibration.images", dim),
         passed_over(place) if place else (),
-    )
-
-
-def _depth_doubt(files: Sequence[Path]) -> str:
-    others = f" (and {len(files) - 1} more)" if len(files) > 1 else ""
-    return (
-        f"calibration.images: {quoted(files[0])}{others} has 16 bits but stays below a quarter of their "
-        "range, so it was read as a dark picture. If its true depth is 10, 12 or 14 bits, scale it to the "
-        "full range or save it with 8 bits"
     )
 
 

@@ -3,7 +3,8 @@
 import json
 import os
 import re
-from collections import Counter
+import unicodedata
+from collections import Counter, deque
 from collections.abc import Collection, Iterator
 from itertools import islice
 from pathlib import Path
@@ -12,29 +13,46 @@ from pipeline import limits
 from pipeline.config.text_file import read_text
 from pipeline.errors import Refused, listed, nearest, quoted
 from pipeline.output import paths
-from pipeline.pictures.files import SUFFIXES
+from pipeline.pictures import video
+from pipeline.pictures.files import MARK, SUFFIXES, is_drawing
 
 _KEY = "calibration.images"
 _MANIFEST_KEYS = {"format", "inputs", "outputs", "files"}
 _UNREAD = frozenset(".heic .heif .hif .avif .jxl .jp2 .gif .dng .cr2 .cr3 .nef .arw .orf .raf .rw2".split())
+_SAVE_FRAMES = "save its frames in a folder, for example with: ffmpeg -i FILE -vf fps=2 FOLDER/%05d.png"
 
 
 def find_pictures(place: Path, key: str = _KEY) -> list[Path]:
     """`key` is the config key or the argument that named `place`, for messages."""
     if not place.exists():
         raise Refused(f"{key}: no folder or file {quoted(place)}; {_way_out(place)}")
-    if place.is_dir():
-        found = in_folder(place, SUFFIXES)
-    else:
-        found = iter([place]) if place.suffix.lower() in SUFFIXES else _in_list(place, key)
+    found = in_folder(place, SUFFIXES) if place.is_dir() else _in_file(place, key)
     pictures = list(islice(found, limits.PICTURES_LISTED + 1))
     limits.require_within(
         key, len(pictures), limits.PICTURES_LISTED, "or more pictures", "give a part of them"
     )
     if not pictures:
         none = f"{key}: {quoted(place)} has no pictures; prep reads {' '.join(sorted(SUFFIXES))}"
-        raise Refused("\n".join([none, *passed_over(place, key)]))
+        raise Refused("\n".join([none, *passed_over(place, key), *_held_instead(place)]))
     return pictures
+
+
+def _in_file(file: Path, key: str) -> Iterator[Path]:
+    """A file is one picture, or a list of pictures."""
+    suffix = file.suffix.lower()
+    if suffix in video.SUFFIXES:
+        raise Refused(f"{quoted(file)} is a video, and only `prep try` reads videos; {_SAVE_FRAMES}", key=key)
+    if suffix in _UNREAD:
+        raise Refused(f"prep cannot read the format of {quoted(file)}; convert it to JPEG or PNG", key=key)
+    return iter([file]) if suffix in SUFFIXES else _in_list(file, key)
+
+
+def _held_instead(folder: Path) -> Iterator[str]:
+    """Says why the videos and drawings in a folder without pictures do not count."""
+    if clip := next(in_folder(folder, video.SUFFIXES - _UNREAD), None):
+        yield f"{quoted(clip)} is a video, and only `prep try` reads videos; {_SAVE_FRAMES}"
+    if holds_drawings(folder):
+        yield f"Files named *{MARK}.* are prep's own drawings, and are passed over."
 
 
 def passed_over(place: Path, key: str = _KEY) -> tuple[str, ...]:
@@ -51,14 +69,47 @@ def passed_over(place: Path, key: str = _KEY) -> tuple[str, ...]:
 
 
 def in_folder(folder: Path, suffixes: Collection[str]) -> Iterator[Path]:
-    for parent, folders, files in os.walk(folder):
-        folders[:] = sorted(name for name in folders if not _is_skipped(Path(parent, name)))
-        for name in sorted(files):
-            if not name.startswith(".") and Path(name).suffix.lower() in suffixes:
-                yield Path(parent, name)
+    """Yields the files with these suffixes at any depth, except for prep's own drawings."""
+    return (file for file in _walk(folder, suffixes) if not is_drawing(file))
 
 
-def _is_skipped(folder: Path) -> bool:
+def holds_drawings(folder: Path) -> bool:
+    return any(map(is_drawing, _walk(folder, SUFFIXES | video.SUFFIXES)))
+
+
+def as_on_disk(path: Path) -> Path:
+    """Returns the path with its accents spelled as on the disk, since macOS stores "é" as two characters."""
+    if str(path).isascii() or os.path.lexists(path):
+        return path
+    folder = as_on_disk(path.parent)
+    spellings = (folder / unicodedata.normalize(form, path.name) for form in ("NFC", "NFD"))
+    return next(filter(os.path.lexists, spellings), folder / path.name)
+
+
+def _walk(top: Path, suffixes: Collection[str]) -> Iterator[Path]:
+    """Visits each folder once. Linked folders come last, so that a file keeps its own path if it has one."""
+    waiting, visited = deque([top]), set[str]()
+    while waiting:
+        for parent, names, files in os.walk(waiting.popleft()):
+            if (real := os.path.realpath(parent)) in visited:
+                names.clear()
+                continue
+            visited.add(real)
+            names[:] = sorted(name for name in names if not is_skipped(Path(parent, name)))
+            links = filter(Path.is_symlink, (Path(parent, name) for name in names))
+            waiting.extend(link for link in links if not _leads_up(link))
+            for name in sorted(files):
+                if not name.startswith(".") and Path(name).suffix.lower() in suffixes:
+                    yield Path(parent, name)
+
+
+def _leads_up(link: Path) -> bool:
+    """Returns whether a link leads to a folder above it, which holds pictures that were not asked for."""
+    target = link.resolve()
+    return any(above.resolve().is_relative_to(target) for above in Path(os.path.abspath(link)).parents)
+
+
+def is_skipped(folder: Path) -> bool:
     """Whether it is hidden, or one that a run wrote. A data set may have a manifest.json of its own."""
     if folder.name.startswith((".", "__MACOSX")) or re.search(r"\.failed(\.\d+)?$", folder.name):
         return True
@@ -73,7 +124,9 @@ def _in_list(listing: Path, key: str) -> Iterator[Path]:
     for number, line in enumerate(read_text(listing, key).splitlines(), 1):
         # The vendor's lists may end a line with ", <class number>".
         name = re.sub(r"\s*,\s*\d*$", "", line.strip()).strip('"')
-        path = listing.parent / name.replace("\\", "/")
+        path = as_on_disk(listing.parent / name.replace("\\", "/"))
+        if is_drawing(path):
+            continue
         if os.path.isfile(path):
             yield path
         elif name and not name.startswith("#"):
