@@ -237,7 +237,7 @@ def _quantize(
     manifest = replace(manifest, accuracy=accuracy).doubted(
         [*_accuracy_doubts(len(choice.unseen), too_little)]
     )
-    manifest = manifest.warned(filter(None, [manifest.lost_accuracy]))
+    manifest = manifest.warned(filter(None, [*result.warnings, manifest.lost_accuracy]))
     return write_tflite(folder, manifest, result, inputs) if target.quantization == "uint8" else manifest
 
 

@@ -97,3 +97,20 @@ def declared_pads(axes: Sequence[Sweep]) -> list[int]:
 def pads_of(axes: Sequence[Sweep]) -> list[int]:
     """The attribute `pads` that gives these positions without `auto_pad` or `ceil_mode`."""
     return [sweep.before for sweep in axes] + [sweep.reach for sweep in axes]
+
+
+# By a linear Resize's coordinate_transformation_mode: whether it aligns the corners, and the pixels' centres.
+COORDINATES = {
+    "asymmetric": (False, False),
+    "align_corners": (True, False),
+    "half_pixel": (False, True),
+    "pytorch_half_pixel": (False, True),
+}
+
+
+def interpolation(old: int, new: int, coordinates: str) -> np.ndarray:
+    """Returns the `new` x `old` matrix by which a linear Resize multiplies each line along one axis."""
+    corners, centres = COORDINATES[coordinates]
+    ratio = (old - corners) / max(new - corners, 1)
+    places = ((np.arange(new) + centres / 2) * ratio - centres / 2).clip(0, old - 1)
+    return (1 - np.abs(places[:, None] - np.arange(old))).clip(0).astype(np.float32)

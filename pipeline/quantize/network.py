@@ -19,7 +19,7 @@ from pipeline.graph.view import MEASURES, View
 from pipeline.targets.fusions import layers_of, scalars
 
 SHARING = ops_with(Trait.MOVES) | {"MaxPool", "Resize"}  # input and output have one range
-# The elementwise layers that gradients and tuning see through.
+# The elementwise layers that tuning sees through.
 SMOOTH = ops_with(Trait.ELEMENTWISE).difference(
     ops_with(Trait.STEPWISE),
     "Acos Asin Atan Celu Cos Cosh Gelu Mean Shrink Sin Sinh Tan ThresholdedRelu".split(),

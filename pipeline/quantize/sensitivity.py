@@ -24,7 +24,7 @@ from pipeline.graph.release import release_copies
 from pipeline.graph.runtime import Session, Tensors, Values
 from pipeline.graph.view import View
 from pipeline.progress import track
-from pipeline.quantize.gradients import Backward
+from pipeline.quantize.gradients.backward import Backward
 from pipeline.quantize.memory import Forward, Twins
 from pipeline.quantize.network import GATED, SHARING, Layer, Network
 from pipeline.quantize.observe import Ranges

@@ -12,6 +12,7 @@ from pipeline.pictures.preprocessing import Preprocessing
 from pipeline.quantize.blame import blame, cut_advice, int16_advice
 from pipeline.quantize.canvas import Canvas
 from pipeline.quantize.exact import check_rewrite
+from pipeline.quantize.gradients.backward import guessed_gradients
 from pipeline.quantize.ksnn.steps import Route, route_for
 from pipeline.quantize.memory import budgeted
 from pipeline.quantize.network import Network
@@ -38,6 +39,7 @@ class Quantized:
     accuracy: Accuracy
     judge: Judge  # whose figures `accuracy` holds
     ksnn: Route | None = None  # None where KSNN converts the plain model
+    warnings: tuple[str, ...] = ()
 
     @property
     def tuned(self) -> onnx.ModelProto | None:
@@ -100,6 +102,8 @@ def quantize(
 
         decoder = differentiable(decoder, model, calibration[0])
         stats = channel_stats(network, ranges, calibration, decoder)
+        tails = [Network(decoder.tail)] if decoder and decoder.tail else []
+        result = replace(result, warnings=(*guessed_gradients(network, *tails),))
         result = result.reporting(blame=blame(network, stats))
         advice = cut_advice(network, min_max, ranges, result.accuracy.blame)
 
@@ -152,7 +156,7 @@ def _better_of(plain: Quantized, tuned: Tuned) -> Quantized:
         dropped = "the tuned model did no better on the unseen pictures, and was dropped"
         return replace(plain, judge=judge).reporting(plain=before, notes=(dropped, *notes))
     accuracy = replace(plain.accuracy, plain=before, tuned=score, notes=(*tuned.notes, *notes))
-    return Quantized(tuned.network, tuned.ranges, sim, accuracy, judge)
+    return Quantized(tuned.network, tuned.ranges, sim, accuracy, judge, warnings=plain.warnings)
 
 
 def _no_surer(on_views: Score, on_pictures: Score) -> Score:

@@ -1,14 +1,20 @@
+import re
+
 import numpy as np
+import onnx
 import pytest
 
 from pipeline.graph.runtime import Session
+from pipeline.output.manifest import read_manifest
 from pipeline.pictures.fit import Size
-from pipeline.quantize.gradients import Backward
+from pipeline.quantize.gradients.backward import RULES, Backward, guessed_gradients
 from pipeline.quantize.network import Network
 from pipeline.quantize.sensitivity import Objective
 from pipeline.quantize.tune.linear import Linear
+from pipeline.stages.lower.support import SUPPORTED
+from tests.acuity.runs import prepare
 from tests.quantize.nets import integers, net
-from tests.support import random
+from tests.support import random, small_net
 from tests.tasks.decoding import decoder_for
 
 WEIGHTED = {
@@ -47,12 +53,39 @@ OTHERS = [
     "y = Gather<axis=1>(x, order)",
     "t = Transpose<perm=[0,2,3,1]>(x) y = Softmax<axis=3>(t)",
     "t = Transpose<perm=[0,1,3,2]>(x) y = MatMul(x, t)",
+    "y = MatMul(x, row)",
+    "y = MatMul(column, x)",
+    "y = InstanceNormalization(x, gains, gains)",
+    "y = LRN<size=3, alpha=0.9>(x)",
+    "y = LogSoftmax<axis=2>(x)",
+    "y = GlobalMaxPool(x)",
+    *(
+        f"y = Reduce{kind}<axes=[1,-1], keepdims=0>(x)"
+        for kind in "Sum SumSquare L1 L2 Max Min LogSumExp".split()
+    ),
+    "y = ReduceProd<axes=[1]>(x)",
+    "e = Exp(x) y = ReduceLogSum(e)",
+    "y = AveragePool<kernel_shape=[3,3], pads=[1,1,1,1]>(x)",
+    "y = AveragePool<kernel_shape=[3,3], pads=[1,0,1,0], strides=[2,2], count_include_pad=1>(x)",
+    "y = AveragePool<kernel_shape=[3,3], strides=[2,2], ceil_mode=1>(x)",
+    'y = Resize<mode="linear">(x, none, twice)',
+    'y = Resize<mode="linear", coordinate_transformation_mode="align_corners">(x, none, none, sizes)',
+    "y = Sin(x)",
+    "g = Greater(x, zero) e = Exp(x) y = Where(g, x, e)",
+    "y = GatherND(x, cell)",
+    "g = GatherND(x, cell) e = Exp(g) y = ScatterND(x, cell, e)",
+    "m = ReduceSum<axes=[0,2,3]>(x) a = ArgMax<axis=1>(m) y = Gather<axis=1>(x, a)",
 ]
 CONSTANTS = {
     "none": np.zeros(0, np.float32),
     "twice": np.float32([1, 1, 2, 2]),
     "pads": integers(0, 0, 1, 2, 0, 0, 0, 1),
     "order": integers(3, 0, 0),
+    "row": random(8),
+    "column": random(6),
+    "gains": np.float32([0.1, 1, 3, 10]),
+    "sizes": integers(1, 4, 4, 13),
+    "cell": np.array([[0, 2]]),
 }
 
 
@@ -65,14 +98,24 @@ def traced(body, **weights):
 
 @pytest.mark.parametrize(("body", "shape"), [*WEIGHTED.values(), *((body, None) for body in OTHERS)])
 def test_gradients_match_finite_differences(body, shape):
-    used = {
-        name: value for name, value in CONSTANTS.items() if f", {name}" in body and f"{name}=" not in body
-    }
+    used = {name: value for name, value in CONSTANTS.items() if re.search(rf"\b{name}[,)]", body)}
     network, session, values = traced(body, **used, **({"w": random(*shape)} if shape else {}))
     probe, nudge = random(*values["y"].shape, seed=2), random(1, 4, 6, 8, seed=3) * np.float32(3e-4)
     gradient = dict(Backward(network)(values, {"y": probe}))["x"]
     up, down = (session({"x": values["x"] + step})["y"] for step in (nudge, -nudge))
     assert np.vdot(gradient, nudge) == pytest.approx(np.vdot(probe, up - down) / 2, rel=0.02)
+    assert guessed_gradients(network) == []
+
+
+def test_every_supported_operator_from_floats_to_floats_has_a_rule():
+    assert SUPPORTED - RULES.keys() == {"ArgMax", "ArgMin", "Constant", "Shape", "Size"}
+
+
+def test_a_run_warns_of_an_operator_without_a_rule(monkeypatch, tmp_path):
+    monkeypatch.delitem(RULES, "Relu")
+    onnx.save(small_net(), tmp_path / "net.onnx")
+    out = prepare(tmp_path, tmp_path / "net.onnx", '[preprocess]\ncolor = "rgb"')
+    assert 'no gradient rule for Relu "y"' in " ".join(read_manifest(out).warnings)
 
 
 @pytest.mark.parametrize(("body", "shape"), WEIGHTED.values(), ids=WEIGHTED)

@@ -10,7 +10,7 @@ import numpy as np
 from pipeline.graph.runtime import Values
 from pipeline.progress import track
 from pipeline.quantize.canvas import Canvas
-from pipeline.quantize.gradients import Backward
+from pipeline.quantize.gradients.backward import Backward
 from pipeline.quantize.ksnn.costs import Costs
 from pipeline.quantize.memory import Forward
 from pipeline.quantize.network import Network

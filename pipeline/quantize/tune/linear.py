@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pipeline.graph.windows import Sweep
-from pipeline.quantize.gradients import is_pointwise, sweeps_of
+from pipeline.quantize.gradients.windows import is_pointwise, sweeps_of
 from pipeline.quantize.network import Layer, Network
 
 

@@ -1,12 +1,11 @@
-"""Rules for the layers that move a window over a map: convolutions, pools and Resize."""
+"""Rules for the layers that move a window over a map: convolutions and pools."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from pipeline.graph.runtime import Session
 from pipeline.graph.windows import Sweep, sweeps
-from pipeline.quantize.gradients import sweeps_of
+from pipeline.quantize.gradients.windows import sweeps_of
 from pipeline.quantize.simulate import encoding_of, weight_encoding
 from pipeline.targets.tflite.graph import NHWC, Axes, NoForm, Value
 from pipeline.targets.tflite.kernels import SAME, VALID, bias_for, convolved
@@ -15,13 +14,6 @@ from pipeline.targets.tflite.reductions import reduced
 from pipeline.targets.tflite.site import Site
 
 _ONE_ROW = Sweep(1, 1, 1, 1, 0, 0, False)
-# TFLite's alignCorners and halfPixelCenters, by ONNX's coordinate_transformation_mode.
-_COORDINATES = {
-    "asymmetric": (False, False),
-    "align_corners": (True, False),
-    "half_pixel": (False, True),
-    "pytorch_half_pixel": (False, True),
-}
 
 
 def _as_map(shape: Axes) -> Axes:
@@ -141,37 +133,3 @@ def average_pool(site: Site) -> Value:
         site.graph, x, kernel, weights, None, shape, site.encoding, strides=strides, padding=padding
     )
     return site.graph.reshaped(result, site.shape)
-
-
-def resize(site: Site) -> Value:
-    x, mode = site.x, site.layer.attribute("mode", "nearest")
-    if len(x.shape) != 4 or x.shape[:2] != site.shape[:2]:
-        raise NoForm("resizes other axes than the height and the width")
-    if mode == "nearest":
-        return _nearest(site)
-    coordinates = site.layer.attribute("coordinate_transformation_mode", "half_pixel")
-    if mode != "linear" or coordinates not in _COORDINATES:
-        raise NoForm(f"is {mode}, with {coordinates} coordinates")
-    return _resized(site, "RESIZE_BILINEAR", *_COORDINATES[coordinates])
-
-
-def _resized(site: Site, op: str, corners: bool, centres: bool) -> Value:
-    inputs = [site.graph.tensor(site.x, NHWC), site.graph.integers(site.shape[2:])]
-    options, version = {"alignCorners": corners, "halfPixelCenters": centres}, 3 if centres else 1
-    return site.graph.op(op, inputs, site.shape, NHWC, site.x.encoding, version, **options)
-
-
-def _nearest(site: Site) -> Value:
-    """ONNX has many ways to round. The layer itself shows which rows and columns it takes."""
-    x, layer = site.x, site.layer
-    session, sources = Session(site.network.part([layer]), layer.outputs), []
-    for axis, places in enumerate(np.indices(x.shape[2:], np.float32)):
-        moved = session({layer.inputs[0]: np.broadcast_to(places, x.shape).copy()})[layer.name][0, 0]
-        sources.append(moved.take(0, 1 - axis).astype(int))
-    for centres in (False, True):
-        if all(
-            np.array_equal(own, ((np.arange(len(own)) + centres / 2) * old // len(own)))
-            for own, old in zip(sources, x.shape[2:], strict=True)
-        ):
-            return _resized(site, "RESIZE_NEAREST_NEIGHBOR", False, centres)
-    return taken(site.graph, taken(site.graph, x, 2, sources[0]), 3, sources[1])
