@@ -29,6 +29,6 @@ def test_it_gets_a_file_that_passes(shared, tmp_path, name):
     out = prepare(tmp_path, shared / f"models/{name}.onnx", SECTIONS[name], tmp_path / "photos.txt")
     manifest = read_manifest(out)
     assert manifest.tflite, manifest.warnings
-    assert bool(manifest.tflite.notes) == (name == "yolo11n_pose")
+    assert not any("needs a shader" in note for note in manifest.tflite.notes)
     ran = host(out, "model.tflite", "--check")
     assert ran.stdout.count('" matches: ') == len(manifest.outputs), ran.stdout + ran.stderr

@@ -15,6 +15,7 @@ from tests.support import ROOT, noise_for, outputs_of
 from tests.tflite.files import file_of
 
 EVEN = (1, 4, 8, 12)
+LINEAR, BY_AXIS = 'y = Resize<mode="linear">(x, e, e, s)', "TRANSPOSE CONV_2D TRANSPOSE CONV_2D TRANSPOSE"
 SHUFFLE = "a = Reshape(x, s); t = Transpose<perm=[0,2,1,3,4]>(a); y = Reshape(t, e)"
 
 
@@ -30,13 +31,29 @@ CASES = [
     writes("TRANSPOSE_CONV", "y = ConvTranspose<strides=[2,2]>(x, w, b)", **DECONV),
     writes("MAX_POOL_2D", "y = MaxPool<kernel_shape=[5,5], pads=[2,2,2,2]>(x)"),
     writes(
-        "CONCATENATION CONCATENATION MAX_POOL_2D",
+        "CONCATENATION LEAKY_RELU CONCATENATION MAX_POOL_2D",
         "y = MaxPool<kernel_shape=[3,3], pads=[1,1,1,1], strides=[2,2]>(x)",
         EVEN,
     ),
     writes("DEPTHWISE_CONV_2D", "y = AveragePool<kernel_shape=[2,2], strides=[2,2]>(x)"),
     writes("AVERAGE_POOL_2D", "y = AveragePool<kernel_shape=[3,3], pads=[1,1,1,1]>(x)"),
-    writes("RESIZE_BILINEAR", 'y = Resize<mode="linear">(x, e, s)', e=EMPTY, s=[1.0, 1, 2, 2]),
+    writes(BY_AXIS, LINEAR, e=EMPTY, s=[1, 4, 14, 20]),
+    writes(BY_AXIS, LINEAR, (1, 2, 140, 150), e=EMPTY, s=[1, 2, 131, 61]),
+    writes(
+        BY_AXIS,
+        LINEAR.replace(">", ', coordinate_transformation_mode="align_corners">'),
+        e=EMPTY,
+        s=[1, 4, 4, 23],
+    ),
+    writes(
+        BY_AXIS,
+        LINEAR.replace(">", ', coordinate_transformation_mode="asymmetric">'),
+        e=EMPTY,
+        s=[1, 4, 9, 5],
+    ),
+    writes("CONV_2D DEPTH_TO_SPACE", LINEAR, (1, 3, 9, 12), e=EMPTY, s=[1, 3, 6, 8]),
+    writes("DEPTHWISE_CONV_2D", LINEAR, EVEN, e=EMPTY, s=[1, 4, 4, 4]),
+    writes("RESIZE_BILINEAR", LINEAR, (1, 1, 2, 2048), e=EMPTY, s=[1, 1, 2, 4096]),
     writes("RESIZE_NEAREST_NEIGHBOR", "y = Resize(x, e, s)", e=EMPTY, s=[1.0, 1, 2, 2]),
     writes(
         "MEAN RESHAPE FULLY_CONNECTED SOFTMAX",
@@ -45,9 +62,10 @@ CASES = [
         b=(5,),
     ),
     writes("QUANTIZE QUANTIZE BATCH_MATMUL QUANTIZE", "y = MatMul(x, x)", (2, 6, 6)),
-    writes("REDUCE_MAX", "y = GlobalMaxPool(x)"),
-    writes("REDUCE_MAX", "y = ReduceMax<axes=[1]>(x)"),
-    writes("REDUCE_MIN", "y = ReduceMin<axes=[1]>(x)"),
+    writes("PAD PAD QUANTIZE QUANTIZE BATCH_MATMUL QUANTIZE", "y = MatMul(x, x)", (2, 12, 12)),
+    writes("MAX_POOL_2D MAX_POOL_2D", "y = GlobalMaxPool(x)"),
+    writes("TRANSPOSE MAX_POOL_2D RESHAPE", "y = ReduceMax<axes=[1]>(x)"),
+    writes("MUL TRANSPOSE MAX_POOL_2D MUL RESHAPE", "y = ReduceMin<axes=[1]>(x)"),
     writes("MEAN", "y = ReduceMean<axes=[1]>(x)"),
     writes("SUM", "y = ReduceSum<axes=[1]>(x)"),
     writes("LOGISTIC MUL", "s = Sigmoid(x); y = Mul(x, s)"),
@@ -64,13 +82,19 @@ CASES = [
     writes("MUL", "y = Div(x, d)", d=3.0),
     writes("MUL", "y = Neg(x)"),
     writes("MUL", "y = Pow(x, p)", p=2.0),
-    writes("QUANTIZE MAXIMUM", "y = Max(x, c)", c=(4, 1, 1)),
-    writes("QUANTIZE MINIMUM", "y = Min(x, c)", c=(4, 1, 1)),
-    writes("SPLIT_V CONCATENATION", "a, b = Split<axis=1, split=[1,3]>(x); y = Concat<axis=1>(b, a)"),
+    writes("QUANTIZE SUB ADD", "y = Max(x, c)", c=(4, 1, 1)),
+    writes("QUANTIZE SUB SUB", "y = Min(x, c)", c=(4, 1, 1)),
+    writes(
+        "SPLIT_V LEAKY_RELU LEAKY_RELU CONCATENATION",
+        "a, b = Split<axis=1, split=[1,3]>(x); y = Concat<axis=1>(b, a)",
+    ),
     writes("SLICE", "y = Slice(x, s, e, a)", s=[1], e=[3], a=[1]),
     writes("CONV_2D", "y = Slice(x, s, e, a, t)", EVEN, s=[1], e=[99], a=[2], t=[2]),
-    writes("GATHER", "y = Gather<axis=3>(x, i)", i=[4, 0, 1]),
-    writes("GATHER", "y = Tile(x, r)", r=[1, 1, 2, 1]),
+    writes("SLICE SLICE LEAKY_RELU LEAKY_RELU CONCATENATION", "y = Gather<axis=3>(x, i)", i=[4, 0, 1]),
+    writes("TRANSPOSE CONV_2D TRANSPOSE", "y = Gather<axis=3>(x, i)", i=[9, 0] * 10),
+    writes("GATHER", "y = Gather<axis=1>(x, i)", (1, 3000), i=np.arange(3000)[::-1]),
+    writes("SUB ADD SUB SUB CONCATENATION", "c = Clip(x, l, h); y = Concat<axis=1>(c, x)", l=-0.5, h=0.5),
+    writes("LEAKY_RELU CONCATENATION", "y = Tile(x, r)", r=[1, 1, 2, 1]),
     writes("PAD", "y = Pad(x, p)", p=AROUND),
     writes("DEPTH_TO_SPACE", "y = DepthToSpace<blocksize=2>(x)"),
     writes("SPACE_TO_DEPTH", "y = SpaceToDepth<blocksize=2>(x)", EVEN),
@@ -85,7 +109,7 @@ def assert_computes(model, file):
     assert file.faults == []
     for got, wanted in zip(file.outputs, outputs_of(model, noise_for(model)), strict=True):
         np.testing.assert_allclose(got, wanted, atol=0.1 * np.abs(wanted).max(), strict=True)
-    assert {tensor.dtype for tensor in file.graph.places()} <= {"uint8", "int8", "int32"}
+    assert {tensor.dtype for tensor in file.graph.places()} <= {"uint8", "int8", "int32", "int64"}
 
 
 def lowered(example):

@@ -181,10 +181,15 @@ def test_the_host_program_says_what_is_wrong(out, arguments, message):
         ("a = Conv(x, w); b = LeakyRelu(a); y = Conv(b, w)", MesaShare(2, 1, 2, {"LEAKY_RELU": 1}, 0)),
         ("a = Conv(x, w); y = Conv<dilations=[2,2]>(a, w)", MesaShare(1, 0.5, 1, {"CONV_2D": 1}, 0)),
         ("y = Conv<strides=[3,3]>(x, w)", MesaShare(1, 1, 1, {}, 1)),
+        ("a = Conv(x, w); y = Sub(a, x)", MesaShare(2, 1, 1, {}, 1)),
+        ("a = Conv(x, w); m = GlobalAveragePool(x); y = Add(a, m)", MesaShare(2, 1, 2, {"MEAN": 1}, 1)),
+        ("y = Conv<group=4>(x, twice)", MesaShare(1, 1, 1, {}, 1)),
+        ("t = Transpose<perm=[0,2,3,1]>(x); y = MatMul(t, rows)", MesaShare(4, 1, 1, {}, 1)),
     ],
 )
 def test_mesas_share(body, share):
-    assert mesa.share(file_of(case("", "", body, w=(4, 4, 1, 1)).model()).graph) == share
+    weights = {"w": (4, 4, 1, 1), "twice": (8, 1, 1, 1), "rows": (4, 5)}
+    assert mesa.share(file_of(case("", "", body, **weights).model()).graph) == share
 
 
 def test_the_json_holds_the_record(out):

@@ -13,7 +13,7 @@ from pipeline.output import paths
 from pipeline.output.manifest import AGAIN, Manifest, Score, TfliteRecord
 from pipeline.progress import working
 from pipeline.quantize.steps import Quantized
-from pipeline.targets.tflite import mesa
+from pipeline.targets.tflite import delegate, mesa
 from pipeline.targets.tflite.graph import NoForm, order_of
 from pipeline.targets.tflite.ports import with_onnx_ports
 from pipeline.targets.tflite.rules import written
@@ -21,7 +21,6 @@ from pipeline.targets.tflite.rules import written
 NO_LITERT = "ai-edge-litert is not installed, and may have no wheel for this machine"
 _NAMED = 3  # faults
 _MORE_LOSS = 0.03  # of the agreement, under the simulation's interval
-_INT8_PRODUCT = "BATCH_MATMUL runs in int8, between two conversions; that form was not seen on the delegate."
 
 
 def write_tflite(
@@ -45,7 +44,7 @@ def write_tflite(
     try:
         with working(f"Writing {paths.TFLITE}, and verifying it in LiteRT"):
             made = written(network, ranges, orders)
-            contents, for_pegasus = map(serialized, (made.graph, with_onnx_ports(made.graph, orders)))
+            contents, for_pegasus = map(serialized, (made.graph, with_onnx_ports(made.for_toolkit, orders)))
             found = list(faults(contents, made, network, ranges, ports, pictures[0]))
             if not are_alike(contents, for_pegasus, ports, pictures[0]):
                 found.append(f"{paths.PEGASUS_TFLITE} gives other outputs")
@@ -61,12 +60,10 @@ def write_tflite(
     (folder / paths.TFLITE).write_bytes(contents)
     (folder / paths.PEGASUS_TFLITE).parent.mkdir(exist_ok=True)
     (folder / paths.PEGASUS_TFLITE).write_bytes(for_pegasus)
-    operators = made.graph.operators
-    notes = (_INT8_PRODUCT,) if any(one.op == "BATCH_MATMUL" for one in operators) else ()
     assert manifest.accuracy
     manifest = replace(
         manifest,
-        tflite=TfliteRecord(len(operators), mesa.share(made.graph), notes),
+        tflite=TfliteRecord(len(made.graph.operators), mesa.share(made.graph), delegate.notes(made.graph)),
         accuracy=replace(manifest.accuracy, tflite=score),
     )
     return manifest.warned(filter(None, [_further_loss(score, result.accuracy.delivered)]))

@@ -8,7 +8,8 @@ import numpy as np
 from pipeline.graph.nodes import gain_and_offset
 from pipeline.quantize.simulate import encoding_of
 from pipeline.targets.encoding import Encoding
-from pipeline.targets.tflite.graph import Axes, NoForm, Tensor, Value, in_order
+from pipeline.targets.tflite.extremes import clipped
+from pipeline.targets.tflite.graph import NoForm, Tensor, Value
 from pipeline.targets.tflite.kernels import convolved
 from pipeline.targets.tflite.reductions import PROBABILITIES
 from pipeline.targets.tflite.site import Site
@@ -22,16 +23,9 @@ def _applied(site: Site, op: str, encoding: Encoding, *others: Tensor, **options
     return site.graph.op(op, [site.graph.tensor(x), *others], x.shape, x.order, encoding, **options)
 
 
-def _order(site: Site) -> Axes:
-    """That of the largest input, which then need not move."""
-    values = [site.values[name] for name in site.layer.inputs]
-    largest = max(values, key=lambda value: math.prod(value.shape), default=site.x)
-    return largest.order if len(largest.order) == len(site.shape) else in_order(len(site.shape))
-
-
 def arithmetic(op: str, site: Site) -> Value:
     """The simulation leaves the constant of an Add or Sub in float."""
-    order, encoding = _order(site), site.encoding
+    order, encoding = site.common_order, site.encoding
     inputs = [site.operand(name, order) for name in site.layer.operands]
     if any(not one.encoding or one.encoding.scale > _MOST_GAIN * encoding.scale for one in inputs):
         raise NoForm("computes with integers, or has a result far finer than its inputs")
@@ -40,7 +34,7 @@ def arithmetic(op: str, site: Site) -> Value:
 
 
 def _times(site: Site, factor: np.ndarray) -> Value:
-    order = _order(site)
+    order = site.common_order
     inputs = [site.operand(site.layer.operands[0], order), site.stored(factor, order)]
     site.rounds_again = factor.size > 1
     return site.graph.op("MUL", inputs, site.shape, order, site.encoding)
@@ -62,41 +56,10 @@ def square(site: Site) -> Value:
     return _applied(site, "MUL", site.encoding, site.graph.tensor(site.x))
 
 
-def extreme(op: str, site: Site) -> Value:
-    """MAXIMUM and MINIMUM need one encoding for all three tensors."""
-    graph, order, encoding = site.graph, _order(site), site.encoding
-    if len(site.layer.operands) != 2:
-        raise NoForm("does not have two inputs")
-    given = (
-        Value(tensor := site.operand(name, order, encoding), tensor.shape, in_order(len(order)))
-        for name in site.layer.operands
-    )
-    return graph.op(
-        op, [graph.requantized(one, encoding).tensor for one in given], site.shape, order, encoding
-    )
-
-
-def _clipped(site: Site, x: Value, low: float, high: float) -> Value:
-    """The ends of the result's range usually do that for nothing."""
-    x = site.graph.requantized(x, site.encoding)
-    for op, bound, end in (("MAXIMUM", low, 0), ("MINIMUM", high, 255)):
-        if x.encoding.quantize(np.array(bound)) != end:
-            inputs = [site.graph.tensor(x), site.stored(np.array(bound), x.order, x.encoding)]
-            x = site.graph.op(op, inputs, x.shape, x.order, x.encoding)
-    return x
-
-
 def relu(site: Site) -> Value:
     if site.x.encoding.zero_point == 0 and site.x.encoding == site.encoding:
         return site.x
     return _applied(site, "RELU", site.encoding)
-
-
-def clip(site: Site) -> Value:
-    low, high = site.setting(1), site.setting(2)
-    return _clipped(
-        site, site.x, -np.inf if low is None else low.item(), np.inf if high is None else high.item()
-    )
 
 
 def _affine(site: Site, gain: np.ndarray, offset: np.ndarray) -> Value:
@@ -117,7 +80,7 @@ def batch_norm(site: Site) -> Value:
 
 def hard_sigmoid(site: Site) -> Value:
     gain, offset = (np.array(site.layer.attribute(*key)) for key in (("alpha", 0.2), ("beta", 0.5)))
-    return _clipped(site, _affine(site, gain, offset), 0, 1)
+    return clipped(site, _affine(site, gain, offset), 0, 1)
 
 
 def sigmoid(site: Site) -> Value:

@@ -16,9 +16,20 @@ _OPTIONS = {
     "SPLIT_V": "SplitV",
     "BATCH_MATMUL": "BatchMatMul",
     **dict.fromkeys(("MAX_POOL_2D", "AVERAGE_POOL_2D"), "Pool2D"),
-    **dict.fromkeys(("MEAN", "SUM", "REDUCE_MAX", "REDUCE_MIN"), "Reducer"),
-    **dict.fromkeys(("MAXIMUM", "MINIMUM"), "MaximumMinimum"),
+    **dict.fromkeys(("MEAN", "SUM"), "Reducer"),
 }
+
+
+class _AlignedBuffer(schema.BufferT):
+    """A constant whose bytes start at a multiple of their own size, which LiteRT asks of int64."""
+
+    def __init__(self, values: np.ndarray) -> None:
+        super().__init__()
+        self.data, self._alignment = np.frombuffer(values.tobytes(), np.uint8), values.itemsize
+
+    def Pack(self, builder: flatbuffers.Builder) -> int:
+        builder.Prep(self._alignment, len(self.data))
+        return super().Pack(builder)
 
 
 def serialized(graph: Graph) -> bytes:
@@ -27,7 +38,7 @@ def serialized(graph: Graph) -> bytes:
     buffers, tensors = [schema.BufferT()], []
     for tensor, name in zip(places, _names(graph), strict=True):
         if tensor.data is not None:
-            buffers.append(_table("Buffer", data=np.frombuffer(tensor.data.tobytes(), np.uint8)))
+            buffers.append(_AlignedBuffer(tensor.data))
         tensors.append(_tensor(tensor, name, 0 if tensor.data is None else len(buffers) - 1))
     subgraph = _table(
         "SubGraph",

@@ -40,12 +40,18 @@ def _takes(operator: Operator) -> bool:
 
 
 def _is_doubtful(operator: Operator) -> bool:
-    """It accepts these, and has no code for them."""
+    """Says whether Teflon accepts an operator in a form that it has no code for."""
     if operator.op == "CONCATENATION":
         return any(tensor.encoding != operator.outputs[0].encoding for tensor in operator.inputs)
+    if operator.op == "ADD":
+        return operator.inputs[0].shape != operator.inputs[1].shape
+    if operator.op == "FULLY_CONNECTED":
+        return operator.inputs[0].shape[0] > 1  # rows
     if operator.op not in _CONVS:
-        return False
+        return operator.op == "SUB"  # The VIM3's version of the NPU only adds.
     options, kernel = operator.options, operator.inputs[1].shape
+    if options.get("depthMultiplier", 1) > 1:
+        return True
     is_grouped = operator.op == "CONV_2D" and kernel[3] != operator.inputs[0].shape[3]
     is_wide = options["padding"] == SAME and max(kernel[1:3]) > 5
     return is_grouped or is_wide or not options["strideH"] == options["strideW"] <= 2

@@ -6,11 +6,12 @@ import numpy as np
 
 from pipeline.targets.encoding import Encoding
 from pipeline.targets.tflite.graph import NHWC, Axes, Graph, NoForm, Value, in_order, picked
-from pipeline.targets.tflite.kernels import convolved
+from pipeline.targets.tflite.kernels import MOST_WEIGHTS, convolved, mixed_along
 from pipeline.targets.tflite.site import Site
 
 ONE_HOT = Encoding("uint8", 1, 0)
 FEW_CHANNELS = 64  # a Conv picks among so many; for more, its weights would be too many
+_MOST_RUNS = 16  # slices that are joined again; the driver's CONCATENATION is made for so many
 
 
 def _with_length(shape: Axes, axis: int, length: int) -> Axes:
@@ -18,12 +19,16 @@ def _with_length(shape: Axes, axis: int, length: int) -> Axes:
 
 
 def taken(graph: Graph, x: Value, axis: int, indices: Sequence[int] | np.ndarray) -> Value:
-    """Never a STRIDED_SLICE: the delegate mixes up a chain of those in front of a CONCATENATION."""
+    """Picks these positions along an axis, in the cheapest form that the NPU runs without a shader.
+
+    That is a SLICE, a Conv with one-hot weights, or a few joined SLICEs. GATHER is the last resort.
+    """
     indices, shape = list(map(int, indices)), _with_length(x.shape, axis, len(indices))
     first, steps, encoding = indices[0], set(np.diff(indices)), x.tensor.encoding
     if steps <= {1} and shape == x.shape:
         return x
-    if steps <= {1} and (axis != x.order[0] or len(shape) < 4):  # the delegate slices no batch
+    can_slice = axis != x.order[0] or len(shape) < 4  # the delegate slices no batch
+    if steps <= {1} and can_slice:
         begin = [first * (one == axis) for one in x.order]
         inputs = [graph.tensor(x), graph.integers(begin), graph.integers(picked(shape, x.order))]
         return graph.op("SLICE", inputs, shape, x.order, encoding)
@@ -35,6 +40,13 @@ def taken(graph: Graph, x: Value, axis: int, indices: Sequence[int] | np.ndarray
             kernel = np.pad(kernel, [(first * (one == axis), 0) for one in range(4)])
             strides = _with_length((1, 1), axis - 2, step)
             return convolved(graph, x, kernel, ONE_HOT, None, shape, encoding, strides=strides)
+    runs = np.split(np.array(indices), 1 + np.flatnonzero(np.diff(indices) != 1))
+    if encoding and can_slice and len(runs) <= _MOST_RUNS:
+        parts = [graph.tensor(taken(graph, x, axis, run)) for run in runs]
+        return graph.op("CONCATENATION", parts, shape, x.order, encoding, axis=x.order.index(axis))
+    if encoding and len(indices) * x.shape[axis] <= MOST_WEIGHTS:
+        one_hot = np.equal.outer(indices, np.arange(x.shape[axis])).astype(np.float32)
+        return mixed_along(graph, x, axis, one_hot, ONE_HOT)
     inputs = [graph.tensor(x), graph.integers(indices)]
     return graph.op("GATHER", inputs, shape, x.order, encoding, axis=x.order.index(axis))
 

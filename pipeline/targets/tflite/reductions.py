@@ -9,6 +9,7 @@ from pipeline.quantize.tune.linear import Linear
 from pipeline.targets.encoding import Encoding
 from pipeline.targets.tflite.graph import NHWC, NoForm, Value, in_order
 from pipeline.targets.tflite.kernels import bias_for
+from pipeline.targets.tflite.movement import padded
 from pipeline.targets.tflite.site import Site
 
 PROBABILITIES = Encoding("uint8", 1 / 256, 0)  # which TFLite fixes for LOGISTIC and SOFTMAX
@@ -23,11 +24,14 @@ def reduced(site: Site, op: str, axes: Iterable[int], encoding: Encoding) -> Val
     return graph.reshaped(graph.op(op, inputs, shape, order, encoding, keepDims=True), site.shape)
 
 
+def reduced_axes(site: Site) -> list[int]:
+    rank = len(site.x.shape)
+    every = range(2 * site.layer.op.startswith("Global"), rank)
+    return [axis % rank for axis in site.layer.attribute("axes") or every]
+
+
 def reduce(op: str, site: Site) -> Value:
-    """The least and the greatest value keep their encoding."""
-    every = range(2 * site.layer.op.startswith("Global"), len(site.x.shape))
-    encoding = site.encoding if op in ("MEAN", "SUM") else site.x.encoding
-    return reduced(site, op, site.layer.attribute("axes") or every, encoding)
+    return reduced(site, op, reduced_axes(site), site.encoding)
 
 
 def _along(site: Site, x: Value, axis: int) -> Value:
@@ -46,7 +50,7 @@ def softmax(site: Site) -> Value:
 
 
 def arg_extreme(op: str, site: Site) -> Value:
-    """Gives int32, since the delegate takes no int64."""
+    """Gives int32, which the delegate takes, unlike ONNX's int64."""
     graph, x = site.graph, site.x
     axis = site.layer.attribute("axis", 0) % len(x.shape)
     inputs = [graph.tensor(x), graph.integers(x.order.index(axis))]
@@ -84,7 +88,10 @@ def _batch_product(site: Site) -> Value:
         return replace(encoding, dtype="int8", zero_point=encoding.zero_point - 128)
 
     site.rounds_again = any(name in site.network.constants for name in names)
-    factors = (Value(tensor := site.operand(name, order), tensor.shape, order) for name in names)
+    left, right = (Value(tensor := site.operand(name, order), tensor.shape, order) for name in names)
+    # The delegate is wrong for an inner length of 4, 12, 20 and so on. Four more zeros change no product.
+    more, none = (0, 4 * (left.shape[-1] % 8 == 4)), [(0, 0)] * (len(order) - 2)
+    factors = padded(graph, left, [*none, (0, 0), more]), padded(graph, right, [*none, more, (0, 0)])
     inputs = [graph.requantized(factor, signed(factor.encoding)).tensor for factor in factors]
     result = graph.op("BATCH_MATMUL", inputs, site.shape, order, signed(site.encoding), 2)
     return graph.requantized(result, site.encoding)

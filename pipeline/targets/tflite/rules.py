@@ -9,7 +9,8 @@ from pipeline.graph.nodes import input_names, output_names
 from pipeline.graph.ops import Trait, ops_with
 from pipeline.quantize.network import Layer, Network
 from pipeline.quantize.observe import Ranges
-from pipeline.targets.tflite import elementwise, movement, reductions, windows
+from pipeline.targets.tflite import elementwise, extremes, movement, reductions, resize, windows
+from pipeline.targets.tflite.delegate import with_copies, without_shaders
 from pipeline.targets.tflite.graph import Axes, Graph, NoForm, Value
 from pipeline.targets.tflite.site import Rule, Site
 
@@ -18,29 +19,29 @@ RULES: dict[str, Rule] = {
     "ConvTranspose": windows.conv_transpose,
     "MaxPool": windows.max_pool,
     "AveragePool": windows.average_pool,
-    "Resize": windows.resize,
+    "Resize": resize.resize,
     "Gemm": reductions.product,
     "MatMul": reductions.product,
     "Softmax": reductions.softmax,
     "GlobalAveragePool": partial(reductions.reduce, "MEAN"),
-    "GlobalMaxPool": partial(reductions.reduce, "REDUCE_MAX"),
+    "GlobalMaxPool": partial(extremes.along_axes, greatest=True),
     "ReduceMean": partial(reductions.reduce, "MEAN"),
     "ReduceSum": partial(reductions.reduce, "SUM"),
-    "ReduceMax": partial(reductions.reduce, "REDUCE_MAX"),
-    "ReduceMin": partial(reductions.reduce, "REDUCE_MIN"),
+    "ReduceMax": partial(extremes.along_axes, greatest=True),
+    "ReduceMin": partial(extremes.along_axes, greatest=False),
     "ArgMax": partial(reductions.arg_extreme, "ARG_MAX"),
     "ArgMin": partial(reductions.arg_extreme, "ARG_MIN"),
     "Add": partial(elementwise.arithmetic, "ADD"),
     "Sub": partial(elementwise.arithmetic, "SUB"),
     "Mul": partial(elementwise.arithmetic, "MUL"),
-    "Max": partial(elementwise.extreme, "MAXIMUM"),
-    "Min": partial(elementwise.extreme, "MINIMUM"),
+    "Max": partial(extremes.of_two, greatest=True),
+    "Min": partial(extremes.of_two, greatest=False),
     "Div": elementwise.divide,
     "Neg": elementwise.negate,
     "Pow": elementwise.square,
     "BatchNormalization": elementwise.batch_norm,
     "Relu": elementwise.relu,
-    "Clip": elementwise.clip,
+    "Clip": extremes.clip,
     "LeakyRelu": elementwise.leaky_relu,
     "PRelu": elementwise.prelu,
     "Sigmoid": elementwise.sigmoid,
@@ -64,7 +65,8 @@ RULES: dict[str, Rule] = {
 
 @dataclass(frozen=True)
 class Written:
-    graph: Graph
+    graph: Graph  # for the delegate
+    for_toolkit: Graph  # the same, for a toolkit that compiles shaders itself
     values: dict[str, Value]  # by ONNX tensor
     layers: dict[Layer, bool]  # each with whether TFLite adds a rounding to it
 
@@ -109,7 +111,8 @@ def written(network: Network, ranges: Ranges, orders: Mapping[str, Axes]) -> Wri
             tensor = graph.copy(tensor, tensor.shape)
         tensor.name = name
         graph.outputs.append(tensor)
-    return Written(graph, values, layers)
+    graph = with_copies(graph)
+    return Written(without_shaders(graph), graph, values, layers)
 
 
 def _as_simulated(site: Site, name: str, value: Value) -> Value:

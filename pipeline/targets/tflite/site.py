@@ -1,5 +1,6 @@
 """What a rule is given: one layer, and the graph to add its operators to."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -9,7 +10,7 @@ from pipeline.quantize.network import Layer, Network
 from pipeline.quantize.observe import Ranges
 from pipeline.quantize.simulate import encoding_of
 from pipeline.targets.encoding import Encoding
-from pipeline.targets.tflite.graph import Axes, Graph, NoForm, Tensor, Value
+from pipeline.targets.tflite.graph import Axes, Graph, NoForm, Tensor, Value, in_order
 
 
 @dataclass
@@ -40,6 +41,13 @@ class Site:
             if self.layer.name in self.ranges.tensors
             else self.x.encoding
         )
+
+    @property
+    def common_order(self) -> Axes:
+        """The order of axes for an elementwise layer: that of its largest input, which then need not move."""
+        values = [self.values[name] for name in self.layer.inputs]
+        largest = max(values, key=lambda value: math.prod(value.shape), default=self.x)
+        return largest.order if len(largest.order) == len(self.shape) else in_order(len(self.shape))
 
     def setting(self, position: int) -> np.ndarray | None:
         """A constant input; None if it is left out."""
