@@ -13,11 +13,9 @@ from pipeline.board.dims import REORDERED_NB_FIX
 from pipeline.board.dumps import Dump, dump_files, labels, read_dump
 from pipeline.board.expectation import Expected, Simulation, rms
 from pipeline.board.fitting import DumpFit
-from pipeline.board.names import layer_names, pair_by_layer
+from pipeline.board.names import converted_layer_names, pair_by_layer
 from pipeline.board.reference import Case, read_case
 from pipeline.errors import Refused, quoted
-from pipeline.graph.model_file import read_model
-from pipeline.output import paths
 from pipeline.output.manifest import read_manifest
 
 _RUINED = 0.3  # an output's error against the float model, as a share of its values
@@ -74,7 +72,7 @@ def compare_dumps(folder: Path, paths: Sequence[Path], compiled: Path | None = N
 
 def _reordered(folder: Path, compiled: Path, names: Sequence[str]) -> Iterator[str]:
     listing = readers.read(compiled)
-    places = pair_by_layer(listing.outputs, layer_names(read_model(folder / paths.MODEL)))
+    places = pair_by_layer(listing.outputs, converted_layer_names(folder))
     moved = [f"{quoted(names[place])} is output {at}" for place, at in places.items() if place != at]
     if moved and listing.kind == "nb":
         yield f"The .nb has another order than the model: {', '.join(moved)}. {REORDERED_NB_FIX}"

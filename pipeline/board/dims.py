@@ -7,7 +7,7 @@ from typing import Literal
 
 import onnx
 
-from pipeline.board.names import Spellings, layer_names, pair, pair_by_layer
+from pipeline.board.names import Spellings, converted_layer_names, layer_names, pair, pair_by_layer
 from pipeline.board.readers import ListedTensor, Listing
 from pipeline.board.readers.listing import Direction, FileKind
 from pipeline.board.reference import lengths
@@ -98,7 +98,7 @@ def check_dims(out: Path, listing: Listing) -> Dims:
     model, manifest = _subject(out)
     tensors = _with_directions(manifest, listing.tensors)
     inputs = tuple(_rows("input", manifest.inputs, tensors, listing))
-    spellings = layer_names(model)
+    spellings = converted_layer_names(out) if out.is_dir() else layer_names(model)
     outputs = tuple(_rows("output", manifest.outputs, tensors, listing, spellings))
     named = bool(pair_by_layer(listing.outputs, spellings))
     difference = first_difference(model, listing.layers)

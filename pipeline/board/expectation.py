@@ -17,7 +17,7 @@ import onnx
 from onnx import numpy_helper
 
 from pipeline.board import readers
-from pipeline.board.names import attached_output, layer_names, pair
+from pipeline.board.names import attached_output, converted_layer_names, pair
 from pipeline.board.reference import Case, FlatSession, lengths, read_case
 from pipeline.errors import Refused, quoted
 from pipeline.graph.model_file import read_model
@@ -173,7 +173,7 @@ def _toolkit_encodings(folder: Path, manifest: Manifest, compiled: Path | None) 
         names = [port.name for port in manifest.outputs]
         places = {_place(tensor.name, names): tensor for tensor in listing.outputs}
     else:
-        spellings = layer_names(read_model(folder / paths.MODEL))
+        spellings = converted_layer_names(folder)
         paired = pair(manifest.outputs, listing.outputs, listing.counts.get("output"), spellings)
         places = {place: listing.outputs[at] for place, at in paired.items()}
     return {place: tensor.encoding for place, tensor in places.items() if tensor.encoding}

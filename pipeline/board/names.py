@@ -3,6 +3,8 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import chain
+from pathlib import Path
 
 import onnx
 import onnx_ir as ir
@@ -11,8 +13,10 @@ from scipy.optimize import linear_sum_assignment
 from pipeline.board.readers import ListedTensor
 from pipeline.board.reference import lengths
 from pipeline.board.shapes import judge, unlikeness
+from pipeline.graph.model_file import read_model
 from pipeline.graph.nodes import output_names
 from pipeline.graph.view import View
+from pipeline.output import paths
 from pipeline.output.manifest import Port
 from pipeline.targets.layer_names import as_imported
 
@@ -34,7 +38,20 @@ def layer_names(model: onnx.ModelProto) -> list[tuple[str, ...]]:
     A spelling that two outputs share tells nothing, and is left out.
     """
     view = View(model)
-    spellings = [_spellings(output, view.producer(output)) for output in view.outputs]
+    return _unshared([_spellings(output, view.producer(output)) for output in view.outputs])
+
+
+def converted_layer_names(folder: Path) -> list[tuple[str, ...]]:
+    """Returns `layer_names` for whichever of an output folder's models was converted.
+
+    The scripts convert the tuned model where there is one, and tuning may merge or split an output's node.
+    """
+    files = [folder / name for name in (paths.MODEL, paths.TUNED, paths.KSNN_MODEL)]
+    by_model = [layer_names(read_model(file)) for file in files if file.is_file()]
+    return _unshared([tuple(dict.fromkeys(chain(*names))) for names in zip(*by_model, strict=True)])
+
+
+def _unshared(spellings: Spellings) -> list[tuple[str, ...]]:
     uses = Counter(name for names in spellings for name in names)
     return [tuple(name for name in names if uses[name] == 1) for names in spellings]
 

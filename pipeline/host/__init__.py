@@ -10,11 +10,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnx
 
 from pipeline import limits
 from pipeline.board.expectation import board_check
-from pipeline.board.names import layer_names
+from pipeline.board.names import converted_layer_names
 from pipeline.codegen import translate
 from pipeline.codegen.values import Program, Unwritable, inputs_of
 from pipeline.graph.model_file import read_model
@@ -91,11 +90,8 @@ def write_host_code(folder: Path, manifest: Manifest) -> list[str]:
 
 
 def _layer_names(folder: Path) -> dict[str, int]:
-    """Each name that a toolkit may give an output's layer, with that output. Tuning may have renamed its node."""
-    models = [onnx.load(path) for name in (paths.MODEL, paths.TUNED) if (path := folder / name).is_file()]
-    return {
-        name: output for model in models for output, names in enumerate(layer_names(model)) for name in names
-    }
+    """Maps each name that a toolkit may give an output's layer to that output."""
+    return {name: output for output, names in enumerate(converted_layer_names(folder)) for name in names}
 
 
 def _input_facts(preprocessing: Preprocessing) -> dict[str, Any]:

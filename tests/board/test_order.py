@@ -4,6 +4,7 @@ import io
 import json
 import random
 
+import onnx
 import pytest
 
 from pipeline.board.compare import compare_dumps
@@ -145,3 +146,18 @@ def test_compare_takes_each_outputs_scale_by_its_name(heads, tmp_path):
     compiled.write_bytes(compiled_in_order(heads, [1, 0, 2]))
     files = dump(tmp_path, heads.stored(heads.run()), ".dat")
     assert compare_dumps(heads.path, files, compiled).cause == "match"
+
+
+def test_the_layer_names_are_those_of_the_tuned_model_too(tmp_path):
+    folder = make_folder(tmp_path, 24, 40)
+    tuned = onnx.load(tmp_path / "model.onnx")
+    for node in tuned.graph.node:
+        node.name = f"{node.name}_merged"
+    onnx.save(tuned, tmp_path / "model.tuned.onnx")
+    compiled = tmp_path / "m.nb"
+    compiled.write_bytes(compiled_in_order(folder, [1, 0, 2], "attach_{op}_{name}_merged/out0_{at}"))
+
+    assert [row.verdict for row in check_dims(tmp_path, read(compiled)).outputs][:2] == ["reordered"] * 2
+    comparison = compare_dumps(tmp_path, dump(tmp_path, folder.stored(folder.run()), ".dat"), compiled)
+    assert comparison.cause == "match"
+    assert '"scores" is output 0, "boxes" is output 1' in comparison.notes[-1]
