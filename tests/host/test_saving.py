@@ -1,8 +1,6 @@
 """No file of the user's is replaced, a failed write is an error that loses nothing, and a stopped video plays."""
 
-import contextlib
 import os
-import resource
 import signal
 import subprocess
 import sys
@@ -15,9 +13,11 @@ from tests.host.bench import Bench, noise, prepare, preprocessing, write_picture
 from tests.host.stacks import STAND_INS
 from tests.host.test_decode import giving, shares
 from tests.host.test_media import frames_of, write_video
+from tests.results.test_unfinished import files_limited_to
 
 SCORES = shares(1, 3, 32, 48)
 DUMP = "output0_48_32_3_1.txt"
+ROOM = 80_000  # bytes for a file on the full disk; the stand-in's record of the input just fits
 
 
 @pytest.fixture
@@ -58,17 +58,6 @@ def contents(folder):
     return {path.name: path.is_file() and path.read_bytes() for path in folder.iterdir()}
 
 
-@contextlib.contextmanager
-def room_for(size):
-    """Makes every write past this size fail, as on a full disk. The stand-in's record of the input just fits."""
-    before = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, before)
-
-
 def test_labels_and_dumps_replace_no_file_of_the_users(board, own):
     np.savetxt(own / DUMP, SCORES.ravel(), "%f")  # as the vendor's programs write it
     (own / "link.pgm").symlink_to("absent.pgm")
@@ -100,7 +89,7 @@ def test_a_failed_write_of_labels_keeps_the_earlier_ones(board, own):
     arguments = write_picture(own / "large.ppm", noise(400, 400)), "--labels", own / "labels.pgm"
     assert board.start(*arguments).status == 0
     before = contents(own)
-    with room_for(80_000):
+    with files_limited_to(ROOM):
         ran = board.start(*arguments)
     assert ran.status == 1 and "labels.pgm cannot be written" in ran.err
     assert contents(own) == before
@@ -136,9 +125,9 @@ def test_a_failed_write_keeps_the_earlier_drawing(name, python, own):
     arguments = own / ("large.ppm" if name == "drawn.bmp" else "clip.avi"), "--save", own / name
     assert python.start(*arguments).status == 0
     before = contents(own)
-    for room in (80_000, len(before[name]) - 40):
-        assert 80_000 <= room < len(before[name])
-        with room_for(room):
+    for room in (ROOM, len(before[name]) - 40):
+        assert ROOM <= room < len(before[name])
+        with files_limited_to(room):
             ran = python.start(*arguments)
         assert ran.status == 1 and f"{name} cannot be written" in ran.err
         assert contents(own) == before
