@@ -1,5 +1,7 @@
 """Small models and inputs for tests."""
 
+import resource
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -61,3 +63,13 @@ def write_pictures(folder, count=4, seed=0):
         picture = noise_picture(Size(40 + 7 * (number % 5), 70 - 9 * (number % 4)), seed + number)
         (folder / f"{number:03}.png").write_bytes(encode(picture))
     return folder
+
+
+@contextmanager
+def files_limited_to(size):
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)

@@ -7,7 +7,7 @@ from pipeline.codegen.rows import ByRow, by_row
 from pipeline.codegen.values import Program
 from pipeline.errors import printable, quoted
 from pipeline.tasks import boxes, detector, text_regions
-from pipeline.tasks.boxes import _LEAST_EXPORTED_ROWS
+from pipeline.tasks.boxes import LEAST_EXPORTED_ROWS
 from pipeline.tasks.decoder import Decoder
 from pipeline.tasks.drawing import class_colour
 from pipeline.tasks.task import CONFIDENT
@@ -43,7 +43,7 @@ def decoding_facts(decoder: Decoder | None, parts: Program) -> dict[str, Any]:
         "least_score": decoder.task.least_shown if decoder else CONFIDENT,
         "iou": boxes.NMS_OVERLAP if iou is None else iou,
         "skips_nms": iou is None,
-        "exported_rows": cells[0] if iou is None and cells[0] >= _LEAST_EXPORTED_ROWS else 0,
+        "exported_rows": cells[0] if iou is None and cells[0] >= LEAST_EXPORTED_ROWS else 0,
         "confident": CONFIDENT,
         "has_angles": "angles" in shapes,
         "keypoint_count": shapes.get("keypoints", (0, 0))[1],

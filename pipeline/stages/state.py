@@ -29,9 +29,8 @@ class State:
     output_form: dict[str, Any] | None = None  # of the outputs as they were before the cut, for the task
     before_nms: BeforeNms | None = None
     names: tuple[str, ...] = ()  # of the task's classes
-    padded_for_one_size: tuple[
-        str, ...
-    ] = ()  # the pools whose pads the load stage worked out from their size
+    # The pools whose pads the load stage worked out from their size.
+    padded_for_one_size: tuple[str, ...] = ()
 
     def samples(self, model: onnx.ModelProto) -> list[Tensors]:
         """Inputs for a model that takes what this state describes."""

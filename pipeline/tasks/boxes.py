@@ -16,7 +16,7 @@ FACE_OVERLAP = 0.3  # faces hardly overlap, and nor do the peaks of a heat map
 MOST_CANDIDATES = 5000
 MOST_DETECTIONS = 300
 
-_LEAST_EXPORTED_ROWS = 100  # the lowest limit that exports with their own TopK or NMS usually have
+LEAST_EXPORTED_ROWS = 100  # the lowest limit that exports with their own TopK or NMS usually have
 
 # What cut a result short: the limit on detections, the limit on candidates, or the model's own number of rows.
 Cap = Literal["results", "candidates", "rows"]
@@ -79,7 +79,7 @@ def suppress(parts: Parts, decoding: Decoding) -> Detections:
         kept, cap = kept[:most], "results"
     elif passed > len(order):
         cap = "candidates"
-    elif decoding.iou is None and passed == len(scores) >= _LEAST_EXPORTED_ROWS and scores.min() >= CONFIDENT:
+    elif decoding.iou is None and passed == len(scores) >= LEAST_EXPORTED_ROWS and scores.min() >= CONFIDENT:
         cap = "rows"
     rows, found = order[kept], Detections(boxes[kept], scores[order[kept]], classes[kept], cap=cap)
     if angles is not None:

@@ -13,7 +13,7 @@ from tests.host.bench import Bench, noise, prepare, preprocessing, write_picture
 from tests.host.stacks import STAND_INS
 from tests.host.test_decode import giving, shares
 from tests.host.test_media import frames_of, write_video
-from tests.results.test_unfinished import files_limited_to
+from tests.support import files_limited_to
 
 SCORES = shares(1, 3, 32, 48)
 DUMP = "output0_48_32_3_1.txt"

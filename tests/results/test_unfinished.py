@@ -2,11 +2,9 @@
 
 import json
 import os
-import resource
 import signal
 import subprocess
 import sys
-from contextlib import contextmanager
 
 import cv2
 import numpy as np
@@ -16,7 +14,7 @@ from pipeline.inference.models import USUAL_MAX_RESULTS
 from pipeline.output.folder import hashes
 from pipeline.pictures.video import Video, open_video, writing
 from tests.results.test_eval import write_labels
-from tests.support import ROOT
+from tests.support import ROOT, files_limited_to
 
 
 @pytest.fixture
@@ -26,16 +24,6 @@ def clip(scenes, tmp_path):
         for shift in range(12):
             add(np.roll(picture, 9 * shift, axis=1))
     return tmp_path / "clip.mp4"
-
-
-@contextmanager
-def files_limited_to(size):
-    before = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, before)
 
 
 @pytest.mark.parametrize("name", ["clip.mp4", "images/a.png"])
