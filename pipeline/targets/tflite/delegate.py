@@ -42,6 +42,8 @@ def with_copies(graph: Graph) -> Graph:
             return bool(others)  # The driver merges the Transposes around a tensor that others still read.
         if operator.op == "MAX_POOL_2D":
             return producers.get(tensor) in _CUTS  # It takes a pool of the part for a like pool of the whole.
+        if operator.op == "QUANTIZE":
+            return producers.get(tensor) == "MAX_POOL_2D"  # It fuses both into the Conv before them, wrongly.
         return operator.op in ("ADD", "SUB") and is_repeated  # The NPU adds by joining its two inputs.
 
     result = Graph(inputs=graph.inputs, outputs=graph.outputs)
