@@ -11,14 +11,14 @@ from typing import Annotated
 import typer
 
 from pipeline import __version__
-from pipeline.cli import board, commands, results
+from pipeline.cli import board, commands, init, results
 from pipeline.errors import CheckFailed, Refused, quoted
 
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
 )
 app.command()(commands.run)
-app.command()(commands.init)
+app.command()(init.init)
 app.command("try")(results.try_pictures)
 app.command("eval")(results.evaluate)
 app.command()(commands.inspect)

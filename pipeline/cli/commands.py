@@ -1,4 +1,4 @@
-"""The flags of `prep run`, `init`, `inspect`, `probe` and `convert`. `pipeline/commands` does their work."""
+"""The flags of `prep run`, `inspect`, `probe` and `convert`. `pipeline/commands` does their work."""
 
 from pathlib import Path
 from typing import Annotated
@@ -11,16 +11,7 @@ from pipeline.output import paths
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 
-_PRESET_HELP = (
-    "The name of a task, such as yolox or classify, or imagenet.  [default: recognised from the outputs]"
-)
-
 _TOOLKIT_FILES = (".nb", ".json", ".quantize", ".yml", ".yaml", ".log", ".txt")
-
-
-def _side(metavar: str, name: str) -> object:
-    says = f"The {name} to run at.  [default: the model's own]"
-    return typer.Option(min=1, max=limits.INPUT_SIDE, metavar=metavar, help=says)
 
 
 def run(
@@ -43,46 +34,6 @@ def run(
     settings = read_config(config, model=model, images=images)
     finished = command.run(settings, config, out or Path("build", config.stem), html.write_report)
     (report.print_json if as_json else report.print_run)(finished)
-
-
-def init(
-    model: Annotated[Path, typer.Argument(help="An ONNX model.")],
-    preset: Annotated[str | None, typer.Option(metavar="NAME", help=_PRESET_HELP)] = None,
-    images: Annotated[
-        Path | None, typer.Option(metavar="PATH", help="Calibration pictures: a folder or a list.")
-    ] = None,
-    output: Annotated[
-        Path | None,
-        typer.Option(
-            "--output", "-o", metavar="FILE", help="The config to write.  [default: <model name>.toml]"
-        ),
-    ] = None,
-    height: Annotated[int | None, _side("H", "height")] = None,
-    width: Annotated[int | None, _side("W", "width")] = None,
-    as_json: AsJson = False,
-) -> None:
-    """Write a commented config that runs, with every guess marked as one."""
-    from pipeline.commands.init.propose import Request, propose
-    from pipeline.config.template import as_toml, path_from
-    from pipeline.graph.model_file import read_model
-    from pipeline.output.staging import write_new_file
-    from pipeline.pictures.calibration.find import find_pictures
-    from pipeline.report import init as report
-    from pipeline.stages import load
-
-    loaded = load.apply(read_model(model)).model
-    output = output or Path(f"{model.stem}.toml")
-    pictures = find_pictures(images) if images else []
-    sides = {name: side for name, side in (("height", height), ("width", width)) if side}
-    request = Request(
-        path_from(output, model), path_from(output, images) if images else None, pictures, preset, sides
-    )
-    proposal = propose(loaded, request)
-    write_new_file(output, as_toml(report.heading(model), proposal.tables).encode())
-    if as_json:
-        report.print_json(output, proposal)
-    else:
-        report.print_proposal(output, request, proposal)
 
 
 def inspect(

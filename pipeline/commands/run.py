@@ -52,6 +52,14 @@ class Finished:
     kept: Path | None  # where the old folder went, if it held files that no run wrote
 
 
+class GateFailed(CheckFailed):
+    """`target.min_agreement` did not hold. The run is whole, so `finished` has its figures and its `.failed` folder."""
+
+    def __init__(self, message: str, finished: Finished) -> None:
+        super().__init__(message)
+        self.finished = finished
+
+
 def run(config: Config, config_path: Path, out: Path, write_report: Reporter) -> Finished:
     """Builds the folder beside `out`, and swaps it in only if every check holds."""
     place = out.resolve()

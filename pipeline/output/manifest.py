@@ -34,6 +34,7 @@ class Score:
     interval: tuple[float, float] | None = None  # of the agreement, with 95% confidence
     result_errors: dict[str, float] = field(default_factory=dict)  # behind the tail, of what no task reads
     lost: tuple[str, ...] = ()  # a finding for each output, channel or class that 8 bits ruin
+    steadier: float | None = None  # the task's second measure, 0 to 1, where its agreement is a noisy one
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,8 @@ class Accuracy:
     notes: tuple[str, ...] = ()  # what tuning did
     advice: tuple[str, ...] = ()  # what would help
     nothing_measured: bool = False  # the float model found nothing in the pictures that could be lost
+    steadier_metric: str | None = None  # the name of each score's `steadier`
+    blame_tuned: tuple[Blame, ...] = ()  # what is left in the tuned model, worst first
 
     @property
     def delivered(self) -> Score:
@@ -166,6 +169,7 @@ class Manifest:
     tflite: TfliteRecord | None = None  # None where there is no model.tflite
     speed: Speed | None = None  # of what the scripts convert; older folders lack it
     verdict: RunVerdict | None = None  # older folders lack it
+    failure: str | None = None  # why target.min_agreement failed; only in a `.failed` folder
     doubts: tuple[str, ...] = ()  # guesses that could make the results wrong; each is a warning too
     warnings: tuple[str, ...] = ()
     files: dict[str, str] = field(default_factory=dict)  # the SHA-256 of every other file that the run wrote

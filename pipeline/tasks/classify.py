@@ -36,6 +36,7 @@ class Classes:
 
     classes: np.ndarray
     probabilities: np.ndarray
+    distribution: np.ndarray  # the probability of every class
 
 
 def _is_usual(sampled: OutputSamples) -> bool:
@@ -71,13 +72,19 @@ def _to_parts(form: ClassForm, outputs: Sequence[Value], network: Size) -> dict[
 def _to_result(parts: Parts, decoding: Decoding) -> Classes:
     shares = np.nan_to_num(parts["probabilities"][0])
     best = np.argsort(-shares, kind="stable")[:5]
-    return Classes(best, shares[best])
+    return Classes(best, shares[best], shares)
 
 
 def _agreement(reference: Sequence[Classes], got: Sequence[Classes]) -> float:
     return float(
         np.mean([one.classes[0] == other.classes[0] for one, other in zip(reference, got, strict=True)])
     )
+
+
+def _overlap(reference: Sequence[Classes], got: Sequence[Classes]) -> float:
+    """Returns the mean of sum(min(p, q)) / mean(sum(p), sum(q)), which a near tie between two classes hardly moves."""
+    pairs = [(one.distribution, other.distribution) for one, other in zip(reference, got, strict=True)]
+    return float(np.mean([1 - np.abs(p - q).sum() / max(p.sum() + q.sum(), 1e-12) for p, q in pairs]))
 
 
 def _lost(reference: Sequence[Classes], got: Sequence[Classes], names: Names) -> list[str]:
@@ -130,6 +137,7 @@ TASK = Task(
     host_decoder="classes",
     metric="top-1 agreement",
     agreement=_agreement,
+    steadier=("probability overlap", _overlap),
     too_little=_too_little,
     lost=_lost,
     confidence=lambda result: float(result.probabilities[0]),

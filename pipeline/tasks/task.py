@@ -116,6 +116,8 @@ class Task(Generic[Form, Result]):
     # Scoring a quantized model's results against the float model's
     metric: str
     agreement: Callable[[Sequence[Result], Sequence[Result]], float]  # from 0 to 1; 1 where both are empty
+    # A second measure from 0 to 1 with its name, where `agreement` is noisy on a few pictures.
+    steadier: tuple[str, Callable[[Sequence[Result], Sequence[Result]], float]] | None = None
     too_little: Callable[[Sequence[Result]], str | None]  # how the float results fall short of a fair test
     is_empty: Callable[[Result], bool] = lambda _: False  # it shows nothing that 8 bits could lose
     lost: Callable[[Sequence[Result], Sequence[Result], Names], list[str]]  # what `agreement` would not feel
