@@ -24,7 +24,7 @@ from pipeline.output.folder import deliver, deliver_evidence, hashes, require_re
 from pipeline.output.manifest import KsnnRecord, Manifest
 from pipeline.output.staging import workspace
 from pipeline.pictures.calibration.choose import Choice, choose
-from pipeline.pictures.calibration.find import find_pictures
+from pipeline.pictures.calibration.find import find_pictures, passed_over
 from pipeline.pictures.calibration.write import Lazy, read_input, write_calibration
 from pipeline.pictures.files import read_picture
 from pipeline.progress import working
@@ -92,17 +92,13 @@ def _build(
     """Fills the folder. Gives its manifest, and the pictures that were held back."""
     target, calibration = config.target, config.calibration
     scorer = load_scorer(*config.outputs.scorer) if config.outputs.scorer and target and calibration else None
-    choice = (
-        choose(pictures, calibration.count, hold_back=target is not None, place=calibration.images)
-        if calibration
-        else None
-    )
+    choice = choose(pictures, calibration.count, hold_back=target is not None) if calibration else None
 
     with working("Running and checking the stages"):
         state, chain = _run_stages(config, original, choice.calibration if choice else (), folder, raised)
     manifest = _write_models(state, chain, folder)
-    if choice:
-        manifest = manifest.warned(choice.warnings).doubted(choice.doubts)
+    if calibration and choice:
+        manifest = manifest.warned(passed_over(calibration.images)).doubted(choice.doubts)
     if not (preprocessing := manifest.preprocessing):
         return _timed(config, state.model, manifest, folder), ()
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pipeline.errors import Refused, and_more, quoted
 from pipeline.pictures import video
-from pipeline.pictures.calibration.find import find_pictures, in_folder, passed_over
+from pipeline.pictures.calibration.find import find_pictures, in_folder, passed_over, videos_in
 from pipeline.pictures.files import SUFFIXES
 
 _KEY = "INPUT"
@@ -28,10 +28,10 @@ def find_inputs(places: Sequence[Path]) -> Inputs:
 
 def _files(place: Path, warnings: list[str]) -> list[Path]:
     suffix = place.suffix.lower()
+    if videos := videos_in(place):
+        return videos
     if place.is_dir():
         return _in_folder(place, warnings)
-    if place.is_file() and suffix in video.SUFFIXES:
-        return [place]
     if place.exists() and suffix not in SUFFIXES | {".txt"}:
         raise Refused(
             f"{_KEY}: {quoted(place)} is not a picture, a video or a .txt list of pictures; prep reads "
@@ -41,13 +41,10 @@ def _files(place: Path, warnings: list[str]) -> list[Path]:
 
 
 def _in_folder(folder: Path, warnings: list[str]) -> list[Path]:
-    """Its pictures, or its videos if it has none. What an earlier `--save` drew there is neither."""
-    videos = list(in_folder(folder, video.SUFFIXES - {".gif"}))
-    if videos and not any(in_folder(folder, SUFFIXES)):
-        return videos
+    """Returns a folder's pictures, and adds a warning for the photos and videos that are passed over."""
     pictures = find_pictures(folder, _KEY)
     warnings += passed_over(folder, _KEY)
-    if videos:
+    if videos := list(in_folder(folder, video.SUFFIXES - {".gif"})):
         warnings.append(
             f"{_KEY}: passed over the video {and_more(list(map(quoted, videos)))}; name a video to run it"
         )

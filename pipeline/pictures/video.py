@@ -1,7 +1,7 @@
 """Video files in and out, a frame at a time. In memory a frame is a picture: uint8, in RGB order."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,8 +17,10 @@ SUFFIXES = frozenset(
 )
 
 _COUNTED = frozenset(".mp4 .m4v .mov .3gp .avi".split())  # these state their frames, and others a duration
+_INDEXED = _COUNTED | {".mkv", ".webm"}  # these have an index, by which a reader can seek
 _LONGER_SOUND = 0.5  # seconds by which the sound, and so the stated duration, may outlast the frames
 _LEAST_DECODED = 0.9  # of the stored frames; a video that was trimmed without encoding hides a few
+_SEEK_FROM = 250  # frames ahead; x264 puts its key frames at most so far apart
 _USUAL_RATE = 25.0  # frames a second, for a file that states none
 
 os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")  # silent
@@ -29,6 +31,7 @@ class Video:
     path: Path
     rate: float  # frames a second
     stated_frames: int  # 0 where the file does not say; some formats only estimate it
+    pixels: int  # of one frame
 
     def frames(self) -> Iterator[np.ndarray]:
         """Turned upright, where the file says how."""
@@ -36,15 +39,34 @@ class Video:
             while (frame := capture.read()[1]) is not None:
                 yield cv2.cvtColor(frame, cv2.COLOR_BGR2RGB)
 
+    def frames_at(self, numbers: Iterable[int]) -> Iterator[tuple[int, np.ndarray]]:
+        """Yields the frames with these rising numbers, each with its number, as far as the file has them."""
+        with _capture(self.path) as capture:
+            position = 0
+            for number in numbers:
+                if number - position > _SEEK_FROM and self.path.suffix.lower() in _INDEXED:
+                    capture.set(cv2.CAP_PROP_POS_FRAMES, position := number)
+                for _ in range(number - position):
+                    capture.grab()
+                if (frame := capture.read()[1]) is None:
+                    return
+                position = number + 1
+                yield number, cv2.cvtColor(frame, cv2.COLOR_BGR2RGB)
+
+    def stored(self) -> tuple[int, float]:
+        """Returns the number of frames that the file holds, and the time of the last one in seconds."""
+        count, seconds = 0, 0.0
+        with _capture(self.path) as capture:
+            capture.set(cv2.CAP_PROP_FORMAT, -1)  # packets are counted without decoding them
+            while capture.grab():
+                count, seconds = count + 1, max(seconds, capture.get(cv2.CAP_PROP_POS_MSEC) / 1000)
+        return count, seconds
+
     def ends_early(self, decoded: int) -> bool:
         """Returns whether frames are missing, given the number that `frames` yielded."""
         if decoded >= self.stated_frames:
             return False
-        stored, seconds = 0, 0.0
-        with _capture(self.path) as capture:
-            capture.set(cv2.CAP_PROP_FORMAT, -1)  # packets are counted without decoding them
-            while capture.grab():
-                stored, seconds = stored + 1, max(seconds, capture.get(cv2.CAP_PROP_POS_MSEC) / 1000)
+        stored, seconds = self.stored()
         if self.path.suffix.lower() not in _COUNTED:
             seconds += min(_LONGER_SOUND, seconds / 10)
         # Where the rate varies, only the time of the last frame can be compared with the stated count.
@@ -62,7 +84,8 @@ def open_video(path: Path) -> Video:
                 "for example with: ffmpeg -i FILE video.mp4"
             )
         rate, count = capture.get(cv2.CAP_PROP_FPS), capture.get(cv2.CAP_PROP_FRAME_COUNT)
-    return Video(path, rate if 0 < rate <= 1000 else _USUAL_RATE, int(count) if 0 < count < 2**31 else 0)
+    stated = int(count) if 0 < count < 2**31 else 0
+    return Video(path, rate if 0 < rate <= 1000 else _USUAL_RATE, stated, pixels)
 
 
 @contextmanager

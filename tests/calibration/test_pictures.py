@@ -6,7 +6,7 @@ from PIL import Image
 from pipeline import limits
 from pipeline.errors import Refused
 from pipeline.pictures.calibration.choose import choose
-from pipeline.pictures.calibration.find import find_pictures
+from pipeline.pictures.calibration.find import find_pictures, passed_over
 from pipeline.pictures.files import encode, read_picture
 from pipeline.pictures.fit import Size
 from pipeline.verify.samples import noise_picture
@@ -169,8 +169,7 @@ def test_photos_that_cannot_be_read_are_counted(tmp_path):
         (tmp_path / name).write_bytes(b"")
     with pytest.raises(Refused, match=r"(?s)has no pictures.*2 HEIC and 1 DNG files"):
         find_pictures(tmp_path)
-    pictures = find_pictures(write_pictures(tmp_path, 1))
-    (warning,) = choose(pictures, 1, hold_back=False, place=tmp_path).warnings
+    (warning,) = passed_over(write_pictures(tmp_path, 1))
     assert "2 HEIC and 1 DNG files" in warning and "convert them" in warning
 
 

@@ -8,7 +8,6 @@ from typing import TypeVar
 import cv2
 import numpy as np
 
-from pipeline.pictures.calibration.find import passed_over
 from pipeline.pictures.files import depth_doubts, has_unknown_depth, read_picture
 from pipeline.progress import track
 
@@ -27,11 +26,9 @@ class Choice:
     unseen: tuple[Path, ...]
     notes: tuple[str, ...]
     doubts: tuple[str, ...] = ()  # about pictures that may have been read wrongly
-    warnings: tuple[str, ...] = ()
 
 
-def choose(pictures: Sequence[Path], count: int, *, hold_back: bool, place: Path | None = None) -> Choice:
-    """`place` is where the pictures were found."""
+def choose(pictures: Sequence[Path], count: int, *, hold_back: bool) -> Choice:
     looked_at = spread(pictures, max(_LOOKED_AT, 2 * count))
     thumbnails = np.empty((len(looked_at), _SIDE, _SIDE, 3), np.uint8)
     dim = []
@@ -61,7 +58,6 @@ def choose(pictures: Sequence[Path], count: int, *, hold_back: bool, place: Path
         tuple(looked_at[i] for i in unseen),
         tuple(notes),
         depth_doubts("calibration.images", dim),
-        passed_over(place) if place else (),
     )
 
 

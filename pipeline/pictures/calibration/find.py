@@ -1,4 +1,4 @@
-"""The picture files that `calibration.images` or a command names: a folder, a list file or one picture."""
+"""Finds the pictures that `calibration.images` or a command names: a folder, a list, a picture or a video."""
 
 import json
 import os
@@ -6,20 +6,40 @@ import re
 import unicodedata
 from collections import Counter, deque
 from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from pipeline import limits
 from pipeline.config.text_file import read_text
 from pipeline.errors import Refused, listed, nearest, quoted
 from pipeline.output import paths
 from pipeline.pictures import video
+from pipeline.pictures.calibration.frames import USUAL_FRAMES, save_frames
 from pipeline.pictures.files import MARK, SUFFIXES, is_drawing
 
 _KEY = "calibration.images"
 _MANIFEST_KEYS = {"format", "inputs", "outputs", "files"}
 _UNREAD = frozenset(".heic .heif .hif .avif .jxl .jp2 .gif .dng .cr2 .cr3 .nef .arw .orf .raf .rw2".split())
 _SAVE_FRAMES = "save its frames in a folder, for example with: ffmpeg -i FILE -vf fps=2 FOLDER/%05d.png"
+
+
+@contextmanager
+def pictures_in(place: Path, key: str = _KEY, most_frames: int = USUAL_FRAMES) -> Iterator[list[Path]]:
+    """Gives the picture files that `place` names. Those of a video are frames that last as long as the block."""
+    if not (videos := videos_in(place)):
+        yield find_pictures(place, key)
+        return
+    with TemporaryDirectory(prefix="prep-frames-") as folder:
+        yield save_frames(videos, Path(folder), most_frames)
+
+
+def videos_in(place: Path) -> list[Path]:
+    """Returns the video that `place` is, or the videos in it if it is a folder without pictures."""
+    if place.is_dir():
+        return [] if any(in_folder(place, SUFFIXES)) else list(in_folder(place, video.SUFFIXES - _UNREAD))
+    return [place] if place.is_file() and place.suffix.lower() in video.SUFFIXES else []
 
 
 def find_pictures(place: Path, key: str = _KEY) -> list[Path]:
@@ -41,7 +61,7 @@ def _in_file(file: Path, key: str) -> Iterator[Path]:
     """A file is one picture, or a list of pictures."""
     suffix = file.suffix.lower()
     if suffix in video.SUFFIXES:
-        raise Refused(f"{quoted(file)} is a video, and only `prep try` reads videos; {_SAVE_FRAMES}", key=key)
+        raise Refused(f"{quoted(file)} is a video, and pictures are needed here; {_SAVE_FRAMES}", key=key)
     if suffix in _UNREAD:
         raise Refused(f"prep cannot read the format of {quoted(file)}; convert it to JPEG or PNG", key=key)
     return iter([file]) if suffix in SUFFIXES else _in_list(file, key)
@@ -50,7 +70,7 @@ def _in_file(file: Path, key: str) -> Iterator[Path]:
 def _held_instead(folder: Path) -> Iterator[str]:
     """Says why the videos and drawings in a folder without pictures do not count."""
     if clip := next(in_folder(folder, video.SUFFIXES - _UNREAD), None):
-        yield f"{quoted(clip)} is a video, and only `prep try` reads videos; {_SAVE_FRAMES}"
+        yield f"{quoted(clip)} is a video, and pictures are needed here; {_SAVE_FRAMES}"
     if holds_drawings(folder):
         yield f"Files named *{MARK}.* are prep's own drawings, and are passed over."
 
