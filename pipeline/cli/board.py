@@ -1,6 +1,7 @@
 """`prep board dims` and `prep board compare`."""
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -30,6 +31,7 @@ def dims(
         readers.read_stream(sys.stdin.buffer, "standard input") if str(file) == "-" else readers.read(file)
     )
     result = check_dims(out, listing)
+    result = replace(result, notes=(*_gate_notes(out), *result.notes))
     (console.print_json if as_json else board.print_dims)(result)
     raise typer.Exit(0 if result.cause == "match" else 1)
 
@@ -55,5 +57,13 @@ def compare(
     from pipeline.report import board, console
 
     result = compare_dumps(out, dumps, compiled)
+    result = replace(result, notes=(*_gate_notes(out), *result.notes))
     (console.print_json if as_json else board.print_comparison)(result)
     raise typer.Exit(0 if result.cause == "match" else 1)
+
+
+def _gate_notes(out: Path) -> tuple[str, ...]:
+    from pipeline.output.folder import gate_warning
+    from pipeline.output.manifest import read_manifest
+
+    return gate_warning(out, read_manifest(out)) if out.is_dir() else ()

@@ -66,7 +66,8 @@ def evaluate(
         Path,
         typer.Argument(
             metavar="DATA",
-            help="A data.yaml, a folder of images/ and labels/, a COCO JSON, or a folder of class folders.",
+            help="A data.yaml, a folder of images/ and labels/, a COCO JSON, or a folder of class folders. "
+            "Or pictures or a video without labels.",
         ),
     ],
     images: Annotated[
@@ -74,7 +75,11 @@ def evaluate(
     ] = None,
     score: Annotated[
         float | None,
-        typer.Option(metavar="S", callback=_fraction, help="The least score to count.  [default: 0.01]"),
+        typer.Option(
+            metavar="S",
+            callback=_fraction,
+            help="The least score to count.  [default: 0.01; without labels, 0.05]",
+        ),
     ] = None,
     iou: Iou = None,
     max_results: MaxResults = None,
@@ -82,14 +87,22 @@ def evaluate(
         bool, typer.Option("--acuitylite", help="Also score it in the acuitylite of PREP_ACUITY_PYTHON.")
     ] = False,
     tflite: Annotated[bool, typer.Option("--tflite", help="Also score model.tflite, in LiteRT.")] = False,
+    no_labels: Annotated[
+        bool, typer.Option("--no-labels", help="Read only the pictures in DATA, and give the agreement.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Score the model on your labels, float beside quantized: COCO AP, or top-1."""
+    """Score the model on your labels (COCO AP, or top-1), or without labels against the float model."""
+    from pipeline.commands import agreement
     from pipeline.commands import evaluate as command
-    from pipeline.inference.models import Asked
+    from pipeline.inference.models import Asked, open_models
+    from pipeline.report import agreement as agreement_report
     from pipeline.report import evaluate as report
 
-    result = command.evaluate(
-        out, data, images, Asked(score, iou, max_results), acuitylite=acuitylite, tflite=tflite
-    )
+    models, asked = open_models(out), Asked(score, iou, max_results)
+    if no_labels or not (images or command.has_labels(models, data)):
+        compared = agreement.compare_on(models, images or data, asked, acuitylite=acuitylite, tflite=tflite)
+        (agreement_report.print_json if as_json else agreement_report.show)(compared)
+        return
+    result = command.evaluate(models, data, images, asked, acuitylite=acuitylite, tflite=tflite)
     (report.print_json if as_json else report.show)(result)

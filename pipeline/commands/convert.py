@@ -67,6 +67,11 @@ class Options:
 
 def convert(out: Path, options: Options) -> Converted:
     prepared = read_prepared(out)
+    if prepared.manifest.failure:
+        raise Refused(
+            f"{quoted(out)} is from a run that failed target.min_agreement, so it is not converted; follow that "
+            f"run's advice, or lower target.min_agreement, and {AGAIN}"
+        )
     python = worker.interpreter()
     old = worker.interpreter(worker.OLD) if options.also_old else None
     _require_possible(prepared, options)

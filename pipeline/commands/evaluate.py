@@ -1,8 +1,7 @@
 """`prep eval`: the task's standard metric on the user's labels, for each of an output folder's models."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,25 +10,25 @@ import numpy as np
 from pipeline import progress
 from pipeline.errors import Refused, quoted
 from pipeline.inference.doubts import Doubts, caps_in, warnings_for
-from pipeline.inference.models import Asked, Models, open_models
+from pipeline.inference.models import Asked, Models
+from pipeline.inference.toolkits import with_toolkits
 from pipeline.labels import scores
 from pipeline.labels.dataset import Kind, Labelled, Wanted
 from pipeline.labels.pixels import Annotation, annotations
+from pipeline.labels.presence import shows_labels
 from pipeline.labels.read import Truth, read_truth
 from pipeline.output.manifest import AGAIN
 from pipeline.pictures.files import has_unknown_depth, read_picture
 from pipeline.pictures.fit import Size
 from pipeline.quantize.parallel import each
-from pipeline.targets.acuity.lite.inference import quantized_network
-from pipeline.targets.acuity.lite.prepared import read_prepared
-from pipeline.targets.tflite.deliver import open_tflite
 from pipeline.tasks.boxes import Detections
 from pipeline.tasks.classify import Classes
 
 LEAST_SCORE = 0.01
 
 _NEAR_NOTHING = 0.05
-_SCORED = "prep eval scores upright boxes, masks, keypoints and classes"
+_SCORED = "labels are scored only for upright boxes, masks, keypoints and classes"
+_WITHOUT_LABELS = "To compare with the float model instead, give the pictures as DATA, with --no-labels."
 
 ByModel = dict[str, scores.Scored]
 
@@ -42,8 +41,17 @@ class Evaluated:
     warnings: list[str]
 
 
+def has_labels(models: Models, data: Path) -> bool:
+    """Returns whether DATA is meant as labelled data, even if it is broken."""
+    try:
+        kind = _wanted(models).kind
+    except Refused:
+        kind = None
+    return shows_labels(data, kind)
+
+
 def evaluate(
-    out: Path,
+    models: Models,
     data: Path,
     images: Path | None,
     asked: Asked,
@@ -51,11 +59,12 @@ def evaluate(
     acuitylite: bool,
     tflite: bool = False,
 ) -> Evaluated:
-    models = open_models(out).decoding_with(asked, usual_score=LEAST_SCORE)
-    if tflite:
-        models = replace(models, runs=models.runs | {"tflite": open_tflite(models.folder, models.manifest)})
-    truth = read_truth(data, images, _wanted(models))
-    with _in_acuitylite_too(models, acuitylite) as models:
+    models = models.decoding_with(asked, usual_score=LEAST_SCORE)
+    try:
+        truth = read_truth(data, images, _wanted(models))
+    except Refused as refusal:
+        raise Refused(f"{refusal}\n{_WITHOUT_LABELS}" if data.exists() else str(refusal)) from None
+    with with_toolkits(models, acuitylite=acuitylite, tflite=tflite) as models:
         scored, doubts = _top1(models, truth) if truth.kind == "classes" else _ap(models, truth)
     warnings = [*models.warnings, *truth.data.warnings, *warnings_for(doubts, "DATA", models.max_results)]
     if scored[truth.kind]["float"].value < _NEAR_NOTHING:
@@ -76,20 +85,11 @@ def _wanted(models: Models) -> Wanted:
     if not isinstance(result, Detections) or result.corners is not None:
         raise Refused(
             f"the task of {quoted(models.folder)} is {quoted(decoder.task.name)}, and {_SCORED}; see its results "
-            "with `prep try`, and its agreement with the float model in report.html"
+            "with `prep try`"
         )
     if result.keypoints is not None:
         return Wanted("keypoints", classes, decoder.names, result.keypoints.shape[1])
     return Wanted("boxes" if result.masks is None else "masks", classes, decoder.names)
-
-
-@contextmanager
-def _in_acuitylite_too(models: Models, is_wanted: bool) -> Iterator[Models]:
-    if not is_wanted:
-        yield models
-        return
-    with quantized_network(read_prepared(models.folder)) as run:
-        yield replace(models, runs=models.runs | {"acuitylite": run})
 
 
 def _run(models: Models, file: Path) -> tuple[Size, dict[str, Any], Doubts]:

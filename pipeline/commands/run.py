@@ -1,6 +1,7 @@
 """`prep run`, from the config to the finished output folder. `_build` is the whole flow."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
@@ -20,11 +21,20 @@ from pipeline.graph.ports import axes_of
 from pipeline.graph.runtime import Session
 from pipeline.output import paths
 from pipeline.output.describe import describe
-from pipeline.output.folder import deliver, deliver_evidence, hashes, require_replaceable, sha256
+from pipeline.output.folder import (
+    deliver,
+    deliver_evidence,
+    failed_place,
+    hashes,
+    require_replaceable,
+    sha256,
+)
 from pipeline.output.manifest import KsnnRecord, Manifest
 from pipeline.output.staging import workspace
+from pipeline.output.verdict import concluded
 from pipeline.pictures.calibration.choose import Choice, choose
-from pipeline.pictures.calibration.find import find_pictures, passed_over
+from pipeline.pictures.calibration.find import passed_over, pictures_in
+from pipeline.pictures.calibration.frames import USUAL_FRAMES
 from pipeline.pictures.calibration.write import Lazy, read_input, write_calibration
 from pipeline.pictures.files import read_picture
 from pipeline.progress import working
@@ -64,26 +74,48 @@ def run(config: Config, config_path: Path, out: Path, write_report: Reporter) ->
     """Builds the folder beside `out`, and swaps it in only if every check holds."""
     place = out.resolve()
     original = read_model(config.model.path)
-    pictures = find_pictures(config.calibration.images) if config.calibration else []
-    require_replaceable(place, [config_path, *config.named_files, *pictures])
-    raised: list[str] = []  # the stages' doubts, which may explain a failure
-    with workspace(place) as folder:
-        try:
-            manifest, unseen = _build(config, original, pictures, folder, raised)
-            manifest = manifest.concluded()
-            shortfall = _shortfall(config.target, manifest)
-            write_report(folder, manifest, out, unseen, shortfall)
-            if shortfall:
-                raise CheckFailed(shortfall)
-        except CheckFailed as failure:
-            found = "\n".join([str(failure), *(f"Doubt: {doubt}" for doubt in raised)])
-            evidence = deliver_evidence(folder, place, found)
-            where = f"{quoted(out)} was not touched. The evidence is in {quoted(evidence)}."
-            raise CheckFailed(f"{found}\n{where}") from None
-        manifest = replace(manifest, files=hashes(folder))
-        (folder / paths.MANIFEST).write_text(manifest.to_json(), encoding="utf-8")
-        require_replaceable(place)  # as it is now, after a run that may have been long
-        return Finished(manifest, out, deliver(folder, place, paths.MANIFEST))
+    with _pictures(config) as pictures:
+        require_replaceable(place, [config_path, *config.named_files, *pictures])
+        raised: list[str] = []  # the stages' doubts, which may explain a failure
+        with workspace(place) as folder:
+            try:
+                manifest, unseen = _build(config, original, pictures, folder, raised)
+                manifest = concluded(
+                    manifest,
+                    has_calibration=config.calibration is not None,
+                    has_scorer=config.outputs.scorer is not None,
+                    min_agreement=config.target.min_agreement if config.target else None,
+                )
+                name = _failed_name(out) if manifest.failure else out
+                write_report(folder, manifest, name, unseen, manifest.failure)
+            except CheckFailed as failure:
+                raise CheckFailed(_leave_evidence(folder, out, str(failure), raised)) from None
+            manifest = replace(manifest, files=hashes(folder))
+            (folder / paths.MANIFEST).write_text(manifest.to_json(), encoding="utf-8")
+            if manifest.failure:
+                message = _leave_evidence(folder, out, manifest.failure, raised)
+                raise GateFailed(message, Finished(manifest, name, None))
+            require_replaceable(place)  # as it is now, after a run that may have been long
+            return Finished(manifest, out, deliver(folder, place, paths.MANIFEST))
+
+
+def _pictures(config: Config) -> AbstractContextManager[list[Path]]:
+    if not (calibration := config.calibration):
+        return nullcontext([])
+    return pictures_in(calibration.images, most_frames=max(USUAL_FRAMES, 2 * calibration.count))
+
+
+def _failed_name(out: Path) -> Path:
+    """Returns the `.failed` folder's path, relative like `out` unless that is a link or has no name."""
+    place = failed_place(out.resolve())
+    return failed_place(out) if failed_place(out).resolve() == place else place
+
+
+def _leave_evidence(folder: Path, out: Path, failure: str, doubts: Sequence[str]) -> str:
+    """Moves the folder to its `.failed` place, and returns the message for standard error."""
+    found = "\n".join([failure, *(f"Doubt: {doubt}" for doubt in doubts)])
+    evidence = deliver_evidence(folder, out.resolve(), found)
+    return f"{found}\n{quoted(out)} was not touched. The evidence is in {quoted(evidence)}."
 
 
 def _build(
@@ -237,40 +269,8 @@ def _quantize(
         telling = [path for path, one in zip(unseen, found, strict=True) if not decoder.task.is_empty(one)]
         too_little = decoder.task.too_little(found)
     write_reference(folder, manifest, map(frame, telling or unseen))
-    accuracy = replace(result.accuracy, nothing_measured=bool(too_little and not telling))
-    manifest = replace(manifest, accuracy=accuracy).doubted(
-        [*_accuracy_doubts(len(choice.unseen), too_little)]
+    accuracy = replace(
+        result.accuracy, too_little=too_little, nothing_measured=bool(too_little and not telling)
     )
-    manifest = manifest.warned(filter(None, [*result.warnings, manifest.lost_accuracy]))
+    manifest = replace(manifest, accuracy=accuracy).warned(result.warnings)
     return write_tflite(folder, manifest, result, inputs) if target.quantization == "uint8" else manifest
-
-
-def _accuracy_doubts(unseen: int, too_little: str | None) -> Iterator[str]:
-    if too_little:
-        pictures = "the picture" if unseen <= 1 else f"the {unseen} pictures"
-        yield (
-            f"the float model {too_little} in {pictures} measured, so the agreement says little; "
-            "give calibration.images that show what the model is for, and check [preprocess]"
-        )
-    if not unseen:
-        yield (
-            "calibration.images: with one picture, accuracy was measured on its mirror image and says little; "
-            "give 50 or more."
-        )
-
-
-def _shortfall(target: TargetSection | None, manifest: Manifest) -> str | None:
-    if not (target and target.min_agreement is not None and manifest.accuracy):
-        return None
-    score = manifest.accuracy.delivered
-    findings = list(score.lost)
-    if (agreement := score.agreement or 0) < target.min_agreement:
-        finding = f"the {target.quantization} model's agreement with the float model is {agreement:.3f}"
-        findings.insert(0, f"{finding}, under {target.min_agreement:g}")
-    if manifest.accuracy.nothing_measured:
-        return (
-            "target.min_agreement: nothing was measured, since the float model finds nothing in the unseen "
-            "pictures; give calibration.images that show what the model is for, and check [preprocess]"
-        )
-    failure = f"target.min_agreement: {'; '.join(findings)}."
-    return " ".join([failure, *manifest.accuracy.advice]) if findings else None

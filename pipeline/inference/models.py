@@ -11,7 +11,7 @@ from pipeline.errors import Refused, quoted
 from pipeline.graph.model_file import read_model
 from pipeline.graph.runtime import DoesNotRun, Session, Tensors
 from pipeline.output import paths
-from pipeline.output.folder import changed_files
+from pipeline.output.folder import changed_files, gate_warning
 from pipeline.output.manifest import AGAIN, Manifest, read_manifest
 from pipeline.pictures.calibration.write import read_input
 from pipeline.pictures.fit import PixelMap, Size
@@ -138,7 +138,7 @@ def open_models(folder: Path) -> Models:
             raise Refused(f"{quoted(folder / name)} is missing; {AGAIN}")
     runs = {name: _loaded(folder / file, manifest.inputs[0].dtype) for name, file in files.items()}
     decoder = open_decoder(folder, manifest, _samples(folder, manifest, preprocessing))
-    warnings = changed_files(folder, manifest, needed)
+    warnings = [*gate_warning(folder, manifest), *changed_files(folder, manifest, needed)]
     warnings += (f"`prep run` had a doubt: {doubt}" for doubt in manifest.doubts)
     if not manifest.accuracy:
         warnings.append(

@@ -51,6 +51,12 @@ def label_file(picture: Path) -> Path:
     return beside if beside.is_file() and not apart.is_file() else apart
 
 
+def has_label_folder(folder: Path) -> bool:
+    """Returns whether a folder of pictures lies in an images/ that has a labels/ beside it."""
+    places = (at for path in (folder, Path(os.path.abspath(folder))) for at in (path, *path.parents))
+    return any(at.name.lower() == "images" and _subfolder(at.parent, "labels") for at in places)
+
+
 def read_pictures(
     source: Path,
     pictures: Sequence[Path],

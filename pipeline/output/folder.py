@@ -29,6 +29,13 @@ def changed_files(folder: Path, record: manifest.Manifest, names: Collection[str
     ]
 
 
+def gate_warning(folder: Path, record: manifest.Manifest) -> tuple[str, ...]:
+    """Returns a warning if the folder is that of a run whose gate failed."""
+    return (
+        (f"{quoted(folder)} is from a run that failed its check: {record.failure}",) if record.failure else ()
+    )
+
+
 def failed_place(out: Path) -> Path:
     return out.parent / f"{out.name}.failed"
 

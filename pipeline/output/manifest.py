@@ -18,8 +18,7 @@ from pipeline.targets.timing.speed import Speed
 FORMAT = 1
 AGAIN = "write the folder again with `prep run`"
 
-_FINDINGS = 3  # in one warning
-_LEAST_AGREEMENT = 0.85
+LOST = "ACCURACY IS LOST"  # opens the warning that says so
 MOST_ERROR = 0.15  # of an output that no task judges
 
 RunVerdict = Literal["ok", "doubts", "accuracy-lost"]
@@ -57,6 +56,7 @@ class Accuracy:
     notes: tuple[str, ...] = ()  # what tuning did
     advice: tuple[str, ...] = ()  # what would help
     nothing_measured: bool = False  # the float model found nothing in the pictures that could be lost
+    too_little: str | None = None  # how its results fall short of a fair test, as in "finds only 2 objects"
     steadier_metric: str | None = None  # the name of each score's `steadier`
     blame_tuned: tuple[Blame, ...] = ()  # what is left in the tuned model, worst first
 
@@ -112,6 +112,8 @@ class CalibrationRecord:
     sources: dict[str, str]  # each line of dataset.txt, and the name of the picture that it was made from
     unseen: tuple[str, ...] = ()  # the pictures that were held back to measure accuracy
     notes: tuple[str, ...] = ()
+    unseen_scenes: int = 0  # the scenes among those that calibration did not see; older folders lack it
+    unseen_of_known_scenes: int = 0  # the held-back pictures that end a scene which calibration saw
 
 
 @dataclass(frozen=True)
@@ -176,22 +178,8 @@ class Manifest:
 
     @property
     def lost_accuracy(self) -> str | None:
-        """The loud warning, if quantization costs enough for one."""
-        if not (self.accuracy and self.target):
-            return None
-        score = self.accuracy.delivered
-        findings = list(score.lost[:_FINDINGS])
-        if len(score.lost) > _FINDINGS:
-            findings.append(f"manifest.json lists {len(score.lost) - _FINDINGS} more")
-        if score.agreement is not None and score.agreement < _LEAST_AGREEMENT:
-            findings.insert(0, f"agreement with the float model is {score.agreement:.1%}")
-        warning = f"ACCURACY IS LOST in {self.target.quantization}: {'; '.join(findings)}."
-        return " ".join([warning, *self.accuracy.advice]) if findings else None
-
-    def concluded(self) -> "Manifest":
-        return replace(
-            self, verdict="accuracy-lost" if self.lost_accuracy else "doubts" if self.doubts else "ok"
-        )
+        """Returns the loud warning, if quantization costs enough for one. `verdict.py` decides that."""
+        return next((warning for warning in self.warnings if warning.startswith(LOST)), None)
 
     def warned(self, warnings: Iterable[str]) -> "Manifest":
         return replace(self, warnings=(*self.warnings, *warnings))

@@ -2,7 +2,10 @@
 
 from dataclasses import dataclass
 
+from pipeline.output.losses import Standing, by_measures, standing
 from pipeline.output.manifest import Manifest, Score
+
+NO_LAYOUT_FLAG = "its converter takes no NHWC input"
 
 
 @dataclass(frozen=True)
@@ -22,4 +25,24 @@ def routes_of(manifest: Manifest) -> list[Route]:
         "ksnn": accuracy.tuned_without_ranges or accuracy.plain,
         "tflite": accuracy.tflite,
     }
-    return [Route(name, score) for name, score in scores.items() if score]
+    refusing = refusing_routes(manifest)
+    return [
+        Route(name, score, NO_LAYOUT_FLAG if name in refusing else _loss(score, accuracy.delivered))
+        for name, score in scores.items()
+        if score
+    ]
+
+
+def refusing_routes(manifest: Manifest) -> tuple[str, ...]:
+    """Returns the routes whose scripts refuse to run, since their converters would scramble NHWC pictures."""
+    steps = manifest.preprocessing
+    return ("legacy", "ksnn") if steps and steps.layout == "nhwc" and steps.apply != "host" else ()
+
+
+def _loss(score: Score, delivered: Score) -> str | None:
+    """A route that is only as unclear as the best one has no obstacle, since the run's own doubt covers it."""
+    if standing(score) is not Standing.LOST and standing(score) <= standing(delivered):
+        return None
+    if by_measures(score) is Standing.HOLDS:
+        return "loses an output, channel or class"
+    return "loses accuracy" if standing(score) is Standing.LOST else "may lose accuracy"

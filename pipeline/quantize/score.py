@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from copy import copy
 from functools import reduce
+from itertools import pairwise
 from operator import add
 from typing import Any
 
@@ -31,7 +32,7 @@ _Measured = tuple[list[np.float64], Any, dict[str, ChannelSums]]
 def loses(score: Score) -> bool:
     """Whether tuning is worth its time. A few pictures can agree by luck, so a large error counts too."""
     error = max(score.errors.values())
-    return bool(score.lost) or (
+    return not enough(score) or (
         error > SMALL_ERROR_WITHOUT_TASK
         if score.agreement is None
         else score.agreement < GOOD_AGREEMENT or error > SMALL_ERROR
@@ -39,9 +40,14 @@ def loses(score: Score) -> bool:
 
 
 def enough(score: Score, loss: float = 0.05) -> bool:
-    """Whether no more than this share of the agreement is lost; without a task, of any output."""
-    lost = max(score.errors.values()) if score.agreement is None else 1 - score.agreement
+    """Returns whether at most this share is lost: of the task's steadiest measure, or else of any output."""
+    measure = _steadiest(score)
+    lost = max(score.errors.values()) if measure is None else 1 - measure
     return lost <= loss and not score.lost
+
+
+def _steadiest(score: Score) -> float | None:
+    return score.agreement if score.steadier is None else score.steadier
 
 
 def squared_error(score: Score) -> float:
@@ -60,14 +66,19 @@ class Judge:
         sample = self._reference({self._reference.inputs[0]: pictures[0]})
         self._results = Results(model, decoder.tail if decoder else tail, decoder, sample)
 
+    @property
+    def count(self) -> int:
+        """Returns the number of pictures or views that it scores on."""
+        return len(self._pictures)
+
     def scores(self, *simulations: onnx.ModelProto, most: int | None = None) -> list[Score]:
-        return self._scores(list(map(Session, simulations)), "Simulating the NPU", most)
+        return self.scores_of(list(map(Session, simulations)), "Simulating the NPU", most)
 
     def score_of(self, run: Callable[[Tensors], Tensors], doing: str) -> Score:
-        return self._scores([run], doing, None)[0]
+        return self.scores_of([run], doing)[0]
 
-    def _scores(
-        self, runs: Sequence[Callable[[Tensors], Tensors]], doing: str, most: int | None
+    def scores_of(
+        self, runs: Sequence[Callable[[Tensors], Tensors]], doing: str, most: int | None = None
     ) -> list[Score]:
         chosen = spaced(len(self._pictures), most or len(self._pictures))
         pictures = (self._pictures[at] for at in track(chosen, doing))
@@ -83,7 +94,7 @@ class Judge:
 
 
 def is_better(new: Score, old: Score) -> bool:
-    """Never with a lower agreement, nor if it alone loses an output, channel or class."""
+    """A model is never better if its steadiest measure is lower, or if it alone loses an output, channel or class."""
     gain, closer = _gain(new, old)
     if gain < 0 or (new.lost and not old.lost):
         return False
@@ -131,11 +142,12 @@ def compare(
         errors = np.sqrt(np.sum(squares, axis=0) / np.where(sizes > 0, sizes, 1))
         totals = {name: reduce(add, (one[name] for one in sums)) for name in sums[0]}
         lost = list(results.lost(totals)) if results else []
-        agreement = interval = None
+        agreement = interval = steadier = None
         if decoder:
             agreement = decoder.task.agreement(expected, decoded)
             interval = _interval(decoder.task, agreement, expected, decoded)
             lost += decoder.task.lost(expected, decoded, decoder.names)
+            steadier = decoder.task.steadier[1](expected, decoded) if decoder.task.steadier else None
         scores.append(
             Score(
                 agreement,
@@ -143,6 +155,7 @@ def compare(
                 interval,
                 {name: total.error for name, total in totals.items()},
                 tuple(lost),
+                steadier,
             )
         )
     return scores
@@ -151,13 +164,15 @@ def compare(
 def _interval(task: Task, agreement: float, wanted: Sequence[Any], got: Sequence[Any]) -> tuple[float, float]:
     """Where the agreement on many more such pictures would lie, with 95% confidence, by batch means.
 
+    A batch is a run of neighbours, since a video's neighbouring frames are alike and would hide the spread.
     Where no batch differs from another, it is the exact bound for that many successes in a row.
     """
     pairs = [pair for pair in zip(wanted, got, strict=True) if not all(map(task.is_empty, pair))]
     count = min(BATCHES, len(pairs))
     if count < 2:
         return 0, 1
-    batches = [task.agreement(*zip(*pairs[start::count], strict=True)) for start in range(count)]
+    bounds = pairwise([*spaced(len(pairs), count), len(pairs)])
+    batches = [task.agreement(*zip(*pairs[start:end], strict=True)) for start, end in bounds]
     if min(batches) == max(batches):
         sure = 0.025 ** (1 / len(pairs))
         return agreement * sure, 1 - (1 - agreement) * sure
@@ -166,5 +181,5 @@ def _interval(task: Task, agreement: float, wanted: Sequence[Any], got: Sequence
 
 
 def _gain(new: Score, old: Score) -> tuple[float, bool]:
-    """The gain in agreement, and whether the outputs are closer."""
-    return (new.agreement or 0) - (old.agreement or 0), squared_error(new) < squared_error(old)
+    """Returns the gain in the task's steadiest measure, and whether the outputs are closer."""
+    return (_steadiest(new) or 0) - (_steadiest(old) or 0), squared_error(new) < squared_error(old)

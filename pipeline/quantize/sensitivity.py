@@ -29,7 +29,7 @@ from pipeline.quantize.memory import Forward, Twins
 from pipeline.quantize.network import GATED, SHARING, Layer, Network
 from pipeline.quantize.observe import Ranges
 from pipeline.quantize.parallel import each, spaced
-from pipeline.quantize.simulate import bias_limit, encoding_of, rounded_bias
+from pipeline.quantize.simulate import bias_limit, rounded_bias, weight_encoding
 from pipeline.tasks import TASKS, candidates
 from pipeline.tasks.decoder import Decoder, find_decoder
 from pipeline.tasks.scores import class_probe, kind_by_graph, random_signs
@@ -119,7 +119,7 @@ def _weight_errors(
     for layer in layers:
         if (weight := network.weight(layer)) is None:
             continue
-        encoding = encoding_of(weight, quantization)
+        encoding = weight_encoding(network, ranges, layer)
         errors = {f"{layer.name}:weight": encoding.rounded(weight) - weight}
         if (bias := network.bias(layer)) is not None and layer.inputs[0] in ranges.tensors:
             step = encoding.scale * ranges.encoding(layer.inputs[0]).scale

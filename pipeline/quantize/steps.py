@@ -7,9 +7,10 @@ from typing import Any, Literal
 import numpy as np
 import onnx
 
+from pipeline.output.losses import Standing, standing
 from pipeline.output.manifest import Accuracy, Score
 from pipeline.pictures.preprocessing import Preprocessing
-from pipeline.quantize.blame import blame, cut_advice, int16_advice
+from pipeline.quantize.blame import blame, cut_advice
 from pipeline.quantize.canvas import Canvas
 from pipeline.quantize.exact import check_rewrite
 from pipeline.quantize.gradients.backward import guessed_gradients
@@ -17,16 +18,19 @@ from pipeline.quantize.ksnn.steps import Route, route_for
 from pipeline.quantize.memory import budgeted
 from pipeline.quantize.network import Network
 from pipeline.quantize.observe import Ranges, observe, toolkit_ranges
+from pipeline.quantize.parallel import spaced
 from pipeline.quantize.score import VIEWS, Judge, enough, is_better, is_unclear, loses
 from pipeline.quantize.sensitivity import channel_stats, differentiable
 from pipeline.quantize.simulate import simulation
 from pipeline.quantize.tune.steps import Tuned, tuned_from
+from pipeline.quantize.ways_out import Search, Variant
 from pipeline.targets.absorb import absorb
 from pipeline.targets.boards import Quantization
 from pipeline.targets.encoding import Encoding
 from pipeline.tasks.decoder import Decoder
 
 TUNED_LOSS = 0.1  # a tuned model that loses less is not worth the search for slow int16 layers
+BLAME_PICTURES = 4  # for the tuned model's blame, where it is only shown and no search depends on it
 
 
 @dataclass(frozen=True)
@@ -89,16 +93,26 @@ def quantize(
         ranges = toolkit_ranges(network, min_max, quantization)
         sim = simulation(network, ranges)
         (plain,) = judge.scores(sim)
-        result = Quantized(
-            network,
-            ranges,
-            sim,
-            Accuracy(decoder.task.metric if decoder else None, len(unseen), plain),
-            judge,
+        task = decoder.task if decoder else None
+        accuracy = Accuracy(
+            task.metric if task else None,
+            len(unseen),
+            plain,
+            steadier_metric=task.steadier[0] if task and task.steadier else None,
         )
+        result, untuned = Quantized(network, ranges, sim, accuracy, judge), Variant(model, network, ranges)
+
+        def advised(result: Quantized, untried: Sequence[str]) -> Quantized:
+            delivered = Variant(result.tuned or model, result.network, result.simulated_ranges)
+            search = Search(
+                untuned, delivered, min_max, result.accuracy, result.judge, hybrid, bool(silu_to_relu)
+            )
+            advice, layers = search.advise(untried)
+            return result.reporting(advice=advice, int16_layers=layers)
+
         if not network.fixed:
             why = 'Some shapes depend on values, so no layer was blamed or tuned; set outputs.cut = "auto".'
-            return result.reporting(advice=(why,))
+            return advised(result, [why]) if _needs_advice(accuracy) else result.reporting(advice=(why,))
 
         decoder = differentiable(decoder, model, calibration[0])
         stats = channel_stats(network, ranges, calibration, decoder)
@@ -126,21 +140,23 @@ def quantize(
             del tuned
         elif loses(plain):
             advice.append('Set target.tune = "auto": tuning usually takes back most of the loss.')
-        if enough(plain) or (result.accuracy.tuned and enough(result.accuracy.tuned, TUNED_LOSS)):
-            return result
-
         if silu_to_relu:
             advice.append("Lower target.silu_to_relu, which trades accuracy for speed.")
-        if quantization == "int8":
-            advice.append('Set target.quantization = "uint8": its scales need not be powers of two.')
-        if hybrid and quantization != "int16":
-            network, ranges = result.network, result.simulated_ranges
-            stats = channel_stats(network, ranges, calibration, decoder) if result.accuracy.tuned else stats
-            if found := int16_advice(
-                network, ranges, blame(network, stats), result.accuracy.delivered, result.judge
-            ):
-                return result.reporting(int16_layers=found[0], advice=(*advice, found[1]))
-        return result.reporting(advice=tuple(advice))
+
+        needs_advice = _needs_advice(result.accuracy)
+        if result.tuned:
+            few = [calibration[at] for at in spaced(len(calibration), BLAME_PICTURES)]
+            stats = channel_stats(
+                result.network, result.simulated_ranges, calibration if needs_advice else few, decoder
+            )
+            result = result.reporting(blame_tuned=blame(result.network, stats))
+        return advised(result, advice) if needs_advice else result
+
+
+def _needs_advice(accuracy: Accuracy) -> bool:
+    if standing(accuracy.delivered) is Standing.LOST:
+        return True
+    return not (enough(accuracy.plain) or (accuracy.tuned and enough(accuracy.tuned, TUNED_LOSS)))
 
 
 def _better_of(plain: Quantized, tuned: Tuned) -> Quantized:

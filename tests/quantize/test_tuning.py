@@ -10,7 +10,7 @@ from pipeline.pictures.fit import Size
 from pipeline.quantize import steps
 from pipeline.quantize.network import Network
 from pipeline.quantize.observe import Ranges
-from pipeline.quantize.score import is_better, is_unclear
+from pipeline.quantize.score import enough, is_better, is_unclear
 from pipeline.quantize.simulate import simulation
 from pipeline.quantize.tune import clipping, headroom
 from pipeline.quantize.tune import steps as tuning
@@ -122,6 +122,12 @@ def test_a_tuned_model_that_does_worse_is_dropped(monkeypatch):
 def test_a_lower_agreement_is_never_better(new, better, unclear):
     old = Score(0.9, {"y": 0.2})
     assert (is_better(new, old), is_unclear(new, old)) == (better, unclear)
+
+
+def test_the_steadier_measure_chooses_between_two_classifiers():
+    lucky, close = Score(1, {"y": 0.3}, steadier=0.75), Score(0.83, {"y": 0.1}, steadier=0.93)
+    assert is_better(close, lucky) and not is_better(lucky, close) and not is_unclear(close, lucky)
+    assert enough(close, 0.1) and not enough(lucky, 0.1)
 
 
 def test_luck_on_a_few_pictures_does_not_decide(monkeypatch):

@@ -30,7 +30,7 @@ def out(tmp_path_factory):
     """The sample detector behind a camera, in int16 to need no tuning. It was moved, and its sources are gone."""
     place = tmp_path_factory.mktemp("source")
     shutil.copy(ROOT / "configs/sample/yolox_shapes.onnx", place / "net.onnx")
-    (place / "list.txt").write_text("\n".join(map(str, sorted(PICTURES.iterdir())[:5])))
+    (place / "list.txt").write_text("\n".join(map(str, sorted(PICTURES.iterdir())[:16])))
     built = prepare(place, "net.onnx", SECTIONS, "list.txt", target='quantization = "int16"\ntune = false')
     moved = built.rename(tmp_path_factory.mktemp("moved") / "out")
     shutil.rmtree(place)

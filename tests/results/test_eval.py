@@ -128,8 +128,9 @@ def test_acuitylite_must_be_there(prep, out, scenes, tmp_path, monkeypatch):
 @pytest.mark.parametrize(("key", "finding"), [('task = "segment"', '"segment"'), ("", "has no task")])
 def test_other_tasks_are_refused_by_name(run_config, prep, tmp_path, key, finding):
     run_config(small_net(), f'[preprocess]\ncolor = "rgb"\n[outputs]\n{key}')
+    (tmp_path / "labels").mkdir()
     result = prep("eval", tmp_path / "out", tmp_path)
-    assert result.status == 2 and finding in result.err
+    assert result.status == 2 and finding in result.err and "--no-labels" in result.err
 
 
 def test_the_tflite_gets_a_column(scored, prep, out, scenes, tmp_path):

@@ -67,6 +67,7 @@ def scored(run_config, tmp_path, body, floor=""):
 
 @pytest.mark.parametrize(("limit", "verdict"), [(0.1, "ok"), (1e-9, "accuracy-lost")])
 def test_a_scorer_decides_the_verdict(run_config, tmp_path, limit, verdict):
+    write_pictures(tmp_path / "pictures", 52)  # fewer answers of yes or no would leave a doubt
     result = scored(run_config, tmp_path, f'return abs(wanted["y"] - got["y"]).max() < {limit}')
     manifest = json.loads(result.out)
     assert (manifest["verdict"], manifest["accuracy"]["metric"]) == (verdict, "score by score")

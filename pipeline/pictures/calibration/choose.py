@@ -8,6 +8,8 @@ from typing import TypeVar
 import cv2
 import numpy as np
 
+from pipeline.output.verdict import MOST_UNSEEN, ONE_IN
+from pipeline.pictures.calibration.scenes import scenes_of
 from pipeline.pictures.files import depth_doubts, has_unknown_depth, read_picture
 from pipeline.progress import track
 
@@ -16,8 +18,6 @@ _Item = TypeVar("_Item")
 _LOOKED_AT = 2000  # pictures, evenly spread; more would add time and hardly any variety
 _SIDE = 32  # of the thumbnail that tells duplicates
 _SAME_WITHIN = 3  # grey levels in each thumbnail pixel: what saving a JPEG again changes
-_MOST_UNSEEN = 32
-_ENOUGH_UNSEEN = 8
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,17 @@ class Choice:
     unseen: tuple[Path, ...]
     notes: tuple[str, ...]
     doubts: tuple[str, ...] = ()  # about pictures that may have been read wrongly
+    unseen_scenes: int = 0  # that were held back whole
+    unseen_of_known_scenes: int = 0  # pictures that were held back from the end of a calibrated scene
+
+
+@dataclass(frozen=True)
+class HeldBack:
+    """Positions of pictures. A scene that is held back may have more pictures than are measured on."""
+
+    unseen: list[int]
+    whole: list[list[int]]  # the scenes that calibration may not use
+    ends: list[int]  # those of `unseen` that belong to other scenes
 
 
 def choose(pictures: Sequence[Path], count: int, *, hold_back: bool) -> Choice:
@@ -41,8 +52,10 @@ def choose(pictures: Sequence[Path], count: int, *, hold_back: bool) -> Choice:
         [cv2.resize(small, (4, 4), interpolation=cv2.INTER_AREA).ravel() for small in thumbnails]
     )
     distinct = _distinct(thumbnails, coarse.astype(np.int16))
-    unseen = spread(distinct, _spare(len(distinct), count)) if hold_back else []
-    rest = sorted(set(distinct) - set(unseen))
+    held = HeldBack([], [], [])
+    if hold_back:
+        held = held_back([[distinct[at] for at in scene] for scene in scenes_of(thumbnails[distinct])], count)
+    rest = sorted(set(distinct).difference(held.ends, *held.whole))
     features = np.array([_features(thumbnails[index], coarse[index]) for index in rest])
     chosen = [rest[position] for position in _varied(features, count)]
 
@@ -51,13 +64,19 @@ def choose(pictures: Sequence[Path], count: int, *, hold_back: bool) -> Choice:
         notes.append(f"looked at {len(looked_at)}, evenly spread")
     if duplicates := len(looked_at) - len(distinct):
         notes.append(f"{duplicates} dropped as duplicates")
-    if unseen:
-        notes.append(f"{len(unseen)} held back to measure accuracy")
+    if held.unseen:
+        notes.append(f"{len(held.unseen)} held back to measure accuracy")
+    if held.ends:
+        notes.append(
+            f"the scenes are few, so {len(held.ends)} of those are the last frames of a calibrated scene"
+        )
     return Choice(
         tuple(looked_at[i] for i in chosen),
-        tuple(looked_at[i] for i in unseen),
+        tuple(looked_at[i] for i in held.unseen),
         tuple(notes),
         depth_doubts("calibration.images", dim),
+        len(held.whole),
+        len(held.ends),
     )
 
 
@@ -66,11 +85,30 @@ def spread(items: Sequence[_Item], count: int) -> list[_Item]:
     return [items[(2 * step + 1) * len(items) // (2 * count)] for step in range(count)]
 
 
-def _spare(distinct: int, count: int) -> int:
-    """How many to hold back: those beyond `count`, or a quarter where they are too few to measure on."""
-    beyond = distinct - count
-    wanted = beyond if beyond >= _ENOUGH_UNSEEN else max(beyond, distinct // 4, 1)
-    return min(wanted, _MOST_UNSEEN, distinct - 1)
+def held_back(scenes: Sequence[list[int]], count: int) -> HeldBack:
+    """Holds back a quarter of the pictures, or those beyond `count` if they are more, up to MOST_UNSEEN.
+
+    They come from whole scenes, as far as calibration can spare those: it keeps two thirds of the scenes and of
+    the pictures, unless it needs fewer. The rest are the last frames of the longest scenes.
+    """
+    total = sum(map(len, scenes))
+    wanted = min(MOST_UNSEEN, max(total // ONE_IN, total - count, 1), total - 1)
+    most_scenes = min(wanted, max(len(scenes) * wanted // total, len(scenes) // 3))
+    room = max(wanted, total - count, total // 3)
+    preferred = {scene[0] for scene in spread(scenes, most_scenes)}
+    whole: list[list[int]] = []
+    kept = []
+    for scene in sorted(scenes, key=lambda scene: (scene[0] not in preferred, len(scene))):
+        if len(whole) < most_scenes and len(scene) <= room:
+            whole.append(scene)
+            room -= len(scene)
+        else:
+            kept.append(list(scene))
+    middles = [scene[len(scene) // 2] for scene in whole]
+    others = sorted({at for scene in whole for at in scene}.difference(middles))
+    unseen = middles + spread(others, wanted - len(middles))
+    ends = [max(kept, key=len).pop() for _ in range(wanted - len(unseen))]
+    return HeldBack(sorted(unseen + ends), whole, ends)
 
 
 def _distinct(thumbnails: np.ndarray, coarse: np.ndarray) -> list[int]:

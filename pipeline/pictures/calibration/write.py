@@ -36,7 +36,10 @@ def write_calibration(
         sources[name] = printable(path.name)
         notes.append(f"no picture reaches 255, so {name} has a white patch, which gives the input scale 1")
     (out / paths.DATASET).write_text("".join(f"{name}\n" for name in sources))
-    return CalibrationRecord(sources, tuple(printable(path.name) for path in choice.unseen), tuple(notes))
+    unseen = tuple(printable(path.name) for path in choice.unseen)
+    return CalibrationRecord(
+        sources, unseen, tuple(notes), choice.unseen_scenes, choice.unseen_of_known_scenes
+    )
 
 
 def write_frame(folder: Path, number: int, frame: np.ndarray, preprocessing: Preprocessing) -> str:

@@ -12,6 +12,7 @@ import onnx
 from pipeline import progress
 from pipeline.output import paths
 from pipeline.output.manifest import Manifest
+from pipeline.output.routes import refusing_routes
 from pipeline.pictures.calibration.write import write_frame
 from pipeline.pictures.files import encode, read_picture
 from pipeline.pictures.preprocessing import Preprocessing, to_images
@@ -34,9 +35,9 @@ def write_scripts(folder: Path, manifest: Manifest) -> list[str]:
         _write_range_tool(folder, conversion)
     warnings = []
     folders = {"pegasus": dialects.pegasus(conversion)}
-    if conversion.layout == "nhwc" and conversion.files[0].endswith(".png"):
+    if refusing := refusing_routes(manifest):
         warnings.append(_NO_LAYOUT_FLAG)
-        folders["legacy"] = folders["ksnn"] = dialects.refusing(_NO_LAYOUT_FLAG)
+        folders |= dict.fromkeys(refusing, dialects.refusing(_NO_LAYOUT_FLAG))
     else:
         arrays = conversion.files[0].endswith(".npy")
         folders["legacy"] = dialects.legacy(
