@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 CLASSES = ("circle", "rectangle", "triangle")
+METADATA = {"names": str(dict(enumerate(CLASSES)))}  # of the model's file, as Ultralytics writes it
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,8 @@ import onnx
 import torch
 from torch import Tensor, nn
 
+from scripts.sample.drawing import METADATA
+
 STRIDES = (8, 16, 32)
 
 
@@ -79,7 +81,7 @@ class Yolox(nn.Module):
 
 
 def export(network: Yolox, side: int) -> onnx.ModelProto:
-    """The form that YOLOX's own exporter writes: opset 11, boxes not decoded."""
+    """The form that YOLOX's own exporter writes: opset 11, boxes not decoded. The class names are added."""
     file = io.BytesIO()
     with warnings.catch_warnings(action="ignore"):  # only the deprecated exporter writes opset 11
         torch.onnx.export(
@@ -93,4 +95,5 @@ def export(network: Yolox, side: int) -> onnx.ModelProto:
         )
     model = onnx.load_from_string(file.getvalue())
     model.graph.name = "yolox_shapes"
+    onnx.helper.set_model_props(model, METADATA)
     return model

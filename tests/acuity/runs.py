@@ -17,7 +17,19 @@ def needs(variable):
     return os.environ[variable]
 
 
-def prepare(place, model, sections, images=PICTURES, count=4, target="tune = false"):
+def few_pictures(place):
+    """Lists the sample's first 16 pictures, for runs in which the weight of the evidence does not matter."""
+    (listing := place / "few_pictures.txt").write_text("\n".join(map(str, sorted(PICTURES.iterdir())[:16])))
+    return listing
+
+
+def run_sample(out):
+    """Runs the shipped config on those few pictures."""
+    run(ROOT / "configs/yolox_vim3.toml", images=few_pictures(out.parent), out=out)
+
+
+def prepare(place, model, sections, images=None, count=4, target="tune = false"):
+    images = images or few_pictures(place)
     config = place / "config.toml"
     config.write_text(
         f'[model]\npath = "{model}"\n{sections}\n[calibration]\nimages = "{images}"\ncount = {count}\n'

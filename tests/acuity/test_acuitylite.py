@@ -23,7 +23,7 @@ from pipeline.targets.acuity.lite.worker import OLD
 from pipeline.targets.encoding import Encoding
 from pipeline.tasks.boxes import overlaps
 from pipeline.tasks.decoder import open_decoder
-from tests.acuity.runs import needs, prepare, prepare_small
+from tests.acuity.runs import needs, prepare, prepare_small, run_sample
 from tests.host.stacks import Ran, execute, make
 from tests.support import ROOT, build, random
 
@@ -66,7 +66,7 @@ def test_the_probe_compiles_and_runs_on_the_simulator(prep, tmp_path, out):
 
 @pytest.mark.acuity_in_ci
 def test_the_sample_compiles_and_runs_on_the_simulator(prep, out):
-    run(ROOT / "configs/yolox_vim3.toml", out=out)
+    run_sample(out)
     result = runs_on_the_simulator(prep, out)
     assert result["accuracy"]["acuitylite"]["agreement"] > 0.9
     printed = Ran(0, "\n".join(result["simulator"]["host_code"]["printed"]), "").numbers()

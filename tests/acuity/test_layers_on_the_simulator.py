@@ -17,6 +17,7 @@ from pipeline.quantize.simulate import part_simulation
 from pipeline.targets.acuity.lite import worker
 from pipeline.targets.acuity.lite.prepared import read_prepared
 from pipeline.targets.acuity.lite.toolchain import opened
+from tests.acuity.runs import few_pictures
 from tests.support import ROOT
 
 pytestmark = [pytest.mark.acuity, pytest.mark.acuity_in_ci, pytest.mark.usefixtures("acuity")]
@@ -29,7 +30,7 @@ def prepared_with(tmp_path, cut):
         f'[input]\nheight = 96\nwidth = 128\n[preprocess]\ncolor = "bgr"\n[outputs]\ncut = {json.dumps(cut)}\n'
         '[calibration]\ncount = 4\n[target]\nboard = "vim3"\ntune = false'
     )
-    run(config, SAMPLE, ROOT / "calibration/images", tmp_path / "out")
+    run(config, SAMPLE, few_pictures(tmp_path), tmp_path / "out")
     return read_prepared(tmp_path / "out"), Network(onnx.load(tmp_path / "out/model.onnx"))
 
 

@@ -7,7 +7,6 @@ import numpy as np
 import onnx
 import pytest
 
-from pipeline.cli.commands import run
 from pipeline.errors import Refused
 from pipeline.output.manifest import read_manifest
 from pipeline.pictures.files import read_picture
@@ -17,8 +16,8 @@ from pipeline.targets.acuity.lite.imported import check_import
 from pipeline.targets.acuity.lite.prepared import read_prepared
 from pipeline.targets.acuity.lite.toolchain import opened
 from tests.acuity.folders import DIALECTS, run_script, toolkit_inputs
-from tests.acuity.runs import needs, prepare
-from tests.support import ROOT, outputs_of
+from tests.acuity.runs import needs, prepare, run_sample
+from tests.support import outputs_of
 
 NANODET = '[preprocess]\ncolor = "bgr"\nmean = [103.53, 116.28, 123.675]\nfit = "letterbox"\npad = 114\n'
 STDS = "std = [57.375, 57.12, 58.395]\n"
@@ -54,7 +53,7 @@ def prepared(shared, tmp_path_factory):
         if case not in folders:
             place = tmp_path_factory.mktemp("model")
             if case == "sample":
-                run(ROOT / "configs/yolox_vim3.toml", out=place / "out")
+                run_sample(place / "out")
             else:
                 prepare(place, shared / f"models/{case.split()[0]}.onnx", MODELS[case], photos)
             folders[case] = place / "out"

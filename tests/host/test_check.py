@@ -8,19 +8,17 @@ import onnx
 import pytest
 
 from pipeline.board.expectation import Allowance, Simulation, board_check
-from pipeline.cli.commands import run
 from pipeline.graph.runtime import Session
 from pipeline.host import write_host_code
 from pipeline.output.manifest import read_manifest
-from tests.acuity.runs import prepare_small
+from tests.acuity.runs import prepare_small, run_sample
 from tests.host.bench import Bench, noise, write_picture
-from tests.support import ROOT
 
 
 @pytest.fixture(scope="module")
 def sample(tmp_path_factory):
     out = tmp_path_factory.mktemp("sample") / "out"
-    run(ROOT / "configs/yolox_vim3.toml", out=out)
+    run_sample(out)
     return out
 
 

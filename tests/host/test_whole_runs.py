@@ -11,6 +11,7 @@ from pipeline.output.manifest import read_manifest
 from pipeline.pictures.files import read_picture
 from pipeline.pictures.fit import Size
 from pipeline.stages.cut import stage as cut
+from tests.acuity.runs import few_pictures
 from tests.host.bench import PIXELS, Bench, prepare, preprocessing, write_picture
 from tests.host.test_tail import in_c, in_python
 from tests.stages.cut import heads
@@ -60,7 +61,7 @@ def test_the_same_boxes_as_the_float_model_on_a_real_photo(task, shared, prep, s
 def test_the_samples_dumps_are_a_match_for_prep_board_compare(prep, stand_ins, tmp_path, tune):
     out, config = tmp_path / "out", tmp_path / "c.toml"
     config.write_text((ROOT / "configs/yolox_vim3.toml").read_text() + f"tune = {tune}\n")
-    sample = ["--model", ROOT / "configs/sample/yolox_shapes.onnx", "--images", ROOT / "calibration/images"]
+    sample = ["--model", ROOT / "configs/sample/yolox_shapes.onnx", "--images", few_pictures(tmp_path)]
     assert prep("run", config, *sample, "--out", out).status == 0
     assert (out / "ranges.json").exists() == (tune == "true")
     manifest = read_manifest(out)

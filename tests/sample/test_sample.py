@@ -12,7 +12,8 @@ from pipeline.stages import load
 from pipeline.stages.size import stage as size
 from pipeline.tasks.boxes import overlaps
 from pipeline.tasks.recognise import recognise
-from scripts.sample.drawing import calibration_scenes, draw_scene
+from pipeline.tasks.stated import stated_in
+from scripts.sample.drawing import METADATA, calibration_scenes, draw_scene
 from tests.support import ROOT
 from tests.tasks.decoding import decoded
 
@@ -27,6 +28,8 @@ def test_it_has_the_form_of_a_real_export():
     assert ports == [("images", (1, 3, 256, 256)), ("output", (1, 1344, 8))]
     assert opset_of(model) == 11
     assert recognise(model, Size(256, 256), dict(ports)) == "yolox"
+    assert {entry.key: entry.value for entry in model.metadata_props} == METADATA
+    assert stated_in(model).names == ("circle", "rectangle", "triangle")
     assert MODEL.stat().st_size < 500_000
     assert b".py" not in MODEL.read_bytes()
 
@@ -60,7 +63,7 @@ def test_it_finds_shapes_in_frames_that_it_never_saw(network, frame):
 
 def test_the_pictures_are_the_scripts_and_span_all_pixel_values():
     pictures = [read_picture(path) for path in PICTURES]
-    for picture, scene in zip(pictures, calibration_scenes(seed=0, count=16), strict=True):
+    for picture, scene in zip(pictures, calibration_scenes(seed=0, count=48), strict=True):
         assert cv2.absdiff(picture, scene.picture).mean() < 0.1  # OpenCV's versions smooth edges differently
     values = np.concatenate([picture.reshape(-1, 3) for picture in pictures])
     assert values.min(axis=0).tolist() == [0] * 3

@@ -7,15 +7,13 @@ import pytest
 import yaml
 
 from pipeline.board import readers
-from pipeline.cli.commands import run
 from pipeline.targets.acuity.lite import worker
 from pipeline.targets.acuity.lite.compiled import check_header
 from pipeline.targets.acuity.lite.prepared import read_prepared
 from pipeline.targets.acuity.lite.toolchain import opened
 from pipeline.targets.tflite.deliver import open_tflite
 from pipeline.targets.tflite.litert import Interpreter
-from tests.acuity.runs import needs
-from tests.support import ROOT
+from tests.acuity.runs import needs, run_sample
 
 pytestmark = pytest.mark.acuity
 
@@ -39,7 +37,7 @@ def encodings_of(quantize):
 def test_the_import_keeps_every_encoding_and_compiles(tmp_path, variable):
     needs(variable)
     needs(worker.NEW)
-    run(ROOT / "configs/yolox_vim3.toml", out=tmp_path / "out")
+    run_sample(tmp_path / "out")
     prepared = read_prepared(tmp_path / "out")
     with opened(prepared, worker.interpreter(variable), tmp_path / "scratch/work", 600) as toolchain:
         toolchain.import_tflite()
