@@ -1,8 +1,10 @@
-"""Progress on standard error: a bar on a terminal, one line anywhere else."""
+"""Progress on standard error: a bar on a terminal, plain text anywhere else."""
 
 import os
 from collections.abc import Iterable, Iterator, Sized
 from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 from rich.console import Console
@@ -17,6 +19,8 @@ from rich.progress import (
 
 _Item = TypeVar("_Item")
 
+SCREEN_WIDTH = 120
+
 
 class PipeConsole(Console):
     """A reader that leaves early, as `head` does, changes neither the work nor the exit status."""
@@ -26,6 +30,51 @@ class PipeConsole(Console):
 
 
 _console = PipeConsole(stderr=True, markup=False, highlight=False)
+
+
+@dataclass
+class _Paragraph:
+    """Names each kind of work once, as it begins, and fills its lines."""
+
+    said: set[str] = field(default_factory=set)
+    column: int = 0
+
+    def add(self, description: str) -> None:
+        if description in self.said:
+            return
+        self.said.add(description)
+        text = f"{description}..."
+        if self.column and self.column + 1 + len(text) > SCREEN_WIDTH:
+            self.end()
+        text = f" {text}" if self.column else text
+        _console.print(text, end="", soft_wrap=True)
+        self.column += len(text)
+
+    def end(self) -> None:
+        if self.column:
+            _console.print()
+        self.column = 0
+
+
+_paragraph: ContextVar[_Paragraph | None] = ContextVar("paragraph", default=None)
+
+
+@contextmanager
+def brief() -> Iterator[None]:
+    """Within this block, progress that goes to a pipe takes a few lines in all, and not one for each step."""
+    token = _paragraph.set(paragraph := _Paragraph())
+    try:
+        yield
+    finally:
+        _paragraph.reset(token)
+        paragraph.end()
+
+
+def _announce(description: str, total: int = 0) -> None:
+    if paragraph := _paragraph.get():
+        paragraph.add(description)
+    else:
+        _console.print(f"{description} ({total})" if total else description, soft_wrap=True)
 
 
 def _bar(*, counted: bool) -> Progress:
@@ -47,7 +96,7 @@ def track(items: Iterable[_Item], description: str, total: int = 0) -> Iterator[
     """Yields the items while a bar counts them. `total` is for items that have no length; 0 is unknown."""
     total = len(items) if isinstance(items, Sized) else total
     if not _console.is_terminal:
-        _console.print(f"{description} ({total})" if total else description, soft_wrap=True)
+        _announce(description, total)
         yield from items
         return
     with _bar(counted=True) as bar:
@@ -58,7 +107,7 @@ def track(items: Iterable[_Item], description: str, total: int = 0) -> Iterator[
 def working(description: str) -> Iterator[None]:
     """Shows the time that work of unknown length has taken."""
     if not _console.is_terminal:
-        _console.print(description, soft_wrap=True)
+        _announce(description)
         yield
         return
     with _bar(counted=False) as bar:

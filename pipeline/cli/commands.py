@@ -1,5 +1,7 @@
 """The flags of `prep run`, `inspect`, `probe` and `convert`. `pipeline/commands` does their work."""
 
+from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -18,22 +20,34 @@ def run(
     config: Annotated[Path, typer.Argument(help="A TOML config; `prep init` writes one.")],
     model: Annotated[Path | None, typer.Option(metavar="FILE", help="In place of model.path.")] = None,
     images: Annotated[
-        Path | None, typer.Option(metavar="PATH", help="In place of calibration.images: a folder or a list.")
+        Path | None,
+        typer.Option(metavar="PATH", help="In place of calibration.images: a folder, a list or a video."),
     ] = None,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="The output folder.  [default: build/<config name>]")
     ] = None,
     as_json: AsJson = False,
+    verbose: Annotated[
+        bool,
+        typer.Option("--verbose", help="Also print each stage's details, every score, and advice on speed."),
+    ] = False,
 ) -> None:
     """Prepare a model, check every stage, and write the toolkit's inputs."""
+    from pipeline import progress
     from pipeline.commands import run as command
     from pipeline.config.read import read_config
     from pipeline.report import html
     from pipeline.report import run as report
 
+    show = report.print_json if as_json else partial(report.print_run, verbose=verbose)
     settings = read_config(config, model=model, images=images)
-    finished = command.run(settings, config, out or Path("build", config.stem), html.write_report)
-    (report.print_json if as_json else report.print_run)(finished)
+    try:
+        with nullcontext() if verbose else progress.brief():
+            finished = command.run(settings, config, out or Path("build", config.stem), html.write_report)
+    except command.GateFailed as failure:
+        show(failure.finished)
+        raise
+    show(finished)
 
 
 def inspect(

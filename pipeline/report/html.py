@@ -21,6 +21,7 @@ from pipeline.pictures.files import encode, read_picture
 from pipeline.pictures.fit import Size
 from pipeline.pictures.preprocessing import Preprocessing
 from pipeline.report import speed, wording
+from pipeline.report.summary import findings, summary_of
 from pipeline.tasks.decoder import Decoder, open_decoder
 
 _templates = jinja2.Environment(
@@ -42,6 +43,8 @@ def write_report(
     page = _templates.get_template("report.html").render(
         manifest=manifest,
         failure=failure,
+        summary=summary_of(manifest, out),
+        findings=list(findings(manifest))[::-1],
         wording=wording,
         timing=speed,
         steps=wording.next_steps(manifest, out),

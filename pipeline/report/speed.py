@@ -16,10 +16,14 @@ def time_text(cycles: int) -> str:
     return f"{time:.{1 if time >= 10 else 2}f} ms"
 
 
+def frame_time(speed: Speed) -> str:
+    rate = f", {speed.frames_per_second:.0f} frames a second" if (speed.frames_per_second or 0) >= 1 else ""
+    return f"{time_text(speed.cycles)} a frame{rate}"
+
+
 def headline(speed: Speed) -> str:
     by = "by the compiler" if speed.source == "compiler" else "as estimated"
-    rate = f", {speed.frames_per_second:.0f} frames a second" if (speed.frames_per_second or 0) >= 1 else ""
-    return f"{time_text(speed.cycles)} a frame{rate} ({speed.cycles / 1e6:.2f} million cycles, {by})"
+    return f"{frame_time(speed)} ({speed.cycles / 1e6:.2f} million cycles, {by})"
 
 
 def engine_shares(speed: Speed) -> str:

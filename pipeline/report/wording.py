@@ -6,7 +6,17 @@ from pathlib import Path
 from pipeline.errors import listed, printable
 from pipeline.graph.ports import shape_text
 from pipeline.output import paths
-from pipeline.output.manifest import Accuracy, Change, Check, Manifest, Port, Score, StageRecord, TfliteRecord
+from pipeline.output.manifest import (
+    Accuracy,
+    Blame,
+    Change,
+    Check,
+    Manifest,
+    Port,
+    Score,
+    StageRecord,
+    TfliteRecord,
+)
 
 PORT_HEADERS = ("", "Name", "ONNX shape", "Layout", "sizes_of_dim", "Stored as")
 NOT_ACCURACY = (
@@ -14,14 +24,6 @@ NOT_ACCURACY = (
     "Set outputs.task to measure the results themselves."
 )
 REVERSED = "The board prints sizes_of_dim: the shape reversed. The bytes are not, so transpose nothing."
-
-
-def headline(manifest: Manifest) -> str:
-    if manifest.verdict == "accuracy-lost" and manifest.target:
-        return f"Right in float, but accuracy is lost in {manifest.target.quantization}"
-    if count := len(manifest.doubts):
-        return f"No check failed, but {'one doubt remains' if count == 1 else f'{count} doubts remain'}"
-    return "All checks hold"
 
 
 def command(start: str, *arguments: object) -> str:
@@ -38,29 +40,42 @@ def thresholds(least_score: float, iou: float | None) -> str:
 
 def next_steps(manifest: Manifest, out: Path) -> list[tuple[str, str]]:
     """Commands to type, each after what it is for."""
-    if manifest.target and manifest.calibration:
-        return [
-            ("Try it in the vendor's acuitylite", command("prep convert", out)),
-            (
-                "Convert it with Khadas's toolkit (or with legacy/ or ksnn/)",
-                command("ACUITY_PATH=/path/to/acuity-toolkit/bin bash", out / "pegasus/convert.sh"),
-            ),
-            *([_tflite_step(out)] if manifest.tflite else []),
-            (
-                "Read how to run it on the board, from C or Python",
-                command("cat", out / paths.BOARD / "README.md"),
-            ),
-            ("Explain what the board prints", command("prep board dims", out, "board.log")),
-            ("See what it finds in your pictures", command("prep try", out, "photos") + " --save drawn"),
-        ]
-    absent = {
+    if not (manifest.target and manifest.calibration):
+        return [inspect_step(manifest, out)]
+    look = ("See what it finds in your pictures", try_command(out))
+    if manifest.failure:
+        return [look]
+    return [
+        ("Try it in the vendor's acuitylite", command("prep convert", out)),
+        ("Convert it with Khadas's toolkit (or with legacy/ or ksnn/)", convert_command(out)),
+        *([_tflite_step(out)] if manifest.tflite else []),
+        (
+            "Read how to run it on the board, from C or Python",
+            command("cat", out / paths.BOARD / "README.md"),
+        ),
+        ("Explain what the board prints", command("prep board dims", out, "board.log")),
+        look,
+    ]
+
+
+def convert_command(out: Path) -> str:
+    return command("ACUITY_PATH=/path/to/acuity-toolkit/bin bash", out / "pegasus/convert.sh")
+
+
+def try_command(out: Path) -> str:
+    return command("prep try", out, "photos") + " --save drawn"
+
+
+def inspect_step(manifest: Manifest, out: Path) -> tuple[str, str]:
+    """Returns the step after a run that wrote nothing for the board."""
+    parts = {
         "[preprocess]": manifest.preprocessing,
         "[calibration]": manifest.calibration,
         "[target]": manifest.target,
     }
-    missing = ", ".join(name for name, part in absent.items() if not part)
+    missing = ", ".join(name for name, part in parts.items() if not part)
     purpose = f"Look at the result (for the toolkit's inputs, add {missing} to the config)"
-    return [(purpose, command("prep inspect", out / paths.MODEL))]
+    return purpose, command("prep inspect", out / paths.MODEL)
 
 
 def _tflite_step(out: Path) -> tuple[str, str]:
@@ -118,24 +133,38 @@ def changed(change: Change) -> str:
     return f"{change.node} {change.what}: {values} ({change.rule})"
 
 
-def measured(check: Check) -> str:
-    if check.difference is None:
-        return ""
-    return f"{check.difference:.1e} (limit {check.tolerance:g})" if check.difference else "0"
+def measured(check: Check, *, with_limit: bool = True) -> str:
+    if not check.difference:
+        return "" if check.difference is None else "0"
+    return f"{check.difference:.1e}" + (f" (limit {check.tolerance:g})" if with_limit else "")
 
 
-def accuracy_headers(accuracy: Accuracy) -> tuple[str, str, str]:
-    return "Model", f"{accuracy.metric} (95% interval)" if accuracy.metric else "Agreement", "Output error"
+def accuracy_headers(accuracy: Accuracy) -> tuple[str, ...]:
+    metric = f"{accuracy.metric} (95% interval)" if accuracy.metric else "Agreement"
+    return "Model", metric, *filter(None, [accuracy.steadier_metric]), "Output error"
 
 
-def accuracy_rows(accuracy: Accuracy) -> list[tuple[str, str, str]]:
+def accuracy_rows(accuracy: Accuracy) -> list[tuple[str, ...]]:
+    def steadier(score: Score) -> list[str]:
+        if not accuracy.steadier_metric:
+            return []
+        return ["" if score.steadier is None else f"{score.steadier:.1%}"]
+
     scores = {
         "untuned": accuracy.plain,
         "tuned, with ranges.json (legacy, pegasus)": accuracy.tuned,
         "tuned for KSNN": accuracy.tuned_without_ranges,
         f"{paths.TFLITE}, in LiteRT": accuracy.tflite,
     }
-    return [(name, agreement(score), _errors(score)) for name, score in scores.items() if score]
+    return [
+        (name, agreement(score), *steadier(score), errors(score)) for name, score in scores.items() if score
+    ]
+
+
+def blames(accuracy: Accuracy) -> list[tuple[str, tuple[Blame, ...]]]:
+    """Returns each ranking of tensors after the error that it divides. The delivered model's comes last."""
+    tuned = [("the error that is left after tuning", accuracy.blame_tuned)] if accuracy.tuned else []
+    return [("the untuned error", accuracy.blame), *tuned]
 
 
 def agreement(score: Score) -> str:
@@ -144,8 +173,8 @@ def agreement(score: Score) -> str:
     return f"{score.agreement:.1%} ({score.interval[0]:.1%} to {score.interval[1]:.1%})"
 
 
-def _errors(score: Score) -> str:
-    """Without a task, those of the results behind the tail."""
-    errors = (score.errors if score.agreement is not None else score.result_errors).values()
-    low, high = min(errors, default=0), max(errors, default=0)
-    return f"{low:.1%} to {high:.1%}" if len(errors) > 1 else f"{high:.1%}"
+def errors(score: Score) -> str:
+    """Returns the range of the outputs' errors. Without a task, they are those of the results behind the tail."""
+    values = (score.errors if score.agreement is not None else score.result_errors).values()
+    low, high = min(values, default=0), max(values, default=0)
+    return f"{low:.1%} to {high:.1%}" if len(values) > 1 else f"{high:.1%}"

@@ -21,9 +21,7 @@ from pipeline.pictures.fit import Fit, Interpolation, Placement, Size, Window
 from pipeline.pictures.preprocessing import Layout, from_images, to_images
 from pipeline.stages.lower.stage import raise_to_11
 from pipeline.stages.state import State, Step
-from pipeline.targets.timing.advice import CAMERA_RESIZE, resize_cycles
-from pipeline.targets.timing.estimate import estimate
-from pipeline.targets.timing.speed import milliseconds
+from pipeline.targets.timing.advice import CAMERA_RESIZE
 from pipeline.verify.claims import Outcome, Same
 
 # What makes ONNX's Resize equal cv2.resize.
@@ -71,7 +69,7 @@ def apply(
     network = None
     if wanted == axes:
         front = Front(model, image, layout, wanted)
-        result, resizes = front.start, False
+        result = front.start
     else:
         channels, rows, columns = axes["c"], axes["h"], axes["w"]
         if not (isinstance(channels, int) and isinstance(rows, int) and isinstance(columns, int)):
@@ -86,7 +84,7 @@ def apply(
         builder.crop(placement.taken, frame)
         builder.resize(placement, fit.interpolation)
         builder.pad(placement.placed, network, pad)
-        result, resizes = builder.value, placement.taken.size != placement.placed.size
+        result = builder.value
         notes.insert(0, f"{frame} {', '.join(builder.steps)}")
 
     def feed(inputs: Tensors) -> Tensors:
@@ -96,17 +94,7 @@ def apply(
         return inputs | {image.name: from_images(frames, image.layout)}
 
     claim = Same(feed, says="same as fitting in OpenCV" if network else "same as transposing in NumPy")
-    new = front.finish(result)
-    return Outcome(new, claim, ("; ".join(notes),), (_slow(new),) if resizes else ())
-
-
-def _slow(model: onnx.ModelProto) -> str:
-    cycles = resize_cycles(estimate(model))
-    price = f"about {milliseconds(cycles):.2g} ms a frame, estimated" if cycles else "documented"
-    return (
-        f"camera: a Resize is slow on this NPU ({price}, not measured on a board). For speed, leave out "
-        "camera.height and camera.width, and fit the frames on the host or in the camera."
-    )
+    return Outcome(front.finish(result), claim, ("; ".join(notes),))
 
 
 class _Builder:

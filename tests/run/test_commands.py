@@ -13,7 +13,7 @@ import typer
 from pipeline import __version__
 from pipeline.cli import app
 from pipeline.graph.ports import shapes
-from pipeline.output.manifest import read_manifest
+from tests.acuity.runs import PICTURES
 from tests.support import ROOT, build, random, small_net, write_pictures
 
 README = (ROOT / "README.md").read_text()
@@ -58,33 +58,22 @@ def test_lost_accuracy_is_a_warning_unless_a_floor_is_set(run_config, tmp_path, 
         assert "A check failed" in (tmp_path / "out.failed/report.html").read_text()
     else:
         assert "ACCURACY IS LOST" in result.out
-        assert "accuracy is lost" in (tmp_path / "out/report.html").read_text()
+        assert "<h1>Accuracy is lost" in (tmp_path / "out/report.html").read_text()
 
 
 def test_the_readmes_commands_run(prep, tmp_path, monkeypatch):
-    for folder in ("configs", "calibration"):
-        shutil.copytree(ROOT / folder, tmp_path / folder)
+    shutil.copytree(ROOT / "configs", tmp_path / "configs")
     shutil.copy(ROOT / "configs/sample/yolox_shapes.onnx", tmp_path / "yolox_nano.onnx")
     shutil.copy(ROOT / "configs/sample/yolox_shapes.onnx", tmp_path / "my_model.onnx")
-    shutil.copytree(ROOT / "calibration/images", tmp_path / "photos")
+    (tmp_path / "photos").mkdir()
+    for picture in sorted(PICTURES.iterdir())[:16]:
+        shutil.copy(picture, tmp_path / "photos")
     monkeypatch.chdir(tmp_path)
     blocks = "".join(re.findall(r"```sh\n(.*?)```", README, re.DOTALL))
     commands = re.findall(r"(?:^|&& )prep (.*)", blocks, re.MULTILINE)
-    results = [prep(*shlex.split(command, comments=True)) for command in commands]
-    assert len(results) >= 4 and [result.status for result in results] == [0] * len(results)
-
-    shown = re.search(r"```text\n(.*?)```", README, re.DOTALL)[1]
-    printed = re.sub(r"[\d.e+-]+", "0", " ".join(results[0].out.split()))
-    for line in shown.splitlines():
-        if line.strip("─. "):
-            assert re.sub(r"[\d.e+-]+", "0", " ".join(line.split())) in printed
-    record = read_manifest(tmp_path / "build/yolox_vim3")
-    assert record.inputs[0].sizes_of_dim == (960, 540, 3, 1)
-    heads = [(stride, part) for stride in (8, 16, 32) for part in ("box", "object", "kind")]
-    assert [port.name for port in record.outputs] == [f"/head{s}/{part}/Conv_output_0" for s, part in heads]
-    assert record.accuracy.delivered.agreement > 0.9
-    assert record.accuracy.tuned.agreement > 0.95
-    assert record.accuracy.tuned.agreement > record.accuracy.plain.agreement + 0.03
+    assert commands[0] == "run configs/yolox_vim3.toml"  # which test_screen.py runs
+    results = [prep(*shlex.split(command, comments=True)) for command in commands[1:]]
+    assert len(results) >= 3 and [result.status for result in results] == [0] * len(results)
 
 
 def test_the_manual_names_every_command_and_flag():

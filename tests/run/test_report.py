@@ -63,7 +63,7 @@ def test_the_page_in_chromium(page, tmp_path, width, side_by_side):
         [*command, (tmp_path / "frame.html").as_uri()], capture_output=True, text=True, timeout=180
     )
     seen = json.loads(html.unescape(re.search(r"<pre>(.*?)</pre>", dom.stdout, re.DOTALL)[1]))
-    assert seen["first"].startswith("All checks hold") and not seen["sideways"]
+    assert "the run has no task" in seen["first"].splitlines()[0] and not seen["sideways"]
     assert HOSTILE in seen["text"] and "12,8,3,1" in seen["text"] and seen["scripts"] == 0
     assert len(seen["pictures"]) == 7 + 2 * 2 and all(seen["pictures"])  # calibration, then pairs
     assert seen["bars"][0] > 50 and seen["bars"] == sorted(seen["bars"], reverse=True)

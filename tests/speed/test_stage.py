@@ -66,7 +66,9 @@ def test_a_rewrite_that_loses_time_is_dropped(monkeypatch):
 
 def test_the_terminal_and_the_report_give_the_time_and_its_prices(run_config, tmp_path):
     done = run_config(
-        small_net(64, 96), f'[camera]\nheight = 540\nwidth = 960\n[preprocess]\ncolor = "rgb"\n{TARGET}'
+        small_net(64, 96),
+        f'[camera]\nheight = 540\nwidth = 960\n[preprocess]\ncolor = "rgb"\n{TARGET}',
+        "--verbose",
     )
     page = (tmp_path / "out/report.html").read_text().replace("&#39;", "'")
     for text in (
@@ -75,7 +77,7 @@ def test_the_terminal_and_the_report_give_the_time_and_its_prices(run_config, tm
         "leave out camera.height",
         "published times",
     ):
-        assert text in done.out and text in page
+        assert text in " ".join(done.out.split()) and text in page
     assert 'aria-label="Time by layer"' in page
 
 

@@ -72,7 +72,8 @@ def test_the_resize_feeds_every_reader_and_has_sizes(run_config, tmp_path):
         "net (float[1,3,7,11] x) => (float[?,?,?,?] y) { a = Conv(x, w)  b = Neg(x)  y = Concat<axis=1>(a, b, x) }",
         w=random(2, 3, 1, 1),
     )
-    assert "Resize is slow" in run_config(model, "[camera]\nheight = 30\nwidth = 50").out
+    result = run_config(model, "[camera]\nheight = 30\nwidth = 50")
+    assert "resized to 7x11" in result.out and "warning" not in result.out  # the config chose that price
     new = onnx.load(tmp_path / "out/model.onnx")
     (reader,) = (node for node in new.graph.node if "x" in node.input)
     assert reader.op_type == "Resize" and len(reader.input) == 4

@@ -1,0 +1,111 @@
+"""The summary that closes `prep run` on the terminal and opens report.html."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from pipeline.errors import listed
+from pipeline.output.manifest import Accuracy, Manifest
+from pipeline.output.routes import routes_of
+from pipeline.report import speed, wording
+
+
+@dataclass(frozen=True)
+class Summary:
+    headline: str  # the verdict
+    figures: str  # the accuracy and the time in a few words; empty if the run has neither
+    facts: dict[str, str]  # the accuracy, the time and the routes, by their labels
+    step: str  # the one thing to do next
+    command: str | None  # what to type for it
+
+
+def summary_of(manifest: Manifest, out: Path) -> Summary:
+    facts, figures = {}, []
+    if (accuracy := manifest.accuracy) and (target := manifest.target):
+        facts["Accuracy"] = _accuracy(accuracy, target.quantization)
+        figures.append(_brief_accuracy(accuracy))
+    if (time := manifest.speed) and time.cycles:
+        facts["Time"] = f"{speed.frame_time(time)} on the NPU, as estimated; nothing ran on a board"
+        figures.append(f"{speed.time_text(time.cycles)} a frame")
+    if routes := _routes(manifest):
+        facts["Routes"] = routes
+    return Summary(_headline(manifest), ", ".join(figures), facts, *_next_step(manifest, out))
+
+
+def _headline(manifest: Manifest) -> str:
+    findings = ["a check failed"] if manifest.failure else []
+    if manifest.verdict == "accuracy-lost" and manifest.target:
+        findings.append(f"accuracy is lost in {manifest.target.quantization}")
+    if (count := len(manifest.doubts)) and not manifest.failure:
+        findings.append("one doubt remains" if count == 1 else f"{count} doubts remain")
+    gaps = [] if manifest.task else ["has no task"]
+    gaps += [] if routes_of(manifest) else ["wrote nothing for the board to run"]
+    verdict = listed(findings).capitalize() if findings else "All checks hold"
+    return f"{verdict}{';' if findings else ', but'} the run {listed(gaps)}" if gaps else verdict
+
+
+def _pictures(accuracy: Accuracy, kind: str = "") -> str:
+    return f"{accuracy.pictures} {kind}picture{'s' * (accuracy.pictures != 1)}"
+
+
+def _accuracy(accuracy: Accuracy, quantization: str) -> str:
+    score, pictures = accuracy.delivered, _pictures(accuracy, "unseen ")
+    if accuracy.nothing_measured:
+        return f"not measured, since the float model finds nothing in {pictures}"
+    models = f"simulated {quantization} against float, on {pictures}"
+    if score.agreement is None:
+        return f"output error {wording.errors(score)}, {models}; an error is not accuracy"
+    interval = " (95% interval {:.1%} to {:.1%})".format(*score.interval) if score.interval else ""
+    steadier = "" if score.steadier is None else f" and {accuracy.steadier_metric} {score.steadier:.1%}"
+    return f"{accuracy.metric} {score.agreement:.1%}{interval}{steadier}, {models}"
+
+
+def _brief_accuracy(accuracy: Accuracy) -> str:
+    score = accuracy.delivered
+    if accuracy.nothing_measured:
+        return "accuracy not measured"
+    if score.agreement is None:
+        return f"{max(score.result_errors.values(), default=0):.1%} output error"
+    return f"{score.agreement:.1%} agreement on {_pictures(accuracy)}"
+
+
+def _routes(manifest: Manifest) -> str:
+    """Lists the routes that work, and then the others under their obstacles."""
+    names: dict[str | None, list[str]] = {}
+    for route in routes_of(manifest):
+        names.setdefault(route.obstacle, []).append(route.name)
+    if not names:
+        return ""
+    working = listed(names.pop(None, ["none works"]))
+    return "; ".join([working, *(f"not {listed(blocked, 'or')} ({why})" for why, blocked in names.items())])
+
+
+def _next_step(manifest: Manifest, out: Path) -> tuple[str, str | None]:
+    """Returns the step that suits the verdict, and its command if it has one."""
+    look = wording.try_command(out)
+    if not (accuracy := manifest.accuracy):
+        return _step_without_board(manifest, out)
+    if manifest.failure:
+        return "Mend what the failed check names. To see the results of this run on your photos", look
+    if manifest.verdict == "accuracy-lost":
+        if accuracy.int16_layers:
+            return "Convert it with the worst layers in int16", f"HYBRID=1 {wording.convert_command(out)}"
+        return "Follow the advice on the lost accuracy, and run the config again", None
+    if manifest.doubts:
+        return "Settle the doubts before you convert it. To see what it finds in your photos", look
+    return "Convert it with Khadas's toolkit", wording.convert_command(out)
+
+
+def _step_without_board(manifest: Manifest, out: Path) -> tuple[str, str | None]:
+    if manifest.doubts:
+        return "Settle the doubts, and run the config again", None
+    return wording.inspect_step(manifest, out)
+
+
+def findings(manifest: Manifest) -> Iterator[tuple[str, str]]:
+    """Yields each warning after its kind: "warning", then "doubt", and last of all "lost"."""
+    lost = manifest.lost_accuracy
+    yield from (("warning", one) for one in manifest.warnings if one != lost and one not in manifest.doubts)
+    yield from (("doubt", one) for one in manifest.doubts)
+    if lost:
+        yield "lost", lost
