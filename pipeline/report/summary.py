@@ -74,10 +74,11 @@ def _routes(manifest: Manifest) -> str:
     names: dict[str | None, list[str]] = {}
     for route in routes_of(manifest):
         names.setdefault(route.obstacle, []).append(route.name)
-    if not names:
-        return ""
-    working = listed(names.pop(None, ["none works"]))
-    return "; ".join([working, *(f"not {listed(blocked, 'or')} ({why})" for why, blocked in names.items())])
+    working = names.pop(None, None)
+    others = [f"{listed(blocked, 'or')} ({why})" for why, blocked in names.items()]
+    if working:
+        return "; not ".join([listed(working), *others])
+    return f"none works as it is: not {'; not '.join(others)}" if others else ""
 
 
 def _next_step(manifest: Manifest, out: Path) -> tuple[str, str | None]:
@@ -89,7 +90,8 @@ def _next_step(manifest: Manifest, out: Path) -> tuple[str, str | None]:
         return "Mend what the failed check names. To see the results of this run on your photos", look
     if manifest.verdict == "accuracy-lost":
         if accuracy.int16_layers:
-            return "Convert it with the worst layers in int16", f"HYBRID=1 {wording.convert_command(out)}"
+            start = "Settle the doubts, and then convert" if manifest.doubts else "Convert"
+            return f"{start} it with the worst layers in int16", f"HYBRID=1 {wording.convert_command(out)}"
         return "Follow the advice on the lost accuracy, and run the config again", None
     if manifest.doubts:
         return "Settle the doubts before you convert it. To see what it finds in your photos", look

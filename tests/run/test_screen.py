@@ -120,7 +120,7 @@ def test_lost_accuracy_comes_with_its_way_out_and_the_blame_that_is_left(screen)
     lost = f"{LOST} in uint8: it is 50.0%. Use int16."
     out = screen(accuracy=accuracy, warnings=(lost,), verdict="accuracy-lost")
     assert lost in out and "left after tuning: late (60%)" in out and "early" not in out
-    assert "none works; not pegasus, legacy or ksnn (loses accuracy)" in out
+    assert "none works as it is: not pegasus, legacy or ksnn (loses accuracy)" in out
     assert out.splitlines()[-2].split()[0] == "HYBRID=1"
     assert out.splitlines()[-1] == "Accuracy is lost in uint8: 50.0% agreement on 20 pictures"
 
