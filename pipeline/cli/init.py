@@ -1,5 +1,6 @@
 """The flags of `prep init`."""
 
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
 
@@ -22,7 +23,14 @@ def init(
     model: Annotated[Path, typer.Argument(help="An ONNX model.")],
     preset: Annotated[str | None, typer.Option(metavar="NAME", help=_PRESET_HELP)] = None,
     images: Annotated[
-        Path | None, typer.Option(metavar="PATH", help="Calibration pictures: a folder or a list.")
+        Path | None, typer.Option(metavar="PATH", help="Calibration pictures: a folder, a list or a video.")
+    ] = None,
+    example: Annotated[
+        tuple[Path, Path] | None,
+        typer.Option(
+            metavar="PHOTO INPUT.npy",
+            help="Solve the preprocessing from a photo and the tensor that your own code made of it.",
+        ),
     ] = None,
     output: Annotated[
         Path | None,
@@ -39,18 +47,18 @@ def init(
     from pipeline.config.template import as_toml, path_from
     from pipeline.graph.model_file import read_model
     from pipeline.output.staging import write_new_file
-    from pipeline.pictures.calibration.find import find_pictures
+    from pipeline.pictures.calibration.find import pictures_in
     from pipeline.report import init as report
     from pipeline.stages import load
 
     loaded = load.apply(read_model(model)).model
     output = output or Path(f"{model.stem}.toml")
-    pictures = find_pictures(images) if images else []
     sides = {name: side for name, side in (("height", height), ("width", width)) if side}
-    request = Request(
-        path_from(output, model), path_from(output, images) if images else None, pictures, preset, sides
-    )
-    proposal = propose(loaded, request)
+    with ExitStack() as stack:
+        pictures = stack.enter_context(pictures_in(images)) if images else []
+        named = path_from(output, model), path_from(output, images) if images else None
+        request = Request(*named, pictures, preset, sides, example)
+        proposal = propose(loaded, request)
     write_new_file(output, as_toml(report.heading(model), proposal.tables).encode())
     if as_json:
         report.print_json(output, proposal)

@@ -17,18 +17,22 @@ _RAW_PIXEL_NORM = 0.05
 _IN_FRONT = ops_with(Trait.ARITHMETIC) | {"Cast", "Gather", "Identity", "Transpose"}
 
 
-def adjusted(preset: Preset, model: onnx.ModelProto, image: ImageInput, *, is_guess: bool) -> Preset:
-    """With the arithmetic that the model itself points to. Only a guessed preset gives way to mere hints."""
-    view = View(model)
+def with_own_scaling(preset: Preset, model: onnx.ModelProto, image: ImageInput) -> Preset | None:
+    """Returns the preset without arithmetic if the graph shows that it takes pixels as they are."""
     if dtype_of(image_input(model, image.name)) == np.uint8:
         return with_arithmetic(preset, "a network that takes bytes", divide_by=1)
-    if scaler := _own_scaling(view, image):
+    if scaler := _own_scaling(View(model), image):
         return with_arithmetic(preset, f"a network that scales its own input ({scaler})", divide_by=1)
-    if is_guess and _has_small_first_weights(view):
+    return None
+
+
+def with_hints(preset: Preset, model: onnx.ModelProto, image: ImageInput) -> Preset:
+    """Returns the preset with the arithmetic that the first weights or the layout suggest."""
+    if _has_small_first_weights(View(model)):
         return with_arithmetic(
             preset, "a network whose first weights are small enough for 0 to 255", divide_by=1
         )
-    if is_guess and image.layout == "nhwc":
+    if image.layout == "nhwc":
         return with_arithmetic(preset, "many TensorFlow networks", mean=127.5, std=127.5)
     return preset
 

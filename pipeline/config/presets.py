@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from pipeline.pictures.fit import Size
 from pipeline.tasks import TASKS
+from pipeline.tasks.stated import Stated
 from pipeline.tasks.task import IMAGENET, Preset, Setting
 
 _CROPPED: dict[str, Setting] = {"color": "rgb", **IMAGENET, "fit": "crop", "crop_fraction": 0.875}
@@ -22,3 +23,8 @@ def with_arithmetic(preset: Preset, source: str, **arithmetic: Setting) -> Prese
     """The preset with other values for `divide_by`, `mean` and `std`."""
     rest = {key: value for key, value in preset.preprocess.items() if key not in IMAGENET}
     return replace(preset, source=source, preprocess={"color": rest["color"], **arithmetic, **rest})
+
+
+def preset_for(task: str, stated: Stated) -> Preset:
+    """Returns the task's preset, or that of Ultralytics' classifiers for a file that states this task."""
+    return PRESETS["yolo-cls" if task == stated.task == "classify" else task][1]

@@ -2,10 +2,15 @@
 
 from collections.abc import Iterator
 
-from pipeline.config.schema import Config, OutputsSection
-from pipeline.errors import listed, quoted
+from pipeline.config.schema import Config, OutputsSection, PreprocessSection
+from pipeline.errors import listed, nearest, quoted
 from pipeline.targets.boards import BOARDS
 from pipeline.tasks import TASKS
+
+_GUESSABLE = [
+    *(f"preprocess.{name}" for name in PreprocessSection.model_fields),
+    *(f"outputs.{name}" for name in OutputsSection.model_fields),
+]
 
 
 def conflicts(config: Config) -> Iterator[str]:
@@ -19,6 +24,9 @@ def conflicts(config: Config) -> Iterator[str]:
             "calibration: the pictures must be prepared as in training; add [preprocess] with at least `color`"
         )
     yield from _output_conflicts(config.outputs)
+    for key in config.guessed:
+        if key not in _GUESSABLE:
+            yield f"guessed.{key}: [guessed] lists keys of [preprocess] and [outputs]; {nearest(key, _GUESSABLE)}"
     if not (target := config.target):
         return
     board = BOARDS[target.board]

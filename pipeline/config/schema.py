@@ -1,5 +1,6 @@
 """Every config key, with its type and default. A test compares docs/config.md with this file."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
@@ -252,6 +253,22 @@ class Config(Section):
     edit: list[EditSection] = []
     calibration: CalibrationSection | None = None
     target: TargetSection | None = None
+    guessed: Annotated[dict[str, Any], BeforeValidator(_undotted)] = {}  # by key: what `prep init` guessed
+
+    @property
+    def guesses(self) -> dict[str, Any]:
+        """The entries of [guessed] that still stand, since the config holds the value that was guessed."""
+
+        def value_of(key: str) -> object:
+            section, _, name = key.partition(".")
+            return _per_channel(getattr(getattr(self, section), name, None))
+
+        return {key: value for key, value in self.guessed.items() if value_of(key) == _per_channel(value)}
+
+    def is_guessed(self, section: str, names: Iterable[str]) -> bool:
+        """Says whether these keys, which belong together, are a guess. Changing one settles them all."""
+        listed = {f"{section}.{name}" for name in names} & self.guessed.keys()
+        return bool(listed) and listed <= self.guesses.keys()
 
     @property
     def named_files(self) -> list[Path]:

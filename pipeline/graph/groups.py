@@ -43,8 +43,13 @@ class Joins:
 
     def squashed(self, name: str) -> bool:
         """Whether the tensor comes from a Sigmoid or Tanh, whose error does not shrink with its values."""
-        sources = self.shapes_needed(name)
-        return any(self._view.op_of(source) in ("Sigmoid", "Tanh") for source in sources)
+        for source in self.shapes_needed(name):
+            node = self._view.producer(source)
+            if node and node.op_type in ops_with(Trait.REDUCES):  # as in a sum of scores
+                source = reads(node)[0]
+            if self._view.op_of(source) in ("Sigmoid", "Tanh"):
+                return True
+        return False
 
     def groups(
         self, name: str, shapes: Mapping[str, Sequence[int]], values: Tensors

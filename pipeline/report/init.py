@@ -17,7 +17,7 @@ def heading(model: Path) -> list[str]:
     return [
         f"Prepares {quoted(model.name)} for a VIM3. Paths are relative to this file.",
         "A model's file does not say how it was trained, and pictures show only some of the wrong guesses:",
-        "compare each line marked as a guess with the training code.",
+        "compare each line marked as a guess with the training code. [guessed], at the end, lists them.",
     ]
 
 
@@ -44,17 +44,16 @@ def print_proposal(file: Path, request: Request, proposal: Proposal) -> None:
         console.say(f"The file states {listed(facts)}.")
     for warning in proposal.warnings:
         console.say(f"\n{warning}", "yellow")
+    if solved := proposal.solved:
+        console.say(f"\nYour example gives the preprocessing, to within {solved.error:.1f} grey levels.")
     if finding := proposal.finding:
         console.say("\nTried on your pictures, with the evidence in the config:")
         for line in conclusions(finding):
             console.say(f"  {line}")
-    elif request.images:
-        console.say(
-            f"\nNo other preprocessing was tried: that takes {FEWEST_PICTURES} different pictures, "
-            "and a task with scores."
-        )
+    elif request.images and any(name.startswith("preprocess.") for name in proposal.guesses):
+        console.say(f"\nNo other preprocessing was tried: that takes {FEWEST_PICTURES} different pictures.")
     if proposal.guesses:
-        console.say("\nThese are guesses. Compare them with the training code:", "yellow")
+        console.say("\nThese are guesses. `prep run` doubts those that the pictures do not settle:", "yellow")
         for name, value in proposal.guesses.items():
             console.say(f"  {name} = {json.dumps(value) if isinstance(value, bool) else value}")
     if not request.images:

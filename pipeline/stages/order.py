@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pipeline.stages import camera, edit, fold, layout, load, pixels, preprocess, rename, task
 from pipeline.stages.cut import stage as cut
 from pipeline.stages.lower import stage as lower
+from pipeline.stages.meaning import stage as meaning
 from pipeline.stages.recipe import stage as recipe
 from pipeline.stages.size import stage as size
 from pipeline.stages.speed import stage as speed
@@ -18,6 +19,7 @@ STAGES: dict[str, Callable[[State], Step]] = {
     "size": size.run,  # before folding, which would bake the old size in
     "fold": fold.run,
     "task": task.run,  # before the cut, while the graph still shows what its outputs are
+    "meaning": meaning.run,  # before the recipe, which trusts the habits of a family only if the task is right
     "recipe": recipe.run,  # on the bare network, and before the stages that a wrong recipe could trip
     "cut": cut.run,
     "candidates": task.keep_candidates,

@@ -5,6 +5,7 @@ from typing import Any
 
 import onnx
 
+from pipeline.config.recipes import Recipe
 from pipeline.config.schema import Config
 from pipeline.graph.ports import ImageInput, dtype_of
 from pipeline.graph.runtime import Tensors
@@ -29,6 +30,9 @@ class State:
     output_form: dict[str, Any] | None = None  # of the outputs as they were before the cut, for the task
     before_nms: BeforeNms | None = None
     names: tuple[str, ...] = ()  # of the task's classes
+    task_is_testable: bool = False  # Results that follow the pictures would show that the task is right.
+    task_is_borne_out: bool = False  # They do.
+    family_recipe: Recipe | None = None  # how the model's family is trained, if it is a known export
     # The pools whose pads the load stage worked out from their size.
     padded_for_one_size: tuple[str, ...] = ()
 

@@ -6,6 +6,8 @@ from contextlib import suppress
 from dataclasses import asdict, replace
 
 from pipeline.config.names import read_names
+from pipeline.config.presets import preset_for
+from pipeline.config.recipes import Recipe
 from pipeline.config.schema import OutputsSection
 from pipeline.errors import Refused, listed, quoted
 from pipeline.graph.ports import written
@@ -50,7 +52,18 @@ def run(state: State) -> Step:
             f"outputs.task: the results are decoded from {listed(list(map(quoted, read.names)))}, before the model's "
             "NMS. Its own outputs are of a form that prep cannot compare them with; check them with `prep try`"
         )
-    return Step(learned=learned | {"names": tuple(decoder.names)}, doubts=tuple(doubts))
+    task = TASKS[section.task]
+    is_known_export = (
+        task.preset.is_standard and decoder.task.is_family(decoder.form)
+    ) or sampled.stated.task == task.name
+    learned |= {
+        "names": tuple(decoder.names),
+        "task_is_testable": decoder.task.is_testable(decoder.form, read),
+        "family_recipe": Recipe.of(preset_for(task.name, sampled.stated).preprocess)
+        if is_known_export
+        else None,
+    }
+    return Step(learned=learned, doubts=tuple(doubts))
 
 
 def keep_candidates(state: State) -> Step:

@@ -1,5 +1,6 @@
 """One class for the whole picture. A lone score is that of class 1, against class 0."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -9,6 +10,7 @@ from pipeline.codegen.arithmetic import softmax
 from pipeline.codegen.values import Value, concat, constant, first_picture, reshape
 from pipeline.pictures.fit import Size
 from pipeline.tasks.drawing import caption, class_colour
+from pipeline.tasks.following import stays
 from pipeline.tasks.naming import class_record, in_a_drawing, in_words, lost_classes
 from pipeline.tasks.scores import ScoreKind, class_probe, kind_by_values
 from pipeline.tasks.task import (
@@ -22,6 +24,8 @@ from pipeline.tasks.task import (
     UnfitOutputs,
     counted,
 )
+
+IMAGENET_CLASSES = (1000, 1001)  # without and with a background
 
 
 @dataclass(frozen=True)
@@ -40,8 +44,25 @@ class Classes:
 
 
 def _is_usual(sampled: OutputSamples) -> bool:
+    """A longer first axis holds no batch here, but rows or the steps of a text."""
     first, *others = sampled.outputs
-    return not others and first.ndim > 1 and first[:1].size > 1
+    return not others and first.ndim > 1 and len(first) == sampled.batch and first[:1].size > 1
+
+
+def _is_testable(form: ClassForm, sampled: OutputSamples) -> bool:
+    """The file must show that the numbers are classes: by a Softmax, by their names or number, or by its own name."""
+    outputs = sampled.of(form.output)
+    sums_to_one = form.scores == "probabilities" and all(
+        abs(x.sum() / sampled.batch - 1) < 0.01 for x in outputs
+    )
+    count = _class_count(form, sampled.outputs)
+    is_named = re.search("logit|class|prob", sampled.names[form.output], re.IGNORECASE)
+    return bool(sums_to_one or is_named or count in (*IMAGENET_CLASSES, len(sampled.stated.names)))
+
+
+def _is_same(before: Classes, after: Classes) -> bool:
+    """Among many classes, the best may change places with a close one."""
+    return before.classes[0] in after.classes[: 1 + len(after.distribution) // 20]
 
 
 def _find_form(sampled: OutputSamples) -> ClassForm:
@@ -140,6 +161,9 @@ TASK = Task(
     steadier=("probability overlap", _overlap),
     too_little=_too_little,
     lost=_lost,
+    moves=("nudged", "shrunk"),  # A mirror would turn a "b" into a "d".
+    follows=stays("{} classes stayed when the picture was moved", _is_same, 0.4),
+    is_testable=_is_testable,
     confidence=lambda result: float(result.probabilities[0]),
     describe=_describe,
     records=_records,

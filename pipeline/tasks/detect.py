@@ -80,7 +80,7 @@ def _with_scores(boxes: Head, sampled: OutputSamples) -> DetectForm:
 
 def _batch(sampled: OutputSamples, boxes: Head) -> int:
     output = sampled.outputs[boxes.output]
-    return len(output) if output.ndim > 2 else 1
+    return max(len(output), 1) if output.ndim > 2 else 1
 
 
 def _classes(scores: np.ndarray) -> tuple[int, int]:

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from pipeline.pictures.fit import PixelMap, Size
-from pipeline.tasks import boxes, matching
+from pipeline.tasks import boxes, following_boxes, matching
 from pipeline.tasks.boxes import Detections
 from pipeline.tasks.drawing import caption, class_colour, tint
 from pipeline.tasks.naming import class_record, first_few, in_a_drawing, in_words
@@ -89,6 +89,8 @@ detector = partial(
     too_little=_too_little,
     is_empty=lambda found: not (found.scores >= CONFIDENT).any(),
     lost=matching.lost,
+    moves=("shifted", "mirrored", "shrunk", "narrowed"),
+    follows=following_boxes.follows,
     confidence=lambda found: float(np.square(found.scores).sum()),
     describe=_describe,
     records=_records,

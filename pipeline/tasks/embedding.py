@@ -9,12 +9,14 @@ import numpy as np
 
 from pipeline.codegen.values import Value, first_picture
 from pipeline.pictures.fit import Size
+from pipeline.tasks.following import vector_stays
 from pipeline.tasks.maps import in_colours
 from pipeline.tasks.rows import flat
 from pipeline.tasks.scores import random_signs
 from pipeline.tasks.task import IMAGENET, Names, OutputSamples, Preset, Task, UnfitOutputs
 
 _SHORTEST = 16
+_NAMES = "embed|feat|descriptor"  # in the name of such an output
 _USUAL_STEP = 64  # an embedding's length is mostly a multiple of it, and a number of classes seldom
 _FEWEST_VECTORS = 4  # to tell how far apart pictures lie
 _MOST_ERROR = 0.5  # as a share of that distance
@@ -36,9 +38,15 @@ def _has_unit_length(sampled: OutputSamples) -> bool:
 def _is_usual(sampled: OutputSamples) -> bool:
     """A classifier's output has the same shape, so this goes by its length, its name and what computes it."""
     length, name = _first(sampled.outputs[_find_form(sampled).output]).size, sampled.names[0].lower()
-    if len(sampled.outputs) > 1 or sampled.stated.names or sampled.score_kinds[0] == "probabilities":
+    is_table = sampled.outputs[0].ndim > 1 and len(sampled.outputs[0]) != sampled.batch
+    if (
+        is_table
+        or len(sampled.outputs) > 1
+        or sampled.stated.names
+        or sampled.score_kinds[0] == "probabilities"
+    ):
         return False
-    if _has_unit_length(sampled) or (length >= _SHORTEST and re.search("embed|feat|descriptor", name)):
+    if _has_unit_length(sampled) or (length >= _SHORTEST and re.search(_NAMES, name)):
         return True
     return length % _USUAL_STEP == 0 and not re.search("logit|class|prob|score", name)
 
@@ -120,6 +128,11 @@ TASK = Task(
     agreement=_agreement,
     too_little=_too_little,
     lost=_lost,
+    moves=("nudged",),
+    follows=vector_stays,
+    is_testable=lambda form, sampled: (
+        _has_unit_length(sampled) or bool(re.search(_NAMES, sampled.names[form.output].lower()))
+    ),
     confidence=None,
     describe=lambda vector, _: f"a vector of {vector.size} values, of length {np.linalg.norm(vector):.4g}",
     records=lambda vector, _: [{"vector": vector.tolist()}],

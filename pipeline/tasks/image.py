@@ -8,6 +8,7 @@ import numpy as np
 from pipeline.codegen.values import Value
 from pipeline.pictures.fit import PixelMap, Size
 from pipeline.tasks import maps
+from pipeline.tasks.following import map_follows
 from pipeline.tasks.scores import random_signs
 from pipeline.tasks.task import Names, OutputSamples, Preset, Record, Task, UnfitOutputs
 
@@ -39,6 +40,10 @@ def _find_form(sampled: OutputSamples) -> ImageForm:
 
 def _to_parts(form: ImageForm, outputs: Sequence[Value], network: Size) -> dict[str, Value]:
     return {"values": maps.channels_first(outputs[form.output], form.channel_axis)}
+
+
+def _moved(values: Values, to: PixelMap) -> Values:
+    return maps.under_pixels(values, to, np.nan)
 
 
 def _span(values: Values) -> float:
@@ -103,13 +108,15 @@ TASK = Task(
     class_names=lambda *_: (),
     to_parts=_to_parts,
     to_result=lambda parts, _: np.nan_to_num(parts["values"]),
-    moved=lambda values, to: maps.under_pixels(values, to, np.nan),
+    moved=_moved,
     host_decoder="values",
     metric="PSNR as a share",
     agreement=_agreement,
     too_little=lambda reference: "gives only flat maps" if all(map(_is_flat, reference)) else None,
     is_empty=_is_flat,
     lost=lambda *_: [],
+    moves=("shifted",),
+    follows=map_follows(_moved, _agreement),
     confidence=None,
     describe=_describe,
     records=_records,

@@ -14,11 +14,12 @@ from pipeline.pictures.fit import Size
 from pipeline.tasks import TASKS, candidates
 from pipeline.tasks.scores import kind_by_graph
 from pipeline.tasks.stated import stated_in
-from pipeline.tasks.task import OutputSamples, Task, UnfitOutputs
+from pipeline.tasks.task import OutputSamples, Task, UnfitNames, UnfitOutputs
 
 
 def sample_outputs(model: onnx.ModelProto, network: Size, samples: Iterable[Tensors]) -> OutputSamples:
     """Runs the model on these inputs."""
+    samples = list(samples)
     view, runs = View(model), [tensors_in(outputs) for outputs in map(Session(model), samples)]
     return OutputSamples(
         network,
@@ -27,6 +28,7 @@ def sample_outputs(model: onnx.ModelProto, network: Size, samples: Iterable[Tens
         [kind_by_graph(view, name) for name in runs[0]],
         frozenset(node.op_type for node in view.nodes if view.is_live(node)),
         stated_in(model),
+        next((len(values) for values in samples[0].values() if np.ndim(values) == 4), 1),
     )
 
 
@@ -73,8 +75,18 @@ def usual_task(sampled: OutputSamples) -> str | None:
 
 def evident_task(sampled: OutputSamples) -> str | None:
     """One that the file states, or that its outputs leave little doubt of."""
-    stated = _first_fitting(sampled, lambda task: task.name == sampled.stated.task)
+    stated = _first_fitting(
+        sampled, lambda task: task.name == sampled.stated.task and _takes_names(task, sampled)
+    )
     return stated or _first_fitting(sampled, lambda task: task.is_evident(sampled))
+
+
+def _takes_names(task: Task, sampled: OutputSamples) -> bool:
+    """A list of names is all that states the task "text", so the outputs must have a class for each."""
+    try:
+        return sampled.stated.is_whole or task.class_names(task.find_form(sampled), sampled) is not None
+    except UnfitNames:
+        return False
 
 
 def _first_fitting(sampled: OutputSamples, is_wanted: Callable[[Task], bool]) -> str | None:

@@ -29,7 +29,11 @@ def kind_by_graph(view: View, name: str) -> ScoreKind | None:
 
 def kind_by_values(samples: Sequence[np.ndarray]) -> ScoreKind:
     """For a tensor of which the graph does not tell. Rounding can take a probability a little past 1."""
-    return "probabilities" if all(x.min() >= 0 and x.max() <= 1.01 for x in samples) else "logits"
+    return (
+        "probabilities"
+        if all(x.min(initial=0) >= 0 and x.max(initial=0) <= 1.01 for x in samples)
+        else "logits"
+    )
 
 
 def probabilities(scores: np.ndarray, kind: ScoreKind) -> np.ndarray:

@@ -9,6 +9,7 @@ from pipeline.codegen.arithmetic import GREATER, MAX, ROUND
 from pipeline.codegen.values import Value, apply, first_picture, reduce, reshape
 from pipeline.pictures.fit import PixelMap, Size
 from pipeline.tasks.drawing import class_colour, tint
+from pipeline.tasks.following import map_follows
 from pipeline.tasks.maps import map_axes, sides_and_channels, under_pixels
 from pipeline.tasks.naming import class_record, first_few, in_words, lost_classes
 from pipeline.tasks.scores import ScoreKind, class_probe, kind_by_values
@@ -169,6 +170,8 @@ TASK = Task(
     too_little=lambda reference: "sees only one class" if len(_classes_in(reference)) < 2 else None,
     is_empty=lambda labels: labels.min() == labels.max(),
     lost=_lost,
+    moves=("shifted",),
+    follows=map_follows(_moved, _agreement),
     confidence=None,
     describe=_describe,
     records=_records,

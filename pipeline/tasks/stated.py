@@ -27,6 +27,7 @@ class Stated:
     names: tuple[str, ...] = ()  # of its classes or characters
     keypoints: tuple[int, int] | None = None  # how many there are, and the numbers that each has
     end_to_end: bool = False  # its head needs no NMS
+    is_whole: bool = False  # It has Ultralytics' entries together, and not one key that others might use too.
 
 
 def stated_in(model: onnx.ModelProto) -> Stated:
@@ -52,4 +53,5 @@ def stated_in(model: onnx.ModelProto) -> Stated:
         tuple(map(str, names)),
         value("kpt_shape", tuple[PositiveInt, Annotated[int, Field(ge=2, le=3)]]),
         bool(value("end2end", bool)),
+        bool(names and sides and "task" in entries),
     )

@@ -8,6 +8,8 @@ import numpy as np
 
 from pipeline.codegen.values import Value
 from pipeline.pictures.fit import PixelMap, Size
+from pipeline.pictures.moves import MoveName
+from pipeline.tasks.following import Follows
 from pipeline.tasks.scores import ScoreKind
 from pipeline.tasks.stated import Stated
 
@@ -53,6 +55,7 @@ class OutputSamples:
     score_kinds: Sequence[ScoreKind | None]  # for each output, what the graph says of its values
     operators: frozenset[str]  # those that work on the picture
     stated: Stated  # with the config's class names, where it gives any
+    batch: int = 1  # of the inputs
     keys: Mapping[str, Setting] = field(default_factory=dict)  # those of the task's own that the config sets
     # Runs the model on a grey picture of values from 0 to 1. Only there while a model is being recognised.
     on_picture: Callable[[np.ndarray], Sequence[np.ndarray]] | None = None
@@ -122,7 +125,16 @@ class Task(Generic[Form, Result]):
     is_empty: Callable[[Result], bool] = lambda _: False  # it shows nothing that 8 bits could lose
     lost: Callable[[Sequence[Result], Sequence[Result], Names], list[str]]  # what `agreement` would not feel
 
+    # Testing that the outputs mean this
+    moves: tuple[MoveName, ...]  # the changes of a picture that the results should survive
+    follows: Follows  # tests the results for pictures and for their moved copies
+    # Whether results that pass those tests show that the task is right. Any steady vector passes for a classifier's.
+    is_testable: Callable[[Form, OutputSamples], bool] = lambda _form, _sampled: True
+
     # Judging a preprocessing
+    is_family: Callable[[Form], bool] = lambda _: (
+        True
+    )  # whether this form is typical of the preset's networks
     confidence: Callable[[Result], float] | None  # 0 or more; None where a result holds no scores
     mirrors: bool = True  # a mirrored picture should give the mirrored result
 

@@ -11,6 +11,7 @@ from pipeline.codegen.values import Value, reduce, reshape, sliced, transpose
 from pipeline.errors import quoted
 from pipeline.pictures.fit import Size
 from pipeline.tasks.drawing import caption, class_colour
+from pipeline.tasks.following import stays
 from pipeline.tasks.rows import flat
 from pipeline.tasks.scores import ScoreKind, class_probe, kind_by_values
 from pipeline.tasks.task import Decoding, Names, OutputSamples, Parts, Preset, Task, UnfitNames, UnfitOutputs
@@ -55,7 +56,7 @@ def _is_usual(sampled: OutputSamples) -> bool:
 def _find_form(sampled: OutputSamples) -> TextForm:
     """The batch is the shortest axis. The classes are on the last, unless the characters' number says otherwise."""
     for place, output in enumerate(sampled.outputs):
-        if output.ndim != 3 or output.dtype.kind != "f":
+        if output.ndim != 3 or output.dtype.kind != "f" or not output.size:
             continue
         step_axis, class_axis = (1, 2) if output.shape[0] <= output.shape[1] else (0, 2)
         known = len(sampled.stated.names)
@@ -154,6 +155,12 @@ TASK = Task(
     too_little=_too_little,
     is_empty=lambda text: not text.characters,
     lost=lambda *_: [],
+    moves=("nudged",),
+    follows=stays(
+        "{} texts stayed when the picture was moved",
+        lambda one, other: _agreement([one], [other]) >= 0.7,
+        0.6,
+    ),
     confidence=lambda text: text.score,
     mirrors=False,
     describe=lambda text, _: f"{quoted(text)} ({text.score:.2f})" if text.characters else "nothing read",

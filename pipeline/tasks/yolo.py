@@ -94,5 +94,6 @@ yolo_task = partial(
     class_names=_class_names,
     class_count=_class_count,
     to_parts=_to_parts,
+    is_family=lambda form: form.scores != "score and class",  # Any detector may end in such rows.
     probes=probes,
 )

@@ -81,7 +81,11 @@ def are_chosen_rows(sampled: OutputSamples, place: int) -> bool:
         return False
     if sampled.operators & _CHOOSING:
         return True
-    return outputs[0].shape[-1] == 6 and _levels(outputs[0].shape[-2], sampled.network) < 3
+    # A lone class's score may be exactly 1 in every cell, but never another whole number in all of them.
+    may_be_a_score = (
+        all((x[..., 5] == 1).all() for x in outputs) and _levels(outputs[0].shape[-2], sampled.network) >= 3
+    )
+    return outputs[0].shape[-1] == 6 and not may_be_a_score
 
 
 def _levels(rows: int, network: Size) -> int:

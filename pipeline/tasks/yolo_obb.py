@@ -32,5 +32,6 @@ TASK = yolo_task(
     is_usual=_is_usual,
     is_evident=_is_usual,
     find_form=_find_form,
+    moves=("shifted", "mirrored", "shrunk"),  # A narrowed rectangle that is turned is no rectangle.
     metric="rotated box agreement",
 )

@@ -5,7 +5,7 @@ from pipeline.tasks import grid
 from pipeline.tasks.rows import Head
 from pipeline.tasks.task import OutputSamples, Preset
 from pipeline.tasks.yolo import has_usual_rows, yolo_task
-from pipeline.tasks.yolo_form import YoloForm, chosen_rows, tables, width, with_boxes
+from pipeline.tasks.yolo_form import YoloForm, are_chosen_rows, chosen_rows, tables, width, with_boxes
 
 
 def _find_form(sampled: OutputSamples) -> YoloForm:
@@ -37,6 +37,8 @@ TASK = yolo_task(
         {"color": "bgr", "divide_by": 1, "fit": "letterbox", "pad": 114},
         is_standard=True,
     ),
-    is_usual=lambda sampled: len(sampled.outputs) == 1 and has_usual_rows(sampled, axis=1),
+    is_usual=lambda sampled: (
+        len(sampled.outputs) == 1 and has_usual_rows(sampled, axis=1) and not are_chosen_rows(sampled, 0)
+    ),
     find_form=_find_form,
 )

@@ -57,7 +57,7 @@ class Chain:
         self.warnings += outcome.warnings
         self.doubts += outcome.doubts
         if new is old:
-            self.records.append(StageRecord(name, "unchanged", (), outcome.notes))
+            self.records.append(StageRecord(name, "unchanged", outcome.checks, outcome.notes))
             return
         record = StageRecord(name, "same", (), outcome.notes, file=self._file(name))
         (self._folder / paths.STAGES).mkdir(exist_ok=True)
@@ -111,7 +111,9 @@ class Chain:
         self._baseline_name, self._claims = name, []
 
     def _file(self, name: str) -> str:
-        return f"{paths.STAGES}/{len(self.records) + 1:02}-{name}.onnx"
+        """A stage that only tests the model takes no number."""
+        before = sum(record.claim != "unchanged" or not record.checks for record in self.records)
+        return f"{paths.STAGES}/{before + 1:02}-{name}.onnx"
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import onnx
 
 from pipeline.graph.runtime import Tensors
-from pipeline.output.manifest import Change
+from pipeline.output.manifest import Change, Check
 
 # The largest difference that passes, as a share of the largest magnitude in an output or in one of the
 # channel groups that a Concat joined into it. Reordered float32 sums reach 1e-4 in a deep network.
@@ -60,3 +60,4 @@ class Outcome:
     notes: tuple[str, ...] = ()  # what it did; the first is the summary in the table of stages
     warnings: tuple[str, ...] = ()  # advice
     doubts: tuple[str, ...] = ()  # guesses that could make the results wrong
+    checks: tuple[Check, ...] = ()  # of a stage that only looks at the model, and so tests its own claim

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image, ImageOps
 
-from pipeline.commands.init.example import solve
+from pipeline.commands.init.example.solve import solve
 from pipeline.errors import Refused
 from pipeline.pictures.fit import Size
 

@@ -69,7 +69,7 @@ def test_what_the_file_states_is_no_guess(init):
     path = init(stating(free, task="classify", imgsz=[64, 96], names=dict(enumerate(range(1000)))))
     config = read_config(path)
     assert (config.input.height, config.input.width, config.outputs.task) == (64, 96, "classify")
-    assert guesses(path) == {"color", "divide_by", "fit"}
+    assert guesses(path) == set() and "guessed" not in tomllib.loads(path.read_text())
     assert (config.preprocess.mean, config.preprocess.fit, config.preprocess.crop_fraction) == (
         [0],
         "crop",
@@ -96,13 +96,14 @@ def test_a_detector_that_is_declared_too_small_gets_a_usable_size(prep, tmp_path
     assert "declared at 32x32" in written["warnings"][0]
 
 
-def test_the_keys_of_a_task_are_written_and_leave_no_doubt(init, tmp_path):
+def test_the_keys_of_a_task_are_written_and_stay_guesses_without_pictures(init, tmp_path):
     net = Net([1, 3, 64, 64])
     y = net("Relu", net.conv("x", 4, 5, 4))
     maps = net("Sigmoid", net("Sub", net.conv(y, 3, 1), 9.0)), net.conv(y, 2, 1), net.conv(y, 2, 1)
     path = init(net.model(list(maps)), "--preset", "centernet")
     assert {"heat", "size", "offset", "log_size", "order"} <= guesses(path)
-    assert json.loads((tmp_path / "build/model/manifest.json").read_text())["doubts"] == []
+    doubts = " ".join(json.loads((tmp_path / "build/model/manifest.json").read_text())["doubts"])
+    assert "outputs.log_size = " in doubts and "there are no pictures to test that on" in doubts
 
 
 def test_a_size_that_does_not_fit_is_refused_by_its_flag(prep, tmp_path):

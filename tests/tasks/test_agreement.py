@@ -52,7 +52,7 @@ def test_a_box_is_matched_once():
 
 
 def classes(*best):
-    return [Classes(np.array([index, 9]), np.array([0.6, 0.4])) for index in best]
+    return [Classes(np.array([index, 9]), np.array([0.6, 0.4]), np.eye(10)[index]) for index in best]
 
 
 def test_classifiers_agree_by_their_best_class():
@@ -92,7 +92,7 @@ def test_a_class_that_is_never_found_again_is_lost_however_rare():
     assert task.lost(wanted, [*without[:2], wanted[0]], ()) == []
 
     def best(*classes):
-        return [Classes(np.array([index]), np.ones(1)) for index in classes]
+        return [Classes(np.array([index]), np.ones(1), np.eye(10)[index]) for index in classes]
 
     (finding,) = TASKS["classify"].lost(best(0, 1, 2, 2, 2), best(0, 0, 0, 0, 0), ["cat", "dog", "owl"])
     assert 'finds class 2 ("owl"),' in finding

@@ -30,6 +30,6 @@ def test_a_small_map_tints_the_whole_picture_but_its_background():
 
 
 def test_a_class_is_written():
-    result = Classes(np.array([7, 1]), np.array([0.8, 0.2]))
+    result = Classes(np.array([7, 1]), np.array([0.8, 0.2]), np.array([0, 0.2, 0, 0, 0, 0, 0, 0.8]))
     assert (draw("classify", result) != 40).any()
     assert TASKS["classify"].describe(result, ()) == "class 7 (80%), class 1 (20%)"

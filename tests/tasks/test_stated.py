@@ -18,7 +18,7 @@ def test_what_ultralytics_writes():
         names="{0: 'cat', 1: \"o'wl\", 2: 7}",
         kpt_shape="[17, 3]",
         end2end="True",
-    ) == Stated("yolo-pose", Size(320, 640), ("cat", "o'wl", "7"), (17, 3), end_to_end=True)
+    ) == Stated("yolo-pose", Size(320, 640), ("cat", "o'wl", "7"), (17, 3), end_to_end=True, is_whole=True)
 
 
 def test_characters_keep_their_space():

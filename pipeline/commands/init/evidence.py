@@ -1,72 +1,66 @@
-"""What the search for the preprocessing found, for the config's comments, the terminal and JSON."""
+"""Words what the search for the preprocessing found, for the config's comments, the terminal and JSON."""
 
 from collections.abc import Iterator
 from typing import Any
 
+from pipeline.config.recipes import Aspect
+from pipeline.stages.recipe.judge import Trial
 from pipeline.stages.recipe.search import Finding, Race
-from pipeline.stages.recipe.trial import STEADY, Trial
 
-_SUBJECTS = {"scaling": "Scaling", "color": "Colour order"}
+_SUBJECTS: dict[Aspect, str] = {"scaling": "Scaling", "color": "Colour order", "fit": "Fit"}
 
 
 def conclusions(finding: Finding) -> list[str]:
-    return [_conclusion(name, race) for name, race in finding.races.items()]
+    return [_conclusion(finding, aspect) for aspect in finding.races]
 
 
 def comments(finding: Finding) -> Iterator[str]:
-    yield "Tried on your pictures. A score is the model's confidence, as far as it agrees with itself."
-    for name, race in finding.races.items():
-        yield _conclusion(name, race)
+    yield f"Tried on your pictures. {finding.judge.explanation}"
+    for aspect, race in finding.races.items():
+        yield _conclusion(finding, aspect)
         for trial, held in race.rivals:
-            scores = f"{trial.score:.2f} against {held.score:.2f} on {len(trial.looks)} pictures"
-            yield f"  {trial.recipe}: {scores}; {_outcome(trial, held, race)}"
+            scores = f"{trial.score:.2f} against {held.score:.2f} on {trial.pictures} pictures"
+            yield f"  {trial.recipe.describe(aspect)}: {scores}; {_outcome(finding, race, trial, held)}"
 
 
 def as_json(finding: Finding) -> dict[str, Any]:
-    def of_race(race: Race) -> dict[str, Any]:
+    def of_race(aspect: Aspect, race: Race) -> dict[str, Any]:
+        def keys(trial: Trial) -> dict[str, Any]:
+            return trial.recipe.fit_keys if aspect == "fit" else trial.recipe.keys
+
         rivals = [
             {
-                "recipe": trial.recipe.keys,
-                "pictures": len(trial.looks),
+                "recipe": keys(trial),
+                "pictures": trial.pictures,
                 "score": round(trial.score, 4),
                 "held_score": round(held.score, 4),
-                "confidence": round(trial.confidence, 4),
-                "agreement": round(trial.agreement, 4),
-                "outcome": _outcome(trial, held, race),
+                **{name: round(value, 4) for name, value in trial.parts.items()},
+                "outcome": _outcome(finding, race, trial, held),
             }
             for trial, held in race.rivals
         ]
-        return {"held": race.held.recipe.keys, "winner": race.winner and race.best.keys, "rivals": rivals}
+        return {"held": keys(race.held), "winner": race.winner and keys(race.winner), "rivals": rivals}
 
-    races = {name: of_race(race) for name, race in finding.races.items()}
+    races = {str(aspect): of_race(aspect, race) for aspect, race in finding.races.items()}
     return {"guess": finding.start.keys, "written": finding.best.keys, **races}
 
 
-def _conclusion(name: str, race: Race) -> str:
-    def of(trial: Trial) -> str:
-        return trial.recipe.scaling if name == "scaling" else trial.recipe.color.upper()
-
-    held = race.held
+def _conclusion(finding: Finding, aspect: Aspect) -> str:
+    race, subject = finding.races[aspect], _SUBJECTS[aspect]
+    held, guess = race.held, race.held.recipe.describe(aspect)
     if race.winner:
-        scores = f"{race.winner.score:.2f} against {held.score:.2f} on {len(held.looks)} pictures"
-        close = "".join(f"; {of(trial)} is about as good" for trial in race.close)
-        return f"{_SUBJECTS[name]}: {of(race.winner)} beats the guess, {of(held)}, by {scores}{close}."
-    flaw = _flaw(held)
+        scores = f"{race.winner.score:.2f} against {held.score:.2f} on {held.pictures} pictures"
+        close = "".join(f"; {trial.recipe.describe(aspect)} is about as good" for trial in race.close)
+        return f"{subject}: {race.best.describe(aspect)} beats the guess, {guess}, by {scores}{close}."
+    flaw = finding.judge.flaw(held)
     says_little = f" With it the model {flaw}; do the pictures show what it is for?" if flaw else ""
-    return f"{_SUBJECTS[name]}: nothing clearly beats the guess, {of(held)}.{says_little}"
+    return f"{subject}: nothing clearly beats the guess, {guess}.{says_little}"
 
 
-def _outcome(trial: Trial, held: Trial, race: Race) -> str:
+def _outcome(finding: Finding, race: Race, trial: Trial, held: Trial) -> str:
     if trial is race.winner:
         return "wins"
     if trial in race.close:
         return "about as good as the winner"
-    return _flaw(trial, held) or ("no better" if trial.score <= held.score else "better, but no clear winner")
-
-
-def _flaw(trial: Trial, held: Trial | None = None) -> str | None:
-    if not trial.confidence:
-        return "finds nothing"
-    if trial.saturates or (held and trial.imagines_more_than(held)):
-        return "saturates"
-    return "disagrees with itself" if trial.agreement < STEADY else None
+    flaw = finding.judge.flaw(trial, held)
+    return flaw or ("no better" if trial.score <= held.score else "better, but no clear winner")

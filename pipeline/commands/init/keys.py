@@ -1,34 +1,18 @@
 """The keys that `prep init` writes, each with its reason. What the file does not show is marked as a guess."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import onnx
 
-from pipeline.commands.init.evidence import comments
-from pipeline.config.presets import with_arithmetic
-from pipeline.config.recipes import Recipe
 from pipeline.config.template import Entry, Table
 from pipeline.errors import listed
 from pipeline.graph.ports import ImageInput, axes_of
 from pipeline.pictures.fit import Size
-from pipeline.stages.recipe.search import Finding
 from pipeline.targets.boards import BOARDS
 from pipeline.tasks import TASKS
 from pipeline.tasks.stated import Stated, stated_in
-from pipeline.tasks.task import Preset, Setting
+from pipeline.tasks.task import Setting
 
-_MEANINGS = {
-    "color": "rgb, bgr or gray",
-    "divide_by": "x = (pixel / divide_by - mean) / std",
-    "mean": "in the order of `color`",
-    "std": "likewise",
-    "fit": "stretch, crop, letterbox or letterbox-center",
-    "pad": "the letterbox's grey",
-    "crop_fraction": "the share of the picture that is kept",
-}
-
-
-_NEUTRAL = {"divide_by": 1, "mean": 0, "std": 1}
 CAMERA = Table(
     "camera",
     "what the board supplies; without this, RGB at the network's size",
@@ -56,51 +40,19 @@ def size_keys(model: onnx.ModelProto, image: ImageInput, size: Size, asked: Mapp
     return keys if axes["n"] == 1 else [*keys, Entry("batch", 1, "one picture at a time")]
 
 
-def preprocess_table(preset: Preset, *, grey: bool, on: bool, finding: Finding | None = None) -> Table:
-    """What won the search is no guess, unless another recipe did about as well."""
-    won: list[str] = []
-    if finding and finding.scaling.winner:
-        scaling = {
-            key: finding.best.keys[key]
-            for key, neutral in _NEUTRAL.items()
-            if finding.best.keys[key] != neutral
-        }
-        preset = with_arithmetic(preset, preset.source, **(scaling or {"divide_by": 1}))
-        won += [] if finding.scaling.close else _NEUTRAL
-    if finding and finding.color and finding.color.winner:
-        won.append("color")
-    recipe = finding.best if finding else Recipe.of(preset.preprocess)
-    values = (recipe.as_color("gray") if grey else recipe).keys
-    keys = [
-        Entry(
-            name,
-            values.get(name, value),
-            "won on your pictures: " * (name in won) + _MEANINGS[name],
-            name not in won,
-        )
-        for name, value in preset.preprocess.items()
-    ]
-    if grey:
-        keys[0] = Entry("color", "gray", "the input has one channel")
-    keys += [
-        Entry(name, _NEUTRAL[name], _MEANINGS[name], on=False)
-        for name in ("mean", "std")
-        if name not in preset.preprocess
-    ]
-    why = f"what it was trained on; the guesses are as for {preset.source}"
-    return Table("preprocess", why, keys, on, tuple(comments(finding)) if finding else ())
-
-
 def outputs_table(task: str | None, stated: Stated, own_keys: Mapping[str, Setting], *, asked: bool) -> Table:
     """`own_keys` are those that only this task reads."""
     if not task:
         first = Entry("task", "classify", f"none was recognised: {listed(list(TASKS), 'or')}", on=False)
-    elif task == stated.task:
+    elif task == stated.task and stated.is_whole:
         first = Entry("task", task, "the file states it")
     elif asked:
         first = Entry("task", task, "the decoder and the measure of accuracy")
     else:
-        first = Entry("task", task, "from the outputs' shapes and values", guess=True)
+        source = (
+            "one entry of the file's metadata" if task == stated.task else "the outputs' shapes and values"
+        )
+        first = Entry("task", task, f"from {source}", guess=True)
     keys = [
         first,
         Entry(
@@ -126,6 +78,18 @@ def outputs_table(task: str | None, stated: Stated, own_keys: Mapping[str, Setti
     return Table("outputs", f"the file states {listed(facts)}" if facts else "", keys)
 
 
+def guessed_table(tables: Sequence[Table]) -> Table:
+    """Lists the guesses that could make the results wrong. A size is a choice, and the run tests a layout itself."""
+    keys = [
+        Entry(f"{table.name}.{key.name}", key.value)
+        for table in tables
+        for key in table.keys
+        if table.on and key.guess and table.name in ("preprocess", "outputs")
+    ]
+    why = "`prep run` doubts each that the pictures do not settle. If you know one is right, delete its line"
+    return Table("guessed", why, keys, on=bool(keys))
+
+
 def stated_facts(stated: Stated) -> list[str]:
     """Those that need no key."""
     count, what = len(stated.names), "character" if stated.task == "text" else "class name"
@@ -141,7 +105,7 @@ def calibration_table(images: str | None) -> Table:
         "" if images else "; the toolkit's scripts need them"
     )
     keys = [
-        Entry("images", images or "pictures", "a folder, or a list file"),
+        Entry("images", images or "pictures", "a folder, a list file or a video"),
         Entry("count", 100, "at most", on=False),
     ]
     return Table("calibration", why, keys, on=bool(images))

@@ -15,6 +15,7 @@ from pipeline.graph.runtime import DoesNotRun, Session
 from pipeline.pictures.fit import Size
 from pipeline.stages.size import stage as size_stage
 from pipeline.tasks import TASKS
+from pipeline.tasks.classify import IMAGENET_CLASSES
 from pipeline.tasks.recognise import recognise
 from pipeline.tasks.stated import stated_in
 from pipeline.verify.samples import lengths_for, noise
@@ -107,8 +108,10 @@ def _tried(
         raise Refused(f"the model does not run on an input of {shape}: {reason}; {way_out}") from None
     size = Size(*(lengths[image.name][image.axis(letter)] for letter in "hw"))
     name = preset or recognise(model, size, lengths)
-    if name == "classify" and stated_in(model).task == name:
+    if name == "classify" and stated_in(model).task == name and stated_in(model).is_whole:
         name = "yolo-cls"
-    elif name == "classify" and not preset and prod(next(iter(outputs.values())).shape[1:]) in (1000, 1001):
+    elif (
+        name == "classify" and not preset and prod(next(iter(outputs.values())).shape[1:]) in IMAGENET_CLASSES
+    ):
         name = "imagenet"
     return Network(model, size, name)

@@ -2,26 +2,30 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import asdict, astuple, dataclass
 from pathlib import Path
 
 import onnx
 
 from pipeline.commands.init import keys
+from pipeline.commands.init.example.solve import Solved, solve
 from pipeline.commands.init.network import find_image, find_network
-from pipeline.config.hints import adjusted
+from pipeline.commands.init.preprocess import Draft
+from pipeline.config.hints import with_hints, with_own_scaling
 from pipeline.config.presets import PRESETS, UNKNOWN
+from pipeline.config.recipes import ASPECTS
 from pipeline.config.schema import Config
 from pipeline.config.template import Entry, Table
 from pipeline.errors import Refused, nearest, quoted
-from pipeline.graph.ports import axes_of
+from pipeline.graph.ports import ImageInput, axes_of
 from pipeline.graph.runtime import DoesNotRun
 from pipeline.pictures.calibration.choose import choose, spread
 from pipeline.pictures.files import read_picture
 from pipeline.progress import working
+from pipeline.stages.bench import MOST_PICTURES
 from pipeline.stages.bound import bound_task
 from pipeline.stages.order import STAGES
-from pipeline.stages.recipe.search import MOST_PICTURES, Finding, search_in
+from pipeline.stages.recipe.search import Finding, search_in
 from pipeline.stages.sampling import Sampling
 from pipeline.stages.state import State
 from pipeline.tasks import TASKS
@@ -38,6 +42,7 @@ class Request:
     pictures: Sequence[Path]
     preset: str | None
     sides: Mapping[str, int]  # the height and the width, where they were given
+    example: tuple[Path, Path] | None = None  # a photo, and the tensor that the user's own code made of it
 
 
 @dataclass(frozen=True)
@@ -45,6 +50,7 @@ class Proposal:
     preset: str | None  # the one that was asked for or recognised
     tables: tuple[Table, ...]
     stated: Stated
+    solved: Solved | None  # from the example, if there was one
     finding: Finding | None  # of the search for the preprocessing, if there was one
     warnings: tuple[str, ...]
 
@@ -55,7 +61,9 @@ class Proposal:
 
     @property
     def is_task_stated(self) -> bool:
-        return self.preset is not None and PRESETS[self.preset][0] == self.stated.task
+        return (
+            self.preset is not None and self.stated.is_whole and PRESETS[self.preset][0] == self.stated.task
+        )
 
 
 def propose(model: onnx.ModelProto, request: Request) -> Proposal:
@@ -64,35 +72,62 @@ def propose(model: onnx.ModelProto, request: Request) -> Proposal:
     image, input_keys = find_image(model)
     channels, stated = axes_of(model, image)["c"], stated_in(model)
     takes_pictures = channels in (1, 3) or not isinstance(channels, int)
-    if request.images and not takes_pictures:
-        raise Refused(
-            f"--images: {quoted(image.name)} has {channels} channels, and pictures have one or three; leave it out"
-        )
-    network = find_network(model, image, asked, request.sides)
-    task, preset = PRESETS.get(network.preset or "", UNKNOWN)
-    preset = adjusted(preset, model, image, is_guess=not (asked or preset.is_standard))
-    input_keys += keys.size_keys(model, image, network.size, request.sides)
-    pictures = _usable(request.pictures) if task else ()
+    for flag, given in (("--images", request.images), ("--example", request.example)):
+        if given and not takes_pictures:
+            raise Refused(
+                f"{flag}: {quoted(image.name)} has {channels} channels, and pictures have one or three; leave it out"
+            )
+    solved = solve(*request.example, image.layout, 1 if channels == 1 else 3) if request.example else None
+    sides = _sides_of(solved, model, image) | dict(request.sides)
+    network = find_network(model, image, asked, sides)
+    task = PRESETS.get(network.preset or "", UNKNOWN)[0]
+    input_keys += keys.size_keys(model, image, network.size, sides)
+    pictures = _usable(request.pictures)
+    draft = _first_draft(model, image, network.preset, is_asked=bool(asked))
+    draft = draft.with_example(solved) if solved else draft
 
-    def tables(finding: Finding | None, own_keys: Mapping[str, Setting]) -> tuple[Table, ...]:
-        return (
+    def tables(own_keys: Mapping[str, Setting]) -> tuple[Table, ...]:
+        found = (
             Table("model", "", [Entry("path", request.model_path)]),
             Table("input", "the size at which the network runs", input_keys),
             keys.CAMERA,
-            keys.preprocess_table(preset, grey=channels == 1, on=takes_pictures, finding=finding),
+            draft.table(on=takes_pictures),
             keys.outputs_table(task, stated, own_keys, asked=bool(asked)),
             keys.calibration_table(request.images),
             keys.target_table(model, image),
         )
+        return (*found, guessed) if (guessed := keys.guessed_table(found)).on else found
 
-    state, finding = _with_task(network.model, tables(None, {}), pictures, asked) if task else None, None
-    if state and pictures:
-        with working("Trying the usual colour orders and scalings"):
-            finding = search_in(state)
+    state, finding = (
+        _with_task(network.model, tables({}), pictures, asked) if task or pictures else None,
+        None,
+    )
+    if state and pictures and draft.guessed:
+        with working("Trying the usual scalings, colour orders and fits"):
+            finding = search_in(state, draft.guessed, draft.guessed)
+    draft = draft.with_finding(finding) if finding else draft
     # The task's own keys follow from the outputs' values, which another recipe changes.
     if finding and finding.best != finding.start and task and TASKS[task].keys:
-        state = _with_task(network.model, tables(finding, {}), pictures, asked)
-    return Proposal(network.preset, tables(finding, _own_keys(state)), stated, finding, network.warnings)
+        state = _with_task(network.model, tables({}), pictures, asked)
+    warnings = (*network.warnings, *(solved.warnings if solved else ()))
+    return Proposal(network.preset, tables(_own_keys(state)), stated, solved, finding, warnings)
+
+
+def _sides_of(solved: Solved | None, model: onnx.ModelProto, image: ImageInput) -> dict[str, int]:
+    """Returns the example's size, unless the model is fixed at that size anyway."""
+    axes = axes_of(model, image)
+    return {} if not solved or (axes["h"], axes["w"]) == astuple(solved.size) else asdict(solved.size)
+
+
+def _first_draft(model: onnx.ModelProto, image: ImageInput, name: str | None, *, is_asked: bool) -> Draft:
+    """Returns the preset's [preprocess], with what the file itself settles or suggests."""
+    (task, preset), stated = PRESETS.get(name or "", UNKNOWN), stated_in(model)
+    own = with_own_scaling(preset, model, image)
+    preset = own or (preset if is_asked or preset.is_standard else with_hints(preset, model, image))
+    draft = Draft.of_preset(preset, grey=axes_of(model, image)["c"] == 1)
+    if stated.is_whole and task == stated.task and preset.is_standard:
+        return draft.settling("as Ultralytics, which wrote the file, has it", *ASPECTS)
+    return draft.settling("the graph shows it", "scaling") if own else draft
 
 
 def _preset_name(asked: str | None) -> str | None:

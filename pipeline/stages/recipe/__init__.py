@@ -1,1 +1,1 @@
-"""Which colour order and scaling the network does best with. `prep init` and the stage share the search."""
+"""Finds the scaling, colour order and fit that the network does best with, for `prep init` and for the stage."""

@@ -1,27 +1,22 @@
 """Races other recipes against the one that is held, on more and more pictures, for as long as one may still win."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-import numpy as np
-
-from pipeline.config.recipes import Recipe, other_color, other_scalings
+from pipeline.config.recipes import ASPECTS, Aspect, Recipe, other_color, other_fits, other_scalings
 from pipeline.graph.runtime import DoesNotRun
-from pipeline.stages.bound import bound_task
-from pipeline.stages.recipe.trial import STEADY, Bench, Trial
+from pipeline.stages.bench import MOST_PICTURES, Bench, bench_for
+from pipeline.stages.recipe.confidence import ConfidenceJudge
+from pipeline.stages.recipe.judge import Judge, Trial
+from pipeline.stages.recipe.steadiness import SteadinessJudge
 from pipeline.stages.state import State
 
-ROUNDS = (6, 12, 18, 24, 32, 48, 64, 80, 96, 112, 128)  # the pictures so far
-FEWEST_PICTURES, MOST_PICTURES = ROUNDS[0], ROUNDS[-1]
-_MARGIN = 1.1  # the factor by which a winner's score is larger
-_CLEAR = 2.7  # the standard errors by which it is
-_FEW = 20  # this over the number of pictures is added, since a few pictures misjudge the error
-_CLEAR_OF_NOTHING = 2.0  # in the place of both, where the held recipe scores next to nothing
-_HOPELESS = 2.0  # the standard errors by which a rival may lag at first; later it must lead
-_MOST_TELLING = 64  # pictures in which something is found
-_MOST_FOR_SCALING = 48  # pictures; a scaling that is no clear winner by then gains little
-_ENOUGH = 32  # pictures, to choose among several winners or to see that nothing is found
+FEWEST_PICTURES = 6
+_ABOUT_AS_GOOD = 1.1  # A score that is smaller by less than this factor is.
+_MOST: dict[Aspect, int] = {"scaling": 48, "color": MOST_PICTURES, "fit": 48}  # pictures; more gain little
+_ENOUGH = 32  # pictures, to choose among several winners
+_SETTLING = (12, 24, 48)  # the numbers of pictures on which a guess may be settled
 
 
 @dataclass(frozen=True)
@@ -40,113 +35,105 @@ class Race:
 
 @dataclass(frozen=True)
 class Finding:
+    judge: Judge
     start: Recipe
     best: Recipe
-    scaling: Race
-    color: Race | None  # None for a grey network
-
-    @property
-    def races(self) -> dict[str, Race]:
-        return {"scaling": self.scaling} | ({"color": self.color} if self.color else {})
+    races: dict[Aspect, Race]  # A grey network has none for the colour order.
+    # For each guessed aspect: the other recipes that would change the results, and that the best does not beat.
+    still_open: dict[Aspect, list[Recipe]]
+    is_family: bool = False  # The best recipe is the one with which the model's family is trained.
 
 
-def search_in(state: State) -> Finding | None:
-    """From the config's recipe. None where it cannot be judged, or the model fails on one of the inputs."""
+def search_in(
+    state: State, guessed: Collection[Aspect], aspects: Collection[Aspect] = tuple(ASPECTS)
+) -> Finding | None:
+    """Starts from the config's recipe. Returns None with too few pictures, or if the model fails on one.
+
+    It tries to better these `aspects`, and to settle those that are `guessed`.
+    """
+    is_task_known = state.task_is_borne_out or not state.config.is_guessed("outputs", ["task"])
     with suppress(DoesNotRun):
-        if state.config.preprocess and (bench := bench_for(state)):
-            return search(bench, Recipe.of(state.config.preprocess))
+        if len(state.sampling.pictures) >= FEWEST_PICTURES and (bench := bench_for(state)):
+            return _Search(bench, aspects, guessed).run(state.family_recipe if is_task_known else None)
     return None
 
 
-def bench_for(state: State) -> Bench | None:
-    """None without enough pictures, or without a task whose results hold scores. `state` is from before the cut."""
-    section, image, pictures = state.config.preprocess, state.image, state.sampling.pictures
-    if not (section and image and len(pictures) >= FEWEST_PICTURES and (bound := bound_task(state))):
-        return None
-    model, decoder = bound
-    if not decoder.task.confidence:
-        return None
-    inputs = state.sampling.of_network(model, 0)[0]
-    preprocessing = section.for_network(decoder.network, image.layout, len(inputs[image.name]))
-    order = np.random.default_rng(0).permutation(len(pictures))[:MOST_PICTURES]
-    return Bench(model, decoder, image.name, preprocessing, inputs, [pictures[at] for at in order])
+class _Search:
+    def __init__(self, bench: Bench, aspects: Collection[Aspect], guessed: Collection[Aspect]) -> None:
+        self._bench, self._aspects, self._guessed, decoder = bench, aspects, guessed, bench.decoder
+        self._task = decoder.task if decoder else None
+        has_scores = decoder and decoder.task.confidence
+        self._judge: Judge = (
+            ConfidenceJudge(bench, decoder)
+            if decoder and has_scores
+            else SteadinessJudge(bench, is_guess=bool(guessed))
+        )
 
+    def run(self, family: Recipe | None) -> Finding:
+        """Settles the scaling first, whose effect is the largest, then the colour order, and then the fit."""
+        start = self._bench.recipe
+        races: dict[Aspect, Race] = {}
+        best = start
+        if "scaling" in self._aspects:
+            races["scaling"] = self._race("scaling", best)
+            best = races["scaling"].best
+        if "color" in self._aspects and other_color(best):
+            races["color"] = self._race("color", best)
+            best = races["color"].best
+            # A new scaling was chosen in the wrong colours, so it is chosen again.
+            if "scaling" in races and races["scaling"].winner and races["color"].winner:
+                again = self._race("scaling", other_color(start) or start)
+                races["scaling"], best = (again, again.best) if again.winner else (races["scaling"], best)
+        if family and best.is_like(family):
+            # Larger objects score higher, so another fit may win although the family was not trained with it.
+            return Finding(self._judge, start, best, races, {}, is_family=True)
+        if "fit" in self._aspects and self._judge.judges_fit:
+            races["fit"] = self._race("fit", best)
+            best = races["fit"].best
+        still_open = {aspect: rivals for aspect in self._guessed if (rivals := self._unbeaten(aspect, best))}
+        return Finding(self._judge, start, best, races, still_open)
 
-def search(bench: Bench, start: Recipe) -> Finding:
-    """First the scaling, whose effect is larger, and then the colour order."""
+    def _rivals(self, aspect: Aspect, recipe: Recipe) -> list[Recipe]:
+        if aspect == "scaling":
+            return other_scalings(recipe, self._task.preset if self._task else None)
+        if aspect == "color":
+            return list(filter(None, [other_color(recipe)]))
+        return other_fits(recipe, may_crop=not self._task or "shifted" not in self._task.moves)
 
-    def scalings(held: Recipe) -> Race:
-        return _race(bench, held, other_scalings(held, bench.task.preset), _MOST_FOR_SCALING)
+    def _counts(self, counts: Sequence[int], most: int) -> list[int]:
+        return sorted(
+            {min(count, most, self._judge.rounds[-1], len(self._bench.pictures)) for count in counts}
+        )
 
-    scaling = scalings(start)
-    swapped = other_color(scaling.best)
-    color = _race(bench, scaling.best, [swapped], MOST_PICTURES) if swapped else None
-    if not (color and color.winner):
-        return Finding(start, scaling.best, scaling, color)
-    # A new scaling was chosen in the wrong colours, so it is chosen again.
-    if scaling.winner and (again := scalings(other_color(start) or start)).winner:
-        return Finding(start, again.best, again, color)
-    return Finding(start, color.best, scaling, color)
+    def _race(self, aspect: Aspect, recipe: Recipe) -> Race:
+        """The rivals come likeliest first. Of those that are about as good as the best, the first wins."""
+        judge, rivals = self._judge, self._rivals(aspect, recipe)
+        seen: dict[Recipe, tuple[Trial, Trial]] = {}
+        for count in self._counts(judge.rounds, _MOST[aspect]):
+            held, trials = judge.trial(recipe, count), [judge.trial(rival, count) for rival in rivals]
+            seen |= {trial.recipe: (trial, held) for trial in trials}
+            leader = max(
+                (one for one in trials if judge.beats(one, held)), key=lambda one: one.score, default=None
+            )
+            rivals = [one.recipe for one in trials if one is leader or judge.has_hope(one, held, leader)]
+            if not rivals or (leader and (len(rivals) == 1 or count >= _ENOUGH)):
+                break
+        if not leader:
+            return Race(held, tuple(seen.values()))
+        good = [trial for trial in trials if trial.score > held.score and not judge.beats(leader, trial)]
+        winner = next(
+            one for one in good if not judge.flaw(one, held) and _ABOUT_AS_GOOD * one.score >= leader.score
+        )
+        return Race(held, tuple(seen.values()), winner, tuple(trial for trial in good if trial is not winner))
 
-
-def _race(bench: Bench, recipe: Recipe, rivals: Sequence[Recipe], most: int) -> Race:
-    """The rivals come likeliest first. Of those that are about as good as the best, the first wins."""
-    seen: dict[Recipe, tuple[Trial, Trial]] = {}
-    for count in sorted({min(count, most, len(bench.pictures)) for count in ROUNDS}):
-        held, trials = bench.trial(recipe, count), [bench.trial(rival, count) for rival in rivals]
-        seen |= {trial.recipe: (trial, held) for trial in trials}
-        winners = sorted((trial for trial in trials if _beats(trial, held)), key=lambda trial: -trial.score)
-        leader = winners[0] if winners else None
-        rivals = [trial.recipe for trial in trials if trial is leader or _has_hope(trial, held, leader)]
-        if not rivals or (leader and (len(rivals) == 1 or count >= _ENOUGH)):
-            break
-    if not leader:
-        return Race(held, tuple(seen.values()))
-    good = [trial for trial in trials if trial.score > held.score and not _beats(leader, trial)]
-    winner = next(trial for trial in good if _is_sound(trial, held) and _MARGIN * trial.score >= leader.score)
-    return Race(held, tuple(seen.values()), winner, tuple(trial for trial in good if trial is not winner))
-
-
-def _is_sound(trial: Trial, held: Trial) -> bool:
-    return trial.agreement >= STEADY and not trial.saturates and not trial.imagines_more_than(held)
-
-
-def _beats(trial: Trial, held: Trial) -> bool:
-    if not _is_sound(trial, held):
-        return False
-    ours, theirs = _measures(trial, held)
-    has_nothing = np.abs(theirs).mean() < ours.mean() / 20
-    needed = _CLEAR_OF_NOTHING if has_nothing else _CLEAR + _FEW / _telling(trial, held)
-    is_larger = ours.mean() >= _MARGIN * theirs.mean() and trial.score > held.score
-    return bool(is_larger and _lead(ours - theirs) >= needed)
-
-
-def _has_hope(trial: Trial, held: Trial, leader: Trial | None) -> bool:
-    count, telling = len(trial.looks), _telling(trial, held)
-    if not telling:
-        return count < _ENOUGH
-    if trial.saturates and (trial.agreement < STEADY or count > 2 * FEWEST_PICTURES):
-        return False
-    if telling >= _MOST_TELLING or (leader and _beats(leader, trial)):
-        return False
-    ours, theirs = _measures(trial, held)
-    gain = ours - np.sqrt(_MARGIN) * theirs if theirs.sum() > 0 else ours
-    return _lead(gain) >= _HOPELESS * (1.5 * telling / _MOST_TELLING - 1)
-
-
-def _telling(trial: Trial, held: Trial) -> int:
-    """The pictures in which either finds something."""
-    return int(np.count_nonzero(trial.weights + held.weights))
-
-
-def _measures(trial: Trial, held: Trial) -> tuple[np.ndarray, np.ndarray]:
-    """A wrong colour order costs confidence and hardly any agreement, which would only add noise."""
-    if trial.recipe.color != held.recipe.color and min(trial.agreement, held.agreement) >= STEADY:
-        return trial.weights, held.weights
-    return trial.scores, held.scores
-
-
-def _lead(differences: np.ndarray) -> float:
-    """In standard errors, as in a paired t-test. Roots are taken, so that many small gains outweigh a large one."""
-    roots = np.sign(differences) * np.sqrt(np.abs(differences))
-    return float(roots.mean() * np.sqrt(len(roots)) / (roots.std(ddof=1) + 1e-9))
+    def _unbeaten(self, aspect: Aspect, best: Recipe) -> list[Recipe]:
+        judge, rivals = self._judge, self._rivals(aspect, best)
+        can_beat = aspect != "fit" or judge.judges_fit
+        for count in self._counts(_SETTLING if can_beat else _SETTLING[:1], MOST_PICTURES):
+            rivals = [
+                rival
+                for rival in rivals
+                if not (can_beat and judge.beats(judge.trial(best, count), judge.trial(rival, count)))
+                and not judge.gives_the_same(best, rival, count)
+            ]
+        return rivals

@@ -6,7 +6,7 @@ from itertools import product
 
 import numpy as np
 
-from pipeline.commands.init.example_place import curvature
+from pipeline.commands.init.example.place import curvature
 from pipeline.config.presets import UNKNOWN
 from pipeline.config.recipes import Recipe, other_scalings
 from pipeline.pictures.preprocessing import Color

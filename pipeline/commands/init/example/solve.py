@@ -1,7 +1,7 @@
 """`prep init --example`: solves the preprocessing from one photo and the tensor that the user's code made of it.
 
-`example_place.py` finds where the photo lies in the tensor, `example_resize.py` repeats the resizing, and
-`example_scaling.py` regresses the tensor on the pixels. `example_compare.py` runs the three and judges whether
+`place.py` finds where the photo lies in the tensor, `resize.py` repeats the resizing, and
+`scaling.py` regresses the tensor on the pixels. `compare.py` runs the three and judges whether
 anything fits. This file turns what fits into keys and warnings.
 """
 
@@ -12,16 +12,16 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from pipeline.commands.init.example_compare import Comparison, compare, explain
-from pipeline.commands.init.example_place import MARGIN, Place, size_of
-from pipeline.commands.init.example_resize import Replica, interpolation_of, is_pillows
-from pipeline.commands.init.example_scaling import (
+from pipeline.commands.init.example.compare import Comparison, compare, explain
+from pipeline.commands.init.example.place import MARGIN, Place, size_of
+from pipeline.commands.init.example.resize import Replica, interpolation_of, is_pillows
+from pipeline.commands.init.example.scaling import (
     own_statistic,
     pixels_of,
     shortest_recipe,
     usual_recipe,
 )
-from pipeline.commands.init.example_tensor import KEY, read_tensor
+from pipeline.commands.init.example.tensor import KEY, read_tensor
 from pipeline.config.recipes import Recipe
 from pipeline.config.schema import PreprocessSection
 from pipeline.errors import Refused, listed, quoted
@@ -39,9 +39,8 @@ _USUAL_PAD: int = PreprocessSection.model_fields["pad"].default
 class Solved:
     size: Size
     keys: dict[str, Setting]  # of [preprocess], in the config's order
-    open_keys: tuple[
-        str, ...
-    ]  # those of `keys` that this example cannot settle; their values are only likely
+    # Those of `keys` that this example cannot settle. Their values are only likely.
+    open_keys: tuple[str, ...]
     error: float  # between the tensor and what prep makes of the photo by these keys: RMS in grey levels
     warnings: tuple[str, ...]
 

@@ -7,9 +7,9 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from pipeline.commands.init.example_place import MODES, Place, blurred, find_place, size_of, unexplained
-from pipeline.commands.init.example_resize import Replica, replicas, sampled
-from pipeline.commands.init.example_scaling import Scaling, regress
+from pipeline.commands.init.example.place import MODES, Place, blurred, find_place, size_of, unexplained
+from pipeline.commands.init.example.resize import Replica, replicas, sampled
+from pipeline.commands.init.example.scaling import Scaling, regress
 from pipeline.errors import quoted
 from pipeline.pictures.files import orientation
 from pipeline.pictures.fit import Fit, PixelMap, Size

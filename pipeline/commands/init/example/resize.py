@@ -14,7 +14,7 @@ import numpy as np
 from PIL import Image
 
 from pipeline import limits
-from pipeline.commands.init.example_place import Place, unexplained
+from pipeline.commands.init.example.place import Place, unexplained
 from pipeline.pictures.fit import Fit, Interpolation, PixelMap, Size
 
 Filter = Interpolation | Image.Resampling

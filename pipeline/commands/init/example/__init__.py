@@ -1,0 +1,1 @@
+"""`prep init --example`. `solve.py` is the whole flow."""

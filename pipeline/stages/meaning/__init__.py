@@ -1,0 +1,1 @@
+"""Tests the claim that a task and its output form make, by moving the pictures."""
