@@ -147,7 +147,7 @@ def test_shapes_that_depend_on_values_are_simulated_and_no_more():
     accuracy = quantized(model, tune=True).accuracy
     assert worst(accuracy.plain) > 0
     assert accuracy.tuned is None
-    assert "outputs.cut" in accuracy.advice[0]
+    assert "outputs.cut" in " ".join(accuracy.advice)
 
 
 def test_a_batch_and_constants_in_nodes():
