@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeAlias
+from typing import Annotated, Any, Literal, Self, TypeAlias, TypeVar
 
 from pydantic import (
     BaseModel,
@@ -20,6 +20,7 @@ from pipeline.pictures.fit import Fit, FitMode, Interpolation, Size
 from pipeline.pictures.preprocessing import Apply, Color, Layout, Preprocessing
 from pipeline.targets.boards import BOARDS, BoardName, Quantization
 from pipeline.tasks import TASKS
+from pipeline.tasks.dense.form import AnchorLayout, Background, BoxCoding, BoxUnit, ScoreFunction
 from pipeline.tasks.task import Setting
 
 
@@ -120,6 +121,8 @@ Side = Annotated[int, PlainValidator(_side)]
 Length = Annotated[int | str, PlainValidator(_length)]
 Name = Annotated[str, Field(min_length=1)]
 Positive = Annotated[float, Field(gt=0)]
+_Item = TypeVar("_Item")
+OneOrMore = Annotated[list[_Item] | None, BeforeValidator(_per_channel), Field(min_length=1)]
 DType = Literal["float32", "float64", "int8", "int16", "int32", "int64", "uint8", "bool"]
 TaskName: TypeAlias = Literal[tuple(TASKS)]  # type: ignore[valid-type]
 
@@ -141,6 +144,7 @@ class InputSection(Section):
     rebuild: list[Name] = []
     keep: list[Name] = []
     layout: Annotated[Layout | None, AnyCase] = None
+    constants: Annotated[dict[str, Any], BeforeValidator(_undotted)] = {}
 
 
 class CameraSection(Section):
@@ -200,6 +204,20 @@ class OutputsSection(Section):
     landmarks: Name | None = None
     log_size: bool | None = None
     order: Annotated[Literal["xy", "yx"] | None, AnyCase] = None
+    scores: OneOrMore[Name] = None
+    objectness: OneOrMore[Name] = None
+    boxes: OneOrMore[Name] = None
+    keypoints: OneOrMore[Name] = None
+    strides: OneOrMore[Positive] = None
+    anchors_per_cell: OneOrMore[Annotated[int, Field(ge=1, le=100)]] = None
+    anchor_layout: Annotated[AnchorLayout | None, AnyCase] = None
+    anchors: list[list[Positive]] | None = None
+    score_function: Annotated[ScoreFunction | None, AnyCase] = None
+    background: Annotated[Background | None, AnyCase] = None
+    box_coding: Annotated[BoxCoding | None, AnyCase] = None
+    box_unit: Annotated[BoxUnit | None, AnyCase] = None
+    cell_offset: Annotated[float, Field(ge=0, le=1)] | None = None
+    variances: Annotated[list[Positive], Field(min_length=2, max_length=2)] | None = None
 
     @property
     def task_keys(self) -> dict[str, Setting]:

@@ -50,12 +50,13 @@ class Bench:
     def to_frame(self, recipe: Recipe, picture: np.ndarray) -> np.ndarray:
         return replace(self._preprocessing, fit=recipe.fit).to_frame(picture)
 
-    def outputs(self, recipe: Recipe, frame: np.ndarray) -> Tensors:
+    def inputs(self, recipe: Recipe, frame: np.ndarray) -> Tensors:
         preprocessing = replace(self._preprocessing, **vars(recipe))
         tensor = preprocessing.as_trained(frame, preprocessing.layout)
-        return self._session(
-            self._inputs | {self._image: tensor.astype(self._inputs[self._image].dtype, copy=False)}
-        )
+        return self._inputs | {self._image: tensor.astype(self._inputs[self._image].dtype, copy=False)}
+
+    def outputs(self, recipe: Recipe, frame: np.ndarray) -> Tensors:
+        return self._session(self.inputs(recipe, frame))
 
     def result(self, decoder: Decoder, recipe: Recipe, frame: np.ndarray) -> Any:
         with np.errstate(all="ignore"):  # A wrong scaling may overflow.

@@ -8,7 +8,7 @@ from dataclasses import asdict, replace
 from pipeline.config.names import read_names
 from pipeline.config.presets import preset_for
 from pipeline.config.recipes import Recipe
-from pipeline.config.schema import OutputsSection
+from pipeline.config.schema import Config, OutputsSection
 from pipeline.errors import Refused, listed, quoted
 from pipeline.graph.ports import written
 from pipeline.graph.runtime import Tensors
@@ -45,6 +45,7 @@ def run(state: State) -> Step:
     doubts = [
         *_other_task(section.task, sampled),
         *_unset_keys(decoder, read),
+        *_open_key(decoder, read, state.config),
         *_name_doubts(decoder, read, section),
     ]
     if "output_form" not in learned:
@@ -142,6 +143,14 @@ def _unset_keys(decoder: Decoder, sampled: OutputSamples) -> Iterator[str]:
             f"[outputs]: prep guessed {listed(unset)} from the outputs' values; "
             f"check the results with `prep try`, and write {'these keys' if unset[1:] else 'the key'} there"
         )
+
+
+def _open_key(decoder: Decoder, sampled: OutputSamples, config: Config) -> Iterator[str]:
+    """Yields the doubt about a key that only the user can settle, unless they have."""
+    if found := decoder.task.open_key(decoder.form, sampled):
+        key, doubt = found
+        if key not in sampled.keys or config.is_guessed("outputs", [key]):
+            yield f"outputs.{key}: {doubt}"
 
 
 def _name_doubts(decoder: Decoder, sampled: OutputSamples, section: OutputsSection) -> Iterator[str]:

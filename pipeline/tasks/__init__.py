@@ -17,6 +17,7 @@ from pipeline.tasks import (
     yolox,
     yunet,
 )
+from pipeline.tasks.dense import task as dense
 from pipeline.tasks.task import Task
 
 # A model is recognised as the first that fits, so a task stands before those that would also take its outputs.
@@ -28,8 +29,9 @@ _IN_ORDER: list[Task] = [
     yolov8.TASK,
     yolo_pose.TASK,
     yunet.TASK,
-    centernet.TASK,
     detect.TASK,
+    dense.TASK,
+    centernet.TASK,
     text.TASK,
     text_regions.TASK,
     embedding.TASK,

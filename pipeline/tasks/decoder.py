@@ -1,6 +1,6 @@
 """A task bound to one model. The form of its outputs is decided here, once, and everything else is told."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -11,7 +11,7 @@ import onnx
 from pydantic import TypeAdapter, ValidationError
 
 from pipeline.codegen.as_python import Compiled, compiled
-from pipeline.codegen.values import Program, inputs_of
+from pipeline.codegen.values import Program, Value, inputs_of
 from pipeline.errors import Refused, quoted
 from pipeline.graph.model_file import read_model
 from pipeline.graph.ports import shape_text
@@ -30,6 +30,7 @@ from pipeline.tasks.task import (
     Decoding,
     Names,
     OutputSamples,
+    Parts,
     Setting,
     Task,
     UnfitNames,
@@ -56,9 +57,16 @@ class Decoder:
 
     def __call__(self, outputs: Tensors) -> Any:
         """The task's result for the first picture of the batch."""
+        return self.result_of(self.parts(outputs))
+
+    def parts(self, outputs: Tensors) -> Parts:
         arrays = list(self.through_tail(outputs).values())
-        names, to_parts = _compiled(self, tuple(array.shape for array in arrays))
-        parts = dict(zip(names, to_parts(arrays), strict=True))
+        names, to_parts = _compiled(
+            self.task.to_parts, self.form, self.network, tuple(array.shape for array in arrays)
+        )
+        return dict(zip(names, to_parts(arrays), strict=True))
+
+    def result_of(self, parts: Parts) -> Any:
         decoding = Decoding(self.network, self.least_score, self.nms_iou, self.names, self.most_results)
         return self.task.to_result(parts, decoding)
 
@@ -77,9 +85,7 @@ class Decoder:
 
     def program(self, shapes: Iterable[tuple[int, ...]]) -> Program:
         """From the tail's results, which have these shapes, to the parts that the task's result is made of."""
-        inputs = inputs_of(shapes)
-        parts = self.task.to_parts(self.form, inputs, self.network)
-        return Program(inputs, parts, {value: name for name, value in parts.items()})
+        return _program(self.task.to_parts, self.form, self.network, shapes)
 
     def unread(self, results: Tensors) -> list[str]:
         """Those of the tail's results that the task makes no use of."""
@@ -93,10 +99,20 @@ class Decoder:
         return None if self.tail is None else Session(self.tail)
 
 
-@lru_cache(maxsize=4)
-def _compiled(decoder: Decoder, shapes: tuple[tuple[int, ...], ...]) -> tuple[list[str], Compiled]:
-    """The parts' names, and what computes them. Only after NMS do the shapes vary from one picture to the next."""
-    program = decoder.program(shapes)
+def _program(
+    to_parts: Callable[..., dict[str, Value]], form: Any, network: Size, shapes: Iterable[tuple[int, ...]]
+) -> Program:
+    inputs = inputs_of(shapes)
+    parts = to_parts(form, inputs, network)
+    return Program(inputs, parts, {value: name for name, value in parts.items()})
+
+
+@lru_cache(maxsize=256)  # `prep init` tries many forms side by side.
+def _compiled(
+    to_parts: Callable[..., dict[str, Value]], form: Any, network: Size, shapes: tuple[tuple[int, ...], ...]
+) -> tuple[list[str], Compiled]:
+    """Returns the parts' names, and what computes them. Only after NMS do the shapes vary between pictures."""
+    program = _program(to_parts, form, network, shapes)
     return list(program.outputs), compiled(program)
 
 

@@ -134,3 +134,26 @@ def _scaled(before: Detections, row: int, after: Detections, move: Move) -> _Out
 
 
 _TESTS = {"shifted": _shifted, "mirrored": _mirrored, "shrunk": _scaled, "narrowed": _scaled}
+
+
+def misfit(pairs: Sequence[Moved[Detections]]) -> float:
+    """Returns how badly the boxes follow, from 0 to 1, finely enough to tell two nearly right readings apart.
+
+    It is the mean of two errors for each object, each at most 1: that of its centre, in 3% of the frame's side, and
+    that of its sides' logarithms, in 0.25. Neither favours large boxes or small ones, as an IoU would.
+    """
+    errors = []
+    for pair in pairs:
+        frame = np.array([pair.move.map.source.width, pair.move.map.source.height])
+        for box in pair.before.boxes[:_MOST_OBJECTS]:
+            expected, found = _expected(box, pair.move), pair.after.boxes
+            if (abs(_centres(box) / frame - 0.5) <= 0.5).all() and (
+                abs(_centres(expected) / frame - 0.5) > 0.42
+            ).any():
+                continue  # The move takes this object out of view.
+            centres = np.linalg.norm(_centres(found) - _centres(expected), axis=1) / (0.03 * frame.max())
+            sides = abs(np.log(_sides(found) / _sides(expected))).mean(axis=1) / 0.25
+            errors.append(
+                (np.minimum(centres, 1) + np.where(centres < 3, np.minimum(sides, 1), 1)).min(initial=2) / 2
+            )
+    return float(np.mean(errors)) if errors else 1.0

@@ -1,12 +1,24 @@
 """Tables with a row for each candidate: how their boxes are given, decoding them, and weighing their errors."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
 from pipeline.codegen.arithmetic import EXP, MIN
-from pipeline.codegen.values import Value, apply, concat, constant, first_picture, reshape, sliced, transpose
+from pipeline.codegen.values import (
+    Value,
+    apply,
+    concat,
+    constant,
+    first_picture,
+    reduce,
+    reshape,
+    sliced,
+    take,
+    transpose,
+)
 from pipeline.pictures.fit import Size
 from pipeline.tasks import grid
 from pipeline.tasks.task import UnfitOutputs
@@ -75,6 +87,20 @@ def rows_of(output: Value, axis: int) -> Value:
 
 def columns(table: Value, start: int, stop: int) -> Value:
     return sliced(table, {table.rank - 1: slice(start, stop)})
+
+
+def best_class(by_class: Value, kept: Sequence[int] = ()) -> tuple[Value, Value]:
+    """Returns each row's highest score and its class, as two columns. Only the `kept` classes count, if any are."""
+    if not kept:
+        return reduce("max", by_class, [1]), reduce("argmax", by_class, [1])
+    chosen = concat([columns(by_class, index, index + 1) for index in kept], 1)
+    places = reduce("argmax", chosen, [1])
+    return reduce("max", chosen, [1]), take(constant(np.array(kept)), places, 0)
+
+
+def class_weights(count: int, kept: Sequence[int]) -> np.ndarray:
+    """For a probe: 1 for each class that matters, and 0 for the others."""
+    return np.isin(np.arange(count), kept or range(count)).astype(np.float32)
 
 
 def flat(column: Value) -> Value:

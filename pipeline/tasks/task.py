@@ -1,6 +1,6 @@
 """What a task has to provide."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
@@ -15,7 +15,7 @@ from pipeline.tasks.stated import Stated
 
 Form = TypeVar("Form")
 Result = TypeVar("Result")
-Setting = str | bool | int | float | list[float]
+Setting = str | bool | int | float | list[Any]
 Names = Sequence[str]  # by class number; empty where none are known
 Parts = Mapping[str, np.ndarray]
 Record = dict[str, Any]  # one finding, as `prep try --json` gives it
@@ -46,6 +46,16 @@ class Preset:
 
 
 @dataclass(frozen=True)
+class Reading:
+    """One way to read a detector's outputs, for `prep init` to try on the pictures."""
+
+    keys: Mapping[str, Setting]  # of [outputs], from which `find_form` makes the form
+    preset: Preset | None = (
+        None  # of the family whose exports are read so, if it has other habits than the task's
+    )
+
+
+@dataclass(frozen=True)
 class OutputSamples:
     """What an output's form is decided from."""
 
@@ -57,6 +67,7 @@ class OutputSamples:
     stated: Stated  # with the config's class names, where it gives any
     batch: int = 1  # of the inputs
     keys: Mapping[str, Setting] = field(default_factory=dict)  # those of the task's own that the config sets
+    classes: tuple[int, ...] = ()  # those of `outputs.classes`, by number; empty for all
     # Runs the model on a grey picture of values from 0 to 1. Only there while a model is being recognised.
     on_picture: Callable[[np.ndarray], Sequence[np.ndarray]] | None = None
 
@@ -105,6 +116,10 @@ class Task(Generic[Form, Result]):
     settings: Callable[[Form, Sequence[str]], dict[str, Setting]] = (
         lambda _form, _outputs: {}
     )  # of those keys
+    # Where shapes and values leave a choice: the likeliest readings first, in groups that agree on the scores.
+    readings: Callable[[OutputSamples], Iterable[Sequence[Reading]]] | None = None
+    # A key of the form that moved pictures cannot settle and that these outputs do not either, with the doubt.
+    open_key: Callable[[Form, OutputSamples], tuple[str, str] | None] = lambda _form, _sampled: None
     has_classes: bool = True  # which `outputs.names` can name
     class_names: Callable[[Form, OutputSamples], Names]  # from the stated ones; raises UnfitNames
     # For matching labels with the classes. None where the outputs don't show it.

@@ -103,7 +103,7 @@ def test_the_keys_of_a_task_are_written_and_stay_guesses_without_pictures(init, 
     path = init(net.model(list(maps)), "--preset", "centernet")
     assert {"heat", "size", "offset", "log_size", "order"} <= guesses(path)
     doubts = " ".join(json.loads((tmp_path / "build/model/manifest.json").read_text())["doubts"])
-    assert "outputs.log_size = " in doubts and "there are no pictures to test that on" in doubts
+    assert "outputs.heat = " in doubts and "there are no pictures to test that on" in doubts
 
 
 def test_a_size_that_does_not_fit_is_refused_by_its_flag(prep, tmp_path):

@@ -62,7 +62,8 @@ def outputs_table(task: str | None, stated: Stated, own_keys: Mapping[str, Setti
         ),
     ]
     keys += [
-        Entry(key, value, "from the outputs' names and values", guess=True) for key, value in own_keys.items()
+        Entry(key, value, "from the outputs' shapes and values", guess=True)
+        for key, value in own_keys.items()
     ]
     if task and TASKS[task].has_classes and not stated.names:
         what = "characters" if task == "text" else "class names"

@@ -12,7 +12,7 @@ from pipeline.tasks.following import Moved, Tally
 _FEWEST_PICTURES, _MOST_PICTURES = 8, 16  # in which something is found
 _MOST_LOOKED_AT = 48
 _ENOUGH_CASES = 20
-_MOST_RESULTS = 64  # of a moved picture; more would only slow the NMS
+MOST_RESULTS = 64  # of a picture; more would only slow the NMS
 
 
 @dataclass(frozen=True)
@@ -31,14 +31,19 @@ class Evidence:
         )
 
 
-def gather(bench: Bench, decoder: Decoder) -> Evidence:
-    """Takes one picture after another until the task's main claim has cases enough.
+def decoders_for(decoder: Decoder) -> tuple[Decoder, Decoder]:
+    """Returns the decoders for a picture and for its moved copies.
 
     Only confident results are followed, and they may be found again with a far lower score.
     """
+    confident = replace(decoder, least_score=decoder.task.least_shown, most_results=MOST_RESULTS)
+    return confident, replace(confident, least_score=confident.least_score / 3)
+
+
+def gather(bench: Bench, decoder: Decoder) -> Evidence:
+    """Takes one picture after another until the task's main claim has cases enough."""
     task, recipe = decoder.task, bench.recipe
-    confident = replace(decoder, least_score=task.least_shown)
-    unsure = replace(decoder, least_score=task.least_shown / 3, most_results=_MOST_RESULTS)
+    confident, unsure = decoders_for(decoder)
     pairs, tallies, turns, looked_at = list[Moved](), list[Tally](), count(), 0
     for path in bench.pictures[:_MOST_LOOKED_AT]:
         frame, looked_at = bench.frame(recipe, path), looked_at + 1

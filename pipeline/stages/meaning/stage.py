@@ -11,7 +11,7 @@ from pipeline.stages.meaning.evidence import Evidence, gather
 from pipeline.stages.state import State, Step
 from pipeline.verify.claims import Outcome
 
-_NAMED = 2  # of the claims that failed
+_NAMED = 2  # of the claims that failed, or of the guesses
 
 
 def run(state: State) -> Step:
@@ -41,7 +41,7 @@ def run(state: State) -> Step:
 
 def _failure(config: Config, evidence: Evidence) -> str:
     seen = listed([f"only {tally}" for tally in evidence.failed[:_NAMED]])
-    keys = listed(["outputs.task", *(f"outputs.{key}" for key in config.outputs.task_keys), "[preprocess]"])
+    keys = f"outputs.task{', its keys' * bool(config.outputs.task_keys)} and [preprocess]"
     return (
         f"outputs.task: read as {quoted(config.outputs.task)}, the results are probably wrong: {seen}. "
         f"Check {keys}, and look at them with `prep try`."
@@ -57,6 +57,9 @@ def _open_guess(config: Config, evidence: Evidence) -> str | None:
         why = f"the model finds too little in {evidence.pictures} pictures to test that"
     else:
         why = "there are no pictures to test that on"
-    lines = listed([f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in guesses.items()])
+    lines = listed(
+        [f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in list(guesses.items())[:_NAMED]]
+        + [f"{len(guesses) - _NAMED} more"] * (len(guesses) > _NAMED)
+    )
     way_out = "Check the results with `prep try`; if they are right, delete that from [guessed]."
     return f"prep init guessed {lines}, and {why}. {way_out}"

@@ -1,0 +1,1 @@
+"""A detector's raw maps, whatever its family. `task.py` has the record, and `form.py` the choices."""
