@@ -172,7 +172,11 @@ def _interval(task: Task, agreement: float, wanted: Sequence[Any], got: Sequence
     if count < 2:
         return 0, 1
     bounds = pairwise([*spaced(len(pairs), count), len(pairs)])
-    batches = [task.agreement(*zip(*pairs[start:end], strict=True)) for start, end in bounds]
+    if task.compares_pictures:  # One batch is too small, so the jackknife's pseudo-values stand in.
+        rests = [task.agreement(*zip(*pairs[:start], *pairs[end:], strict=True)) for start, end in bounds]
+        batches = [count * agreement - (count - 1) * rest for rest in rests]
+    else:
+        batches = [task.agreement(*zip(*pairs[start:end], strict=True)) for start, end in bounds]
     if min(batches) == max(batches):
         sure = 0.025 ** (1 / len(pairs))
         return agreement * sure, 1 - (1 - agreement) * sure

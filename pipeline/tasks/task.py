@@ -43,6 +43,8 @@ class Preset:
     size: Size  # for a model whose size is free
     preprocess: dict[str, Setting]  # the keys of [preprocess]
     is_standard: bool = False  # the whole family is trained so, whatever a model's layout or weights suggest
+    # Other [preprocess] tables that are as much the family's own.
+    variants: tuple[dict[str, Setting], ...] = ()
 
 
 @dataclass(frozen=True)
@@ -134,6 +136,8 @@ class Task(Generic[Form, Result]):
     # Scoring a quantized model's results against the float model's
     metric: str
     agreement: Callable[[Sequence[Result], Sequence[Result]], float]  # from 0 to 1; 1 where both are empty
+    # Whether the agreement rests on the spread between pictures, and so needs several of them.
+    compares_pictures: bool = False
     # A second measure from 0 to 1 with its name, where `agreement` is noisy on a few pictures.
     steadier: tuple[str, Callable[[Sequence[Result], Sequence[Result]], float]] | None = None
     too_little: Callable[[Sequence[Result]], str | None]  # how the float results fall short of a fair test

@@ -43,6 +43,8 @@ def decoders_for(decoder: Decoder) -> tuple[Decoder, Decoder]:
 def gather(bench: Bench, decoder: Decoder) -> Evidence:
     """Takes one picture after another until the task's main claim has cases enough."""
     task, recipe = decoder.task, bench.recipe
+    if not task.moves:
+        return Evidence((), 0)
     confident, unsure = decoders_for(decoder)
     pairs, tallies, turns, looked_at = list[Moved](), list[Tally](), count(), 0
     for path in bench.pictures[:_MOST_LOOKED_AT]:

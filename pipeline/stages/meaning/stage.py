@@ -9,6 +9,7 @@ from pipeline.output.manifest import Check
 from pipeline.stages.bench import bench_for
 from pipeline.stages.meaning.evidence import Evidence, gather
 from pipeline.stages.state import State, Step
+from pipeline.tasks import TASKS
 from pipeline.verify.claims import Outcome
 
 _NAMED = 2  # of the claims that failed, or of the guesses
@@ -53,6 +54,8 @@ def _open_guess(config: Config, evidence: Evidence) -> str | None:
         return None
     if evidence.outcome == "holds":
         why = "other kinds of model give such outputs too"
+    elif config.outputs.task and not TASKS[config.outputs.task].moves:
+        why = "pictures cannot show what plain numbers mean"
     elif evidence.pictures:
         why = f"the model finds too little in {evidence.pictures} pictures to test that"
     else:

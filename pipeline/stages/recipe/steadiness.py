@@ -73,7 +73,7 @@ class SteadinessJudge:
             maps.map_axes(shape, bench.size)[:1] if len(shape) > 2 else [] for shape in shapes
         ]
         # A mirror can be undone in a map, and should not change a vector. It would reorder a table's rows.
-        self._mirrors = all(
+        self._mirrors = (not bench.decoder or bench.decoder.task.mirrors) and all(
             axes or math.prod(shape) == max(shape, default=1)
             for axes, shape in zip(self._channel_axes, shapes, strict=True)
         )
