@@ -19,6 +19,7 @@ from pipeline.output.describe import describe
 from pipeline.output.manifest import Port
 from pipeline.stages import fold, load
 from pipeline.stages.cut.ranges import range_warnings
+from pipeline.stages.fused import fused_nodes
 from pipeline.stages.lower.stage import findings
 from pipeline.stages.size.axes import SIDES
 from pipeline.stages.size.plan import Planner
@@ -45,8 +46,11 @@ def _risks_of_model(model: onnx.ModelProto) -> tuple[list[Risk], onnx.ModelProto
     """And the folded model, if it runs."""
     risks, folded = [], None
     if len(model.graph.input) > 1:
-        says = f"it has {len(model.graph.input)} inputs, and [target] takes a model whose only input is the image"
-        risks.append(Risk("input", "blocks", says))
+        says = (
+            f"it has {len(model.graph.input)} inputs, and [target] takes a model whose only input is the image; "
+            "give the others their values in input.constants"
+        )
+        risks.append(Risk("input", "config", says))
     try:
         samples = [noise(model, lengths_for(model), 0)]
         Session(model)(samples[0])
@@ -137,6 +141,9 @@ def inspect_model(original: onnx.ModelProto) -> Inspection:
             speed = timing.of_model(folded)
         if load.holds_float16(original):
             found.append(Risk("model", "mended", "it holds float16, which is made float32"))
+        if fused := fused_nodes(original):
+            says = "onnxruntime's fused operators are written as standard ones, where they have such a form"
+            found.append(Risk("model", "mended", says, fused))
     layouts = Layouts(model)
     evidence = {
         info.name: layouts.of_input(info.name) for info in model.graph.input if len(shape_of(info) or ()) == 4

@@ -6,6 +6,7 @@
 - A free axis is a name or nothing, never -1.
 - Every node has a name of its own, and they come in running order.
 - A dilated pool has explicit pads, never `auto_pad`.
+- The operators that onnxruntime's optimiser fused are standard ones.
 - Stale shapes are gone, and fresh ones filled in.
 """
 
@@ -16,14 +17,14 @@ import numpy as np
 import onnx
 from onnx import TensorProto, numpy_helper
 
-from pipeline.errors import Refused, and_more
+from pipeline.errors import Refused, and_more, listed
 from pipeline.graph.edit import Draft
 from pipeline.graph.model_file import stored_tensors
 from pipeline.graph.nodes import label
 from pipeline.graph.ports import dtype_of, graphs, opset_of
 from pipeline.graph.runtime import NEWEST_IR, Tensors
 from pipeline.graph.shapes import with_shapes
-from pipeline.stages import dilated_pools
+from pipeline.stages import dilated_pools, fused
 from pipeline.stages.state import State, Step
 from pipeline.verify.claims import FLOAT16, Edited, Outcome, Same
 from pipeline.verify.samples import why_it_fails
@@ -45,6 +46,7 @@ def run(state: State) -> Step:
 
 def apply(original: onnx.ModelProto) -> Outcome:
     _refuse_quantized(original)
+    fused.refuse_hardware_layouts(original)
     model = onnx.ModelProto()
     model.CopyFrom(original)
     notes = []
@@ -63,6 +65,11 @@ def apply(original: onnx.ModelProto) -> Outcome:
         _free_negative_axes(model)
         _name_nodes(model)
         model = with_shapes(model) if _in_running_order(model.graph) else Draft(model).finish()
+        model, counts = fused.unfused(model)
+        if counts:
+            notes.append(
+                f"{listed([f'{count} {op}' for op, count in counts.items()])} made standard operators"
+            )
     except (ValueError, TypeError, KeyError, RuntimeError) as error:
         if not why_it_fails(original):
             raise  # the model is sound, so the fault is in one of the steps above

@@ -1,6 +1,7 @@
 """Operators that opset 11 lacks, written out in those that it has."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 import onnx_ir as ir
@@ -24,13 +25,17 @@ def _mish(site: Site) -> Replacement:
 
 
 def _gelu(site: Site) -> Replacement:
-    x = site.x
-    if site.attribute("approximate") == "tanh":
-        cubic = site.op("Add", x, site.op("Mul", site.op("Pow", x, 3.0), 0.044715))
-        curve = site.op("Tanh", site.op("Mul", cubic, math.sqrt(2 / math.pi)))
+    return gelu_formula(site.op, site.x, by_tanh=site.attribute("approximate") == "tanh")
+
+
+def gelu_formula(op: Callable[..., ir.Value], x: ir.Value, *, by_tanh: bool) -> ir.Value:
+    """Builds x / 2 * (1 + erf(x / sqrt(2))), or its approximation. `op` adds one node."""
+    if by_tanh:
+        cubic = op("Add", x, op("Mul", op("Pow", x, 3.0), 0.044715))
+        curve = op("Tanh", op("Mul", cubic, math.sqrt(2 / math.pi)))
     else:
-        curve = site.op("Erf", site.op("Div", x, math.sqrt(2)))
-    return site.op("Mul", site.op("Mul", x, site.op("Add", curve, 1.0)), 0.5)
+        curve = op("Erf", op("Div", x, math.sqrt(2)))
+    return op("Mul", op("Mul", x, op("Add", curve, 1.0)), 0.5)
 
 
 def _celu(site: Site) -> Replacement:
