@@ -189,3 +189,20 @@ def test_a_wrong_rewrite_is_caught(monkeypatch, step, activation):
     monkeypatch.setattr(tuning, step, wrong)
     with pytest.raises(CheckFailed, match=r'tuning .*"y"'):
         quantized(uneven(activation), tune=True)
+
+
+def test_a_loud_channel_is_equalised_through_a_pool_that_picks_channels_and_a_scalar_div():
+    body = """c = Conv(x, w) r = Relu(c) t = Transpose<perm=[0,2,3,1]>(r)
+        p = MaxPool<kernel_shape=[1,1], strides=[1,2]>(t) b = Transpose<perm=[0,3,1,2]>(p)
+        d = Div(r, six) j = Concat<axis=1>(b, d) y = Conv(j, v)"""
+    loudness = np.float32([1, 100, 1, 1])
+    model = net(
+        f"g (float[1,4,6,6] x) => (float[?] y) {{ {body} }}",
+        w=kernel(4, 4, 3, 3) * loudness[:, None, None, None],
+        v=kernel(3, 6, 1, 1) / np.float32([1, 1, *loudness])[:, None, None],
+    )
+    network, min_max, stats = measured(model)
+    equalise(network, min_max, stats, "uint8")
+    network.save_constants()
+    assert min_max["r"][1].max() < 20 * min_max["r"][1].min()
+    assert_same(model, network.model)

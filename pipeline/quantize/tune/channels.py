@@ -70,9 +70,11 @@ class Channels:
     def _follow(self, layer: Layer) -> bool:
         network, first = self.network, self._numbers(layer.inputs[0])
         shape = network.shapes[layer.name]
-        if layer.op in ops_with(Trait.MOVES) or (
-            network.copies(layer) and not any(layer.attribute("pads", ()))
-        ):
+        # A MaxPool over one value only picks with its strides. Some networks thin out their channels so.
+        picks = network.copies(layer) or (
+            layer.op == "MaxPool" and set(layer.attribute("kernel_shape")) == {1}
+        )
+        if layer.op in ops_with(Trait.MOVES) or (picks and not any(layer.attribute("pads", ()))):
             return self._move(layer)
         if layer.op in ("Add", "Sub") and not network.scalars(layer.operands):
             self._tie(first, self._numbers(layer.inputs[-1]))
@@ -85,11 +87,17 @@ class Channels:
         elif layer.op == "ReduceMean" and min(layer.attribute("axes", [0])) not in (0, 1):
             first = first.reshape(1, -1, *[1] * (len(shape) - 2))
         elif len(layer.inputs) > 1 or not (
-            layer.op in COMMUTE or network.ceiling(layer) or layer.name in self._gated
+            layer.op in COMMUTE or network.ceiling(layer) or layer.name in self._gated or self._scales(layer)
         ):
             return False
         self.numbers[layer.name] = first
         return True
+
+    def _scales(self, layer: Layer) -> bool:
+        """Says whether the layer multiplies or divides its input by one number."""
+        is_linear = layer.op == "Mul" or (layer.op == "Div" and layer.operands[0] in layer.inputs)
+        numbers = self.network.scalars(layer.operands)
+        return is_linear and len(numbers) == 1 and numbers[0] is not None
 
     def _move(self, layer: Layer) -> bool:
         """Runs the layer on the numbers. Where it brings in a constant, NaN does not come through."""
@@ -99,7 +107,8 @@ class Channels:
         session = Session(model, layer.outputs)
         shapes = {name: self.network.shapes[name] for name in layer.inputs}
         blank = session({name: np.full(shape, np.nan, np.float32) for name, shape in shapes.items()})
-        if not all(np.isnan(values).all() for values in blank.values()):
+        # onnxruntime's MaxPool passes no NaN on, and without pads it brings in no constant.
+        if layer.op != "MaxPool" and not all(np.isnan(values).all() for values in blank.values()):
             return False
         moved = session(
             {
