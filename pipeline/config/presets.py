@@ -6,6 +6,7 @@ from pipeline.pictures.fit import Size
 from pipeline.tasks import TASKS
 from pipeline.tasks.stated import Stated
 from pipeline.tasks.task import IMAGENET, Preset, Setting
+from pipeline.tasks.yolo import ultralytics
 
 _CROPPED: dict[str, Setting] = {"color": "rgb", **IMAGENET, "fit": "crop", "crop_fraction": 0.875}
 _CENTRE: dict[str, Setting] = {"color": "rgb", "divide_by": 255, "fit": "crop"}
@@ -18,6 +19,26 @@ PRESETS: dict[str, tuple[str | None, Preset]] = {
 }
 UNKNOWN = None, Preset("many networks", Size(320, 320), {"color": "rgb", "divide_by": 255, "fit": "stretch"})
 
+# A reader of whole lines is at least this many times as wide as high, and pads them. Others stretch one word.
+_LINE_PROPORTIONS = 5
+_SHORT_TEXT = Preset(
+    "LPRNet and other readers of plates or words",
+    Size(24, 94),
+    {"color": "bgr", "mean": 127.5, "std": 128, "fit": "stretch"},
+)
+
+
+def _stretching(source: str, size: Size) -> Preset:
+    return Preset(source, size, {"color": "rgb", "divide_by": 255, "fit": "stretch"}, is_standard=True)
+
+
+# By task, where Ultralytics' habits are not those of the task's own preset.
+_BY_ULTRALYTICS = {
+    "classify": PRESETS["yolo-cls"][1],
+    "segment": ultralytics("Ultralytics' semantic segmenters"),
+    "image": _stretching("Ultralytics' depth models", Size(640, 640)),
+}
+
 
 def with_arithmetic(preset: Preset, source: str, **arithmetic: Setting) -> Preset:
     """The preset with other values for `divide_by`, `mean` and `std`."""
@@ -26,5 +47,21 @@ def with_arithmetic(preset: Preset, source: str, **arithmetic: Setting) -> Prese
 
 
 def preset_for(task: str, stated: Stated) -> Preset:
-    """Returns the task's preset, or that of Ultralytics' classifiers for a file that states this task."""
-    return PRESETS["yolo-cls" if task == stated.task == "classify" else task][1]
+    """Returns the task's preset, or the one that Ultralytics uses for a file that states this task."""
+    if task != stated.task:
+        return PRESETS[task][1]
+    if stated.head == "RTDETRDecoder":
+        return _stretching("Ultralytics' RT-DETR", Size(640, 640))
+    if task == "classify" and stated.size and stated.size.height != stated.size.width:
+        return _stretching("Ultralytics' classifiers at a size that is not square", stated.size)
+    return _BY_ULTRALYTICS.get(task, PRESETS[task][1])
+
+
+def named_preset(name: str | None, stated: Stated, size: Size) -> tuple[str | None, Preset]:
+    """Returns the task and the preset of this name, as the file's metadata and the network's size refine it."""
+    task, preset = PRESETS.get(name or "", UNKNOWN)
+    if task and stated.is_whole and task == stated.task and name != "imagenet":
+        return task, preset_for(task, stated)
+    if task == "text" and stated.task != task and size.width < _LINE_PROPORTIONS * size.height:
+        return task, _SHORT_TEXT
+    return task, preset

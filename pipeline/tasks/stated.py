@@ -15,6 +15,8 @@ _ULTRALYTICS_TASKS = {
     "pose": "yolo-pose",
     "obb": "yolo-obb",
     "classify": "classify",
+    "semantic": "segment",
+    "depth": "image",
 }
 _Name = str | int | float  # YAML turns a class that is called 7 into a number
 _Names = list[_Name] | dict[Annotated[int, Field(ge=0, lt=1_000_000)], _Name]
@@ -28,6 +30,7 @@ class Stated:
     keypoints: tuple[int, int] | None = None  # how many there are, and the numbers that each has
     end_to_end: bool = False  # its head needs no NMS
     is_whole: bool = False  # It has Ultralytics' entries together, and not one key that others might use too.
+    head: str | None = None  # Ultralytics' name for the network's last module, such as "RTDETRDecoder"
 
 
 def stated_in(model: onnx.ModelProto) -> Stated:
@@ -54,4 +57,5 @@ def stated_in(model: onnx.ModelProto) -> Stated:
         value("kpt_shape", tuple[PositiveInt, Annotated[int, Field(ge=2, le=3)]]),
         bool(value("end2end", bool)),
         bool(names and sides and "task" in entries),
+        entries.get("head") or None,
     )

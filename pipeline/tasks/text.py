@@ -17,6 +17,9 @@ from pipeline.tasks.scores import ScoreKind, class_probe, kind_by_values
 from pipeline.tasks.task import Decoding, Names, OutputSamples, Parts, Preset, Task, UnfitNames, UnfitOutputs
 
 _FEW_CHARACTERS = 20
+_USUAL_ORDER = (
+    0.2  # Classes before steps is the rarer order, so its blank must win this much more of the steps.
+)
 
 
 @dataclass(frozen=True)
@@ -40,13 +43,14 @@ class Text:
 
 
 def _is_usual(sampled: OutputSamples) -> bool:
-    """A step for every few columns of the picture, and in noise mostly the blank."""
+    """Looks for a wide picture, a step for every few of its columns, and mostly the blank on noise."""
     form = _find_form(sampled)
     output = sampled.outputs[form.output]
     stride = sampled.network.width / output.shape[form.step_axis]
     is_blank = np.mean(output.argmax(form.class_axis) == form.blank) > 0.5
     return (
         len(sampled.outputs) == 1
+        and sampled.network.width > sampled.network.height
         and 3 <= stride <= 16
         and output.shape[form.class_axis] > 10
         and bool(is_blank)
@@ -54,21 +58,49 @@ def _is_usual(sampled: OutputSamples) -> bool:
 
 
 def _find_form(sampled: OutputSamples) -> TextForm:
-    """The batch is the shortest axis. The classes are on the last, unless the characters' number says otherwise."""
+    """Takes the first output that is a table for each picture, with its classes on the likelier axis."""
     for place, output in enumerate(sampled.outputs):
-        if output.ndim != 3 or output.dtype.kind != "f" or not output.size:
-            continue
-        step_axis, class_axis = (1, 2) if output.shape[0] <= output.shape[1] else (0, 2)
-        known = len(sampled.stated.names)
-        if known and [0 <= output.shape[axis] - known <= 2 for axis in (1, 2)] == [True, False]:
-            step_axis, class_axis = 2, 1
-        if (classes := output.shape[class_axis]) < 2:
-            continue
-        best = np.concatenate([x.argmax(class_axis).ravel() for x in sampled.of(place)])
-        blank = classes - 1 if np.mean(best == classes - 1) > max(np.mean(best == 0), 0.3) else 0
-        kind = sampled.score_kinds[place] or kind_by_values(sampled.of(place))
-        return TextForm(place, step_axis, class_axis, kind, blank)
-    raise UnfitOutputs("1 x steps x characters, or steps x 1 x characters")
+        if output.dtype.kind == "f" and output.size and (axes := _table_axes(output.shape, sampled.batch)):
+            kind = sampled.score_kinds[place] or kind_by_values(sampled.of(place))
+            forms = [
+                TextForm(place, step_axis, class_axis, kind, _blank(sampled.of(place), class_axis)[0])
+                for step_axis, class_axis in (axes, axes[::-1])
+            ]
+            return max(forms, key=lambda form: _evidence(form, sampled))
+    raise UnfitOutputs("steps x characters or characters x steps, with or without a batch axis")
+
+
+def _table_axes(shape: tuple[int, ...], batch: int) -> list[int]:
+    """Returns the two axes that are left without the batch and the axes of length 1, or else none."""
+    axes = [axis for axis, length in enumerate(shape) if length > 1]
+    if batch > 1 and (batch_axes := [axis for axis in axes[:2] if shape[axis] == batch]):
+        axes.remove(batch_axes[0])
+    return axes if len(axes) == 2 else []
+
+
+def _blank(outputs: Sequence[np.ndarray], class_axis: int) -> tuple[int, float]:
+    """Returns the blank, which is the first class or the last, and the fraction of the steps that it wins."""
+    best = np.concatenate([output.argmax(class_axis).ravel() for output in outputs])
+    last = outputs[0].shape[class_axis] - 1
+    blank = last if np.mean(best == last) > max(np.mean(best == 0), 0.3) else 0
+    return blank, float(np.mean(best == blank))
+
+
+def _evidence(form: TextForm, sampled: OutputSamples) -> tuple[bool, bool, bool, float]:
+    """Returns what speaks for this class axis, the strongest first.
+
+    It has as many classes as there are names. A softmax ran along it. The other axis has at most a step for every
+    two columns of the picture. The blank wins many steps.
+    """
+    output, names = sampled.outputs[form.output], len(sampled.stated.names)
+    shares = output if form.scores == "probabilities" else np.exp(np.minimum(output, 1))
+    return (
+        names > 0 and 0 <= output.shape[form.class_axis] - names <= 2,
+        bool(np.allclose(shares.sum(form.class_axis), 1, atol=0.01)),
+        2 * output.shape[form.step_axis] <= sampled.network.width,
+        _blank(sampled.of(form.output), form.class_axis)[1]
+        + _USUAL_ORDER * (form.class_axis > form.step_axis),
+    )
 
 
 def _class_names(form: TextForm, sampled: OutputSamples) -> Names:
@@ -85,10 +117,10 @@ def _class_names(form: TextForm, sampled: OutputSamples) -> Names:
 
 
 def _to_parts(form: TextForm, outputs: Sequence[Value], network: Size) -> dict[str, Value]:
-    batch_axis = 3 - form.step_axis - form.class_axis
-    first = sliced(outputs[form.output], {batch_axis: slice(1)})
-    scores = transpose(first, (batch_axis, form.step_axis, form.class_axis))
-    scores = reshape(scores, scores.shape[1:])
+    output, table = outputs[form.output], (form.step_axis, form.class_axis)
+    others = [axis for axis in range(output.rank) if axis not in table]
+    scores = transpose(sliced(output, dict.fromkeys(others, slice(1))), (*others, *table))
+    scores = reshape(scores, scores.shape[-2:])
     shares = softmax(scores, 1) if form.scores == "logits" else scores
     return {"classes": flat(reduce("argmax", scores, [1])), "scores": flat(reduce("max", shares, [1]))}
 

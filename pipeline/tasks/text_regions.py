@@ -13,7 +13,7 @@ from pipeline.tasks import boxes, maps, rotated
 from pipeline.tasks.boxes import Cap, Detections
 from pipeline.tasks.detector import detector
 from pipeline.tasks.scores import ScoreKind, kind_by_values, probabilities, random_signs
-from pipeline.tasks.task import Decoding, OutputSamples, Parts, Preset, UnfitOutputs, counted
+from pipeline.tasks.task import IMAGENET, Decoding, OutputSamples, Parts, Preset, UnfitOutputs, counted
 
 # PP-OCR's settings, as RapidOCR has them.
 THRESHOLD = 0.3  # from which a pixel is in a core
@@ -119,10 +119,11 @@ def _probes(
 TASK = detector(
     name="text-regions",
     preset=Preset(
-        "PP-OCR's detectors",
+        "PP-OCR's detectors as RapidOCR runs them; PaddleOCR itself uses ImageNet's mean and std, on BGR",
         Size(640, 640),
         {"color": "bgr", "mean": 127.5, "std": 127.5, "fit": "letterbox", "pad": 128},
         is_standard=True,
+        variants=({"color": "bgr", **IMAGENET, "fit": "letterbox", "pad": 128},),
     ),
     is_usual=_is_usual,
     form=RegionForm,

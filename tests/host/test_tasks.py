@@ -109,6 +109,21 @@ def test_a_line_is_read_without_repeats_blanks_and_outer_spaces(bench, tmp_path)
     assert board.start(file).out == 'text "" score 0.0000\n'
 
 
+@pytest.mark.parametrize(
+    ("task", "outputs", "names"),
+    [
+        ("text", [KINDS["text"][1][0][0].T], KINDS["text"][2]),
+        ("values", [random(1, 1), random(1, 3, 16, 24), random(1, 5, 2) * 100], []),
+    ],
+    ids=["characters before steps", "numbers from several outputs"],
+)
+def test_other_layouts_of_text_and_numbers(task, outputs, names, bench, tmp_path):
+    given = preprocessing(NETWORK.height, NETWORK.width)
+    assert prepare(tmp_path, giving(outputs, given), given, task, names=names) == []
+    (found,) = compare(bench(), write_picture(tmp_path / "picture.ppm", noise(PICTURE.height, PICTURE.width)))
+    assert found["text"].startswith("aa b") if task == "text" else len(found["vector"]) == 11
+
+
 def test_a_users_program_still_gets_boxes_from_whole_tensors(stand_ins, tmp_path):
     """With the files that it has always been built from, and room for three parts, whatever else the task has."""
     file, table = set_up(tmp_path, "keypoints", FITS[1]), KINDS["keypoints"][1][0].astype(np.float32)

@@ -21,6 +21,11 @@ def test_what_ultralytics_writes():
     ) == Stated("yolo-pose", Size(320, 640), ("cat", "o'wl", "7"), (17, 3), end_to_end=True, is_whole=True)
 
 
+def test_the_head_and_the_tasks_that_give_maps():
+    assert stating(task="detect", head="RTDETRDecoder").head == "RTDETRDecoder"
+    assert [stating(task=task).task for task in ("semantic", "depth")] == ["segment", "image"]
+
+
 def test_characters_keep_their_space():
     assert stating(character="a\r\n \r\nb\r\n") == Stated("text", names=("a", " ", "b"))
 

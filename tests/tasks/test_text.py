@@ -10,8 +10,10 @@ from pipeline.pictures.files import read_picture
 from pipeline.pictures.fit import Fit, PixelMap, Size
 from pipeline.tasks import TASKS
 from pipeline.tasks.decoder import decoder_for, find_decoder
+from pipeline.tasks.recognise import usual_task
 from pipeline.tasks.rotated import polygon_overlap
 from pipeline.tasks.stated import Stated
+from tests.support import random
 from tests.tasks.decoding import decoded, named, sampled
 
 LINE = Size(16, 64)
@@ -35,6 +37,17 @@ def test_repeats_join_unless_a_blank_parts_them(names, axes):
 def test_the_blank_may_be_last_and_the_scores_logits():
     text = read(steps(3, 0, 3, 3, 2, 3, 3, 3) * 4 - 2, "abc")
     assert str(text) == "ac" and text.score == pytest.approx(np.e**4 / (np.e**4 + 3))
+
+
+@pytest.mark.parametrize("blank", [0, 11])
+@pytest.mark.parametrize("shape", ["tc", "ct", "1tc", "t1c", "1ct", "1c1t"])
+def test_the_axes_are_found_without_names(shape, blank):
+    classes = [blank, 5, 5, blank, 5, blank, blank, 7, *[blank] * 8]
+    logits = 9 * np.eye(12, dtype=np.float32)[classes] + random(16, 12)
+    table = logits if shape.index("t") < shape.index("c") else logits.T
+    output = table.reshape([{"t": 16, "c": 12, "1": 1}[letter] for letter in shape])
+    assert usual_task(sampled([output], LINE)) == "text"
+    assert str(read(output, "")) == "<5><5><7>"
 
 
 def test_agreement_is_the_share_of_characters():

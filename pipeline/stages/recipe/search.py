@@ -84,7 +84,8 @@ class _Search:
             if "scaling" in races and races["scaling"].winner and races["color"].winner:
                 again = self._race("scaling", other_color(start) or start)
                 races["scaling"], best = (again, again.best) if again.winner else (races["scaling"], best)
-        if family and best.is_like(family):
+        variants = map(Recipe.of, self._task.preset.variants if self._task else ())
+        if family and any(map(best.is_like, (family, *variants))):
             # Larger objects score higher, so another fit may win although the family was not trained with it.
             return Finding(self._judge, start, best, races, {}, is_family=True)
         if "fit" in self._aspects and self._judge.judges_fit:
