@@ -17,7 +17,7 @@ def heading(model: Path) -> list[str]:
     return [
         f"Prepares {quoted(model.name)} for a VIM3. Paths are relative to this file.",
         "A model's file does not say how it was trained, and pictures show only some of the wrong guesses:",
-        "compare each line marked as a guess with the training code. [guessed], at the end, lists them.",
+        "compare each line marked as a guess with the training code. [guessed] lists them.",
     ]
 
 
@@ -55,7 +55,7 @@ def print_proposal(file: Path, request: Request, proposal: Proposal) -> None:
     if proposal.guesses:
         console.say("\nThese are guesses. `prep run` doubts those that the pictures do not settle:", "yellow")
         for name, value in proposal.guesses.items():
-            console.say(f"  {name} = {json.dumps(value) if isinstance(value, bool) else value}")
+            console.say(f"  {name} = {json.dumps(value) if isinstance(value, bool | list) else value}")
     if not request.images:
         console.say("\nThe toolkit's scripts need pictures: add --images to the next command.")
     console.say(f"\nNext:\n  {command('prep run', file)}")

@@ -46,5 +46,5 @@ def _require_fitting(config: Config, model: onnx.ModelProto, image: ImageInput) 
     if config.target and (others := [info.name for info in model.graph.input if info.name != image.name]):
         raise Refused(
             f"target: the model also has the input {', '.join(map(quoted, others))}, and prep converts models "
-            "whose only input is the image; export it with that value as a constant, or remove [target]"
+            "whose only input is the image; give its value in input.constants, or remove [target]"
         )

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from pipeline.stages import camera, edit, fold, layout, load, pixels, preprocess, rename, task
+from pipeline.stages import camera, constants, edit, fold, layout, load, pixels, preprocess, rename, task
 from pipeline.stages.cut import stage as cut
 from pipeline.stages.lower import stage as lower
 from pipeline.stages.meaning import stage as meaning
@@ -14,6 +14,7 @@ from pipeline.stages.state import State, Step
 STAGES: dict[str, Callable[[State], Step]] = {
     "load": load.run,
     "edit": edit.run,  # first, since edits go by the original names and may mend the model
+    "constants": constants.run,  # before anything counts the inputs
     "layout": layout.run,
     "pixels": pixels.run,
     "size": size.run,  # before folding, which would bake the old size in

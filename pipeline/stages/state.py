@@ -1,5 +1,6 @@
 """What a stage is given, and what it gives back."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -35,6 +36,8 @@ class State:
     family_recipe: Recipe | None = None  # how the model's family is trained, if it is a known export
     # The pools whose pads the load stage worked out from their size.
     padded_for_one_size: tuple[str, ...] = ()
+    # Adds the values of `input.constants` to the bare network's other inputs.
+    with_constants: Callable[[Tensors], Tensors] = dict
 
     def samples(self, model: onnx.ModelProto) -> list[Tensors]:
         """Inputs for a model that takes what this state describes."""
@@ -55,8 +58,11 @@ class State:
         types = {info.name: dtype_of(info) for info in baseline.graph.input if info.name not in weights}
         pairs = []
         for frame in self.sampling.frames(preprocessing):
-            theirs = {name: ours[self.config.rename.get(name, name)] for name in types}
-            theirs[network.name] = preprocessing.as_trained(frame, network.layout)
+            names = {name: self.config.rename.get(name, name) for name in types}
+            theirs = {name: ours[new] for name, new in names.items() if new in ours}
+            theirs = self.with_constants(
+                theirs | {network.name: preprocessing.as_trained(frame, network.layout)}
+            )
             theirs = {name: theirs[name].astype(types[name], copy=False) for name in types}
             pairs.append((theirs, ours | {image.name: preprocessing.to_input(frame)}))
         return pairs

@@ -2,6 +2,7 @@ import json
 import os
 import tomllib
 
+import numpy as np
 import onnx
 import pytest
 
@@ -9,7 +10,7 @@ from pipeline.config.read import read_config
 from tests.inspect.models import classifier, small, without_tuning
 from tests.stages.size.nets import Net, declared_free, export
 from tests.stages.size.networks import yolov8
-from tests.support import ROOT, build
+from tests.support import ROOT, build, random
 
 
 @pytest.fixture
@@ -70,12 +71,50 @@ def test_what_the_file_states_is_no_guess(init):
     config = read_config(path)
     assert (config.input.height, config.input.width, config.outputs.task) == (64, 96, "classify")
     assert guesses(path) == set() and "guessed" not in tomllib.loads(path.read_text())
-    assert (config.preprocess.mean, config.preprocess.fit, config.preprocess.crop_fraction) == (
-        [0],
-        "crop",
-        1,
-    )
+    assert (config.preprocess.mean, config.preprocess.fit) == ([0], "stretch")  # since it is not square
     assert "states 1000 class names" in path.read_text() and "# names =" not in path.read_text()
+
+
+@pytest.mark.parametrize(
+    ("kind", "entries", "task", "fit"),
+    [
+        ("classify", {"task": "classify", "imgsz": [64, 64]}, "classify", "crop"),
+        ("segment", {"task": "semantic"}, "segment", "letterbox-center"),
+        ("segment", {"task": "depth"}, "image", "stretch"),
+        ("yolov8", {"task": "detect", "head": "RTDETRDecoder"}, "yolov8", "stretch"),
+    ],
+)
+def test_each_of_ultralytics_families_gets_its_own_preprocessing(init, kind, entries, task, fit):
+    path = init(stating(small(kind), **{"imgsz": [64, 96], "names": {0: "a"}} | entries))
+    config = read_config(path)
+    assert (config.outputs.task, config.preprocess.fit) == (task, fit)
+    assert (config.preprocess.divide_by, config.preprocess.mean, guesses(path)) == (255, [0], set())
+
+
+@pytest.mark.parametrize("options", [(), ("--preset", "text")])
+def test_a_reader_of_plates_is_recognised_and_stretches(init, options):
+    net = Net([1, 3, 24, 96])
+    steps = net("ReduceMean", net.conv("x", 40, 5, 4), axes=[0, 2], keepdims=0)
+    config = read_config(init(net.model(net("Add", steps, 9.0 * (np.arange(40)[:, None] == 39))), *options))
+    assert (config.outputs.task, config.preprocess.color) == ("text", "bgr")
+    assert (config.preprocess.std, config.preprocess.fit) == ([128], "stretch")
+
+
+@pytest.mark.parametrize(("after", "has_target"), [("y = Conv(s, w)", False), ("t, y = TopK(c, k)", True)])
+def test_the_target_is_off_only_for_an_operator_that_the_cut_leaves(prep, init, after, has_target):
+    model = build(
+        f"""g (float[1,3,8,8] x) => ({"int64" if has_target else "float"}[?,?,?,?] y) {{
+            c = Conv(x, w)  {"" if has_target else "s = GridSample(c, grid)"}  {after}
+        }}""",
+        16,
+        w=random(3, 3, 1, 1),
+        grid=random(1, 8, 8, 2),
+        k=np.array([2]),
+    )
+    path = init(model)
+    warnings = " ".join(json.loads(prep("init", "model.onnx", "-o", "b.toml", "--json").out)["warnings"])
+    assert bool(read_config(path).target) == has_target
+    assert ('GridSample "s"' in warnings) == ('GridSample "s"' in path.read_text()) == (not has_target)
 
 
 @pytest.mark.parametrize(
@@ -177,7 +216,8 @@ REAL = {
     "yolov5n": "yolov5",
     "resnet18": "imagenet",
     "deeplabv3": "segment",
-    "nanodet_320": None,
+    "nanodet_320": "dense",
+    "lprnet": "text",
     "ultraface_rfb_320": "detect",
     "yunet_n_320_320": "yunet",
     "yunet_n_dynamic": "yunet",

@@ -10,8 +10,10 @@ import onnx
 from pipeline.commands.init import keys
 from pipeline.commands.init.example.solve import Solved, solve
 from pipeline.commands.init.network import find_image, find_network
+from pipeline.commands.init.obstacles import with_target_checked
+from pipeline.commands.init.other_inputs import with_implied_fit, without_other_inputs
 from pipeline.commands.init.plan import Plan, completed, first_draft, takes_pictures
-from pipeline.config.presets import PRESETS, UNKNOWN
+from pipeline.config.presets import PRESETS, named_preset
 from pipeline.config.template import Entry, Table
 from pipeline.errors import Refused, nearest, quoted
 from pipeline.graph.ports import ImageInput, axes_of
@@ -60,6 +62,7 @@ def propose(model: onnx.ModelProto, request: Request) -> Proposal:
     """`model` is as the load stage leaves it."""
     asked = _preset_name(request.preset)
     image, input_keys = find_image(model)
+    model, constants, other_warnings = without_other_inputs(model, image)
     channels, stated = axes_of(model, image)["c"], stated_in(model)
     for flag, given in (("--images", request.images), ("--example", request.example)):
         if given and not takes_pictures(channels):
@@ -69,7 +72,8 @@ def propose(model: onnx.ModelProto, request: Request) -> Proposal:
     solved = solve(*request.example, image.layout, 1 if channels == 1 else 3) if request.example else None
     sides = _sides_of(solved, model, image) | dict(request.sides)
     network = find_network(model, image, asked, sides)
-    task, preset = PRESETS.get(network.preset or "", UNKNOWN)
+    task, preset = named_preset(network.preset, stated, network.size)
+    preset = with_implied_fit(preset, constants)
     input_keys += keys.size_keys(model, image, network.size, sides)
     plan = Plan(
         exported=model,
@@ -78,6 +82,7 @@ def propose(model: onnx.ModelProto, request: Request) -> Proposal:
         first_tables=(
             Table("model", "", [Entry("path", request.model_path)]),
             Table("input", "the size at which the network runs", input_keys),
+            *constants,
         ),
         images=request.images,
         pictures=_usable(request.pictures),
@@ -87,8 +92,9 @@ def propose(model: onnx.ModelProto, request: Request) -> Proposal:
         draft=first_draft(model, image, task, preset, solved, is_guess=not asked),
     )
     plan = completed(plan)
-    warnings = (*network.warnings, *(solved.warnings if solved else ()))
-    return Proposal(plan.preset, plan.tables, stated, solved, plan.finding, warnings)
+    tables, obstacles = with_target_checked(plan.tables, network, image)
+    warnings = (*network.warnings, *(solved.warnings if solved else ()), *other_warnings, *obstacles)
+    return Proposal(plan.preset, tables, stated, solved, plan.finding, warnings)
 
 
 def _sides_of(solved: Solved | None, model: onnx.ModelProto, image: ImageInput) -> dict[str, int]:
