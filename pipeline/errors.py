@@ -13,7 +13,7 @@ class Refused(Exception):
 
     def __init__(self, finding: str, *, key: str | None = None) -> None:
         super().__init__(f"{key}: {finding}" if key else finding)
-        self.finding = finding
+        self.finding, self.key = finding, key
 
 
 class CheckFailed(Exception):

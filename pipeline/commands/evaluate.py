@@ -1,7 +1,7 @@
 """`prep eval`: the task's standard metric on the user's labels, for each of an output folder's models."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -80,16 +80,17 @@ def _wanted(models: Models) -> Wanted:
         raise Refused(f"{quoted(models.folder)} has no task, and {_SCORED}; set outputs.task, and {AGAIN}")
     outputs = models.sample_outputs()
     result, classes = decoder(outputs), decoder.class_count(outputs)
+    wanted = Wanted("classes", classes, decoder.names, kept_classes=decoder.kept_classes)
     if isinstance(result, Classes):
-        return Wanted("classes", classes, decoder.names)
+        return wanted
     if not isinstance(result, Detections) or result.corners is not None:
         raise Refused(
             f"the task of {quoted(models.folder)} is {quoted(decoder.task.name)}, and {_SCORED}; see its results "
             "with `prep try`"
         )
     if result.keypoints is not None:
-        return Wanted("keypoints", classes, decoder.names, result.keypoints.shape[1])
-    return Wanted("boxes" if result.masks is None else "masks", classes, decoder.names)
+        return replace(wanted, kind="keypoints", keypoints=result.keypoints.shape[1])
+    return replace(wanted, kind="boxes" if result.masks is None else "masks")
 
 
 def _run(models: Models, file: Path) -> tuple[Size, dict[str, Any], Doubts]:

@@ -6,6 +6,7 @@ from pipeline.config.schema import Config, OutputsSection, PreprocessSection
 from pipeline.errors import listed, nearest, quoted
 from pipeline.targets.boards import BOARDS
 from pipeline.tasks import TASKS
+from pipeline.tasks.kept_classes import can_keep_classes
 
 _GUESSABLE = [
     *(f"preprocess.{name}" for name in PreprocessSection.model_fields),
@@ -48,6 +49,13 @@ def conflicts(config: Config) -> Iterator[str]:
 def _output_conflicts(outputs: OutputsSection) -> Iterator[str]:
     if outputs.scorer and outputs.task:
         yield "outputs.scorer: it is for a model that no task fits; remove it, or remove outputs.task"
+    if outputs.classes and not (outputs.task and can_keep_classes(TASKS[outputs.task])):
+        finding = (
+            f"the task {quoted(outputs.task)} has no classes to choose from"
+            if outputs.task
+            else "no task is set"
+        )
+        yield f"outputs.classes: {finding}; remove the key, or set outputs.task to a detector, classifier or segmenter"
     for key in outputs.task_keys:
         if outputs.task not in (tasks := [name for name, task in TASKS.items() if key in task.keys]):
             yield f"outputs.{key}: it is for task = {listed(list(map(quoted, tasks)), 'or')}; set that, or remove it"

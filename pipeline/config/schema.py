@@ -21,6 +21,7 @@ from pipeline.pictures.preprocessing import Apply, Color, Layout, Preprocessing
 from pipeline.targets.boards import BOARDS, BoardName, Quantization
 from pipeline.tasks import TASKS
 from pipeline.tasks.dense.form import AnchorLayout, Background, BoxCoding, BoxUnit, ScoreFunction
+from pipeline.tasks.table.form import BoxFormat, Unit
 from pipeline.tasks.task import Setting
 
 
@@ -85,6 +86,13 @@ def _names(value: object, info: ValidationInfo) -> Path | list[str]:
     if isinstance(value, list) and value and all(type(name) in (str, int) for name in value):
         return list(map(str, value))
     raise ValueError('give a list such as ["cat", "dog"], or the path of a file with one name on each line')
+
+
+def _classes(value: object) -> list[str | int]:
+    given: list[Any] = value if isinstance(value, list) else [value]
+    if given and all(isinstance(one, str) or (type(one) is int and one >= 0) for one in given):
+        return given
+    raise ValueError(f'give class names or numbers from 0, as in ["person", "car"] or [0, 2], not {value!r}')
 
 
 def _scorer(value: object, info: ValidationInfo) -> tuple[Path, str]:
@@ -197,6 +205,7 @@ class OutputsSection(Section):
     task: Annotated[TaskName | None, AnyCase] = None
     cut: Annotated[Literal["auto", "fast"] | list[str] | None, PlainValidator(_cut)] = None
     names: Annotated[Path | list[str] | None, PlainValidator(_names)] = None
+    classes: Annotated[list[str | int] | None, PlainValidator(_classes)] = None
     scorer: Annotated[tuple[Path, str] | None, PlainValidator(_scorer)] = None
     heat: Name | None = None
     size: Name | None = None
@@ -218,6 +227,12 @@ class OutputsSection(Section):
     box_unit: Annotated[BoxUnit | None, AnyCase] = None
     cell_offset: Annotated[float, Field(ge=0, le=1)] | None = None
     variances: Annotated[list[Positive], Field(min_length=2, max_length=2)] | None = None
+    labels: Name | None = None
+    picture_index: Name | None = None
+    row_count: Name | None = None
+    box_format: Annotated[BoxFormat | None, AnyCase] = None
+    keypoint_unit: Annotated[Unit | None, AnyCase] = None
+    nms: bool | None = None
 
     @property
     def task_keys(self) -> dict[str, Setting]:

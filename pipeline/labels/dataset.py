@@ -30,6 +30,7 @@ class Wanted:
     classes: int | None  # None where the model gives class numbers, and does not say how many it has
     names: Sequence[str] = ()  # by class number; empty where the model has none
     keypoints: int = 0  # of each object
+    kept_classes: Sequence[int] = ()  # the only ones that are scored; empty for all
 
 
 @dataclass(frozen=True)

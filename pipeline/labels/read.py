@@ -30,6 +30,7 @@ def read_truth(source: Path, images: Path | None, wanted: Wanted) -> Truth:
             f"{quoted(source)} has no labelled object, so there is nothing to score; check the labels"
         )
     data = _renumbered(data, wanted)
+    data = _narrowed(data, wanted) if wanted.kept_classes else data
     return Truth(data, _kind(data, wanted))
 
 
@@ -120,6 +121,23 @@ def _renumbered(data: DataSet, wanted: Wanted) -> DataSet:
         notes=data.notes if matching.is_guess else [*data.notes, f"Classes were matched {matching.how}."],
         warnings=[*data.warnings, *matching.warnings],
     )
+
+
+def _narrowed(data: DataSet, wanted: Wanted) -> DataSet:
+    """Leaves out the labels of the classes that the model does not decode, and for a classifier their pictures too."""
+    kept = wanted.kept_classes
+    pictures = [replace(one, labels=[x for x in one.labels if x.category in kept]) for one in data.pictures]
+    which = listed([quoted(data.categories.get(number) or f"class {number}") for number in kept])
+    narrowed = replace(
+        data,
+        pictures=[one for one in pictures if one.labels or wanted.kind != "classes"],
+        notes=[*data.notes, f"Only the classes of outputs.classes were scored: {which}."],
+    )
+    if all(label.crowd for label in narrowed.labels()):
+        raise Refused(
+            f"{quoted(data.source)} has no label of the classes in outputs.classes, {which}; give data that has some"
+        )
+    return narrowed
 
 
 def _kind(data: DataSet, wanted: Wanted) -> Kind:

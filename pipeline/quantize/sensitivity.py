@@ -192,7 +192,9 @@ def differentiable(decoder: Decoder | None, model: onnx.ModelProto, sample: np.n
     if not (decoder and decoder.tail):
         return decoder
     tail = Network(decoder.tail)
-    if tail.fixed and all(layer.op not in ("ArgMax", "TopK") for layer in tail.layers):
+    # Decoded rows may hold an ArgMax's class numbers, and the gradient passes through the scores beside them.
+    selections = ("TopK",) if decoder.task is TASKS["rows"] else ("ArgMax", "TopK")
+    if tail.fixed and all(layer.op not in selections for layer in tail.layers):
         return decoder
     if decoder.task not in TASKS.values():  # a user's scorer
         return None
@@ -200,9 +202,12 @@ def differentiable(decoder: Decoder | None, model: onnx.ModelProto, sample: np.n
     for tensors in candidates.tables(view, candidates.CHOOSING):
         with suppress(Refused):
             part = candidates.up_to(view, tensors)
-            return replace(find_decoder(name, part, decoder.network, [Session(model)(feed)]), tail=part)
+            found = find_decoder(
+                name, part, decoder.network, [Session(model)(feed)], classes=decoder.kept_classes
+            )
+            return replace(found, tail=part)
     with suppress(Refused):
-        return find_decoder(name, model, decoder.network, [feed])
+        return find_decoder(name, model, decoder.network, [feed], classes=decoder.kept_classes)
     return None
 
 

@@ -11,7 +11,10 @@ from pipeline.tasks.decoder import Decoder
 
 
 def bound_task(state: State) -> tuple[onnx.ModelProto, Decoder] | None:
-    """The part of the model whose outputs the task reads, and their decoder. It holds until the cut."""
+    """The part of the model whose outputs the task reads, and their decoder. It holds until the cut.
+
+    The decoder gives all classes, whatever `outputs.classes` keeps, since they all show what the outputs mean.
+    """
     model, name, form = state.model, state.config.outputs.task, state.output_form
     if not (name and state.image):
         return None
@@ -19,4 +22,5 @@ def bound_task(state: State) -> tuple[onnx.ModelProto, Decoder] | None:
     if before := state.before_nms:
         model, name, form = up_to(View(model), before.tensors), before.task, before.form
     task = TASKS[name]
-    return model, Decoder(task, TypeAdapter(task.form).validate_python(form), network, names=state.names)
+    decoder = Decoder(task, TypeAdapter(task.form).validate_python(form), network, names=state.names)
+    return model, decoder.keeping(())

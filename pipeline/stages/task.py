@@ -1,7 +1,7 @@
 """Decides the outputs' form and the class names for the config's task, or refuses a task that they do not fit."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
 
@@ -17,11 +17,12 @@ from pipeline.output.manifest import BeforeNms
 from pipeline.stages.state import State, Step
 from pipeline.tasks import TASKS, candidates
 from pipeline.tasks.decoder import Decoder, decoder_for
+from pipeline.tasks.kept_classes import class_numbers
 from pipeline.tasks.recognise import evident_task, sample_outputs
-from pipeline.tasks.task import CONFIDENT, OutputSamples, UnfitNames
+from pipeline.tasks.task import CONFIDENT, OutputSamples, Setting, UnfitNames
 
 _SAME_RESULTS = 0.8  # the agreement between a model's own NMS and ours, which may treat classes otherwise
-_PLAIN_BOXES = ("yolox", "yolov5", "yolov8", "detect")
+_PLAIN_BOXES = ("yolox", "yolov5", "yolov8", "detect", "rows")
 
 
 def run(state: State) -> Step:
@@ -30,25 +31,33 @@ def run(state: State) -> Step:
         return Step()
     network, samples = state.sampling.size(state.model, state.image), state.sampling.typical(state.model)
     sampled = _as_configured(sample_outputs(state.model, network, samples), section)
+    whole: Decoder | None
     try:
         whole = decoder_for(section.task, sampled)
-    except Refused:
-        if not (before := _before_nms(state, samples, sampled, None)):
+    except Refused as refusal:
+        # A key that does not fit is for the user to mend. Only outputs that the task cannot read are passed by.
+        if refusal.key != "outputs.task" or not (before := _before_nms(state, samples, sampled, None)):
             raise
-        learned: dict[str, object] = {}
+        whole, (decoder, read) = None, before
     else:
-        before, learned = _before_nms(state, samples, sampled, whole), {"output_form": asdict(whole.form)}
+        before = _before_nms(state, samples, sampled, whole)
+        decoder, read = before or (whole, sampled)
 
-    decoder, read = before or (whole, sampled)
+    name_doubts = list(_name_doubts(decoder, read, section))
+    count = decoder.class_count(dict(zip(read.names, read.outputs, strict=True)))
+    kept = class_numbers(section.classes or (), decoder.names, count)
+    learned: dict[str, object] = {"output_form": asdict(whole.keeping(kept).form)} if whole else {}
     if before:
-        learned["before_nms"] = BeforeNms(decoder.task.name, tuple(read.names), asdict(decoder.form))
+        form = asdict(decoder.keeping(kept).form)
+        learned["before_nms"] = BeforeNms(decoder.task.name, tuple(read.names), form)
     doubts = [
         *_other_task(section.task, sampled),
-        *_unset_keys(decoder, read),
+        # The keys describe the model's own rows, and those vouch for how the candidates are read.
+        *(_unset_keys(whole, sampled) if whole else _unset_keys(decoder, read)),
         *_open_key(decoder, read, state.config),
-        *_name_doubts(decoder, read, section),
+        *name_doubts,
     ]
-    if "output_form" not in learned:
+    if not whole:
         doubts.append(
             f"outputs.task: the results are decoded from {listed(list(map(quoted, read.names)))}, before the model's "
             "NMS. Its own outputs are of a form that prep cannot compare them with; check them with `prep try`"
@@ -98,16 +107,29 @@ def _before_nms(
     view, alike = View(state.model), _PLAIN_BOXES if task in _PLAIN_BOXES else ()
     for tensors in (*candidates.tables(view, candidates.SUPPRESSING), *candidates.boxes_and_scores(view)):
         part = sample_outputs(candidates.up_to(view, tensors), sampled.network, samples)
-        part = replace(part, stated=sampled.stated, keys=sampled.keys)
+        part = replace(part, stated=sampled.stated)
         # Only the model's own rows can show that another detector's form is the right one.
-        for name in dict.fromkeys([task, *(alike if whole else alike[-1:])]):
+        names = dict.fromkeys([task, *(name for name in alike if whole or name == "detect")])
+        ways = [(name, keys) for name in names for keys in _keys_to_try(name, part, sampled, whole)]
+        for name, keys in ways:
             with suppress(Refused):
+                part = replace(part, keys=keys)
                 decoder = decoder_for(name, part)
                 if hasattr(decoder.form, "iou") and (iou := candidates.nms_overlap(view)):
                     decoder = replace(decoder, form=replace(decoder.form, iou=iou))
                 if whole is None or _finds_the_same(whole, sampled, decoder, part):
                     return decoder, part
     return None
+
+
+def _keys_to_try(
+    task: str, part: OutputSamples, own: OutputSamples, whole: Decoder | None
+) -> list[Mapping[str, Setting]]:
+    """The keys of `rows` name the model's own outputs, so each reading of the candidates is tried in their place."""
+    if task != "rows" or not (readings := TASKS[task].readings):
+        return [own.keys]
+    found = [reading.keys for group in readings(part) for reading in group] if whole else []
+    return [{**keys, "nms": True} for keys in found]
 
 
 def _finds_the_same(whole: Decoder, rows: OutputSamples, decoder: Decoder, table: OutputSamples) -> bool:

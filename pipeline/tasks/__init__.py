@@ -19,6 +19,7 @@ from pipeline.tasks import (
     yunet,
 )
 from pipeline.tasks.dense import task as dense
+from pipeline.tasks.table import task as table
 from pipeline.tasks.task import Task
 
 # A model is recognised as the first that fits, so a task stands before those that would also take its outputs.
@@ -33,6 +34,7 @@ _IN_ORDER: list[Task] = [
     detect.TASK,
     text.TASK,
     values.TASK,
+    table.TASK,
     dense.TASK,
     centernet.TASK,
     text_regions.TASK,

@@ -14,6 +14,7 @@ from pipeline.graph.view import View
 SUPPRESSING = ops_with(Trait.SIZED_BY_RESULT)
 CHOOSING = SUPPRESSING | {"TopK"}
 
+_REARRANGING = ops_with(Trait.RESHAPES) | {"Cast", "Identity", "Transpose"}
 _TRIED = 6  # of the tensors that the choice reads nothing beside
 
 
@@ -50,10 +51,25 @@ def _is_only_way(view: View, through: str, outputs: Sequence[str]) -> bool:
 
 
 def boxes_and_scores(view: View) -> Iterator[list[str]]:
-    """What a model's only NMS reads, if no other choice comes before it."""
+    """Yields the boxes and the scores that a model's only NMS reads, if no other choice comes before it.
+
+    An NMS that gets only each box's best score is told nothing of the classes, so the scores of all classes come first.
+    """
     behind = view.downstream(choices(view, SUPPRESSING))
     if (node := _only_nms(view)) and all(view.producer(name) not in behind for name in input_names(node)[:2]):
-        yield input_names(node)[:2]
+        boxes, scores = input_names(node)[:2]
+        boxes = _without_class_offsets(view, boxes)
+        if (best := view.producer(view.origin(scores, _REARRANGING))) and best.op_type == "ReduceMax":
+            yield [boxes, input_names(best)[0]]
+        yield [boxes, scores]
+
+
+def _without_class_offsets(view: View, boxes: str) -> str:
+    """Exporters add a multiple of the class number to each box, so that one NMS keeps the classes apart."""
+    node = view.producer(view.origin(boxes, _REARRANGING))
+    terms = view.live_reads(node) if node and node.op_type == "Add" else []
+    plain = [name for name in terms if all(one.op_type != "ArgMax" for one in view.upstream([name]))]
+    return plain[0] if len(terms) == 2 and len(plain) == 1 else boxes
 
 
 def nms_overlap(view: View) -> float | None:

@@ -7,7 +7,7 @@ from functools import reduce as folded
 import numpy as np
 
 from pipeline.codegen.arithmetic import GREATER, MAX, SIGMOID
-from pipeline.codegen.values import Value, apply, constant, reduce, reshape, sliced, take
+from pipeline.codegen.values import Value, apply, concat, constant, reduce, reshape, sliced, take
 from pipeline.pictures.fit import Size
 from pipeline.tasks import rows
 from pipeline.tasks.centernet_form import KEYS, CenterForm, Channels, find_form, is_usual, settings
@@ -27,6 +27,8 @@ def _to_parts(form: CenterForm, outputs: Sequence[Value], network: Size) -> dict
 
     heat = channels_first(outputs[form.heat.output], form.channel_axis)
     heat = sliced(heat, {0: slice(form.heat.start, form.heat.stop)})
+    if form.kept_classes:
+        heat = concat([sliced(heat, {0: slice(index, index + 1)}) for index in form.kept_classes], 0)
     size, count = Size(*heat.shape[1:]), heat.shape[1] * heat.shape[2]
     heat = apply(SIGMOID, heat) if form.scores == "logits" else heat
     peaks = heat - heat * apply(GREATER, _largest_around(heat), heat)
@@ -36,10 +38,11 @@ def _to_parts(form: CenterForm, outputs: Sequence[Value], network: Size) -> dict
     centres = reshape(rows.from_cells(reshape(offsets, (count, 1, 2)), size), (count, 2))
     sides = pairs(form.size) if form.size else constant(np.full((count, 2), _POINT_CELLS))
     sides = rows.exponential(sides) if form.log_size else sides
+    classes = rows.flat(reduce("argmax", peaks, [0]))
     parts = {
         "corners": rows.around(centres, sides) * form.stride,
         "scores": rows.flat(reduce("max", peaks, [0])),
-        "classes": rows.flat(reduce("argmax", peaks, [0])),
+        "classes": take(constant(np.array(form.kept_classes)), classes, 0) if form.kept_classes else classes,
     }
     if form.landmarks:
         points = reshape(pairs(form.landmarks), (count, form.landmarks.count // 2, 2))
@@ -71,6 +74,7 @@ def _probes(
         return among[part.output][:, part.start : part.stop]
 
     heat = probabilities(of(form.heat, tables), form.scores)
+    heat = heat * rows.class_weights(form.heat.count, form.kept_classes)
     best = np.sqrt(heat.max(axis=1, keepdims=True))
     of(form.heat, weights)[:] = root_weights(heat, form.scores)
     sides = np.full((1, 2), _POINT_CELLS, np.float32)
@@ -100,8 +104,8 @@ TASK = detector(
             "divide_by": 255,
             "mean": [0.408, 0.447, 0.470],
             "std": [0.289, 0.274, 0.278],
-            "fit": "letterbox",
-            "pad": 114,
+            "fit": "letterbox-center",
+            "pad": 0,
         },
     ),
     is_usual=is_usual,

@@ -8,10 +8,11 @@ from typing import Literal
 
 import numpy as np
 
-from pipeline.errors import Refused, nearest, quoted
+from pipeline.errors import Refused, quoted
 from pipeline.tasks import grid
 from pipeline.tasks.boxes import FACE_OVERLAP, NMS_OVERLAP
 from pipeline.tasks.maps import sides_and_channels
+from pipeline.tasks.references import parse_reference
 from pipeline.tasks.rows import as_rows
 from pipeline.tasks.scores import ScoreKind, kind_by_values, probabilities
 from pipeline.tasks.task import OutputSamples, Setting, UnfitOutputs
@@ -58,6 +59,7 @@ class CenterForm:
     order: Literal["xy", "yx"] = "xy"  # of the pairs in those three
     from_cell_centres: bool = True  # the offset starts there, and not at the cell's top left corner
     landmarks_in_box: bool = False  # as shares of the box, and not as offsets from the cell
+    kept_classes: tuple[int, ...] = ()
     iou: float | None = FACE_OVERLAP
 
     @property
@@ -153,13 +155,10 @@ def _maps(sampled: OutputSamples) -> tuple[int, int, list[Channels]]:
 def _named(role: str, text: str, sampled: OutputSamples, maps: Sequence[Channels]) -> Channels:
     """From an output's name, perhaps with a range of channels as in `head[0:10]`."""
     by_name, key = {sampled.names[part.output]: part for part in maps}, f"outputs.{role}"
-    ranged = None if text in by_name else re.fullmatch(r"(.*)\[ *(\d*) *: *(\d*) *\]", text, re.DOTALL)
-    name = ranged[1] if ranged else text
-    if name not in by_name:
-        raise Refused(f"no map among the outputs is called {quoted(name)}; {nearest(name, by_name)}", key=key)
+    name, start, stop = parse_reference(text, by_name, key, "map among the outputs")
     part = whole = by_name[name]
-    if ranged:
-        part = Channels(whole.output, int(ranged[2] or 0), int(ranged[3] or whole.stop), is_whole=False)
+    if name != text:
+        part = Channels(whole.output, start, whole.stop if stop is None else stop, is_whole=False)
     if not part.start < part.stop <= whole.stop:
         raise Refused(
             f"{quoted(name)} has {whole.count} channels; give a range within [0:{whole.count}]", key=key

@@ -12,6 +12,7 @@ from pipeline.pictures.fit import Size
 from pipeline.tasks.drawing import caption, class_colour
 from pipeline.tasks.following import stays
 from pipeline.tasks.naming import class_record, in_a_drawing, in_words, lost_classes
+from pipeline.tasks.rows import class_weights, dropping
 from pipeline.tasks.scores import ScoreKind, class_probe, kind_by_values
 from pipeline.tasks.task import (
     Decoding,
@@ -32,6 +33,7 @@ IMAGENET_CLASSES = (1000, 1001)  # without and with a background
 class ClassForm:
     output: int
     scores: ScoreKind
+    kept_classes: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,13 +89,17 @@ def _to_parts(form: ClassForm, outputs: Sequence[Value], network: Size) -> dict[
     are_logits = form.scores == "logits"
     if scores.size == 1:
         scores = concat([constant(np.zeros((1, 1))) if are_logits else constant(1) - scores, scores], 1)
-    return {"probabilities": softmax(scores, 1) if are_logits else scores}
+    shares = softmax(scores, 1) if are_logits else scores
+    if form.kept_classes:  # The others get -1, by which the board too knows to pass over them.
+        shares = dropping(shares, constant(1 - class_weights(shares.size, form.kept_classes)[None]))
+    return {"probabilities": shares}
 
 
 def _to_result(parts: Parts, decoding: Decoding) -> Classes:
     shares = np.nan_to_num(parts["probabilities"][0])
     best = np.argsort(-shares, kind="stable")[:5]
-    return Classes(best, shares[best], shares)
+    best = best[shares[best] != -1]
+    return Classes(best, shares[best], shares.clip(0))
 
 
 def _agreement(reference: Sequence[Classes], got: Sequence[Classes]) -> float:
@@ -138,7 +144,7 @@ def _probes(
 ) -> dict[int, np.ndarray]:
     scores = outputs[form.output]
     return (
-        {form.output: class_probe(scores, int(np.argmax(scores.shape)), form.scores, rng)}
+        {form.output: class_probe(scores, int(np.argmax(scores.shape)), form.scores, rng, form.kept_classes)}
         if scores.size > 1
         else {}
     )

@@ -76,6 +76,19 @@ class Decoder:
         usual = getattr(self.form, "iou", None)
         return usual if usual is None or self.iou is None else self.iou
 
+    @property
+    def kept_classes(self) -> tuple[int, ...]:
+        """Returns the classes of `outputs.classes` by number, or none where all are decoded."""
+        return tuple(getattr(self.form, "kept_classes", ()))
+
+    def keeping(self, classes: tuple[int, ...]) -> "Decoder":
+        """Returns a decoder that gives only these classes, or all classes for an empty tuple."""
+        return (
+            self
+            if classes == self.kept_classes
+            else replace(self, form=replace(self.form, kept_classes=classes))
+        )
+
     def class_count(self, outputs: Tensors) -> int | None:
         """None where neither the names nor these outputs show it."""
         return len(self.names) or self.task.class_count(self.form, list(self.through_tail(outputs).values()))
@@ -122,9 +135,12 @@ def find_decoder(
     network: Size,
     samples: Iterable[Tensors],
     keys: Mapping[str, Setting] | None = None,
+    classes: tuple[int, ...] = (),
 ) -> Decoder:
     """Decides the form from the model's graph, from its outputs for these inputs, and from the task's keys."""
-    return decoder_for(name, replace(sample_outputs(model, network, samples), keys=keys or {}))
+    return decoder_for(
+        name, replace(sample_outputs(model, network, samples), keys=keys or {}, classes=classes)
+    )
 
 
 def decoder_for(name: str, sampled: OutputSamples) -> Decoder:
@@ -145,7 +161,7 @@ def decoder_for(name: str, sampled: OutputSamples) -> Decoder:
         names = task.class_names(form, sampled)
     except UnfitNames:
         names = task.class_names(form, replace(sampled, stated=Stated()))
-    return Decoder(task, form, sampled.network, names=tuple(names))
+    return Decoder(task, form, sampled.network, names=tuple(names)).keeping(sampled.classes)
 
 
 def open_decoder(folder: Path, manifest: Manifest, inputs: Iterable[np.ndarray] = ()) -> Decoder | None:

@@ -7,9 +7,9 @@ from typing import Literal
 import numpy as np
 
 from pipeline.codegen.arithmetic import ROUND
-from pipeline.codegen.values import Value, apply, reduce, reshape, sliced
+from pipeline.codegen.values import Value, apply, reshape, sliced
 from pipeline.pictures.fit import Size
-from pipeline.tasks import rows
+from pipeline.tasks import grid, rows
 from pipeline.tasks.boxes import FACE_OVERLAP, NMS_OVERLAP
 from pipeline.tasks.detector import detector
 from pipeline.tasks.rows import BoxKind, Head
@@ -18,6 +18,7 @@ from pipeline.tasks.task import Names, OutputSamples, Preset, Setting, UnfitOutp
 
 _WANTED = "1 x boxes x 4, decoded in the graph, and 1 x boxes x classes or a score and a class for each box"
 _SSD_OVERLAP = 0.45
+_MOST_CHOSEN = 1000  # A TopK, an NMS or a transformer gives no more rows than this.
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class DetectForm:
     in_fractions: bool = False
     order: Literal["xy", "yx"] = "xy"
     order_is_known: bool = False  # the rows' sequence shows it
+    kept_classes: tuple[int, ...] = ()
     iou: float | None = NMS_OVERLAP
 
 
@@ -95,18 +97,19 @@ def _with_boxes(form: DetectForm, sampled: OutputSamples) -> DetectForm:
     tables = [rows.as_rows(output, form.boxes.axis) for output in sampled.of(form.boxes.output)]
     boxes = np.concatenate(tables)
     kind, in_fractions = rows.box_kind(boxes, sampled.network) if boxes.any() else ("corners", False)
-    shown = _order_of_anchors(tables[0])
+    shown = rows.order_of_anchors(tables[0])
     order: Literal["xy", "yx"] = "yx" if sampled.keys.get("order", shown) == "yx" else "xy"
     return replace(form, kind=kind, in_fractions=in_fractions, order=order, order_is_known=shown is not None)
 
 
-def _order_of_anchors(boxes: np.ndarray) -> str | None:
-    """Anchors run along the picture's rows, so over the first of them y grows steadily and x does not."""
-    first = boxes[: len(boxes) // 4, :2]
-    if len(first) < 16 or not first.std(axis=0).all():
-        return None
-    steady = np.corrcoef(np.arange(len(first)), first.T)[0, 1:]
-    return None if steady.max() < 0.7 or np.ptp(steady) < 0.3 else "xy" if steady[1] > steady[0] else "yx"
+def _is_usual(sampled: OutputSamples) -> bool:
+    """An SSD gives the scores of each anchor. The task `rows` has more ways to read chosen rows, or a row a cell."""
+    if len(sampled.outputs) != 2 or all(x.ndim > 3 for x in sampled.outputs):
+        return False
+    form = _find_form(sampled)
+    count = len(rows.as_rows(sampled.outputs[form.boxes.output], form.boxes.axis))
+    are_cells = any(grid.strides_for(count, sampled.network, anchors) in grid.USUAL for anchors in (1, 3))
+    return count > _MOST_CHOSEN and not are_cells
 
 
 def _settings(form: DetectForm, outputs: Sequence[str]) -> dict[str, Setting]:
@@ -136,12 +139,15 @@ def _to_parts(form: DetectForm, outputs: Sequence[Value], network: Size) -> dict
         if form.class_axis is None
         else rows.rows_of(outputs[form.scores], form.class_axis)
     )
-    by_class = rows.columns(table, *form.classes)
-    classes = reduce("argmax", by_class, [1]) if form.labels is None else apply(ROUND, one_each(form.labels))
+    if form.labels is None:
+        scores, classes = rows.best_class(rows.columns(table, *form.classes), form.kept_classes)
+    else:
+        classes = apply(ROUND, one_each(form.labels))
+        scores = rows.of_kept_classes(table, classes, form.kept_classes)
     boxes = rows.swapped(boxes) if form.order == "yx" else boxes
     return {
         "corners": rows.to_corners(boxes, form.kind, form.in_fractions, network),
-        "scores": rows.flat(reduce("max", by_class, [1])),
+        "scores": rows.flat(scores),
         "classes": rows.flat(classes),
     }
 
@@ -157,6 +163,7 @@ def _probes(
         (scores.reshape(-1, len(boxes), 1), 2) if form.class_axis is None else (scores, form.class_axis)
     )
     table, classes = np.clip(rows.as_rows(shaped, axis), 0, 1), slice(*form.classes)
+    table[:, classes] *= rows.class_weights(classes.stop - classes.start, form.kept_classes)
     of_scores = np.zeros_like(table)
     of_scores[:, classes] = root_weights(table[:, classes], "probabilities")
     of_boxes = np.sqrt(table[:, classes].max(axis=1, keepdims=True)) * rows.box_weights(boxes, form.kind)
@@ -175,7 +182,7 @@ TASK = detector(
     preset=Preset(
         "SSD and UltraFace", Size(320, 320), {"color": "rgb", "mean": 127, "std": 128, "fit": "stretch"}
     ),
-    is_usual=lambda sampled: 2 <= len(sampled.outputs) <= 4 and sum(x.ndim > 3 for x in sampled.outputs) < 2,
+    is_usual=_is_usual,
     form=DetectForm,
     find_form=_find_form,
     keys=("order",),

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 import onnx
 
+from pipeline.graph.layout import Layouts
 from pipeline.graph.ports import dtype_of
 from pipeline.graph.runtime import DoesNotRun, Session, Tensors
 from pipeline.graph.view import View
@@ -29,7 +30,22 @@ def sample_outputs(model: onnx.ModelProto, network: Size, samples: Iterable[Tens
         frozenset(node.op_type for node in view.nodes if view.is_live(node)),
         stated_in(model),
         next((len(values) for values in samples[0].values() if np.ndim(values) == 4), 1),
+        channel_axes=_channel_axes(model, runs[0]),
     )
+
+
+def _channel_axes(model: onnx.ModelProto, outputs: Tensors) -> dict[int, int]:
+    """Follows the graph only for the outputs that have the same shape in both layouts."""
+    alike = {
+        place: name
+        for place, (name, output) in enumerate(outputs.items())
+        if output.ndim == 4 and len(set(output.shape[1:])) == 1
+    }
+    if not alike:
+        return {}
+    layouts = Layouts(model)
+    found = {place: layouts.of_output(name).layout for place, name in alike.items()}
+    return {place: layout.index("c") for place, layout in found.items() if layout}
 
 
 def tensors_in(outputs: Tensors) -> Tensors:

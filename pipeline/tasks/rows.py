@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from pipeline.codegen.arithmetic import EXP, MIN
+from pipeline.codegen.arithmetic import EXP, MIN, UNEQUAL
 from pipeline.codegen.values import (
     Value,
     apply,
@@ -49,6 +49,32 @@ def box_kind(boxes: np.ndarray, network: Size) -> tuple[BoxKind, bool]:
     # Far from the origin, most boxes are smaller than their coordinates; a second corner never is.
     are_corners = covers and (boxes[:, 2:] >= boxes[:, :2]).all(axis=1).mean() > 0.95
     return "corners" if are_corners else "centres", in_fractions
+
+
+def are_fractions(coordinates: np.ndarray) -> bool:
+    """Returns whether these are fractions of the input's sides, and not pixels. A few may lie far outside it."""
+    return bool(coordinates.any() and np.median(np.abs(coordinates[coordinates != 0])) <= 2)
+
+
+def order_of_anchors(boxes: np.ndarray) -> str | None:
+    """Anchors run along the picture's rows, so over the first of them y grows steadily and x does not."""
+    first = boxes[: len(boxes) // 4, :2]
+    if len(first) < 16 or not first.std(axis=0).all():
+        return None
+    steady = np.corrcoef(np.arange(len(first)), first.T)[0, 1:]
+    return None if steady.max() < 0.7 or np.ptp(steady) < 0.3 else "xy" if steady[1] > steady[0] else "yx"
+
+
+def has_objectness(first: np.ndarray, others: np.ndarray) -> bool:
+    """Returns whether the first column of scores may be an objectness, and need not be one more class.
+
+    Beside an objectness, the classes are trained only on objects. So one of them is high where it is high, and
+    nothing has pushed them to 0 elsewhere.
+    """
+    best, is_object = others.max(axis=1), first >= 0.5
+    if is_object.any():
+        return bool(np.median(best[is_object]) >= 0.2)
+    return not (best.any() and np.median(best[best != 0]) < 0.002)
 
 
 def cover_the_picture(boxes: np.ndarray, network: Size) -> bool:
@@ -96,6 +122,18 @@ def best_class(by_class: Value, kept: Sequence[int] = ()) -> tuple[Value, Value]
     chosen = concat([columns(by_class, index, index + 1) for index in kept], 1)
     places = reduce("argmax", chosen, [1])
     return reduce("max", chosen, [1]), take(constant(np.array(kept)), places, 0)
+
+
+def dropping(scores: Value, is_dropped: Value) -> Value:
+    """Returns the scores with -1, which passes no threshold, where `is_dropped` is 1."""
+    return scores * (constant(1) - is_dropped) - is_dropped
+
+
+def of_kept_classes(scores: Value, classes: Value, kept: Sequence[int]) -> Value:
+    """Drops the rows whose class is not among the `kept` ones, if any are. Both values are one column."""
+    if not kept:
+        return scores
+    return dropping(scores, reduce("min", apply(UNEQUAL, classes, constant(np.array([kept]))), [1]))
 
 
 def class_weights(count: int, kept: Sequence[int]) -> np.ndarray:

@@ -57,17 +57,20 @@ def random_signs(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray
 
 
 def class_probe(
-    scores: np.ndarray, axis: int, kind: ScoreKind | None, rng: np.random.Generator
+    scores: np.ndarray, axis: int, kind: ScoreKind | None, rng: np.random.Generator, kept: Sequence[int] = ()
 ) -> np.ndarray:
     """Weighs the differences between the logits of likely classes, of which `axis` holds two or more.
 
-    The softmax has a temperature of 2, so that one picture also stands for others with other classes.
+    The softmax has a temperature of 2, so that one picture also stands for others with other classes. If any
+    classes are `kept`, only their probabilities count.
     """
     are_probabilities = kind == "probabilities"
     logits = np.log(scores + 1e-12) if are_probabilities else scores
     softened = np.exp((logits - logits.max(axis, keepdims=True)) / 2)
     softened /= softened.sum(axis, keepdims=True)
     probe = np.sqrt(softened) * random_signs(scores.shape, rng)
+    if kept:
+        np.moveaxis(probe, axis, 0)[~np.isin(np.arange(scores.shape[axis]), kept)] = 0
     probe -= softened * probe.sum(axis, keepdims=True)
     return (probe / (scores + 1e-12) if are_probabilities else probe) / np.sqrt(
         scores.size / scores.shape[axis]

@@ -12,6 +12,7 @@ from pipeline.tasks.drawing import class_colour, tint
 from pipeline.tasks.following import map_follows
 from pipeline.tasks.maps import map_axes, sides_and_channels, under_pixels
 from pipeline.tasks.naming import class_record, first_few, in_words, lost_classes
+from pipeline.tasks.rows import of_kept_classes
 from pipeline.tasks.scores import ScoreKind, class_probe, kind_by_values
 from pipeline.tasks.task import (
     IMAGENET,
@@ -28,6 +29,7 @@ from pipeline.tasks.task import (
 
 Labels = np.ndarray  # a class for each cell, height x width; -1 where a crop hid the picture from the network
 
+_LEFT_OUT = -2  # the label of a cell whose class is not among `outputs.classes`; the board has -1 for both
 _RARE = 0.005  # a class on a smaller share of the cells counts in proportion
 _FEW_CELLS = 16  # fewer cells of a class in a picture may be noise
 
@@ -37,6 +39,7 @@ class MapForm:
     output: int
     channel_axis: int | None  # None for an output that has no such axis
     scores: ScoreKind
+    kept_classes: tuple[int, ...] = ()
 
 
 def _is_usual(sampled: OutputSamples) -> bool:
@@ -80,11 +83,16 @@ def _to_parts(form: MapForm, outputs: Sequence[Value], network: Size) -> dict[st
         labels = apply(MAX, apply(ROUND, scores), 0)
     else:
         labels = apply(GREATER, scores, 0 if form.scores == "logits" else 0.5)
+    if form.kept_classes:
+        labels = reshape(labels, (labels.size, 1))
+        labels = of_kept_classes(labels, labels, form.kept_classes)
     return {"labels": reshape(labels, (size.height, size.width))}
 
 
 def _to_result(parts: Parts, decoding: Decoding) -> Labels:
     labels = np.nan_to_num(parts["labels"], posinf=0)
+    if labels.min() < 0:
+        return np.where(labels < 0, _LEFT_OUT, labels).astype(np.int32)
     return labels.astype(np.min_scalar_type(int(labels.max())))
 
 
@@ -97,10 +105,13 @@ def _agreement(reference: Sequence[Labels], got: Sequence[Labels]) -> float:
     classes = _classes_in([*reference, *got])
     shared, union = np.zeros((2, len(classes)))
     for pair in zip(reference, got, strict=True):
-        seen = (pair[0] >= 0) & (pair[1] >= 0)
+        seen = (pair[0] != -1) & (pair[1] != -1)
         one, other = (np.searchsorted(classes, labels[seen]) for labels in pair)
         shared += np.bincount(one[one == other], minlength=len(classes))
         union += np.bincount(np.concatenate([one, other[one != other]]), minlength=len(classes))
+    union[classes == _LEFT_OUT] = 0
+    if not union.any():
+        return 1.0
     return float(np.average(shared / np.maximum(union, 1), weights=np.minimum(union / union.sum(), _RARE)))
 
 
@@ -109,7 +120,7 @@ def _lost(reference: Sequence[Labels], got: Sequence[Labels], names: Names) -> l
     patches: dict[int, list[list[int]]] = {}
     for wanted, found in zip(reference, got, strict=True):
         for index, cells in zip(*np.unique(wanted, return_counts=True), strict=True):
-            if cells >= _FEW_CELLS:
+            if index >= 0 and cells >= _FEW_CELLS:
                 kept = int(np.count_nonzero(found[wanted == index] == index))
                 patches.setdefault(int(index), []).append([cells, kept])
     fewest = 2 if len(patches) > 2 else 1
@@ -129,7 +140,8 @@ def _areas(labels: Labels) -> dict[int, int]:
 
 def _describe(labels: Labels, names: Names) -> str:
     areas = _areas(labels).items()
-    return first_few([f"{in_words(index, names)} ({cells / labels.size:.0%})" for index, cells in areas])
+    found = [f"{in_words(index, names)} ({cells / labels.size:.0%})" for index, cells in areas]
+    return first_few(found) or "nothing found"
 
 
 def _records(labels: Labels, names: Names) -> list[Record]:
@@ -149,7 +161,9 @@ def _probes(
 ) -> dict[int, np.ndarray]:
     scores, axis = outputs[form.output], form.channel_axis
     return (
-        {form.output: class_probe(scores, axis, form.scores, rng)} if axis and scores.shape[axis] > 1 else {}
+        {form.output: class_probe(scores, axis, form.scores, rng, form.kept_classes)}
+        if axis and scores.shape[axis] > 1
+        else {}
     )
 
 

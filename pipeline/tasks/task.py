@@ -70,6 +70,8 @@ class OutputSamples:
     batch: int = 1  # of the inputs
     keys: Mapping[str, Setting] = field(default_factory=dict)  # those of the task's own that the config sets
     classes: tuple[int, ...] = ()  # those of `outputs.classes`, by number; empty for all
+    # By an output's place: the axis of its channels, where its shape leaves that open and the graph shows it.
+    channel_axes: Mapping[int, int] = field(default_factory=dict)
     # Runs the model on a grey picture of values from 0 to 1. Only there while a model is being recognised.
     on_picture: Callable[[np.ndarray], Sequence[np.ndarray]] | None = None
 

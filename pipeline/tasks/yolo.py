@@ -6,13 +6,23 @@ from functools import partial
 import numpy as np
 
 from pipeline.codegen.arithmetic import ROUND
-from pipeline.codegen.values import Value, apply, concat, constant, reduce, reshape, sliced
+from pipeline.codegen.values import Value, apply, concat, constant, reshape, sliced
 from pipeline.pictures.fit import Size
 from pipeline.tasks import grid, maps
 from pipeline.tasks.detector import detector
-from pipeline.tasks.rows import always_visible, columns, flat, raw_corners, rows_of, sides_of, to_corners
+from pipeline.tasks.rows import (
+    always_visible,
+    best_class,
+    columns,
+    flat,
+    of_kept_classes,
+    raw_corners,
+    rows_of,
+    sides_of,
+    to_corners,
+)
 from pipeline.tasks.task import Names, OutputSamples, Preset, Setting, counted
-from pipeline.tasks.yolo_form import YoloForm, are_chosen_rows
+from pipeline.tasks.yolo_form import CHOOSING, YoloForm, are_chosen_rows
 from pipeline.tasks.yolo_probes import probes
 
 _ULTRALYTICS: dict[str, Setting] = {"color": "rgb", "divide_by": 255, "fit": "letterbox-center", "pad": 114}
@@ -34,7 +44,7 @@ def is_like_yolov8(sampled: OutputSamples) -> bool:
     first = sampled.outputs[0]
     if has_usual_rows(sampled, axis=2) and first.shape[2] > first.shape[1]:
         return True
-    return first.dtype.kind == "f" and are_chosen_rows(sampled, 0)
+    return first.dtype.kind == "f" and bool(sampled.operators & CHOOSING) and are_chosen_rows(sampled, 0)
 
 
 def _class_count(form: YoloForm, outputs: Sequence[np.ndarray]) -> int | None:
@@ -52,9 +62,9 @@ def _to_parts(form: YoloForm, outputs: Sequence[Value], network: Size) -> dict[s
     end, bound = table.shape[1] - form.extras, {}
     if form.scores == "score and class":
         scores, classes = columns(table, 4, 5), apply(ROUND, columns(table, 5, 6))
+        scores = of_kept_classes(scores, classes, form.kept_classes)
     else:
-        by_class = columns(table, form.first_class, end)
-        scores, classes = reduce("max", by_class, [1]), reduce("argmax", by_class, [1])
+        scores, classes = best_class(columns(table, form.first_class, end), form.kept_classes)
     if form.scores == "objectness and classes":
         scores, bound = columns(table, 4, 5) * scores, {"score_bound": flat(columns(table, 4, 5))}
     parts = {"corners": _corners(form, table, network), "scores": flat(scores), "classes": flat(classes)}
@@ -83,9 +93,9 @@ def _extra_parts(form: YoloForm, extras: Value, outputs: Sequence[Value], networ
         return {}
     keypoints = reshape(extras, (extras.shape[0], *form.keypoints))
     keypoints = keypoints if form.keypoints[1] == 3 else always_visible(keypoints)
-    return {
-        "keypoints": keypoints * constant(np.append(sides_of(network), 1)) if form.in_fractions else keypoints
-    }
+    if form.has_fractional_keypoints:
+        keypoints = keypoints * constant(np.append(sides_of(network), 1))
+    return {"keypoints": keypoints}
 
 
 yolo_task = partial(

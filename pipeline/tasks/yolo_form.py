@@ -13,10 +13,20 @@ import numpy as np
 from pipeline.pictures.fit import Size
 from pipeline.tasks import grid
 from pipeline.tasks.boxes import NMS_OVERLAP
-from pipeline.tasks.rows import BoxKind, Head, as_rows, box_kind, cover_the_picture, require_scores
+from pipeline.tasks.rows import (
+    BoxKind,
+    Head,
+    are_fractions,
+    as_rows,
+    box_kind,
+    cover_the_picture,
+    has_objectness,
+    require_scores,
+)
 from pipeline.tasks.task import OutputSamples, UnfitOutputs
 
-_CHOOSING = {"NonMaxSuppression", "TopK"}
+CHOOSING = {"NonMaxSuppression", "TopK"}
+_DETR = "RTDETRDecoder"  # Ultralytics' name for the head, which gives centres and sizes and needs no NMS
 
 
 @dataclass(frozen=True)
@@ -29,13 +39,19 @@ class YoloForm:
     masks: int = 0  # a model that also segments ends each row with this many weights
     prototypes: Head | None = None  # what those weigh, with its channel axis; None where masks are ignored
     keypoints: tuple[int, int] = (0, 0)  # how many end each row, and the numbers that each has
+    keypoints_in_fractions: bool | None = None  # None where they are in the unit of the boxes
     has_angle: bool = False  # each row ends with one, in radians
+    kept_classes: tuple[int, ...] = ()
     iou: float | None = NMS_OVERLAP  # None where the rows are final
 
     @property
     def extras(self) -> int:
         """The columns after the scores."""
         return self.masks + self.keypoints[0] * self.keypoints[1] + self.has_angle
+
+    @property
+    def has_fractional_keypoints(self) -> bool:
+        return self.in_fractions if self.keypoints_in_fractions is None else self.keypoints_in_fractions
 
     @property
     def first_class(self) -> int:
@@ -79,7 +95,7 @@ def are_chosen_rows(sampled: OutputSamples, place: int) -> bool:
         return False
     if any((x[..., 5] != np.rint(x[..., 5])).any() for x in outputs):
         return False
-    if sampled.operators & _CHOOSING:
+    if sampled.operators & CHOOSING or ("ArgMax" in sampled.operators and outputs[0].shape[-1] == 6):
         return True
     # A lone class's score may be exactly 1 in every cell, but never another whole number in all of them.
     may_be_a_score = (
@@ -97,10 +113,11 @@ def width(sampled: OutputSamples, heads: Sequence[Head]) -> int:
 
 
 def prototypes_in(sampled: OutputSamples) -> Head | None:
-    """An output at stride 4, which holds the masks that the rows weigh."""
+    """An output at stride 4, which holds the masks that the rows weigh. The graph's layout comes first."""
     for place, output in enumerate(sampled.outputs):
         for axis, sides in ((1, output.shape[2:]), (3, output.shape[1:3])) if output.ndim == 4 else ():
-            if grid.stride_of(Size(*sides), sampled.network) == 4:
+            is_allowed = sampled.channel_axes.get(place, axis) == axis
+            if is_allowed and grid.stride_of(Size(*sides), sampled.network) == 4:
                 return Head(place, axis)
     return None
 
@@ -119,7 +136,8 @@ def cell_table(sampled: OutputSamples, extras: Extras) -> YoloForm | None:
         ):
             form = extras(YoloForm(heads, "classes"), sampled)
             if columns - form.extras > 4:
-                return with_boxes(replace(form, iou=None) if sampled.stated.end_to_end else form, sampled)
+                is_final = sampled.stated.end_to_end or sampled.stated.head == _DETR
+                return with_boxes(replace(form, iou=None) if is_final else form, sampled)
     return None
 
 
@@ -141,7 +159,14 @@ def with_boxes(form: YoloForm, sampled: OutputSamples, raw_strides: tuple[int, .
     else:
         kind, in_fractions = box_kind(table[:, :4], sampled.network)
         form = replace(form, boxes="centres" if form.has_angle else kind, in_fractions=in_fractions)
-    require_scores(table[:, 4 : table.shape[1] - form.extras])
+    scores = table[:, 4 : table.shape[1] - form.extras]
+    require_scores(scores)
+    # With one row for each cell, YOLOv8's table has the same shape, and its first class would pass for the objectness.
+    is_like_yolov8 = form.boxes != "raw" and grid.strides_for(
+        len(table) // len(sampled.runs), sampled.network
+    )
+    if form.first_class == 5 and is_like_yolov8 and not has_objectness(scores[:, 0], scores[:, 1:]):
+        raise UnfitOutputs("an objectness before the class scores, and these rows hold only class scores")
     return form
 
 
@@ -153,10 +178,16 @@ def chosen_rows(sampled: OutputSamples, wanted: str, extras: Extras = ignoring_m
     form = extras(YoloForm((Head(places[0], rank - 1),), "score and class"), sampled)
     if width(sampled, form.heads) != 6 + form.extras:
         raise UnfitOutputs(wanted)
-    require_scores(all_rows(form, sampled)[:, 4])
+    table = all_rows(form, sampled)
+    require_scores(table[:, 4])
+    # RT-DETR gives centres and sizes, in fractions. Rows of padding show neither.
+    boxes = table[(table[:, :4] > 0).any(axis=1), :4]
+    are_centres = form.has_angle or (boxes[:, 2:] < boxes[:, :2]).any(axis=1).sum() > 0.2 * len(boxes)
+    in_fractions = are_fractions(boxes)
+    kind: BoxKind = "centres" if are_centres or sampled.stated.head == _DETR else "corners"
     # Another exporter may have used TopK to shorten the table, and left NMS to be done.
     is_final = sampled.stated.task or sampled.stated.end_to_end or "NonMaxSuppression" in sampled.operators
-    return replace(form, boxes="centres" if form.has_angle else "corners", iou=None if is_final else form.iou)
+    return replace(form, boxes=kind, in_fractions=in_fractions, iou=None if is_final else form.iou)
 
 
 def all_rows(form: YoloForm, sampled: OutputSamples) -> np.ndarray:

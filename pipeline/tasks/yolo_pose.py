@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from pipeline.tasks.rows import are_fractions
 from pipeline.tasks.task import OutputSamples, UnfitOutputs
 from pipeline.tasks.yolo import is_like_yolov8, ultralytics, yolo_task
 from pipeline.tasks.yolo_form import YoloForm, all_rows, cell_table, chosen_rows
@@ -32,7 +33,10 @@ def _with_keypoints(form: YoloForm, sampled: OutputSamples) -> YoloForm:
 
 
 def _find_form(sampled: OutputSamples) -> YoloForm:
-    return cell_table(sampled, _with_keypoints) or chosen_rows(sampled, _WANTED, _with_keypoints)
+    """The keypoints may have another unit than the boxes."""
+    form = cell_table(sampled, _with_keypoints) or chosen_rows(sampled, _WANTED, _with_keypoints)
+    places = all_rows(form, sampled)[:, -form.extras :].reshape(-1, form.keypoints[1])[:, :2]
+    return replace(form, keypoints_in_fractions=are_fractions(places)) if places.any() else form
 
 
 TASK = yolo_task(

@@ -12,6 +12,7 @@ from pipeline.tasks.rows import (
     as_rows,
     box_sides,
     box_weights,
+    class_weights,
     keypoint_weight,
     sides_of,
 )
@@ -29,7 +30,7 @@ def probes(
     found: dict[int, np.ndarray] = {}
     for head in () if form.scores == "score and class" else sorted(form.heads, key=lambda head: head.output):
         rows = as_rows(outputs[head.output], head.axis)
-        probe, best = _probe(form, rows, rng)
+        probe, best = _probe(form, rows, network, rng)
         if masks := form.prototypes:
             prototypes = np.moveaxis(outputs[masks.output], masks.axis, 1)[0]
             probe[:, -form.masks :], of_prototypes = _mask_probes(form, rows, best, prototypes, network, rng)
@@ -39,13 +40,16 @@ def probes(
     return {place: probe / np.sqrt(USUAL_SCORE_SUM) for place, probe in found.items()}
 
 
-def _probe(form: YoloForm, rows: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+def _probe(
+    form: YoloForm, rows: np.ndarray, network: Size, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
     """Weighs the root of each score, and each box's edges as a share of its size. Also gives the best roots."""
     scored = slice(form.first_class, rows.shape[1] - form.extras)
     has_objectness = form.scores == "objectness and classes"
     classes = np.clip(rows[:, scored], 1e-9, 1)
     objectness = np.clip(rows[:, 4:5], 1e-9, 1) if has_objectness else np.float32(1)
     roots = np.sqrt(objectness * classes) * heeded(objectness * classes)
+    roots *= class_weights(roots.shape[1], form.kept_classes)
     best = roots.max(axis=1, keepdims=True, initial=0)
 
     probe = random_signs(rows.shape, rng)
@@ -55,17 +59,19 @@ def _probe(form: YoloForm, rows: np.ndarray, rng: np.random.Generator) -> tuple[
     probe[:, scored] /= classes
     probe[:, :4] *= best * box_weights(rows[:, :4], form.boxes)
     if form.extras:
-        probe[:, scored.stop :] *= best * _extra_weights(form, rows[:, scored.stop :], rows[:, :4])
+        probe[:, scored.stop :] *= best * _extra_weights(form, rows[:, scored.stop :], rows[:, :4], network)
     return probe, best
 
 
-def _extra_weights(form: YoloForm, extras: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+def _extra_weights(form: YoloForm, extras: np.ndarray, boxes: np.ndarray, network: Size) -> np.ndarray:
     sides, (count, numbers) = box_sides(boxes, form.boxes), form.keypoints
     if form.has_angle:  # a turn moves the ends of a box sideways, which a square hardly feels
         length = np.minimum(sides.max(axis=1, keepdims=True) / sides.min(axis=1, keepdims=True), _LONGEST)
         return BOX_WEIGHT * length / 3
     if not count:
         return np.full(1, 0.25)  # a mask's weights, without their prototypes
+    if form.has_fractional_keypoints != form.in_fractions:
+        sides = sides * sides_of(network) if form.in_fractions else sides / sides_of(network)
     keypoints = extras.reshape(len(extras), count, numbers)
     weights = np.full_like(keypoints, 1 / np.sqrt(count))
     visible = np.clip(keypoints[..., 2:], 0, 1) if numbers == 3 else 1

@@ -32,6 +32,7 @@ class Level:
 @dataclass(frozen=True)
 class YunetForm:
     levels: tuple[Level, ...]
+    kept_classes: tuple[int, ...] = ()  # It has one class, so this leaves nothing out.
     iou: float | None = FACE_OVERLAP
 
 

@@ -30,6 +30,19 @@ def chosen_rows():
     return found[:, np.argsort(-found[0, :, 4])[:100]]
 
 
+def numbered_rows():
+    """A picture index, corners in fractions, a class number and a score, with a second output that counts the rows."""
+    boxes = as_corners(rows(0)) / [96, 64, 96, 64]
+    classes = shares(1, len(CELLS), 2)[..., :1] * 3 // 1
+    return [np.concatenate([0 * classes, boxes, classes, shares(1, len(CELLS), 1)], 2), np.array([100])]
+
+
+def queries():
+    """Logits with a last background, then centres and sizes, and then keypoints in pixels."""
+    logits = random(1, len(CELLS), 4) * 2 + [0, 0, 0, 3]
+    return [logits, rows(0) / [96, 64, 96, 64], np.tile(rows(0)[..., :2], 3) + random(1, len(CELLS), 6)]
+
+
 def centernet():
     return [
         shares(1, 3, 16, 24) ** 12,
@@ -85,4 +98,7 @@ KINDS = {  # the task, the outputs and the names
     "regions": ("text-regions", cores(), []),
     "text": ("text", steps(), CHARACTERS),
     "vector": ("embedding", [random(2, 20, 1, 1)], []),
+    "numbers": ("values", [random(1, 6)], []),
+    "rows with class numbers": ("rows", numbered_rows(), []),
+    "rows with logits and keypoints": ("rows", queries(), NAMES),
 }

@@ -121,3 +121,10 @@ def test_labels_for_a_model_without_names(tmp_path, keys, count, classes, warnin
 def test_drawings_are_neither_pictures_nor_a_class(tmp_path):
     write(tmp_path, dict.fromkeys(["ant/a.png", "ant/a.try.png", "drawn/a.try.png", "fly/b.png"]))
     assert matched(tmp_path, Wanted("classes", 2))[0] == [0, 1]
+
+
+def test_only_the_labels_of_the_kept_classes_are_scored(tmp_path):
+    write(tmp_path, {"set.json": coco({2: "dog", 7: "cat"}, [2, 7, 2]), "a.png": None})
+    assert set(matched(tmp_path, Wanted("boxes", 3, PETS, kept_classes=(2,)))[0]) == {2}
+    with pytest.raises(Refused, match=r'no label of the classes in outputs\.classes, "guinea pig"'):
+        matched(tmp_path, Wanted("boxes", 3, PETS, kept_classes=(1,)))

@@ -23,7 +23,8 @@ def test_a_task_has_a_decoder_on_the_board(task):
 
 
 def test_the_board_is_compared_with_prep_on_every_task():
-    tested = {case[0] for case in (*KINDS.values(), *DETECTORS.values())} | {"classify", "segment"}
+    with_own_tests = {"classify", "segment", "dense"}  # in test_decode.py and test_raw_heads.py of tests/host
+    tested = {case[0] for case in (*KINDS.values(), *DETECTORS.values())} | with_own_tests
     assert tested == set(TASKS)
 
 

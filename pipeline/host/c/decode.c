@@ -147,6 +147,8 @@ int decode_classes(const float *const *results, int most, detection *found)
     run_task(results, &scores);
     int kept = 0;
     for (int label = 0; label < MODEL.cells.width; label++) {
+        if (scores[label] == -1) /* This marks a class that outputs.classes leaves out. */
+            continue;
         int at = kept < most ? kept++ : most;
         for (; at > 0 && scores[label] > found[at - 1].score; at--)
             if (at < most)

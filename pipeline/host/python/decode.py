@@ -25,6 +25,7 @@ def classes(results: list, most: int = 5) -> tuple:
     """The likeliest classes and their probabilities, best first."""
     scores = task.run(results)[0].astype(np.float64).ravel()
     best = np.argsort(-scores, kind="mergesort")[:most]
+    best = best[scores[best] != -1]  # -1 marks a class that outputs.classes leaves out.
     return best, scores[best]
 
 

@@ -1,0 +1,1 @@
+"""The task `rows`: a detector whose graph decodes its boxes, into a table of any layout."""
