@@ -34,7 +34,8 @@ def task_and_rows(tail: Program, parts: Program) -> tuple[Program, ByRow]:
 def decoding_facts(decoder: Decoder | None, parts: Program) -> dict[str, Any]:
     """For the templates of `model`."""
     shapes = {name: part.shape for name, part in parts.outputs.items()}
-    channels, *cells = (1, 1, *next(iter(shapes.values()), (0, 0)))[-3:]
+    first = shapes.get(_COLUMNS[0]) or next(iter(shapes.values()), (0, 0))
+    channels, *cells = (1, 1, *first)[-3:]
     iou, names = (decoder.nms_iou, decoder.names) if decoder else (None, ())
     return {
         "decode": decoder.task.host_decoder if decoder else "nothing",

@@ -89,6 +89,8 @@ class Results:
     def lost(self, totals: dict[str, ChannelSums]) -> Iterator[str]:
         """A finding for each result that is far off, or that has such channels."""
         for name, total in sorted(totals.items(), key=lambda item: -item[1].error):
+            if name in self._scores and total.peaks.max(initial=0) <= _LEAST_SCORE:
+                continue
             if total.error > MOST_ERROR:
                 yield f"output {quoted(name)} is off by {total.error:.0%} of its size"
                 continue

@@ -35,6 +35,7 @@ _CLAIMS = (
 
 _MOST_OBJECTS = 8  # of one picture, so that no crowd decides alone
 _SAME_BOX = 0.5  # IoU
+_POINT_NOISE = 1.5  # pixels; no network places a keypoint better, however small its object
 _Outcomes = Iterator[tuple[tuple[str, float], bool]]
 
 
@@ -110,7 +111,7 @@ def _mirrored(before: Detections, row: int, after: Detections, move: Move) -> _O
     points = move.map.points(before.keypoints[row, _visible(before.keypoints[row]), :2])
     if len(points):
         nearest = np.linalg.norm(points[:, None] - after.keypoints[match, :, :2], axis=2).min(axis=1)
-        yield _POINTS_MIRROR, nearest.mean() <= 0.08 * _sides(expected).max()
+        yield _POINTS_MIRROR, nearest.mean() <= 0.08 * _sides(expected).max() + _POINT_NOISE
 
 
 def _scaled(before: Detections, row: int, after: Detections, move: Move) -> _Outcomes:

@@ -1,9 +1,13 @@
-"""Reads the keys that name an output, or a range of its channels or columns, as in `head[0:10]`."""
+"""Reads and writes the keys that name an output, or a range of its channels or columns, as in `head[0:10]`."""
 
 import re
 from collections.abc import Collection
 
 from pipeline.errors import Refused, nearest, quoted
+
+
+def reference(name: str, start: int, stop: int, width: int) -> str:
+    return name if (start, stop) == (0, width) else f"{name}[{start}:{stop}]"
 
 
 def parse_reference(

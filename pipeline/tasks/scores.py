@@ -1,6 +1,7 @@
 """Scores for classes: whether a tensor holds logits or probabilities, and which of its errors matter."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -45,6 +46,53 @@ def root_weights(shares: np.ndarray, kind: ScoreKind) -> np.ndarray:
     """For a probe: how fast the roots of these probabilities change with an output that holds them as `kind`."""
     roots = np.sqrt(np.maximum(shares, 1e-9))
     return heeded(shares) * (roots * (1 - shares) / 2 if kind == "logits" else 0.5 / roots)
+
+
+@dataclass(frozen=True)
+class ScoreProbes:
+    """Probes that weigh the root of each candidate's score for each class."""
+
+    of_scores: np.ndarray
+    of_objectness: np.ndarray
+    best_roots: np.ndarray  # of each candidate, by which its box and keypoints count
+
+
+def score_probes(
+    numbers: np.ndarray,
+    function: str,
+    matters: np.ndarray,
+    objectness: tuple[np.ndarray, bool] | None,
+    rng: np.random.Generator,
+) -> ScoreProbes:
+    """The last axis holds the classes, and `matters` weighs them. `objectness` also says whether it is a logit."""
+    if function == "softmax":
+        shares = softmax(numbers)
+    else:
+        shares = probabilities(numbers, "logits" if function == "sigmoid" else "probabilities")
+    factor, is_logit = objectness or (np.ones(1, np.float32), False)
+    factor = probabilities(factor, "logits" if is_logit else "probabilities")
+    scores = factor * shares * matters
+    roots = np.sqrt(scores) * heeded(scores)
+
+    def log_slope(values: np.ndarray, of_logits: bool) -> np.ndarray:
+        return 1 - values if of_logits else 1 / np.maximum(values, 1e-9)
+
+    # This is the gradient by each score's logarithm, which the chain rule takes to the outputs.
+    by_log = roots / 2 * random_signs(roots.shape, rng)
+    whole = by_log.sum(axis=-1, keepdims=True)
+    return ScoreProbes(
+        by_log - shares * whole
+        if function == "softmax"
+        else by_log * log_slope(shares, function == "sigmoid"),
+        whole * log_slope(factor, is_logit),
+        roots.max(axis=-1, keepdims=True),
+    )
+
+
+def softmax(logits: np.ndarray) -> np.ndarray:
+    """Works along the last axis. SciPy has one, but a run that only changes a size must not wait for it to load."""
+    powers = np.exp(logits - logits.max(axis=-1, keepdims=True))
+    return powers / powers.sum(axis=-1, keepdims=True)
 
 
 def heeded(shares: np.ndarray) -> np.ndarray:

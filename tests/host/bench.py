@@ -28,7 +28,7 @@ def preprocessing(height, width, **changes):
     return Preprocessing(**plain | changes)
 
 
-def prepare(folder, model, given, task=None, tail=None, encoding=None, names=()):
+def prepare(folder, model, given, task=None, tail=None, encoding=None, names=(), form=None):
     """Writes a folder as `prep run` would, and gives the notes."""
     onnx.save(model, folder / "model.onnx")
     if tail is not None:
@@ -39,6 +39,7 @@ def prepare(folder, model, given, task=None, tail=None, encoding=None, names=())
         outputs=tuple(Port(port.name, shape_of(port), None, None) for port in model.graph.output),
         preprocessing=given,
         task=task,
+        output_form=form and asdict(form),
         target=Target("vim3"),
     )
     decoder = open_decoder(folder, manifest, [given.to_input(given.to_frame(noise(9, 9)))] if task else [])

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from pipeline.pictures.fit import Fit
+from tests.host import test_raw_heads
 from tests.host.bench import PIXELS, Bench, noise, prepare, preprocessing, write_picture
 from tests.host.kinds import KINDS
 from tests.host.stacks import CROSS_COMPILERS, QEMU, STAND_INS, STB, Aarch64
@@ -51,6 +52,13 @@ def test_the_reader_of_jpeg_and_png_compiles(aarch64, tmp_path):
 @pytest.mark.parametrize("kind", KINDS)
 def test_each_kind_of_result(kind, aarch64, tmp_path):
     file = set_up(tmp_path, kind, FITS[list(KINDS).index(kind) % len(FITS)])
+    assert compare(Bench(tmp_path, aarch64.program), file)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", test_raw_heads.QUICK)
+def test_raw_heads(name, aarch64, tmp_path):
+    file = test_raw_heads.set_up(tmp_path, name)
     assert compare(Bench(tmp_path, aarch64.program), file)
 
 

@@ -75,7 +75,9 @@ def test_the_user_settles_a_guess_by_changing_it_or_by_deleting_its_line(init, d
 
 def test_a_line_of_guessed_that_names_no_key_is_refused(init, prep, config):
     init(onnx.load(SAMPLE))
-    config.write_text(config.read_text() + 'preprocess.colour = "rgb"\n')
+    config.write_text(
+        config.read_text().replace("outputs.task =", 'preprocess.colour = "rgb"\noutputs.task =')
+    )
     finished = prep("run", config)
     assert finished.status == 2 and 'the nearest is "preprocess.color"' in finished.err
 

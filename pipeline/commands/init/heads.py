@@ -23,8 +23,10 @@ from pipeline.tasks.task import OutputSamples, Reading, Task
 _SAMPLES = 8  # pictures, from whose values the readings are listed
 _MOST_LOOKED_AT = 64
 _KEPT_AFTER = {2: 12, 4: 6, 8: 3}  # how many readings stay in the race, by the pictures that showed something
-_ENOUGH = 16  # such pictures
+_ENOUGH = 12  # such pictures
+_HOPELESS = 0.7  # the misfit of boxes that hardly follow at all
 _MARGIN = 0.96  # A less likely reading must have a misfit that is smaller by this factor.
+_MARGIN_OVER_GROUPS = 0.75  # One that reads other scores finds other objects, and those may just be easier.
 
 
 @dataclass(frozen=True)
@@ -92,12 +94,15 @@ def _race(bench: Bench, recipe: Recipe, runners: list[_Runner]) -> Head | None:
             # A reading that has found nothing yet is no worse for that.
             ranked = sorted((one for one in runners if one.pairs), key=lambda one: misfit(one.pairs))
             runners = [one for one in runners if one not in ranked[_KEPT_AFTER[telling] :]]
+            if telling > 2 and misfit(ranked[0].pairs) > _HOPELESS:
+                break
         if telling >= _ENOUGH and any(one.pictures >= _ENOUGH for one in runners):
             break
-    best = None
-    for head in (one.head() for one in runners):
-        if not best or (head.faults, head.misfit) < (best.faults, _MARGIN * best.misfit):
-            best = head
+    best, its_group = None, None
+    for runner in runners:
+        head, margin = runner.head(), _MARGIN if runner.group == its_group else _MARGIN_OVER_GROUPS
+        if not best or (head.faults, head.misfit) < (best.faults, margin * best.misfit):
+            best, its_group = head, runner.group
     return best
 
 

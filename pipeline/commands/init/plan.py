@@ -10,6 +10,7 @@ import onnx
 from pipeline.commands.init import keys
 from pipeline.commands.init.example.solve import Solved
 from pipeline.commands.init.heads import Head, find_head
+from pipeline.commands.init.other_inputs import with_implied_fit
 from pipeline.commands.init.preprocess import Draft
 from pipeline.config.hints import with_hints, with_own_scaling
 from pipeline.config.presets import PRESETS, UNKNOWN
@@ -59,10 +60,14 @@ class Plan:
             keys.CAMERA,
             self.draft.table(on=takes_pictures(channels)),
             keys.outputs_table(self.task, stated_in(self.exported), self.own_keys, asked=self.is_asked),
+        )
+        guessed = keys.guessed_table(found)
+        return (
+            *found,
+            *([guessed] if guessed.on else []),
             keys.calibration_table(self.images),
             keys.target_table(self.model, self.image),
         )
-        return (*found, guessed) if (guessed := keys.guessed_table(found)).on else found
 
 
 def takes_pictures(channels: object) -> bool:
@@ -102,7 +107,7 @@ def completed(plan: Plan) -> Plan:
     if not head or (head.faults and head.task.name != plan.task):
         return kept or _with_own_keys(_with_recipe(plan))
 
-    preset = head.reading.preset or head.task.preset
+    preset = with_implied_fit(head.reading.preset or head.task.preset, plan.first_tables)
     draft = first_draft(plan.exported, plan.image, head.task.name, preset, plan.solved, is_guess=False)
     plan = _with_recipe(replace(plan, preset=head.task.name, own_keys=head.reading.keys, draft=draft))
     if (best := Recipe.of(plan.draft.values)) != start and (
@@ -138,11 +143,12 @@ def _with_recipe(plan: Plan) -> Plan:
 
 def _with_own_keys(plan: Plan) -> Plan:
     """The task's own keys follow from the outputs' values, so they are taken once the recipe is settled."""
-    if not (plan.task and (state := _state(plan)) and (bound := bound_task(state))):
+    if not (plan.task and (state := _state(plan)) and state.output_form):
+        return plan
+    # The keys describe the model's own outputs, even where the results are decoded in front of its NMS.
+    if not (bound := bound_task(replace(state, before_nms=None))):
         return plan
     model, decoder = bound
-    if decoder.task.name != plan.task:  # The results are decoded in front of an NMS, by another task.
-        return plan
     return replace(
         plan, own_keys=decoder.task.settings(decoder.form, [port.name for port in model.graph.output])
     )

@@ -73,6 +73,11 @@ MEDIAPIPE = [
 ]
 
 
+def as_published(grids: Sequence[Grid]) -> tuple[Grid, ...]:
+    """A table holds for either rounding of the cells."""
+    return tuple(Grid(grid.stride, grid.anchors_per_cell) for grid in grids)
+
+
 def tables(network: Size) -> list[Table]:
     return [*_PUBLISHED.values(), *(_ssd(network.width) if network.height == network.width else ())]
 

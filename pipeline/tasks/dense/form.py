@@ -36,9 +36,14 @@ class Grid:
 
     stride: float
     anchors_per_cell: int
+    # A last cell that is not whole is dropped, as by a pool, and not kept, as by a Conv.
+    rounds_down: bool = False
 
     def cells(self, network: Size) -> Size:
-        return Size(*(math.ceil(side / self.stride - 0.01) for side in (network.height, network.width)))
+        counts = (side / self.stride for side in (network.height, network.width))
+        return Size(
+            *(max(1, math.floor(count)) if self.rounds_down else math.ceil(count - 0.01) for count in counts)
+        )
 
     def rows(self, network: Size) -> int:
         cells = self.cells(network)

@@ -1,17 +1,18 @@
 """Turns the keys of [outputs] into the form of a raw head, and back."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import product
 from typing import Any
 
 import numpy as np
 
-from pipeline.errors import Refused, nearest, quoted
+from pipeline.errors import Refused, quoted
 from pipeline.graph.ports import shape_text
 from pipeline.tasks.boxes import FACE_OVERLAP, NMS_OVERLAP
 from pipeline.tasks.dense.form import DenseForm, Grid, Level, Part
 from pipeline.tasks.dense.layout import in_arrays, locate
+from pipeline.tasks.references import parse_reference, reference
 from pipeline.tasks.task import OutputSamples, Setting
 
 ROLES = ("scores", "objectness", "boxes", "keypoints")
@@ -20,17 +21,13 @@ _CHOICES = ("score_function", "background", "box_coding", "box_unit", "cell_offs
 KEYS = ("strides", "anchors_per_cell", *ROLES, *_CHOICES, "variances", "anchors")
 
 
-def reference(name: str, start: int, stop: int, width: int) -> str:
-    return name if (start, stop) == (0, width) else f"{name}[{start}:{stop}]"
-
-
 def form_of(keys: Mapping[str, Any], sampled: OutputSamples) -> DenseForm:
     """`keys` holds at least those that are `NEEDED`. Refuses keys that do not fit the outputs or each other."""
     counts = _for_each_level(
         keys, "anchors_per_cell", [len(one) // 2 for one in keys.get("anchors", ())] or [1]
     )
     grids = [Grid(stride, count) for stride, count in zip(keys["strides"], counts, strict=True)]
-    parts = _parts(keys, grids, sampled)
+    grids, parts = _parts(keys, grids, sampled)
     anchors = _anchors(keys, grids)
     levels = tuple(
         Level(grid, anchors=anchors[at], **{role: found[at] for role, found in parts.items()})
@@ -61,13 +58,14 @@ def form_of(keys: Mapping[str, Any], sampled: OutputSamples) -> DenseForm:
     )
     numbers = first.keypoints.count // per_part if first.keypoints else 2
     stated = sampled.stated.keypoints
+    has_scores = numbers % 3 == 0 and (numbers % 2 or form.box_coding == "bins")
     return replace(
         form,
         objectness_is_logit=not is_in_unit_range(first.objectness),
         boxes_are_squashed=form.box_coding in ("bins", "sigmoid-exp", "sigmoid-square")
         and is_in_unit_range(squashed),
-        keypoint_numbers=stated[1] if stated and np.prod(stated) == numbers else 2 + numbers % 2,
-        iou=FACE_OVERLAP if first.keypoints and numbers % 2 == 0 else NMS_OVERLAP,
+        keypoint_numbers=stated[1] if stated and np.prod(stated) == numbers else 3 if has_scores else 2,
+        iou=FACE_OVERLAP if first.keypoints and not has_scores else NMS_OVERLAP,
     )
 
 
@@ -117,26 +115,25 @@ def _for_each_level(keys: Mapping[str, Any], key: str, default: list[Any]) -> li
     return given * (levels // len(given))
 
 
-def _parts(keys: Mapping[str, Any], grids: Sequence[Grid], sampled: OutputSamples) -> dict[str, list[Part]]:
-    """All maps have their channels at the same end, which settles a map whose sides equal its channels."""
-
-    def located(*, channels_last: bool) -> dict[str, list[Part]]:
-        return {
-            role: [
-                _part(role, text, grids, at, sampled, keys.get("anchor_layout", "by-cell"), channels_last)
-                for at, text in enumerate(_for_each_level(keys, role, []))
-            ]
-            for role in ROLES
-            if role in keys
-        }
-
-    try:
-        return located(channels_last=False)
-    except Refused as refusal:
+def _parts(
+    keys: Mapping[str, Any], grids: list[Grid], sampled: OutputSamples
+) -> tuple[list[Grid], dict[str, list[Part]]]:
+    """Tries both layouts of maps and both roundings of cells, and takes the first that fits all outputs."""
+    refusals, layout = [], keys.get("anchor_layout", "by-cell")
+    for rounds_down, channels_last in product((False, True), repeat=2):
+        grids = [replace(grid, rounds_down=rounds_down) for grid in grids]
         try:
-            return located(channels_last=True)
-        except Refused:
-            raise refusal from None
+            return grids, {
+                role: [
+                    _part(role, text, grids, at, sampled, layout, channels_last)
+                    for at, text in enumerate(_for_each_level(keys, role, []))
+                ]
+                for role in ROLES
+                if role in keys
+            }
+        except Refused as refusal:
+            refusals.append(refusal)
+    raise refusals[0]
 
 
 def _part(
@@ -150,18 +147,16 @@ def _part(
 ) -> Part:
     """Reads an output's name, perhaps with a range of each anchor's numbers, as in `head[5:85]`."""
     key, grid = f"outputs.{role}", grids[level]
-    ranged = None if text in sampled.names else re.fullmatch(r"(.*)\[ *(\d*) *: *(\d*) *\]", text, re.DOTALL)
-    if (name := ranged[1] if ranged else text) not in sampled.names:
-        raise Refused(f"no output is called {quoted(name)}; {nearest(name, sampled.names)}", key=key)
+    name, start, stop = parse_reference(text, sampled.names, key)
     shape = sampled.outputs[place := sampled.names.index(name)].shape
     if not (part := locate(place, shape, grids, level, sampled.network, layout, channels_last=channels_last)):
         raise Refused(
             f"{quoted(name)} is {shape_text(shape)}, and at {sampled.network} the stride {grid.stride:g} has "
-            f"{grid.cells(sampled.network)} cells of {grid.anchors_per_cell} anchor{'s' * (grid.anchors_per_cell > 1)}; "
-            "check the order of the names, outputs.strides and outputs.anchors_per_cell",
+            f"{grid.cells(sampled.network)} cells, with anchors_per_cell = {grid.anchors_per_cell}; "
+            "check that key, outputs.strides and the order of the names",
             key=key,
         )
-    part = replace(part, start=int(ranged[2] or 0), stop=int(ranged[3] or part.width)) if ranged else part
+    part = replace(part, start=start, stop=part.width if stop is None else stop)
     if not part.start < part.stop <= part.width:
         raise Refused(
             f"{quoted(name)} has {part.width} numbers an anchor; give a range within [0:{part.width}]",
@@ -207,7 +202,7 @@ def _require_widths(form: DenseForm) -> None:
                 and level.keypoints.count != first.keypoints.count
             ):
                 raise Refused(
-                    f"each anchor has {getattr(level, role).count} numbers at the stride {level.grid.stride:g}, and this "
+                    f"an anchor has {getattr(level, role).count} numbers at stride {level.grid.stride:g}, and this "
                     f'takes {wanted}, alike at every stride; name another output, or a range as in "head[0:4]"',
                     key=f"outputs.{role}",
                 )

@@ -8,6 +8,7 @@ import numpy as np
 from pipeline.codegen.values import Value, first_picture, reshape, sliced, transpose
 from pipeline.pictures.fit import Size
 from pipeline.tasks.dense.form import AnchorLayout, Grid, Part
+from pipeline.tasks.grid import stride_of
 
 
 def locate(
@@ -36,7 +37,8 @@ def locate(
             return Part(place, axes, lengths["K"], 0, lengths["K"])
 
     long = [length for length in dims if length != 1]
-    if layout == "by-part" or not 0 < len(long) <= 2:
+    is_map = len(dims) == 3 and any(stride_of(Size(*sides), network) for sides in (dims[1:], dims[:2]))
+    if is_map or layout == "by-part" or not 0 < len(long) <= 2:
         return None
     rows, order = [one.rows(network) for one in grids], "AHW" if layout == "by-anchor" else "HWA"
     for count, first in ((rows[level], 0), (sum(rows), sum(rows[:level]))):

@@ -9,7 +9,7 @@ from pipeline.tasks import rows
 from pipeline.tasks.dense.decode import unit_of
 from pipeline.tasks.dense.form import DenseForm, Level, Part
 from pipeline.tasks.dense.layout import in_arrays
-from pipeline.tasks.scores import heeded, probabilities, random_signs
+from pipeline.tasks.scores import probabilities, random_signs, score_probes, softmax
 
 
 def probes(
@@ -37,41 +37,13 @@ def _of_level(
             else numbers.reshape(*numbers.shape[:2], level.grid.anchors_per_cell, -1)
         )
 
-    function, numbers = form.score_function, read(level.scores)
-    shares = (
-        _softmax(numbers)
-        if function == "softmax"
-        else probabilities(numbers, "logits" if function == "sigmoid" else "probabilities")
-    )
-    objectness = (
-        probabilities(read(level.objectness), "logits" if form.objectness_is_logit else "probabilities")
-        if level.objectness
-        else np.float32(1)
-    )
     matters = np.zeros(level.scores.count, np.float32)
     matters[form.classes] = rows.class_weights(len(form.classes), form.kept_classes)
-    scores = objectness * shares * matters
-    roots = np.sqrt(scores) * heeded(scores)
-    best = roots.max(axis=3, keepdims=True)
-
-    # This is the gradient by each score's logarithm, which the chain rule takes to the outputs.
-    by_log = roots / 2 * random_signs(roots.shape, rng)
-    whole = by_log.sum(axis=3, keepdims=True)
-    by_function = {
-        "softmax": by_log - shares * whole,
-        "sigmoid": by_log * (1 - shares),
-        "none": by_log / np.maximum(shares, 1e-9),
-    }
-    found = [(level.scores, by_function[function])]
+    objectness = (read(level.objectness), form.objectness_is_logit) if level.objectness else None
+    scores = score_probes(read(level.scores), form.score_function, matters, objectness, rng)
+    found, best = [(level.scores, scores.of_scores)], scores.best_roots
     if level.objectness:
-        found.append(
-            (
-                level.objectness,
-                whole * (1 - objectness)
-                if form.objectness_is_logit
-                else whole / np.maximum(objectness, 1e-9),
-            )
-        )
+        found.append((level.objectness, scores.of_objectness))
     unit = unit_of(form, level, network)
     sides, of_boxes = _box_probe(form, read(level.boxes), unit / level.grid.stride, rng)
     found.append((level.boxes, best * of_boxes))
@@ -96,7 +68,7 @@ def _box_probe(
     signs, least = rows.BOX_WEIGHT * random_signs((*numbers.shape[:3], 4), rng), 1 / strides_per_unit
     if form.box_coding == "bins":
         bins = numbers.reshape(*numbers.shape[:3], 4, -1)
-        shares, steps = bins if form.boxes_are_squashed else _softmax(bins), np.arange(bins.shape[4])
+        shares, steps = bins if form.boxes_are_squashed else softmax(bins), np.arange(bins.shape[4])
         distances = shares @ steps
         slopes = (steps - distances[..., None]) * (1 if form.boxes_are_squashed else shares)
         sides = np.maximum(distances[..., :2] + distances[..., 2:], least)
@@ -137,9 +109,3 @@ def _box_probe(
             )
     sides = np.maximum(sides, least / 2)
     return sides, signs * np.concatenate([moves / sides, grows / 2], axis=3)
-
-
-def _softmax(logits: np.ndarray) -> np.ndarray:
-    """Works along the last axis. SciPy has one, but a run that only changes a size must not wait for it to load."""
-    powers = np.exp(logits - logits.max(axis=-1, keepdims=True))
-    return powers / powers.sum(axis=-1, keepdims=True)

@@ -4,15 +4,19 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any
 
+import numpy as np
+
 from pipeline.pictures.fit import Size
 from pipeline.tasks.dense import anchors
 from pipeline.tasks.dense.form import Grid
-from pipeline.tasks.dense.keys import ROLES, form_of, reference
+from pipeline.tasks.dense.keys import ROLES, form_of
 from pipeline.tasks.dense.roles import BINS, Roles, roles_in
+from pipeline.tasks.references import reference
 from pipeline.tasks.task import IMAGENET, OutputSamples, Preset, Reading, Setting
 from pipeline.tasks.yolo import ultralytics
 
 _MOST_ASSIGNMENTS = 8
+_MOST_UNITS = 16  # If a box's numbers are usually larger, they are pixels.
 
 
 def _preset(source: str, side: int, **preprocess: Setting) -> Preset:
@@ -38,6 +42,7 @@ def _coding(name: str, unit: str, offset: float, **more: Setting) -> dict[str, S
     return {"box_coding": name, "box_unit": unit, "cell_offset": offset, **more}
 
 
+_FASTESTDET = Reading(_coding("tanh-sigmoid", "picture", 0), _FASTEST)
 _WITH_ANCHORS = [
     Reading(_coding("sigmoid-square", "anchor", 0), _YOLO),
     Reading(_coding("sigmoid-exp", "anchor", 0), _YOLO),
@@ -50,7 +55,7 @@ _WITHOUT_ANCHORS = [
     Reading(_coding("exp", "stride", 0), _YOLOX),
     Reading(_coding("linear", "pixel", 0.5), _MEDIAPIPE),
     Reading(_coding("linear", "pixel", 0.5, order="yx"), _MEDIAPIPE),
-    Reading(_coding("tanh-sigmoid", "picture", 0), _FASTEST),
+    _FASTESTDET,
     Reading(_coding("distances", "pixel", 0.5), _FCOS),
     Reading(_coding("distances", "pixel", 0), NANODET),
     Reading(_coding("exp", "stride", 0.5), _YOLOX),
@@ -76,7 +81,9 @@ def readings(sampled: OutputSamples) -> Iterator[Sequence[Reading]]:
 
 def _keys_of(roles: Roles, names: Sequence[str]) -> dict[str, Any]:
     function, background, _ = roles.scores.as_scores
-    if roles.objectness and background != "none":  # One class is just the likeliest.
+    if (
+        roles.objectness and roles.objectness.as_scores[2] and background != "none"
+    ):  # One class is just the likeliest.
         function, background = "none" if function == "none" else "sigmoid", "none"
     blocks = {role: block for role in ROLES if (block := getattr(roles, role))}
     return {
@@ -99,9 +106,14 @@ def _codings(roles: Roles, has_anchors: bool) -> list[Reading]:
             Reading(_coding("bins", "stride", offset), NANODET if roles.boxes.count == 32 else _YOLO)
             for offset in (0.5, 0)
         ]
+    if np.median(abs(roles.boxes.values)) > _MOST_UNITS:
+        return [coding for coding in _WITHOUT_ANCHORS if coding.keys["box_unit"] == "pixel"]
+    # FastestDet's sizes are nearly YOLOX's in another unit, which moved pictures cannot show. Its order of roles can.
+    if roles.objectness and roles.objectness.parts[0].stop == roles.boxes.parts[0].start:
+        return [_FASTESTDET]
     if not has_anchors:
         return _WITHOUT_ANCHORS
-    if roles.grids in anchors.MEDIAPIPE:
+    if anchors.as_published(roles.grids) in anchors.MEDIAPIPE:
         return _WITHOUT_ANCHORS[3:5]
     if roles.objectness:
         return _WITH_ANCHORS
@@ -118,7 +130,11 @@ def _completed(
     keys = keys | dict(coding.keys)
     if keys["box_unit"] != "anchor":
         return Reading(keys, coding.preset)
-    tables = [table.anchors for table in anchors.tables(sampled.network) if table.grids == grids]
+    tables = [
+        table.anchors
+        for table in anchors.tables(sampled.network)
+        if table.grids == anchors.as_published(grids)
+    ]
     options = [keys | {"anchors": list(map(list, table))} for table in tables or [anchors.placeholder(grids)]]
     if len(options) > 1:
         options.sort(key=lambda option: anchors.disagreement(form_of(option, sampled), sampled))

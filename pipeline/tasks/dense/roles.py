@@ -8,6 +8,7 @@ from itertools import pairwise, permutations
 
 import numpy as np
 
+from pipeline.tasks.candidates import SUPPRESSING
 from pipeline.tasks.dense import anchors
 from pipeline.tasks.dense.form import AnchorLayout, Background, Grid, Part, ScoreFunction
 from pipeline.tasks.dense.layout import in_arrays, locate
@@ -67,6 +68,8 @@ class Roles:
 
 def roles_in(sampled: OutputSamples) -> Iterator[Roles]:
     """Yields each likely assignment, those that explain the most outputs first."""
+    if sampled.operators & SUPPRESSING:  # An NMS gives rows of any number, which are no cells.
+        return
     found: list[tuple[tuple[Grid, ...], AnchorLayout, tuple[tuple[Part, ...], ...]]] = [
         (grids, layout, slots)
         for grids in _pyramids(sampled)
@@ -90,7 +93,14 @@ def _pyramids(sampled: OutputSamples) -> list[tuple[Grid, ...]]:
     runs = [_STRIDES[first:last] for first in range(5) for last in range(len(_STRIDES), first, -1)]
     published = [table.grids for table in anchors.tables(sampled.network)]
     uniform = [tuple(Grid(stride, count) for stride in run) for count in _ANCHORS_PER_CELL for run in runs]
-    return list(dict.fromkeys([*uniform[: len(runs)], *published, *anchors.MEDIAPIPE, *uniform]))
+    usual = [*uniform[: len(runs)], *published, *anchors.MEDIAPIPE, *uniform]
+    rounded_down = [tuple(replace(grid, rounds_down=True) for grid in grids) for grids in usual]
+    by_cells: dict[object, tuple[Grid, ...]] = {}
+    for grids in (*usual, *rounded_down):
+        by_cells.setdefault(
+            (anchors.as_published(grids), *(grid.cells(sampled.network) for grid in grids)), grids
+        )
+    return list(by_cells.values())
 
 
 def _slots(
@@ -125,6 +135,7 @@ def _block(
 
 
 def _assigned(grids: tuple[Grid, ...], blocks: Sequence[Block]) -> Iterator[Roles]:
+    blocks = _without_sums(blocks)  # The widest come first, and so do the readings with the most classes.
     if len(blocks) == 1:
         yield from _in_one_output(grids, blocks[0])
     for scores, boxes in permutations(blocks, 2) if len(blocks) <= 5 else ():
@@ -141,19 +152,29 @@ def _assigned(grids: tuple[Grid, ...], blocks: Sequence[Block]) -> Iterator[Role
                 yield Roles(grids, "by-cell", scores, corners, objectness, keypoints)
 
 
+def _without_sums(blocks: Sequence[Block]) -> list[Block]:
+    """Rockchip's exports add the sum of the class scores, to pass over cells quickly. It plays no role here."""
+    kept: list[Block] = []
+    for block in sorted(blocks, key=lambda block: -block.count):
+        sums = (other.values.sum(axis=1, keepdims=True).clip(0, 1) for other in kept)
+        if block.count > 1 or not any(np.allclose(block.values, one, rtol=1e-2, atol=1e-6) for one in sums):
+            kept.append(block)
+    return kept
+
+
 def _may_be_keypoints(count: int) -> bool:
     return 4 <= count != _MASK_WEIGHTS and (count % 2 == 0 or count % 3 == 0)
 
 
 def _in_one_output(grids: tuple[Grid, ...], block: Block) -> Iterator[Roles]:
-    """The orders are those of YOLOv5-Face, of YOLOv3 and YOLOX, of FastestDet, and then of heads with no objectness."""
+    """The orders are those of YOLOv5-Face, of YOLOv3 and YOLOX, of FastestDet, and then of heads without objectness."""
     orders: list[dict[str, int]] = [
         {"boxes": 4, "objectness": 1, "keypoints": 10, "scores": 1},
         {"boxes": 4, "objectness": 1, "scores": block.count - 5},
         {"objectness": 1, "boxes": 4, "scores": block.count - 5},
         *({"boxes": count, "scores": block.count - count} for count in (*BINS, 4)),
         *({"scores": block.count - count, "boxes": count} for count in (*BINS, 4)),
-        {"boxes": 64, "scores": 1, "keypoints": 51},
+        {"boxes": 64, "scores": 1, "keypoints": block.count - 65 if block.count % 3 == 2 else 0},
     ]
     for order in orders:
         if min(order.values()) > 0 and sum(order.values()) == block.count:
@@ -173,7 +194,6 @@ def _is_likely(roles: Roles) -> bool:
     scores, objectness = roles.scores, roles.objectness
     if not objectness:
         return scores.as_scores[2]
-    # Rockchip's exports add the sum of the class scores, to pass over cells quickly. That is no objectness.
-    is_sum = np.allclose(objectness.values[:, 0], scores.values.sum(axis=1).clip(0, 1), atol=1e-3)
+    are_bins = scores.count in BINS and np.median(scores.values.max(axis=1)) > 2
     is_centreness = scores.as_scores[2] and objectness.parts[0].output != roles.boxes.parts[0].output
-    return not is_sum and (objectness.as_scores[2] or is_centreness)
+    return not are_bins and (objectness.as_scores[2] or is_centreness)

@@ -6,8 +6,7 @@ from typing import Any
 from pipeline.errors import Refused, quoted
 from pipeline.graph.ports import shape_text
 from pipeline.tasks.boxes import FACE_OVERLAP, NMS_OVERLAP
-from pipeline.tasks.dense.keys import reference
-from pipeline.tasks.references import parse_reference
+from pipeline.tasks.references import parse_reference, reference
 from pipeline.tasks.table import contents
 from pipeline.tasks.table.form import ROLES, Columns, RowsForm
 from pipeline.tasks.table.layout import Tables, box_table, narrowed

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from pipeline.pictures.fit import Size
 from pipeline.tasks import grid
-from pipeline.tasks.dense.keys import reference
+from pipeline.tasks.references import reference
 from pipeline.tasks.rows import order_of_anchors
 from pipeline.tasks.table import contents
 from pipeline.tasks.table.layout import Tables

@@ -94,7 +94,8 @@ def _fits(role: str, roles: Roles, tables: Tables) -> bool:
         case "objectness":
             scores = tables.values(roles["scores"])
             are_shares = contents.are_probabilities(values) and contents.are_probabilities(scores)
-            return are_shares and has_objectness(values[:, 0], scores)
+            is_cold = are_chosen or contents.are_cold(values)
+            return are_shares and is_cold and has_objectness(values[:, 0], scores)
     if tables.sampled.outputs[roles[role].output].dtype.kind != "f" or (len(values) and not values.any()):
         return False
     if not (coding := contents.score_coding(values, are_chosen=are_chosen)):

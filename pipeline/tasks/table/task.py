@@ -10,7 +10,7 @@ from pipeline.pictures.fit import Size
 from pipeline.tasks import rows
 from pipeline.tasks.detector import detector
 from pipeline.tasks.rows import columns
-from pipeline.tasks.scores import heeded, probabilities, random_signs
+from pipeline.tasks.scores import random_signs, score_probes
 from pipeline.tasks.table.form import Columns, RowsForm, row_count
 from pipeline.tasks.table.keys import KEYS, find_form, settings
 from pipeline.tasks.table.readings import YOLO, readings
@@ -84,36 +84,17 @@ def _probes(
         probe = found.setdefault(part.output, np.zeros(outputs[part.output].shape, np.float32))
         part.view(probe)[:count] = weights / np.sqrt(rows.USUAL_SCORE_SUM)
 
-    are_logits, numbers = form.score_function == "sigmoid", read(form.scores)
-    shares = probabilities(numbers, "logits" if are_logits else "probabilities")
-    if form.score_function == "softmax":
-        shares = np.exp(numbers - numbers.max(axis=1, keepdims=True))
-        shares /= shares.sum(axis=1, keepdims=True)
-    objectness = np.ones((count, 1), np.float32)
-    if form.objectness:
-        objectness = probabilities(
-            read(form.objectness), "logits" if form.objectness_is_logit else "probabilities"
-        )
-    matters = np.zeros_like(shares)
+    matters = np.zeros((count, form.scores.count), np.float32)
     if form.labels and form.kept_classes:
         matters[:] = np.isin(np.rint(read(form.labels)), form.kept_classes)
     else:
         matters[:, form.classes] = rows.class_weights(len(form.classes), form.kept_classes)
-    scores = objectness * shares * matters
-    roots = np.sqrt(scores) * heeded(scores)
-
-    # This is the gradient by each score's logarithm, which the chain rule takes to the outputs.
-    by_log = roots / 2 * random_signs(roots.shape, rng)
-    whole = by_log.sum(axis=1, keepdims=True)
-
-    def log_slope(values: np.ndarray, of_logits: bool) -> np.ndarray:
-        return 1 - values if of_logits else 1 / np.maximum(values, 1e-9)
-
-    is_softmax = form.score_function == "softmax"
-    write(form.scores, by_log - shares * whole if is_softmax else by_log * log_slope(shares, are_logits))
+    objectness = (read(form.objectness), form.objectness_is_logit) if form.objectness else None
+    scores = score_probes(read(form.scores), form.score_function, matters, objectness, rng)
+    write(form.scores, scores.of_scores)
     if form.objectness:
-        write(form.objectness, whole * log_slope(objectness, form.objectness_is_logit))
-    best, boxes = roots.max(axis=1, keepdims=True), read(form.boxes)
+        write(form.objectness, scores.of_objectness)
+    best, boxes = scores.best_roots, read(form.boxes)
     kind: rows.BoxKind = "corners" if form.box_format == "corners" else "centres"
     write(form.boxes, best * rows.box_weights(boxes, kind) * random_signs(boxes.shape, rng))
     if form.keypoints:
