@@ -150,3 +150,12 @@ def test_real_raw_heads_reach_their_ap_in_float(prep, shared, tmp_path, name, wa
     assert json.loads(prep("eval", tmp_path / "out", shared / "coco/val", "--json").out)[
         "float"
     ] == pytest.approx(wanted, abs=0.01)
+
+
+@pytest.mark.slow
+def test_tuning_cuts_off_the_logits_that_run_away_where_no_face_is(prep, shared, tmp_path):
+    model, pictures = shared / "models/blazeface.onnx", shared / "coco/train/images"
+    keys, manifest = from_init(prep, tmp_path, model, pictures, tune=True)
+    assert (keys["box_coding"], keys["keypoints"]) == ("linear", "regressors[4:16]")
+    assert not [doubt for doubt in manifest["doubts"] if "outputs." in doubt]
+    assert manifest["accuracy"]["plain"]["agreement"] < 0.1 < 0.5 < manifest["accuracy"]["tuned"]["agreement"]

@@ -13,7 +13,7 @@ from pipeline.quantize.tune.histograms import BINS
 from pipeline.targets.boards import Quantization
 from pipeline.targets.encoding import Encoding
 
-SHRINK = np.geomspace(1, 1 / 64, 120)  # the candidates for each end, as shares of its extreme
+SHRINK = np.geomspace(1, 1 / 4096, 239)  # the candidates for each end, as shares of its extreme
 NEARBY = np.geomspace(0.85, 1.25, 100)  # the candidates for a scale, around the first choice
 # How much clipping counts beside rounding, from the first layer to the one at DEEP, as a share of all, and beyond.
 # The first layers round a flat area alike everywhere, which costs far more than noise would, and every picture shows

@@ -18,6 +18,8 @@ BINS = ((np.arange(1 << 32 - _SHIFT, dtype=np.uint32) << _SHIFT) | (1 << _SHIFT 
 TILE = 3
 COUNTED = 1 << 16  # of one picture's values in one tensor
 FLOOR = 0.02  # every value counts for this share of its channel's mean too, since other pictures will differ
+# If a tensor's RMS is RUNAWAY times that of the values that matter, those beyond REACH times the latter get no floor.
+RUNAWAY, REACH = 1.5, 6
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,16 @@ def tiles(shape: tuple[int, ...]) -> np.ndarray:
     return places
 
 
+def _within_reach(numbers: np.ndarray, weights: np.ndarray) -> np.ndarray | bool:
+    """Says which values might matter in another picture. In most tensors, all might.
+
+    Some detectors are trained only where objects are, and elsewhere their values run into the thousands.
+    """
+    squares = np.square(numbers)
+    usual = np.vdot(squares, weights) / (weights.sum() or 1)
+    return squares <= REACH**2 * usual if squares.mean() > RUNAWAY**2 * usual else True
+
+
 def measure_histograms(
     network: Network,
     decoder: Decoder | None,
@@ -70,9 +82,10 @@ def measure_histograms(
                 )
             if name in counted:
                 step = min(rows.size // COUNTED | 1, rows.shape[2])
-                bins = by_channel(values[counted[name]]).view(np.uint32)[..., at % step :: step] >> _SHIFT
+                numbers = by_channel(values[counted[name]])[..., at % step :: step]
+                bins = numbers.view(np.uint32) >> _SHIFT
                 weights = np.square(rows[..., at % step :: step])
-                weights += FLOOR * weights.mean(axis=2, keepdims=True)
+                weights += FLOOR * weights.mean(axis=2, keepdims=True) * _within_reach(numbers, weights)
                 found.by_value[name] = np.bincount(bins.ravel(), weights.ravel(), len(BINS)) * step
         return found
 
