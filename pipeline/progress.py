@@ -57,6 +57,7 @@ class _Paragraph:
 
 
 _paragraph: ContextVar[_Paragraph | None] = ContextVar("paragraph", default=None)
+_is_silent = ContextVar("is_silent", default=False)
 
 
 @contextmanager
@@ -70,8 +71,20 @@ def brief() -> Iterator[None]:
         paragraph.end()
 
 
-def _announce(description: str, total: int = 0) -> None:
-    if paragraph := _paragraph.get():
+@contextmanager
+def silent() -> Iterator[None]:
+    """Within this block, no progress is shown."""
+    token = _is_silent.set(True)
+    try:
+        yield
+    finally:
+        _is_silent.reset(token)
+
+
+def announce(description: str, total: int = 0) -> None:
+    if _is_silent.get():
+        return
+    if (paragraph := _paragraph.get()) and not _console.is_terminal:
         paragraph.add(description)
     else:
         _console.print(f"{description} ({total})" if total else description, soft_wrap=True)
@@ -95,8 +108,8 @@ def _bar(*, counted: bool) -> Progress:
 def track(items: Iterable[_Item], description: str, total: int = 0) -> Iterator[_Item]:
     """Yields the items while a bar counts them. `total` is for items that have no length; 0 is unknown."""
     total = len(items) if isinstance(items, Sized) else total
-    if not _console.is_terminal:
-        _announce(description, total)
+    if _is_silent.get() or not _console.is_terminal:
+        announce(description, total)
         yield from items
         return
     with _bar(counted=True) as bar:
@@ -106,8 +119,8 @@ def track(items: Iterable[_Item], description: str, total: int = 0) -> Iterator[
 @contextmanager
 def working(description: str) -> Iterator[None]:
     """Shows the time that work of unknown length has taken."""
-    if not _console.is_terminal:
-        _announce(description)
+    if _is_silent.get() or not _console.is_terminal:
+        announce(description)
         yield
         return
     with _bar(counted=False) as bar:

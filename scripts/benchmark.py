@@ -36,9 +36,11 @@ class Cost:
     megabytes: float
 
 
-def cost(command: Command) -> Cost:
+def cost(command: Command, cache: Path | None = None) -> Cost:
+    """Without a `cache`, no run reuses the tuning of another."""
+    environment = os.environ | {"PREP_CACHE": str(cache or "off")}
     start = time.perf_counter()
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, env=environment)
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit(f"failed: {' '.join(map(str, command))}")

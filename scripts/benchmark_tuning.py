@@ -13,11 +13,11 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
+from pipeline.acuitylite import worker
+from pipeline.acuitylite.prepared import read_prepared
+from pipeline.acuitylite.toolchain import opened
 from pipeline.pictures.calibration.find import find_pictures
 from pipeline.pictures.files import encode, read_picture
-from pipeline.targets.acuity.lite import worker
-from pipeline.targets.acuity.lite.prepared import read_prepared
-from pipeline.targets.acuity.lite.toolchain import opened
 from scripts.benchmark import Cost, cost, prep_run
 
 PICTURES = 64
@@ -63,9 +63,10 @@ def crops(photos: list[Path], count: int, folder: Path) -> Path:
     return folder
 
 
-def tuning(folder: Path, model: Path, images: Path, count: int) -> Cost:
-    sections = CONFIG.format(images=json.dumps(str(images.resolve())), count=count)
-    return cost(prep_run(folder, f"tuned{count}", model, sections))
+def tuning(folder: Path, model: Path, images: Path, count: int, more: str = "") -> Cost:
+    """`more` holds further keys of [target]. The runs share a cache that starts empty."""
+    sections = CONFIG.format(images=json.dumps(str(images.resolve())), count=count) + more
+    return cost(prep_run(folder, f"tuned{count}", model, sections), folder / "cache")
 
 
 def kl_divergence(out: Path, folder: Path) -> Cost:
@@ -95,6 +96,8 @@ def main() -> None:
         show(
             f"prep run with tuning, {PICTURES} pictures", tuning(folder, given.model, given.images, PICTURES)
         )
+        again = tuning(folder, given.model, given.images, PICTURES, "min_agreement = 0.5")
+        show("the same with another min_agreement, from the cache", again)
         if os.environ.get(worker.NEW):
             show(
                 "Acuity's kl_divergence, the same pictures",

@@ -9,8 +9,8 @@ from tests.support import ROOT
 
 # A module may import only from its own layer and from later ones. It belongs to the longest name that fits.
 LAYERS = """
-    __main__ cli report commands inference labels stages.order targets.acuity.lite host board targets.tflite
-    quantize stages targets.backends targets.acuity config pictures.calibration tasks codegen verify output targets
+    __main__ public cli report commands inference labels acuitylite host board routes quantize
+    stages config pictures.calibration tasks codegen verify output targets
     graph pictures config.text_file progress limits errors __init__ __version__
 """.split()
 

@@ -57,7 +57,7 @@ def compare_dumps(folder: Path, paths: Sequence[Path], compiled: Path | None = N
             f"the dumps match as far as they go, but there is none for {', '.join(map(quoted, missing))}; "
             f"give one for each of the {len(names)} outputs"
         )
-    errors = manifest.accuracy.delivered.errors.values() if manifest.accuracy else ()
+    errors = manifest.score.errors.values() if manifest.score else ()
     if worst.cause == "unknown" and (error := max(errors, default=0)) > _RUINED:
         notes.append(
             f"Quantization puts an error of {error:.0%} into this model's outputs, so two correct NPUs may "

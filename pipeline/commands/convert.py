@@ -5,6 +5,13 @@ import shutil
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from pipeline.acuitylite import compiled, simulator, worker
+from pipeline.acuitylite.attribution import compiled_speed
+from pipeline.acuitylite.imported import check_import
+from pipeline.acuitylite.prepared import PreparedFolder, read_prepared
+from pipeline.acuitylite.quantized import Measured, check_quantized
+from pipeline.acuitylite.simulator import Simulated
+from pipeline.acuitylite.toolchain import DUMPS, Toolchain, opened
 from pipeline.board import readers
 from pipeline.board.reference import read_case
 from pipeline.commands.timing import of_conversion
@@ -13,13 +20,6 @@ from pipeline.output import folder as folders
 from pipeline.output import paths
 from pipeline.output.manifest import AGAIN, Check, RunVerdict
 from pipeline.output.staging import workspace
-from pipeline.targets.acuity.lite import compiled, simulator, worker
-from pipeline.targets.acuity.lite.attribution import compiled_speed
-from pipeline.targets.acuity.lite.imported import check_import
-from pipeline.targets.acuity.lite.prepared import PreparedFolder, read_prepared
-from pipeline.targets.acuity.lite.quantized import Measured, check_quantized
-from pipeline.targets.acuity.lite.simulator import Simulated
-from pipeline.targets.acuity.lite.toolchain import DUMPS, Toolchain, opened
 from pipeline.targets.timing.speed import Speed
 
 RECORD = "files.json"  # the hashes of what was written, by which a later run knows what it may replace

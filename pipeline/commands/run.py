@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from pathlib import Path
 
 import cv2
@@ -14,11 +13,10 @@ import onnxruntime
 from pipeline import __version__
 from pipeline.commands import timing
 from pipeline.config.rules import doubts, idle_keys
-from pipeline.config.schema import Config, TargetSection
+from pipeline.config.schema import Config
 from pipeline.errors import CheckFailed, printable, quoted
 from pipeline.graph.model_file import read_model
 from pipeline.graph.ports import axes_of
-from pipeline.graph.runtime import Session
 from pipeline.output import paths
 from pipeline.output.describe import describe
 from pipeline.output.folder import (
@@ -29,27 +27,20 @@ from pipeline.output.folder import (
     require_replaceable,
     sha256,
 )
-from pipeline.output.manifest import KsnnRecord, Manifest
+from pipeline.output.manifest import Manifest
 from pipeline.output.staging import workspace
 from pipeline.output.verdict import concluded
-from pipeline.pictures.calibration.choose import Choice, choose
+from pipeline.pictures.calibration.choose import choose
 from pipeline.pictures.calibration.find import passed_over, pictures_in
 from pipeline.pictures.calibration.frames import USUAL_FRAMES
-from pipeline.pictures.calibration.write import Lazy, read_input, write_calibration
-from pipeline.pictures.files import read_picture
+from pipeline.pictures.calibration.write import write_calibration
 from pipeline.progress import working
 from pipeline.stages.order import STAGES
 from pipeline.stages.sampling import Sampling
 from pipeline.stages.state import State
-from pipeline.targets.acuity.scripts import write_ksnn_pictures
-from pipeline.targets.backends import BACKENDS
 from pipeline.targets.boards import Target
-from pipeline.tasks.decoder import open_decoder
-from pipeline.tasks.scorer import load_scorer, scorer_decoder
-from pipeline.tasks.task import Task
+from pipeline.tasks.scorer import load_scorer
 from pipeline.verify.chain import Chain
-
-_CACHED_PIXELS = 20_000_000  # of the unseen frames, which every simulation reads
 
 # Takes the folder being built, its manifest, its name to be, the pictures held back, and what failed, if anything.
 Reporter = Callable[[Path, Manifest, Path, Sequence[Path], str | None], None]
@@ -141,13 +132,12 @@ def _build(
     if not target:
         return manifest, ()
 
-    # This and `_quantize` load SciPy, which would take a plain change of size longer than its work does.
+    # These load SciPy, which would take a plain change of size longer than its work does.
+    from pipeline.commands.to_board import quantize_and_write
     from pipeline.host import write_host_code
 
     if choice:
-        manifest = _quantize(state.model, state.tail, manifest, choice, target, scorer, folder)
-        for backend in BACKENDS.values():
-            manifest = manifest.warned(backend.write(folder, manifest))
+        manifest = quantize_and_write(state.model, state.tail, manifest, choice, target, scorer, folder)
     manifest = _timed(config, state.model, manifest, folder)
     return manifest.warned(write_host_code(folder, manifest)), choice.unseen if choice else ()
 
@@ -201,76 +191,3 @@ def _write_models(state: State, chain: Chain, folder: Path) -> Manifest:
         target=Target(config.target.board, config.target.quantization) if config.target else None,
         warnings=(*idle_keys(config), *chain.warnings),
     ).doubted([*doubts(config), *chain.doubts])
-
-
-def _quantize(
-    model: onnx.ModelProto,
-    tail: onnx.ModelProto | None,
-    manifest: Manifest,
-    choice: Choice,
-    section: TargetSection,
-    scorer: Task | None,
-    folder: Path,
-) -> Manifest:
-    """Simulates the NPU, tunes the model if that is needed, and writes the board's test case."""
-    from pipeline.board.reference import write_reference
-    from pipeline.quantize.steps import quantize
-    from pipeline.targets.tflite.deliver import write_tflite
-
-    preprocessing, target, written = manifest.preprocessing, manifest.target, manifest.calibration
-    assert preprocessing and target and written
-
-    @lru_cache(_CACHED_PIXELS // (preprocessing.frame.height * preprocessing.frame.width))
-    def frame(path: Path) -> np.ndarray:
-        """Where no picture was held back, the mirror image of the only one stands in for an unseen one."""
-        picture = read_picture(path)
-        return preprocessing.to_frame(picture if choice.unseen else np.ascontiguousarray(picture[:, ::-1]))
-
-    unseen = choice.unseen or choice.calibration
-    decoder = (
-        scorer_decoder(scorer, preprocessing.network, tail) if scorer else open_decoder(folder, manifest)
-    )
-    inputs = Lazy(unseen, lambda path: preprocessing.to_input(frame(path)))
-    files = [folder / paths.CALIBRATION / name for name in written.sources]
-    result = quantize(
-        model,
-        quantization=target.quantization,
-        calibration=Lazy(files, lambda path: read_input(path, preprocessing)),
-        unseen=inputs,
-        names=[*written.sources.values(), *(path.name for path in unseen)],
-        decoder=decoder,
-        tune=section.tune,
-        pixel_input=preprocessing.apply == "graph",
-        hybrid="int16" in target.hardware.quantizations,
-        tail=tail,
-        silu_to_relu=section.silu_to_relu,
-        preprocessing=preprocessing,
-    )
-    (folder / paths.SIMULATION).write_bytes(result.sim.SerializeToString())
-    if result.tuned and result.ranges:
-        (folder / paths.TUNED).write_bytes(result.tuned.SerializeToString())
-        (folder / paths.RANGES).write_text(result.ranges.to_json())
-    if route := result.ksnn:
-        listed = write_ksnn_pictures(folder, route.frames, preprocessing)
-        (folder / paths.KSNN_MODEL).write_bytes(route.network.model.SerializeToString())
-        (folder / paths.KSNN_SIMULATION).write_bytes(route.sim.SerializeToString())
-        manifest = replace(manifest, ksnn=KsnnRecord(listed, route.ranges.of_ports(route.network)))
-    manifest = replace(
-        manifest,
-        inputs=tuple(replace(port, encoding=result.encodings.get(port.name)) for port in manifest.inputs),
-        outputs=tuple(replace(port, encoding=result.encodings.get(port.name)) for port in manifest.outputs),
-        accuracy=result.accuracy,
-    )
-
-    telling, too_little = list(unseen), None
-    if decoder:
-        session = Session(model, optimise=True)
-        found = [decoder(session({session.inputs[0]: tensor})) for tensor in inputs]
-        telling = [path for path, one in zip(unseen, found, strict=True) if not decoder.task.is_empty(one)]
-        too_little = decoder.task.too_little(found)
-    write_reference(folder, manifest, map(frame, telling or unseen))
-    accuracy = replace(
-        result.accuracy, too_little=too_little, nothing_measured=bool(too_little and not telling)
-    )
-    manifest = replace(manifest, accuracy=accuracy).warned(result.warnings)
-    return write_tflite(folder, manifest, result, inputs) if target.quantization == "uint8" else manifest

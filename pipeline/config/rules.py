@@ -36,6 +36,9 @@ def conflicts(config: Config) -> Iterator[str]:
             f"target.quantization: the {board.chip} of a {target.board} has no {target.quantization}; "
             f"use {' or '.join(board.quantizations)}"
         )
+    for name in target.routes or ():
+        if name not in board.routes:
+            yield f"target.routes: a {target.board} has no route {quoted(name)}; {nearest(name, board.routes)}"
     for key in ("height", "width", "batch"):
         if isinstance(getattr(config.input, key, None), str):
             yield f"input.{key}: the NPU runs fixed sizes only; give a number, or remove [target]"
@@ -68,6 +71,8 @@ def idle_keys(config: Config) -> Iterator[str]:
         yield "outputs.scorer has no effect without [calibration] and [target]."
     if config.target and config.target.tune is True and not config.calibration:
         yield "target.tune has no effect without [calibration]."
+    if config.target and config.target.routes and not config.calibration:
+        yield "target.routes has no effect without [calibration]."
     if not (preprocess := config.preprocess):
         if config.camera and config.camera.color:
             yield "camera.color has no effect without [preprocess], which says what order the network wants."

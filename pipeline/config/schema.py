@@ -271,6 +271,7 @@ class TargetSection(Section):
     board: Annotated[BoardName, BeforeValidator(_board)]
     quantization: Annotated[Quantization, AnyCase] = "uint8"
     tune: Annotated[bool | Literal["auto"], PlainValidator(_tune)] = "auto"
+    routes: Annotated[list[str], Field(min_length=1)] | None = None
     speed: bool = True
     silu_to_relu: Annotated[float, Field(ge=0, le=1)] = 0
     min_agreement: Annotated[float, Field(ge=0, le=1)] | None = None

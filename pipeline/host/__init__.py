@@ -24,7 +24,7 @@ from pipeline.host.rendering import render, write_text
 from pipeline.output import paths
 from pipeline.output.manifest import Manifest
 from pipeline.pictures.preprocessing import Preprocessing
-from pipeline.targets.tflite.graph import order_of
+from pipeline.routes.tflite.graph import order_of
 from pipeline.tasks.decoder import open_decoder
 
 _HERE = Path(__file__).parent

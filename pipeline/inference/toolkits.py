@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
+from pipeline.acuitylite.inference import quantized_network
+from pipeline.acuitylite.prepared import read_prepared
 from pipeline.inference.models import Models
-from pipeline.targets.acuity.lite.inference import quantized_network
-from pipeline.targets.acuity.lite.prepared import read_prepared
-from pipeline.targets.tflite.deliver import open_tflite
+from pipeline.routes.tflite.deliver import open_tflite
 
 
 @contextmanager

@@ -62,8 +62,15 @@ class Accuracy:
 
     @property
     def delivered(self) -> Score:
-        """The score of what the scripts convert."""
+        """The score of what a converter that takes ranges is given."""
         return self.tuned or self.plain
+
+    @property
+    def with_ranges(self) -> "RouteRecord":
+        """What such a converter is given: the tuned model if it was kept, and else the plain one."""
+        if self.tuned:
+            return RouteRecord(paths.TUNED, paths.RANGES, self.tuned)
+        return RouteRecord(paths.MODEL, None, self.plain)
 
 
 @dataclass(frozen=True)
@@ -125,6 +132,15 @@ class KsnnRecord:
 
 
 @dataclass(frozen=True)
+class RouteRecord:
+    """Says what one route converts, by paths within the folder, and how that scored."""
+
+    model: str
+    ranges: str | None  # None where the converter finds them itself, or the model holds them
+    score: Score
+
+
+@dataclass(frozen=True)
 class MesaShare:
     """What Mesa's open driver would run of `model.tflite` on the NPU, by its rules."""
 
@@ -167,6 +183,10 @@ class Manifest:
     target: Target | None = None
     calibration: CalibrationRecord | None = None
     accuracy: Accuracy | None = None
+    routes: dict[str, RouteRecord] = field(
+        default_factory=dict
+    )  # those that were written, the recommended first
+    route_obstacles: dict[str, str] = field(default_factory=dict)  # why each of the others cannot work
     ksnn: KsnnRecord | None = None  # None where KSNN has no model of its own
     tflite: TfliteRecord | None = None  # None where there is no model.tflite
     speed: Speed | None = None  # of what the scripts convert; older folders lack it
@@ -175,6 +195,13 @@ class Manifest:
     doubts: tuple[str, ...] = ()  # guesses that could make the results wrong; each is a warning too
     warnings: tuple[str, ...] = ()
     files: dict[str, str] = field(default_factory=dict)  # the SHA-256 of every other file that the run wrote
+
+    @property
+    def score(self) -> Score | None:
+        """Returns the recommended route's score, by which the run is judged."""
+        if self.routes:
+            return next(iter(self.routes.values())).score
+        return self.accuracy.delivered if self.accuracy else None
 
     @property
     def lost_accuracy(self) -> str | None:
@@ -204,7 +231,20 @@ def read_manifest(folder: Path) -> Manifest:
         if isinstance(version, int) and version > FORMAT:
             raise Refused(f"{quoted(path)} has format {version} and this prep reads {FORMAT}; upgrade prep")
         if version == FORMAT:
-            return _ADAPTER.validate_python(document)
+            manifest = _ADAPTER.validate_python(document)
+            return manifest if "routes" in document else with_implied_routes(manifest)
     except (ValueError, ValidationError, RecursionError):
         pass
     raise Refused(f"{quoted(path)} is damaged or not prep's; {AGAIN}")
+
+
+def with_implied_routes(manifest: Manifest) -> Manifest:
+    """An older manifest lists no routes. Its folder has all of Khadas's scripts, and perhaps a model.tflite."""
+    if not (accuracy := manifest.accuracy):
+        return manifest
+    routes = dict.fromkeys(("pegasus", "legacy"), accuracy.with_ranges)
+    if accuracy.tflite:
+        routes["tflite"] = RouteRecord(paths.TFLITE, None, accuracy.tflite)
+    model = paths.KSNN_MODEL if manifest.ksnn else paths.MODEL
+    routes["ksnn"] = RouteRecord(model, None, accuracy.tuned_without_ranges or accuracy.plain)
+    return replace(manifest, routes=routes)

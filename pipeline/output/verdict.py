@@ -7,7 +7,7 @@ from dataclasses import replace
 from pipeline.errors import listed
 from pipeline.output.losses import FAR_UNDER, LINE, Standing, by_measures, figures, standing
 from pipeline.output.manifest import LOST, Accuracy, CalibrationRecord, Manifest, RunVerdict, Score
-from pipeline.output.routes import refusing_routes, routes_of
+from pipeline.output.routes import losing_routes
 
 MOST_UNSEEN = 32  # pictures that a run holds back
 ONE_IN = 4  # at least one of so many pictures is held back
@@ -30,9 +30,13 @@ def concluded(
 ) -> Manifest:
     """Adds the last doubts and warnings, the verdict and any failure. The keywords say what the config holds."""
     manifest = manifest.doubted([*_left_undone(manifest, has_calibration, has_scorer)])
-    if (accuracy := manifest.accuracy) and (calibration := manifest.calibration):
-        doubts = [*_evidence_doubts(accuracy, calibration), *_route_doubts(manifest, accuracy)]
-        warnings = [_known_scenes(calibration), _lost_accuracy(manifest, accuracy)]
+    if (
+        (accuracy := manifest.accuracy)
+        and (score := manifest.score)
+        and (calibration := manifest.calibration)
+    ):
+        doubts = [*_evidence_doubts(score, accuracy, calibration), *_route_doubts(score, manifest, accuracy)]
+        warnings = [_known_scenes(calibration), _lost_accuracy(score, manifest, accuracy)]
         manifest = manifest.doubted(doubts).warned(filter(None, warnings))
     verdict: RunVerdict = "accuracy-lost" if manifest.lost_accuracy else "doubts" if manifest.doubts else "ok"
     failure = None if min_agreement is None else _shortfall(manifest, min_agreement)
@@ -58,6 +62,8 @@ def _left_undone(manifest: Manifest, has_calibration: bool, has_scorer: bool) ->
             "input: the model takes no single picture of a fixed size, so nothing was written for the board or "
             "measured. Set input.height and input.width."
         )
+    elif not manifest.routes:
+        yield "target.routes: none of these could be written, as the warnings explain. Name other routes."
     if not (manifest.task or has_scorer):
         yield (
             "outputs.task: without a task, prep cannot tell whether the results are right, and the board's "
@@ -65,8 +71,7 @@ def _left_undone(manifest: Manifest, has_calibration: bool, has_scorer: bool) ->
         )
 
 
-def _evidence_doubts(accuracy: Accuracy, calibration: CalibrationRecord) -> Iterator[str]:
-    score = accuracy.delivered
+def _evidence_doubts(score: Score, accuracy: Accuracy, calibration: CalibrationRecord) -> Iterator[str]:
     if accuracy.too_little:
         pictures = "the picture" if accuracy.pictures <= 1 else f"the {accuracy.pictures} pictures"
         yield (
@@ -133,25 +138,23 @@ def _wide_interval(score: Score, pictures: int, line: float) -> str | None:
     )
 
 
-def _route_doubts(manifest: Manifest, accuracy: Accuracy) -> Iterator[str]:
-    """Yields one doubt for the routes that run and lose accuracy, where the recommended one keeps it."""
-    refusing = refusing_routes(manifest)
-    losing = [route for route in routes_of(manifest) if route.obstacle and route.name not in refusing]
-    if not losing or standing(accuracy.delivered) is Standing.LOST:
+def _route_doubts(score: Score, manifest: Manifest, accuracy: Accuracy) -> Iterator[str]:
+    """Yields one doubt for the routes that lose accuracy, where the recommended one keeps it."""
+    if not (losing := losing_routes(manifest)) or standing(score) is Standing.LOST:
         return
-    worst = min(losing, key=lambda route: route.score.agreement or 0)
+    name = min(losing, key=lambda name: manifest.routes[name].score.agreement or 0)
+    worst = manifest.routes[name].score
     finding = (
-        worst.obstacle
-        if by_measures(worst.score) is Standing.HOLDS
-        else f"gives {figures(worst.score, accuracy.steadier_metric)}, and the line for lost accuracy is {LINE:.0%}"
+        losing[name]
+        if by_measures(worst) is Standing.HOLDS
+        else f"gives {figures(worst, accuracy.steadier_metric)}, and the line for lost accuracy is {LINE:.0%}"
     )
-    names = listed([route.name for route in losing], "or")
-    yield f"target: the {worst.name} route {finding}. Convert with pegasus/convert.sh, and do not use {names}."
+    best, others = next(iter(manifest.routes)), listed(list(losing), "or")
+    yield f"target: the {name} route {finding}. Take the {best} route, and do not use {others}."
 
 
-def _lost_accuracy(manifest: Manifest, accuracy: Accuracy) -> str | None:
+def _lost_accuracy(score: Score, manifest: Manifest, accuracy: Accuracy) -> str | None:
     """Returns the loud warning, if quantization costs enough for one."""
-    score = accuracy.delivered
     if not manifest.target or standing(score) is not Standing.LOST:
         return None
     findings = list(score.lost[:_FINDINGS])
@@ -162,17 +165,20 @@ def _lost_accuracy(manifest: Manifest, accuracy: Accuracy) -> str | None:
             "" if score.steadier is None else f", and {accuracy.steadier_metric} is {score.steadier:.1%}"
         )
         findings.insert(0, f"agreement with the float model is {score.agreement:.1%}{steadier}")
-    return " ".join([f"{LOST} in {manifest.target.quantization}: {'; '.join(findings)}.", *accuracy.advice])
+    is_the_routes_loss = standing(accuracy.delivered) is not Standing.LOST
+    advice = (
+        ["Remove target.routes, since another route does better."] if is_the_routes_loss else accuracy.advice
+    )
+    return " ".join([f"{LOST} in {manifest.target.quantization}: {'; '.join(findings)}.", *advice])
 
 
 def _shortfall(manifest: Manifest, least: float) -> str | None:
     """Returns why the gate fails, or None if it holds. A loss that was seen comes before thin evidence."""
     accuracy, calibration, target = manifest.accuracy, manifest.calibration, manifest.target
-    if not (accuracy and calibration and target):
+    if not (accuracy and calibration and target and (score := manifest.score)):
         return "nothing was measured, since the model takes no single picture of a fixed size; see the doubts"
     if accuracy.nothing_measured:
         return f"nothing was measured, since the float model finds nothing in the unseen pictures; {_BETTER_PICTURES}"
-    score = accuracy.delivered
     findings = list(score.lost)
     if score.steadier is not None and score.steadier < (floor := min(least, LINE) - FAR_UNDER):
         findings.insert(0, f"its {accuracy.steadier_metric} is {score.steadier:.3f}, under {floor:g}")

@@ -11,19 +11,17 @@ from pipeline.output.losses import Standing, standing
 from pipeline.output.manifest import Accuracy, Score
 from pipeline.pictures.preprocessing import Preprocessing
 from pipeline.quantize.blame import blame, cut_advice
-from pipeline.quantize.canvas import Canvas
 from pipeline.quantize.exact import check_rewrite
 from pipeline.quantize.gradients.backward import guessed_gradients
-from pipeline.quantize.ksnn.steps import Route, route_for
 from pipeline.quantize.memory import budgeted
 from pipeline.quantize.network import Network
 from pipeline.quantize.observe import Ranges, observe, toolkit_ranges
 from pipeline.quantize.parallel import spaced
 from pipeline.quantize.score import VIEWS, Judge, enough, is_better, is_unclear, loses
 from pipeline.quantize.sensitivity import channel_stats, differentiable
-from pipeline.quantize.simulate import simulation
-from pipeline.quantize.tune.steps import Tuned, tuned_from
-from pipeline.quantize.ways_out import Search, Variant
+from pipeline.quantize.tuner import Tuner
+from pipeline.quantize.variant import Simulated, Variant
+from pipeline.quantize.ways_out import Search
 from pipeline.targets.absorb import absorb
 from pipeline.targets.boards import Quantization
 from pipeline.targets.encoding import Encoding
@@ -35,29 +33,32 @@ BLAME_PICTURES = 4  # for the tuned model's blame, where it is only shown and no
 
 @dataclass(frozen=True)
 class Quantized:
-    """What the scripts convert: the tuned model if `accuracy` has a score for one, and else the plain one."""
+    """The scored variants. `delivered` is the tuned one if `accuracy` has a score for that, and else the plain one."""
 
-    network: Network
-    simulated_ranges: Ranges
-    sim: onnx.ModelProto
+    delivered: Simulated
     accuracy: Accuracy
     judge: Judge  # whose figures `accuracy` holds
-    ksnn: Route | None = None  # None where KSNN converts the plain model
+    without_ranges: Simulated | None = (
+        None  # for a converter that takes no ranges, unless the plain model does as well
+    )
     warnings: tuple[str, ...] = ()
 
     @property
+    def sim(self) -> onnx.ModelProto:
+        return self.delivered.sim
+
+    @property
     def tuned(self) -> onnx.ModelProto | None:
-        return self.network.model if self.accuracy.tuned else None
+        return self.delivered.variant.model if self.accuracy.tuned else None
 
     @property
     def ranges(self) -> Ranges | None:
         """For ranges.json. The toolkit finds a plain model's ranges itself."""
-        return self.simulated_ranges if self.accuracy.tuned else None
+        return self.delivered.variant.ranges if self.accuracy.tuned else None
 
     @property
     def encodings(self) -> dict[str, Encoding]:
-        """Of the input and outputs in `sim`. An output that stays float has none."""
-        return self.simulated_ranges.of_ports(self.network)
+        return self.delivered.encodings
 
     def reporting(self, **findings: Any) -> "Quantized":
         return replace(self, accuracy=replace(self.accuracy, **findings))
@@ -72,16 +73,19 @@ def quantize(
     decoder: Decoder | None,
     tune: bool | Literal["auto"],
     pixel_input: bool,
-    hybrid: bool = True,
+    has_int16: bool = True,
+    int16_layers: bool = True,
+    without_ranges: bool = False,
     tail: onnx.ModelProto | None = None,
     names: Sequence[str] = (),
     silu_to_relu: float = 0,
     preprocessing: Preprocessing | None = None,
 ) -> Quantized:
-    """`pixel_input`: the input holds bytes, 0 to 255. `hybrid`: the chip has int16 to advise.
+    """Computes and scores the variants of a model, and writes nothing into the output folder.
 
-    `names` are those of the calibration pictures and then of the unseen ones, for messages.
-    Without `preprocessing`, KSNN gets no route of its own.
+    `pixel_input` says that the input holds bytes, 0 to 255, and `has_int16` that the chip has that format.
+    `int16_layers` says that a route can put single layers in it, and `without_ranges` that one needs a variant of its
+    own, which takes `preprocessing`. `names` are those of the calibration pictures and then of the unseen ones.
     """
     network = Network(absorb(model))
     with budgeted(network):
@@ -91,8 +95,8 @@ def quantize(
             check_rewrite(model, network.model, calibration, done, way_out, by="the simulation")
         judge = Judge(model, unseen, decoder, tail)
         ranges = toolkit_ranges(network, min_max, quantization)
-        sim = simulation(network, ranges)
-        (plain,) = judge.scores(sim)
+        untuned = Simulated.of(Variant(model, ranges), network)
+        (plain,) = judge.scores(untuned.sim)
         task = decoder.task if decoder else None
         accuracy = Accuracy(
             task.metric if task else None,
@@ -100,13 +104,11 @@ def quantize(
             plain,
             steadier_metric=task.steadier[0] if task and task.steadier else None,
         )
-        result, untuned = Quantized(network, ranges, sim, accuracy, judge), Variant(model, network, ranges)
+        result = Quantized(untuned, accuracy, judge)
 
         def advised(result: Quantized, untried: Sequence[str]) -> Quantized:
-            delivered = Variant(result.tuned or model, result.network, result.simulated_ranges)
-            search = Search(
-                untuned, delivered, min_max, result.accuracy, result.judge, hybrid, bool(silu_to_relu)
-            )
+            may = has_int16, int16_layers, bool(silu_to_relu)
+            search = Search(untuned, result.delivered, min_max, result.accuracy, result.judge, *may)
             advice, layers = search.advise(untried)
             return result.reporting(advice=advice, int16_layers=layers)
 
@@ -122,22 +124,21 @@ def quantize(
         advice = cut_advice(network, min_max, ranges, result.accuracy.blame)
 
         if tune is True or (tune == "auto" and (silu_to_relu or loses(plain))):
-            tuned = tuned_from(
+            tuner = Tuner(
                 network,
                 min_max,
                 stats,
                 quantization,
                 calibration,
                 decoder,
-                pixel_input=pixel_input,
-                input_range=Canvas(preprocessing).range if preprocessing else None,
-                silu_to_relu=silu_to_relu,
+                pixel_input,
+                preprocessing,
+                silu_to_relu,
             )
-            result = _better_of(result, tuned)
-            if result.tuned and preprocessing:
-                route = route_for(tuned, calibration, preprocessing)
-                result = _with_ksnn(result, route)
-            del tuned
+            result = _better_of(result, Simulated.of(tuner.with_ranges()))
+            if result.tuned and without_ranges:
+                result = _also_without_ranges(result, Simulated.of(tuner.without_ranges()))
+            del tuner
         elif loses(plain):
             advice.append('Set target.tune = "auto": tuning usually takes back most of the loss.')
         if silu_to_relu:
@@ -146,10 +147,9 @@ def quantize(
         needs_advice = _needs_advice(result.accuracy)
         if result.tuned:
             few = [calibration[at] for at in spaced(len(calibration), BLAME_PICTURES)]
-            stats = channel_stats(
-                result.network, result.simulated_ranges, calibration if needs_advice else few, decoder
-            )
-            result = result.reporting(blame_tuned=blame(result.network, stats))
+            network, ranges = result.delivered.network, result.delivered.variant.ranges
+            stats = channel_stats(network, ranges, calibration if needs_advice else few, decoder)
+            result = result.reporting(blame_tuned=blame(network, stats))
         return advised(result, advice) if needs_advice else result
 
 
@@ -159,8 +159,8 @@ def _needs_advice(accuracy: Accuracy) -> bool:
     return not (enough(accuracy.plain) or (accuracy.tuned and enough(accuracy.tuned, TUNED_LOSS)))
 
 
-def _better_of(plain: Quantized, tuned: Tuned) -> Quantized:
-    sim, notes, judge = simulation(tuned.network, tuned.ranges), tuple[str, ...](), plain.judge
+def _better_of(plain: Quantized, tuned: Simulated) -> Quantized:
+    sim, notes, judge = tuned.sim, tuple[str, ...](), plain.judge
     before, (score,) = plain.accuracy.plain, judge.scores(sim)
     if is_unclear(score, before) and (wider := judge.with_views()):
         before, score = map(_no_surer, wider.scores(plain.sim, sim), (before, score))
@@ -168,11 +168,11 @@ def _better_of(plain: Quantized, tuned: Tuned) -> Quantized:
             wider,
             (f"the unseen pictures alone were too few, so it was measured on {VIEWS} views",),
         )
-    if not (tuned.is_approximate or is_better(score, before)):
+    if not (tuned.variant.is_approximate or is_better(score, before)):
         dropped = "the tuned model did no better on the unseen pictures, and was dropped"
         return replace(plain, judge=judge).reporting(plain=before, notes=(dropped, *notes))
-    accuracy = replace(plain.accuracy, plain=before, tuned=score, notes=(*tuned.notes, *notes))
-    return Quantized(tuned.network, tuned.ranges, sim, accuracy, judge, warnings=plain.warnings)
+    accuracy = replace(plain.accuracy, plain=before, tuned=score, notes=(*tuned.variant.notes, *notes))
+    return Quantized(tuned, accuracy, judge, warnings=plain.warnings)
 
 
 def _no_surer(on_views: Score, on_pictures: Score) -> Score:
@@ -183,10 +183,10 @@ def _no_surer(on_views: Score, on_pictures: Score) -> Score:
     return replace(on_views, interval=(min(ends), max(ends)))
 
 
-def _with_ksnn(result: Quantized, route: Route) -> Quantized:
-    """Where the route is no better than the plain model, KSNN converts that."""
-    (score,), plain = result.judge.scores(route.sim), result.accuracy.plain
+def _also_without_ranges(result: Quantized, own: Simulated) -> Quantized:
+    """Keeps the variant only if it is better than the plain model."""
+    (score,), plain = result.judge.scores(own.sim), result.accuracy.plain
     if is_better(score, plain):
-        return replace(result, ksnn=route).reporting(tuned_without_ranges=score)
+        return replace(result, without_ranges=own).reporting(tuned_without_ranges=score)
     note = "KSNN gets the untuned model, since one tuned for its ranges did no better"
     return result.reporting(tuned_without_ranges=plain, notes=(*result.accuracy.notes, note))

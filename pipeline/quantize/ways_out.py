@@ -4,30 +4,20 @@ import bisect
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import onnx
-
 from pipeline.errors import listed
 from pipeline.output.losses import Standing, figures, standing
 from pipeline.output.manifest import Accuracy, Blame, Score
 from pipeline.quantize.network import Network
-from pipeline.quantize.observe import MinMax, Ranges, toolkit_ranges
+from pipeline.quantize.observe import MinMax, toolkit_ranges
 from pipeline.quantize.score import Judge, enough, squared_error
 from pipeline.quantize.simulate import simulation
+from pipeline.quantize.variant import Simulated
 from pipeline.targets.boards import Quantization
 from pipeline.targets.timing.estimate import estimate
 
 COUNTS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256)  # of the worst layers, to try in int16
 HYBRID_PICTURES = 16
 HYBRID_ERROR = 0.7  # the share of the squared error that layers in int16 may leave
-
-
-@dataclass(frozen=True)
-class Variant:
-    """The plain or the tuned model, in the config's format."""
-
-    model: onnx.ModelProto  # what the scripts would convert
-    network: Network
-    ranges: Ranges
 
 
 @dataclass(frozen=True)
@@ -42,17 +32,18 @@ class Trial:
 
 @dataclass(frozen=True)
 class Search:
-    plain: Variant
-    delivered: Variant
+    plain: Simulated
+    delivered: Simulated
     min_max: MinMax  # of the plain model
     accuracy: Accuracy
     judge: Judge
     has_int16: bool  # the chip does
+    takes_int16_layers: bool  # a chosen route does
     silu_to_relu: bool  # the config asks for it
 
     def advise(self, untried: Sequence[str]) -> tuple[tuple[str, ...], tuple[str, ...]]:
         """Returns the advice and the layers for int16. The quickest change that helps leads the advice."""
-        quantization, failed = self.delivered.ranges.quantization, []
+        quantization, failed = self.delivered.variant.ranges.quantization, []
         if quantization == "int8":
             if self._helps(trial := self._throughout("uint8")):
                 return (self._way_out(trial), *untried), ()
@@ -74,11 +65,19 @@ class Search:
     def _throughout(self, quantization: Quantization) -> Trial:
         network = self.plain.network
         (score,) = self.judge.scores(simulation(network, toolkit_ranges(network, self.min_max, quantization)))
-        return Trial(score, estimate(self.plain.model, quantization == "int16").milliseconds, quantization)
+        return Trial(
+            score, estimate(self.plain.variant.model, quantization == "int16").milliseconds, quantization
+        )
 
     def _hybrid(self) -> Trial | None:
         """Finds the fewest of the worst layers that are enough in int16. Returns None if no set is."""
-        network, ranges, before = self.delivered.network, self.delivered.ranges, self.accuracy.delivered
+        if not self.takes_int16_layers:
+            return None
+        network, ranges, before = (
+            self.delivered.network,
+            self.delivered.variant.ranges,
+            self.accuracy.delivered,
+        )
         blamed: Sequence[Blame] = self.accuracy.blame_tuned if self.accuracy.tuned else self.accuracy.blame
         counts = [count for count in COUNTS if count < len(blamed)] + [len(blamed)] * bool(blamed)
         tried: dict[int, tuple[tuple[str, ...], Score]] = {}
@@ -96,10 +95,10 @@ class Search:
         layers, score = tried[counts[at]]
         if self.judge.count > HYBRID_PICTURES:
             (score,) = self.judge.scores(simulation(network, ranges, layers))
-        return Trial(score, estimate(self.delivered.model, layers).milliseconds, int16_layers=layers)
+        return Trial(score, estimate(self.delivered.variant.model, layers).milliseconds, int16_layers=layers)
 
     def _way_out(self, trial: Trial) -> str:
-        now, before = estimate(self.delivered.model).milliseconds, self.accuracy.delivered
+        now, before = estimate(self.delivered.variant.model).milliseconds, self.accuracy.delivered
         gain = figures(trial.score, self.accuracy.steadier_metric)
         if before.agreement is None:
             gain += f", down from {figures(before, self.accuracy.steadier_metric).split()[-1]}"

@@ -1,10 +1,10 @@
 """What `prep convert` prints."""
 
+from pipeline.acuitylite.quantized import Measured
 from pipeline.commands.convert import Converted
 from pipeline.output.manifest import Score
 from pipeline.report import console, wording
 from pipeline.report.speed import print_speed
-from pipeline.targets.acuity.lite.quantized import Measured
 
 _REMAINS = {
     "doubts": "the doubts of `prep run` remain",

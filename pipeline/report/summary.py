@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pipeline.errors import listed
-from pipeline.output.manifest import Accuracy, Manifest
-from pipeline.output.routes import routes_of
+from pipeline.output.manifest import Accuracy, Manifest, Score
+from pipeline.output.routes import losing_routes
 from pipeline.report import speed, wording
 
 
@@ -21,9 +21,9 @@ class Summary:
 
 def summary_of(manifest: Manifest, out: Path) -> Summary:
     facts, figures = {}, []
-    if (accuracy := manifest.accuracy) and (target := manifest.target):
-        facts["Accuracy"] = _accuracy(accuracy, target.quantization)
-        figures.append(_brief_accuracy(accuracy))
+    if (accuracy := manifest.accuracy) and (score := manifest.score) and (target := manifest.target):
+        facts["Accuracy"] = _accuracy(score, accuracy, target.quantization)
+        figures.append(_brief_accuracy(score, accuracy))
     if (time := manifest.speed) and time.cycles:
         facts["Time"] = f"{speed.frame_time(time)} on the NPU, as estimated; nothing ran on a board"
         figures.append(f"{speed.time_text(time.cycles)} a frame")
@@ -39,7 +39,7 @@ def _headline(manifest: Manifest) -> str:
     if (count := len(manifest.doubts)) and not manifest.failure:
         findings.append("one doubt remains" if count == 1 else f"{count} doubts remain")
     gaps = [] if manifest.task else ["has no task"]
-    gaps += [] if routes_of(manifest) else ["wrote nothing for the board to run"]
+    gaps += [] if manifest.routes else ["wrote nothing for the board to run"]
     verdict = listed(findings).capitalize() if findings else "All checks hold"
     return f"{verdict}{';' if findings else ', but'} the run {listed(gaps)}" if gaps else verdict
 
@@ -48,8 +48,8 @@ def _pictures(accuracy: Accuracy, kind: str = "") -> str:
     return f"{accuracy.pictures} {kind}picture{'s' * (accuracy.pictures != 1)}"
 
 
-def _accuracy(accuracy: Accuracy, quantization: str) -> str:
-    score, pictures = accuracy.delivered, _pictures(accuracy, "unseen ")
+def _accuracy(score: Score, accuracy: Accuracy, quantization: str) -> str:
+    pictures = _pictures(accuracy, "unseen ")
     if accuracy.nothing_measured:
         return f"not measured, since the float model finds nothing in {pictures}"
     models = f"simulated {quantization} against float, on {pictures}"
@@ -60,8 +60,7 @@ def _accuracy(accuracy: Accuracy, quantization: str) -> str:
     return f"{accuracy.metric} {score.agreement:.1%}{interval}{steadier}, {models}"
 
 
-def _brief_accuracy(accuracy: Accuracy) -> str:
-    score = accuracy.delivered
+def _brief_accuracy(score: Score, accuracy: Accuracy) -> str:
     if accuracy.nothing_measured:
         return "accuracy not measured"
     if score.agreement is None:
@@ -72,8 +71,9 @@ def _brief_accuracy(accuracy: Accuracy) -> str:
 def _routes(manifest: Manifest) -> str:
     """Lists the routes that work, and then the others under their obstacles."""
     names: dict[str | None, list[str]] = {}
-    for route in routes_of(manifest):
-        names.setdefault(route.obstacle, []).append(route.name)
+    obstacles = losing_routes(manifest) | manifest.route_obstacles
+    for name in manifest.routes | obstacles:
+        names.setdefault(obstacles.get(name), []).append(name)
     working = names.pop(None, None)
     others = [f"{listed(blocked, 'or')} ({why})" for why, blocked in names.items()]
     if working:
@@ -91,11 +91,14 @@ def _next_step(manifest: Manifest, out: Path) -> tuple[str, str | None]:
     if manifest.verdict == "accuracy-lost":
         if accuracy.int16_layers:
             start = "Settle the doubts, and then convert" if manifest.doubts else "Convert"
-            return f"{start} it with the worst layers in int16", f"HYBRID=1 {wording.convert_command(out)}"
+            return (
+                f"{start} it with the worst layers in int16",
+                f"HYBRID=1 {wording.convert_command(out, 'pegasus')}",
+            )
         return "Follow the advice on the lost accuracy, and run the config again", None
     if manifest.doubts:
         return "Settle the doubts before you convert it. To see what it finds in your photos", look
-    return "Convert it with Khadas's toolkit", wording.convert_command(out)
+    return wording.route_step(next(iter(manifest.routes)), out)
 
 
 def _step_without_board(manifest: Manifest, out: Path) -> tuple[str, str | None]:

@@ -47,8 +47,10 @@ def next_steps(manifest: Manifest, out: Path) -> list[tuple[str, str]]:
         return [look]
     return [
         ("Try it in the vendor's acuitylite", command("prep convert", out)),
-        ("Convert it with Khadas's toolkit (or with legacy/ or ksnn/)", convert_command(out)),
-        *([_tflite_step(out)] if manifest.tflite else []),
+        *(
+            route_step(name, out)
+            for name in dict.fromkeys([*manifest.routes][:1] + ["tflite"] * bool(manifest.tflite))
+        ),
         (
             "Read how to run it on the board, from C or Python",
             command("cat", out / paths.BOARD / "README.md"),
@@ -58,8 +60,16 @@ def next_steps(manifest: Manifest, out: Path) -> list[tuple[str, str]]:
     ]
 
 
-def convert_command(out: Path) -> str:
-    return command("ACUITY_PATH=/path/to/acuity-toolkit/bin bash", out / "pegasus/convert.sh")
+def route_step(route: str, out: Path) -> tuple[str, str]:
+    """Returns the first step along a route, and its command."""
+    if route != "tflite":
+        return "Convert it with Khadas's toolkit", convert_command(out, route)
+    program = command("python3", out / paths.BOARD / "python/run_model.py", out / paths.TFLITE, "photo.jpg")
+    return f"Run {paths.TFLITE}, which needs no converter, here or on the board", program
+
+
+def convert_command(out: Path, route: str) -> str:
+    return command("ACUITY_PATH=/path/to/acuity-toolkit/bin bash", out / route / "convert.sh")
 
 
 def try_command(out: Path) -> str:
@@ -76,11 +86,6 @@ def inspect_step(manifest: Manifest, out: Path) -> tuple[str, str]:
     missing = ", ".join(name for name, part in parts.items() if not part)
     purpose = f"Look at the result (for the toolkit's inputs, add {missing} to the config)"
     return purpose, command("prep inspect", out / paths.MODEL)
-
-
-def _tflite_step(out: Path) -> tuple[str, str]:
-    program = command("python3", out / paths.BOARD / "python/run_model.py", out / paths.TFLITE, "photo.jpg")
-    return f"Or run {paths.TFLITE}, which needs no converter, here or on the board", program
 
 
 def tflite_lines(record: TfliteRecord) -> list[str]:

@@ -9,12 +9,12 @@ import cv2
 import numpy as np
 import onnx
 
+from pipeline.errors import Refused
 from pipeline.graph.front import Front
 from pipeline.graph.ports import ImageInput, axes_of
 from pipeline.graph.runtime import Tensors
 from pipeline.pictures.preprocessing import LUMA, Preprocessing, from_images, to_images
 from pipeline.stages.state import State, Step
-from pipeline.targets.backends import BACKENDS
 from pipeline.verify.claims import Outcome, Same
 
 
@@ -27,9 +27,18 @@ def run(state: State) -> Step:
     preprocessing = config.preprocess.for_network(
         network, image.layout, batch, config.camera.color if config.camera else None
     )
-    for backend in BACKENDS.values() if config.target else ():
-        backend.require_possible(preprocessing)
+    if config.target:
+        require_expressible(preprocessing)
     return Step(apply(model, image, preprocessing), {"preprocessing": preprocessing})
+
+
+def require_expressible(preprocessing: Preprocessing) -> None:
+    """Refuses what no toolkit's flags can say."""
+    if preprocessing.apply == "toolkit" and len(set(preprocessing.std)) > 1:
+        raise Refused(
+            f"preprocess.std: {', '.join(f'{std:.10g}' for std in preprocessing.std)} differ, and the toolkits have "
+            'one scale for all channels; set preprocess.apply = "graph", which is exact, or "host"'
+        )
 
 
 def apply(model: onnx.ModelProto, image: ImageInput, preprocessing: Preprocessing) -> Outcome:

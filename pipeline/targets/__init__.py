@@ -1,1 +1,1 @@
-"""The boards, their number formats, and the back ends that compile a model for them."""
+"""Facts about the boards: their number formats, what their toolkit merges, and their speed."""

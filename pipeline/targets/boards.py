@@ -16,6 +16,7 @@ class Board:
     acuity_name: str  # the value of the toolkits' --optimize
     quantizations: tuple[Quantization, ...]
     in_acuitylite: bool  # whether that can compile for the chip
+    routes: tuple[str, ...] = ("pegasus", "legacy", "tflite", "ksnn")  # the most recommended first
 
 
 BOARDS = {

@@ -15,15 +15,15 @@ from contextlib import chdir, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from pipeline.acuitylite import worker
+from pipeline.acuitylite.inference import quantized_network
+from pipeline.acuitylite.prepared import read_prepared
 from pipeline.graph.model_file import read_model
 from pipeline.graph.runtime import Session, Tensors
 from pipeline.inference.models import Models, Run, open_models
 from pipeline.output import paths
 from pipeline.pictures.calibration.find import find_pictures
 from pipeline.pictures.files import read_picture
-from pipeline.targets.acuity.lite import worker
-from pipeline.targets.acuity.lite.inference import quantized_network
-from pipeline.targets.acuity.lite.prepared import read_prepared
 from pipeline.targets.timing.estimate import estimate
 from scripts.accuracy import cells
 from scripts.accuracy.cases import CASES, Case

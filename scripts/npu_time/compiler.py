@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 import onnx
 
+from pipeline.acuitylite import worker
 from pipeline.graph.ports import shapes, static
 from pipeline.pictures.preprocessing import Layout
-from pipeline.targets.acuity.conversion import Conversion
-from pipeline.targets.acuity.dialects import LID, inputmeta
-from pipeline.targets.acuity.lite import worker
+from pipeline.routes.acuity.conversion import Conversion
+from pipeline.routes.acuity.dialects import LID, inputmeta
 from pipeline.targets.boards import Quantization, Target
 
 CACHE = Path("build/npu_time")  # what the compiler printed, by the model's hash

@@ -19,9 +19,9 @@ import onnx
 from scipy.optimize import least_squares
 from scipy.special import xlogy
 
+from pipeline.acuitylite.attribution import paired
+from pipeline.acuitylite.operations import operations_in
 from pipeline.stages.lower.stage import lower
-from pipeline.targets.acuity.lite.attribution import paired
-from pipeline.targets.acuity.lite.operations import operations_in
 from pipeline.targets.boards import Quantization
 from pipeline.targets.timing.costs import AMOUNTS, RATES, amounts, at_rates
 from pipeline.targets.timing.estimate import estimate

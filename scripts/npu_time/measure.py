@@ -15,7 +15,7 @@ from pathlib import Path
 
 import onnx
 
-from pipeline.targets.acuity.lite.operations import operations_in
+from pipeline.acuitylite.operations import operations_in
 from pipeline.targets.timing.estimate import estimate
 from scripts.benchmark import PREP
 from scripts.npu_time.compiler import printed

@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from pipeline.targets.acuity.lite.worker import NEW
+from pipeline.acuitylite.worker import NEW
 from tests.acuity.folders import install_stand_ins
 from tests.acuity.runs import needs, prepare_small
 

@@ -16,7 +16,9 @@ from pipeline.output.manifest import Accuracy, CalibrationRecord, Manifest, Scor
 from pipeline.pictures.files import encode
 from pipeline.pictures.fit import Fit, Size
 from pipeline.pictures.preprocessing import Preprocessing, from_images
-from pipeline.targets.acuity.scripts import write_scripts
+from pipeline.quantize.steps import Quantized
+from pipeline.routes.listing import choose_routes, write_routes
+from pipeline.routes.route import Job
 from pipeline.targets.boards import Target
 
 DIALECTS = ("legacy", "pegasus", "ksnn")
@@ -55,7 +57,9 @@ def write_folder(folder, target=None, count=3, tuned=None, int16=(), **changes):
         accuracy=Accuracy(None, 1, score, score if tuned else None, int16_layers=int16),
     )
     (folder / "manifest.json").write_text(manifest.to_json())
-    return preprocessing, write_scripts(folder, manifest)
+    routes = [name for name in choose_routes(manifest.target, None, preprocessing)[0] if name in DIALECTS]
+    job = Job(folder, routes, Quantized(None, manifest.accuracy, None), ())
+    return preprocessing, write_routes(job, manifest)
 
 
 def install_stand_ins(root):

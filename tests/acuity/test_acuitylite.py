@@ -11,15 +11,15 @@ import onnx
 import pytest
 import yaml
 
+from pipeline.acuitylite.inference import quantized_network
+from pipeline.acuitylite.prepared import read_prepared
+from pipeline.acuitylite.simulator import NO_OPENVX, OTHER_NB
+from pipeline.acuitylite.worker import OLD
 from pipeline.cli.commands import probe, run
 from pipeline.graph.runtime import Session
 from pipeline.output.manifest import read_manifest
 from pipeline.pictures.files import read_picture
 from pipeline.pictures.fit import Size
-from pipeline.targets.acuity.lite.inference import quantized_network
-from pipeline.targets.acuity.lite.prepared import read_prepared
-from pipeline.targets.acuity.lite.simulator import NO_OPENVX, OTHER_NB
-from pipeline.targets.acuity.lite.worker import OLD
 from pipeline.targets.encoding import Encoding
 from pipeline.tasks.boxes import overlaps
 from pipeline.tasks.decoder import open_decoder

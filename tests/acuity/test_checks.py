@@ -6,17 +6,17 @@ import numpy as np
 import onnx
 import pytest
 
+from pipeline.acuitylite.compiled import check_header
+from pipeline.acuitylite.imported import check_import
+from pipeline.acuitylite.layers import inner_tensors
+from pipeline.acuitylite.prepared import read_prepared
+from pipeline.acuitylite.quantized import check_quantized
+from pipeline.acuitylite.simulator import Simulated, check_on_simulator
 from pipeline.board.readers import ListedTensor, Listing
 from pipeline.errors import CheckFailed
 from pipeline.graph.runtime import Session
-from pipeline.targets.acuity.lite.compiled import check_header
-from pipeline.targets.acuity.lite.imported import check_import
-from pipeline.targets.acuity.lite.layers import inner_tensors
-from pipeline.targets.acuity.lite.prepared import read_prepared
-from pipeline.targets.acuity.lite.quantized import check_quantized
-from pipeline.targets.acuity.lite.simulator import Simulated, check_on_simulator
-from pipeline.targets.acuity.nodes import node_list
-from pipeline.targets.acuity.standalone.write_ranges import Match
+from pipeline.routes.acuity.nodes import node_list
+from pipeline.routes.acuity.standalone.write_ranges import Match
 
 
 class StandIn:

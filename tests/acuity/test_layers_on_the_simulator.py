@@ -6,6 +6,9 @@ import numpy as np
 import onnx
 import pytest
 
+from pipeline.acuitylite import worker
+from pipeline.acuitylite.prepared import read_prepared
+from pipeline.acuitylite.toolchain import opened
 from pipeline.board import readers
 from pipeline.board.reference import read_case
 from pipeline.cli.commands import run
@@ -14,9 +17,6 @@ from pipeline.graph.runtime import Session
 from pipeline.quantize.network import Network
 from pipeline.quantize.observe import Ranges
 from pipeline.quantize.simulate import part_simulation
-from pipeline.targets.acuity.lite import worker
-from pipeline.targets.acuity.lite.prepared import read_prepared
-from pipeline.targets.acuity.lite.toolchain import opened
 from tests.acuity.runs import few_pictures
 from tests.support import ROOT
 

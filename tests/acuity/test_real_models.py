@@ -7,14 +7,14 @@ import numpy as np
 import onnx
 import pytest
 
+from pipeline.acuitylite import worker
+from pipeline.acuitylite.imported import check_import
+from pipeline.acuitylite.prepared import read_prepared
+from pipeline.acuitylite.toolchain import opened
 from pipeline.errors import Refused
 from pipeline.output.manifest import read_manifest
 from pipeline.pictures.files import read_picture
 from pipeline.pictures.fit import Fit, Size
-from pipeline.targets.acuity.lite import worker
-from pipeline.targets.acuity.lite.imported import check_import
-from pipeline.targets.acuity.lite.prepared import read_prepared
-from pipeline.targets.acuity.lite.toolchain import opened
 from tests.acuity.folders import DIALECTS, run_script, toolkit_inputs
 from tests.acuity.runs import needs, prepare, run_sample
 from tests.support import outputs_of

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from pipeline.errors import Refused
-from pipeline.targets.acuity.conversion import require_expressible
+from pipeline.stages.preprocess import require_expressible
 from pipeline.targets.boards import Target
 from tests.acuity.folders import DIALECTS, PLAIN, frames_for, run_script, toolkit_inputs, write_folder
 
@@ -102,18 +102,17 @@ def test_chip_and_number_format(out, toolkit, target, pid, legacy, quantizer):
     assert (out / "ksnn/libnn_model.so").is_file()
 
 
-def test_nhwc_pictures_are_stated_to_pegasus_and_refused_by_the_others(out, toolkit):
-    preprocessing, warnings = write_folder(out, layout="nhwc", camera_color="bgr")
+def test_nhwc_pictures_are_stated_to_pegasus_and_the_others_get_no_script(out, toolkit):
+    preprocessing, manifest = write_folder(out, layout="nhwc", camera_color="bgr")
     wanted = [preprocessing.to_input(frame) for frame in frames_for(preprocessing, 3)]
     np.testing.assert_array_equal(
         list(toolkit_inputs("pegasus", run_script(out, "pegasus", toolkit))), wanted
     )
     (database,) = yaml.safe_load((out / "pegasus/model_inputmeta.yml").read_text())["input_meta"]["databases"]
     assert (database["ports"][0]["lid"], database["ports"][0]["shape"]) == ("a&b $(c): 1_7", [1, 6, 10, 3])
-    for dialect in ("legacy", "ksnn"):
-        ran = run_script(out, dialect, toolkit)
-        assert (ran.status, ran.calls) == (2, {})
-        assert warnings[0] in ran.err
+    assert (
+        list(manifest.routes) == ["pegasus"] and not (out / "legacy").exists() and not (out / "ksnn").exists()
+    )
 
 
 @pytest.mark.parametrize(

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
+from pipeline.acuitylite.prepared import read_prepared
+from pipeline.acuitylite.toolchain import Toolchain
 from pipeline.errors import CheckFailed
-from pipeline.targets.acuity.lite.prepared import read_prepared
-from pipeline.targets.acuity.lite.toolchain import Toolchain
 
 RIGHT, MISREAD, STOPPED = (b"right", None), (b"wrong", None), (b"right", "an MMU exception")
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from pipeline.targets.acuity.lite.worker import NEW, OLD
+from pipeline.acuitylite.worker import NEW, OLD
 
 
 @pytest.fixture

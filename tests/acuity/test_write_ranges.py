@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 import yaml
 
-from pipeline.targets.acuity.nodes import node_list
-from pipeline.targets.acuity.standalone import write_ranges
-from pipeline.targets.acuity.standalone.write_ranges import Entries, Match, Mismatch, with_ranges
+from pipeline.routes.acuity.nodes import node_list
+from pipeline.routes.acuity.standalone import write_ranges
+from pipeline.routes.acuity.standalone.write_ranges import Entries, Match, Mismatch, with_ranges
 from pipeline.targets.encoding import Encoding
 from tests.acuity.folders import run_script, write_folder
 from tests.acuity.zoo import NAMES, RECORDED, SWISH, zoo

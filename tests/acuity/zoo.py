@@ -13,10 +13,10 @@ from pathlib import Path
 import numpy as np
 import onnx
 
+from pipeline.acuitylite import worker
+from pipeline.acuitylite.prepared import read_prepared
+from pipeline.acuitylite.toolchain import opened
 from pipeline.graph.shapes import with_shapes
-from pipeline.targets.acuity.lite import worker
-from pipeline.targets.acuity.lite.prepared import read_prepared
-from pipeline.targets.acuity.lite.toolchain import opened
 from pipeline.targets.boards import Target
 from tests.acuity.folders import write_folder
 from tests.support import build, random

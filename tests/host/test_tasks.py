@@ -1,7 +1,5 @@
 """Keypoints, masks, rotated boxes, text and the rest: both programs print what prep finds in the same outputs."""
 
-import importlib
-import subprocess
 from dataclasses import replace
 
 import cv2
@@ -18,7 +16,6 @@ from pipeline.tasks.decoder import open_decoder
 from tests.host.bench import Bench, noise, prepare, preprocessing, write_picture
 from tests.host.kinds import KINDS, NAMES
 from tests.host.printed import assert_same, by_prep, records
-from tests.host.stacks import GCC, GENERAL, STAND_INS, importing
 from tests.host.test_decode import FITS, NETWORK, PICTURE, as_corners, giving, rows
 from tests.support import build, random
 
@@ -122,24 +119,6 @@ def test_other_layouts_of_text_and_numbers(task, outputs, names, bench, tmp_path
     assert prepare(tmp_path, giving(outputs, given), given, task, names=names) == []
     (found,) = compare(bench(), write_picture(tmp_path / "picture.ppm", noise(PICTURE.height, PICTURE.width)))
     assert found["text"].startswith("aa b") if task == "text" else len(found["vector"]) == 11
-
-
-def test_a_users_program_still_gets_boxes_from_whole_tensors(stand_ins, tmp_path):
-    """With the files that it has always been built from, and room for three parts, whatever else the task has."""
-    file, table = set_up(tmp_path, "keypoints", FITS[1]), KINDS["keypoints"][1][0].astype(np.float32)
-    found = compare(Bench(tmp_path, stand_ins.stack("python-ksnn")), file)
-    wanted = [[one["class"], one["score"], *one["box"]] for one in found]
-
-    sources = [tmp_path / f"board/c/{stem}.c" for stem in ("model", "tail", "task")]
-    sources += [path for path in stand_ins.objects if path.stem in ("decode", "fit", "resize")]
-    command = [*GCC, f"-I{GENERAL}", STAND_INS / "own_program.c", *sources, "-lm", "-o", tmp_path / "own"]
-    subprocess.run(command, check=True)
-    printed = subprocess.check_output([tmp_path / "own", *str(PICTURE).split("x")], input=table.tobytes())
-    np.testing.assert_allclose(np.loadtxt(printed.splitlines()), wanted, atol=1e-3)
-    with importing(tmp_path / "board/python"):
-        decode, tail = map(importlib.import_module, ("decode", "tail"))
-        boxes = decode.boxes(tail.run([table]), (PICTURE.height, PICTURE.width))
-    np.testing.assert_allclose(np.column_stack(boxes), wanted, atol=1e-3)
 
 
 def test_an_export_that_holds_nms_is_decoded_from_its_candidates(run_config, stand_ins, tmp_path):

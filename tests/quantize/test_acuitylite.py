@@ -4,9 +4,9 @@ import numpy as np
 import onnx
 import pytest
 
-from pipeline.targets.acuity.lite.inference import quantized_network
-from pipeline.targets.acuity.lite.prepared import read_prepared
-from pipeline.targets.acuity.lite.worker import NEW
+from pipeline.acuitylite.inference import quantized_network
+from pipeline.acuitylite.prepared import read_prepared
+from pipeline.acuitylite.worker import NEW
 from tests.acuity.runs import needs, prepare
 from tests.quantize.nets import attention, everything, uneven
 from tests.support import outputs_of

@@ -31,7 +31,7 @@ def times_of(model, int16):
 
 @pytest.mark.parametrize("bad", [2, 5])
 def test_the_layer_that_makes_the_error_is_blamed_and_not_those_that_inherit_it(bad):
-    blame = quantized(eight_convs(bad), tune=False, hybrid=False).accuracy.blame
+    blame = quantized(eight_convs(bad), tune=False, has_int16=False).accuracy.blame
     assert (blame[0].tensor, blame[0].op) == (f"c{bad}", "Conv")
     assert blame[0].share > 0.8
     assert sum(item.share for item in blame) == pytest.approx(1)
@@ -46,7 +46,7 @@ def test_the_advice_names_few_layers_for_int16_and_they_are_enough():
 
 
 def test_a_chip_without_int16_is_not_advised_to_use_it():
-    accuracy = quantized(uneven("silu"), tune=False, hybrid=False).accuracy
+    accuracy = quantized(uneven("silu"), tune=False, has_int16=False).accuracy
     assert not accuracy.int16_layers
     assert "int16" not in " ".join(accuracy.advice)
 
@@ -85,7 +85,7 @@ def test_where_nothing_helps_the_advice_says_what_was_tried():
 
 
 def test_a_tuned_model_has_a_blame_of_its_own():
-    plain, tuned = (quantized(eight_convs(2), tune=tune, hybrid=False).accuracy for tune in (False, True))
+    plain, tuned = (quantized(eight_convs(2), tune=tune, has_int16=False).accuracy for tune in (False, True))
     assert plain.blame_tuned == () and tuned.blame == plain.blame
     assert sum(item.share for item in tuned.blame_tuned) == pytest.approx(1)
     left = sum(item.share for item in tuned.blame_tuned if item.tensor.startswith("c2"))  # which was split
@@ -98,7 +98,7 @@ def test_an_error_behind_the_last_weights_calls_for_a_cut():
         w=kernel(4, 3, 1, 1),
         grid=100 * random(1, 1, 8, 12),
     )
-    assert "outputs.cut" in quantized(model, tune=False, hybrid=False).accuracy.advice[0]
+    assert "outputs.cut" in quantized(model, tune=False, has_int16=False).accuracy.advice[0]
 
 
 def test_a_bias_beyond_32_bits_is_blamed_on_its_conv_and_tuning_makes_room_for_it():
@@ -108,7 +108,7 @@ def test_a_bias_beyond_32_bits_is_blamed_on_its_conv_and_tuning_makes_room_for_i
         tiny=kernel(2, 2, 1, 1) * np.float32(1e-9),
         bias=np.float32([1.5, -1.25]),
     )
-    untuned = quantized(model, tune=False, hybrid=False).accuracy
+    untuned = quantized(model, tune=False, has_int16=False).accuracy
     assert worst(untuned.plain) > 0.5
     assert (untuned.blame[0].tensor, untuned.blame[0].op) == ("b", "Conv")
     assert "outputs.cut" not in " ".join(untuned.advice)

@@ -9,7 +9,7 @@ import pytest
 from pipeline.board.reference import FlatSession
 from pipeline.graph.model_file import read_model
 from pipeline.output.manifest import read_manifest
-from pipeline.quantize import steps
+from pipeline.quantize import tuner
 from pipeline.quantize.canvas import Canvas
 from pipeline.quantize.ksnn import steps as ksnn
 from pipeline.quantize.network import Network
@@ -72,11 +72,10 @@ def test_the_made_up_picture_gives_better_ranges_than_its_start(tmp_path, monkey
 
 def test_a_route_that_does_worse_than_the_plain_model_is_dropped(tmp_path, monkeypatch):
     def spoiled(*given):
-        good = ksnn.route_for(*given)
-        ranges = Ranges("uint8", dict.fromkeys(good.ranges.tensors, (-0.01, 0.01)))
-        return replace(good, sim=simulation(good.network, ranges))
+        good = ksnn.variant_for(*given)
+        return replace(good, ranges=Ranges("uint8", dict.fromkeys(good.ranges.tensors, (-0.01, 0.01))))
 
-    monkeypatch.setattr(steps, "route_for", spoiled)
+    monkeypatch.setattr(tuner, "variant_for", spoiled)
     manifest = read_manifest(out := tuned(tmp_path))
     assert manifest.ksnn is None and not (out / "ksnn/model.onnx").exists()
     assert manifest.accuracy.tuned_without_ranges == manifest.accuracy.plain

@@ -57,7 +57,7 @@ def test_a_backward_pass_computes_each_segment_once(network, monkeypatch):
 
 def test_tuning_works_in_segments(monkeypatch):
     monkeypatch.setattr(memory, "SEGMENT_BYTES", 1)
-    accuracy = quantized(uneven("silu"), tune=True, hybrid=False).accuracy
+    accuracy = quantized(uneven("silu"), tune=True, has_int16=False).accuracy
     assert worst(accuracy.tuned) < worst(accuracy.plain) / 5
 
 

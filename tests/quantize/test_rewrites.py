@@ -96,10 +96,10 @@ def test_no_factor_passes_a_gated_activation_unless_its_harm_is_known():
 def test_a_wrong_factor_across_a_gated_activation_is_caught(monkeypatch):
     right = tuning.rescaled
     monkeypatch.setattr(tuning, "split", lambda network, min_max, *_: (network.model, min_max, []))
-    assert "gated activations" in str(quantized(uneven("silu"), tune=True, hybrid=False).accuracy.notes)
+    assert "gated activations" in str(quantized(uneven("silu"), tune=True, has_int16=False).accuracy.notes)
     monkeypatch.setattr(tuning, "rescaled", lambda *given: right(*given[:-1], 1.1 * given[-1]))
     with pytest.raises(CheckFailed, match="gated activations"):
-        quantized(uneven("silu"), tune=True, hybrid=False)
+        quantized(uneven("silu"), tune=True, has_int16=False)
 
 
 def test_a_channel_that_reaches_the_ceiling_of_a_relu6_keeps_its_scale():

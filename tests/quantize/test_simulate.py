@@ -63,7 +63,7 @@ def test_the_simulation_equals_integer_arithmetic(quantization):
 @pytest.mark.parametrize("quantization", ["uint8", "int16"])
 def test_the_simulation_is_a_valid_model_with_the_same_ports(quantization):
     model = everything()
-    result = quantized(model, tune=False, pixels=True, quantization=quantization, count=2, hybrid=False)
+    result = quantized(model, tune=False, pixels=True, quantization=quantization, count=2, has_int16=False)
     onnx.checker.check_model(result.sim, full_check=True)
     assert result.sim.graph.input == model.graph.input
     assert result.sim.graph.output == model.graph.output
@@ -71,7 +71,7 @@ def test_the_simulation_is_a_valid_model_with_the_same_ports(quantization):
 
 
 def test_pixels_are_stored_as_they_are():
-    result = quantized(everything(), tune=True, pixels=True, count=2, hybrid=False)
+    result = quantized(everything(), tune=True, pixels=True, count=2, has_int16=False)
     assert result.encodings["x"] == Encoding("uint8", 1.0, 0)
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from pipeline.output.manifest import Score
 from pipeline.pictures.fit import Size
-from pipeline.quantize import steps
+from pipeline.quantize import steps, tuner
 from pipeline.quantize.network import Network
 from pipeline.quantize.observe import Ranges
 from pipeline.quantize.score import enough, is_better, is_unclear
@@ -28,7 +28,7 @@ SEGMENTER = Decoder(TASKS["segment"], MapForm(0, 1, "logits"), Size(16, 24))
 
 @pytest.fixture(scope="module")
 def tuned():
-    return quantized(everything(), tune=True, pixels=True, hybrid=False)
+    return quantized(everything(), tune=True, pixels=True, has_int16=False)
 
 
 @pytest.mark.parametrize(
@@ -36,7 +36,7 @@ def tuned():
     [*((name, "uint8") for name in ACTIVATIONS), ("silu", "int8"), ("relu", "int8")],
 )
 def test_tuning_takes_back_most_of_the_loss(activation, quantization):
-    accuracy = quantized(uneven(activation), tune="auto", quantization=quantization, hybrid=False).accuracy
+    accuracy = quantized(uneven(activation), tune="auto", quantization=quantization, has_int16=False).accuracy
     assert worst(accuracy.tuned) < worst(accuracy.plain) / 5
 
 
@@ -73,7 +73,7 @@ def test_weights_lie_on_their_grid_so_that_the_toolkit_rounds_nothing(tuned):
 
 def test_every_run_gives_the_same_bytes_and_leaves_the_model_alone(tuned):
     model = everything()
-    again = quantized(model, tune=True, pixels=True, hybrid=False)
+    again = quantized(model, tune=True, pixels=True, has_int16=False)
     assert again.tuned.SerializeToString() == tuned.tuned.SerializeToString()
     assert (again.ranges, again.accuracy) == (tuned.ranges, tuned.accuracy)
     assert model == everything()
@@ -101,10 +101,10 @@ def test_a_tuned_model_that_does_worse_is_dropped(monkeypatch):
         good = tuning.tuned_from(*arguments, **options)
         return replace(good, ranges=Ranges("uint8", dict.fromkeys(good.ranges.tensors, (-0.01, 0.01))))
 
-    monkeypatch.setattr(steps, "tuned_from", spoiled)
-    result = quantized(uneven("relu"), tune=True, hybrid=False)
+    monkeypatch.setattr(tuner, "tuned_from", spoiled)
+    result = quantized(uneven("relu"), tune=True, has_int16=False)
     assert (result.tuned, result.ranges, result.accuracy.tuned) == (None, None, None)
-    assert result.sim == quantized(uneven("relu"), tune=False, hybrid=False).sim
+    assert result.sim == quantized(uneven("relu"), tune=False, has_int16=False).sim
     assert "dropped" in result.accuracy.notes[0]
 
 
@@ -138,20 +138,20 @@ def test_luck_on_a_few_pictures_does_not_decide(monkeypatch):
         return [replace(found[0], agreement=lucky.pop())] if lucky else found
 
     monkeypatch.setattr(steps.Judge, "scores", with_luck)
-    accuracy = quantized(uneven("silu"), tune=True, decoder=SEGMENTER, hybrid=False).accuracy
+    accuracy = quantized(uneven("silu"), tune=True, decoder=SEGMENTER, has_int16=False).accuracy
     assert accuracy.plain.agreement < accuracy.tuned.agreement
     assert "measured on 48 views" in accuracy.notes[-1]
 
 
 def test_few_pictures_are_filled_up_with_views_and_many_are_all_used():
     for count, fitted_on in ((8, "8 pictures and 56 more views of them"), (80, "80 pictures")):
-        notes = quantized(uneven("relu"), tune=True, hybrid=False, count=count).accuracy.notes
+        notes = quantized(uneven("relu"), tune=True, has_int16=False, count=count).accuracy.notes
         assert notes[-1].endswith(f" on {fitted_on}")
 
 
 def test_an_outputs_greatest_values_get_room(monkeypatch):
     def high():
-        return quantized(uneven("relu"), tune=True, hybrid=False).ranges.tensors["y"][1]
+        return quantized(uneven("relu"), tune=True, has_int16=False).ranges.tensors["y"][1]
 
     monkeypatch.setattr(clipping, "CLIP_PENALTIES", (0.001, 0.001))
     roomy = high()
@@ -200,7 +200,7 @@ def test_the_shrinking_of_a_fit_from_noisy_inputs_can_be_undone():
 def test_only_a_task_with_several_classes_gets_room_for_those_that_the_pictures_lack(monkeypatch):
     def top(decoder):
         """Of the last Conv's input."""
-        return quantized(uneven("relu"), tune=True, decoder=decoder, hybrid=False).ranges.tensors["d"][1]
+        return quantized(uneven("relu"), tune=True, decoder=decoder, has_int16=False).ranges.tensors["d"][1]
 
     roomy, without_task = top(SEGMENTER), top(None)
     monkeypatch.setattr(headroom, "FACTOR", 1)

@@ -5,8 +5,8 @@ import numpy as np
 import onnx
 import pytest
 
+from pipeline.acuitylite.worker import NEW
 from pipeline.pictures.files import encode
-from pipeline.targets.acuity.lite.worker import NEW
 from scripts.sample.drawing import CLASSES
 from tests.acuity.runs import needs, prepare
 from tests.labels.files import write

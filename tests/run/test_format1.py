@@ -6,10 +6,10 @@ import shutil
 import numpy as np
 import pytest
 
+from pipeline.acuitylite.prepared import read_prepared
 from pipeline.graph.model_file import read_model
 from pipeline.graph.runtime import Session
 from pipeline.output.manifest import read_manifest
-from pipeline.targets.acuity.lite.prepared import read_prepared
 from pipeline.tasks.decoder import open_decoder
 from tests.support import ROOT
 

@@ -20,6 +20,7 @@ from pipeline.output.manifest import (
     Score,
     StageRecord,
     read_manifest,
+    with_implied_routes,
 )
 from pipeline.report.run import print_run
 from pipeline.targets.boards import Target
@@ -48,7 +49,7 @@ def without_figures(text):
 @pytest.fixture
 def screen(capsys):
     def printed(verbose=False, **changes):
-        print_run(Finished(replace(RUN, **changes), Path("out"), None), verbose=verbose)
+        print_run(Finished(with_implied_routes(replace(RUN, **changes)), Path("out"), None), verbose=verbose)
         return capsys.readouterr().out
 
     return printed

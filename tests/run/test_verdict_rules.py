@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from pipeline.output.manifest import Accuracy, CalibrationRecord, Manifest, Score
-from pipeline.output.routes import routes_of
+from pipeline.output.manifest import Accuracy, CalibrationRecord, Manifest, Score, with_implied_routes
+from pipeline.output.routes import losing_routes
 from pipeline.output.verdict import concluded
 from pipeline.pictures.fit import Fit, Size
 from pipeline.pictures.preprocessing import Preprocessing
@@ -19,12 +19,12 @@ def score(agreement, low=None, steadier=None):
     return Score(agreement, {"y": 0.01}, (agreement - 0.02 if low is None else low, 1), steadier=steadier)
 
 
-def judged(delivered, pictures=32, scenes=None, floor=None, steps=STEPS, **others):
+def judged(delivered, pictures=32, scenes=None, floor=None, routes=None, **others):
     scenes = pictures if scenes is None else scenes
     manifest = Manifest(
         inputs=(),
         outputs=(),
-        preprocessing=steps,
+        preprocessing=STEPS,
         task="classify",
         target=Target("vim3"),
         calibration=CalibrationRecord({}, ("a.png",) * pictures, (), scenes, pictures - scenes),
@@ -32,6 +32,8 @@ def judged(delivered, pictures=32, scenes=None, floor=None, steps=STEPS, **other
             "top-1 agreement", pictures, delivered, steadier_metric="probability overlap", **others
         ),
     )
+    every = with_implied_routes(manifest).routes
+    manifest = replace(manifest, routes={name: every[name] for name in (every if routes is None else routes)})
     manifest = concluded(manifest, has_calibration=True, has_scorer=False, min_agreement=floor)
     assert all(len(doubt) <= 230 for doubt in manifest.doubts)
     return manifest
@@ -75,7 +77,7 @@ def test_the_gate_fails_where_the_interval_reaches_well_under_it(floor, fails):
 def test_a_classifier_is_judged_by_both_measures(agreement, steadier, verdict):
     manifest = judged(score(agreement, steadier=steadier))
     assert manifest.verdict == verdict and len(manifest.warnings) == (verdict != "ok")
-    assert bool(routes_of(manifest)[0].obstacle) == (verdict == "accuracy-lost")
+    assert ("pegasus" in losing_routes(manifest)) == (verdict == "accuracy-lost")
 
 
 def test_a_lucky_top_1_does_not_pass_the_gate():
@@ -86,15 +88,20 @@ def test_a_lucky_top_1_does_not_pass_the_gate():
 def test_a_route_under_the_line_is_a_doubt_and_is_not_recommended(steadier):
     good, bad = score(0.97, steadier=steadier), score(0.667, steadier=steadier)
     manifest = judged(good, tuned=good, tuned_without_ranges=bad, tflite=good)
-    assert [route.name for route in routes_of(manifest) if route.obstacle] == ["ksnn"]
+    assert list(losing_routes(manifest)) == ["ksnn"]
     assert manifest.verdict == "doubts" and "the ksnn route gives an agreement of 66.7%" in manifest.doubts[0]
 
 
-def test_a_route_whose_script_refuses_has_an_obstacle_and_raises_no_doubt():
-    good = score(0.97)
-    manifest = judged(good, steps=replace(STEPS, layout="nhwc"), tuned=good, tuned_without_ranges=score(0.5))
-    assert [route.name for route in routes_of(manifest) if route.obstacle] == ["legacy", "ksnn"]
-    assert manifest.verdict == "ok"
+def test_the_verdict_and_the_gate_judge_the_routes_that_were_written():
+    scores = {"tuned": score(0.97), "tuned_without_ranges": score(0.5)}
+    without, alone = (judged(score(0.4), floor=0.9, routes=[name], **scores) for name in ("legacy", "ksnn"))
+    assert (without.verdict, without.failure) == ("ok", None)
+    assert alone.verdict == "accuracy-lost" and "0.500, under 0.9" in alone.failure
+    assert "Remove target.routes" in alone.lost_accuracy
+
+
+def test_a_run_that_could_write_no_route_has_a_doubt():
+    assert "target.routes: none of these" in judged(score(0.97), routes=[]).doubts[0]
 
 
 def test_a_gate_that_measured_nothing_fails():

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from pipeline.targets.acuity.lite.attribution import compiled_speed
+from pipeline.acuitylite.attribution import compiled_speed
 from pipeline.targets.timing.estimate import estimate
 from scripts.npu_time.models import prepared
 from tests.speed.networks import filters, lowered

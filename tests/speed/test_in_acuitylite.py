@@ -6,8 +6,8 @@ import os
 import onnx
 import pytest
 
+from pipeline.acuitylite.worker import NEW, OLD
 from pipeline.output.manifest import read_manifest
-from pipeline.targets.acuity.lite.worker import NEW, OLD
 from tests.acuity.runs import needs, prepare
 from tests.speed.networks import LETTERBOX, every_form
 

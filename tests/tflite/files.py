@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from pipeline.output.describe import describe
 from pipeline.quantize.network import Network
 from pipeline.quantize.observe import observe, toolkit_ranges
+from pipeline.routes.tflite.flatbuffer import serialized
+from pipeline.routes.tflite.graph import Graph, order_of
+from pipeline.routes.tflite.litert import LiteRT
+from pipeline.routes.tflite.rules import written
+from pipeline.routes.tflite.verify import faults
 from pipeline.targets.absorb import absorb
-from pipeline.targets.tflite.flatbuffer import serialized
-from pipeline.targets.tflite.graph import Graph, order_of
-from pipeline.targets.tflite.litert import LiteRT
-from pipeline.targets.tflite.rules import written
-from pipeline.targets.tflite.verify import faults
 from tests.support import noise_for
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from pipeline.targets.tflite import delegate
+from pipeline.routes.tflite import delegate
 from tests.quantize import nets
 from tests.speed.networks import every_form
 from tests.stages.lower.cases import EMPTY, case
@@ -47,7 +47,7 @@ def test_a_tensor_is_copied_where_the_driver_would_make_two_views_of_it(body, co
 def test_the_copies_change_no_value_and_no_operator_needs_a_shader(network, monkeypatch):
     file = file_of(network())
     assert not NEED_A_SHADER.intersection(file.operators.split())
-    monkeypatch.setattr("pipeline.targets.tflite.rules.with_copies", lambda graph: graph)
+    monkeypatch.setattr("pipeline.routes.tflite.rules.with_copies", lambda graph: graph)
     for got, wanted in zip(file.outputs, file_of(network()).outputs, strict=True):
         np.testing.assert_array_equal(got, wanted)
 

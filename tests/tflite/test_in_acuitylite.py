@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 import yaml
 
+from pipeline.acuitylite import worker
+from pipeline.acuitylite.compiled import check_header
+from pipeline.acuitylite.prepared import read_prepared
+from pipeline.acuitylite.toolchain import opened
 from pipeline.board import readers
-from pipeline.targets.acuity.lite import worker
-from pipeline.targets.acuity.lite.compiled import check_header
-from pipeline.targets.acuity.lite.prepared import read_prepared
-from pipeline.targets.acuity.lite.toolchain import opened
-from pipeline.targets.tflite.deliver import open_tflite
-from pipeline.targets.tflite.litert import Interpreter
+from pipeline.routes.tflite.deliver import open_tflite
+from pipeline.routes.tflite.litert import Interpreter
 from tests.acuity.runs import needs, run_sample
 
 pytestmark = pytest.mark.acuity

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from pipeline.graph.shapes import with_shapes
+from pipeline.routes.tflite.graph import NoForm
+from pipeline.routes.tflite.rules import RULES
 from pipeline.stages.lower.stage import lower
-from pipeline.targets.tflite.graph import NoForm
-from pipeline.targets.tflite.rules import RULES
 from tests.quantize import nets
 from tests.speed.networks import every_form
 from tests.stages.lower import window_cases

@@ -9,8 +9,8 @@ import onnx
 import pytest
 
 from pipeline.output.manifest import MesaShare, read_manifest
+from pipeline.routes.tflite import deliver, elementwise, kernels, litert, mesa, ports, rules, windows
 from pipeline.targets.encoding import Encoding
-from pipeline.targets.tflite import deliver, elementwise, kernels, litert, mesa, ports, rules, windows
 from tests.acuity.folders import install_stand_ins, run_script
 from tests.acuity.runs import prepare
 from tests.quantize.nets import kernel, net

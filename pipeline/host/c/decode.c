@@ -96,7 +96,7 @@ int suppress_candidates(const candidates *given, double iou, result_cap *cap, in
     ranking *order = malloc(sizeof(ranking) * (given->count + 1));
     if (!order)
         return -1;
-    const int has_angles = MODEL.has_angles && given->columns > COLUMN_REST;
+    const int has_angles = MODEL.has_angles;
     int count = 0;
     for (int i = 0; i < given->count; i++) {
         const float *row = given->rows + i * given->columns;
@@ -112,33 +112,6 @@ int suppress_candidates(const candidates *given, double iou, result_cap *cap, in
         check_exported_rows(cap, count, order[count - 1].score);
     free(order);
     return staying;
-}
-
-int decode_boxes(const float *const *results, float least_score, extent picture_size, detection *found)
-{
-    const float *parts[3];
-    run_task(results, parts);
-    candidates passed = {malloc(sizeof(float) * COLUMN_REST * MODEL.cells.height), 0, COLUMN_REST, NULL};
-    int *kept = malloc(sizeof(int) * MODEL.cells.height);
-    result_cap cap = usual_cap();
-    for (int i = 0; passed.rows && i < MODEL.cells.height; i++) {
-        if (parts[1][i] >= least_score) {
-            float *row = memcpy(passed.rows + COLUMN_REST * passed.count++, parts[0] + 4 * i, 4 * sizeof(float));
-            row[COLUMN_SCORE] = parts[1][i];
-            row[COLUMN_CLASS] = parts[2][i];
-        }
-    }
-    const int count = passed.rows && kept ? suppress_candidates(&passed, MODEL.nms_overlap, &cap, kept) : -1;
-    const mapping back = mapping_back(picture_size);
-    for (int k = 0; k < count; k++) {
-        const float *row = passed.rows + COLUMN_REST * kept[k];
-        found[k] = (detection){class_of(row), row[COLUMN_SCORE], {0}};
-        for (int side = 0; side < 4; side++)
-            found[k].box[side] = clipped(moved(row[side], &back, side % 2), picture_size, side % 2);
-    }
-    free(passed.rows);
-    free(kept);
-    return count;
 }
 
 int decode_classes(const float *const *results, int most, detection *found)

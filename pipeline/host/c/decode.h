@@ -10,10 +10,6 @@ typedef struct {
     float box[4]; /* x1, y1, x2, y2 in the picture's pixels, clipped to it */
 } detection;
 
-/* Upright boxes alone, from whole tensors; objects.h is faster and gives more. Class-wise NMS, best first.
- * `found` has room for MODEL.most_detections. Gives how many there are, or -1 where memory ran out. */
-int decode_boxes(const float *const *results, float least_score, extent picture_size, detection *found);
-
 /* Up to `most` of the likeliest classes, best first, with a probability and no box. Gives how many. */
 int decode_classes(const float *const *results, int most, detection *found);
 

@@ -5,20 +5,6 @@ import numpy as np
 import task
 
 import fit
-import nms
-
-
-def boxes(results: list, picture_size: tuple, least_score: float = model.LEAST_SCORE) -> tuple:
-    """Classes, scores, and rows of x1, y1, x2, y2 in the picture's pixels: after NMS, best first, clipped to it.
-
-    These are upright boxes alone, from whole tensors. `objects` is faster and gives more.
-    """
-    corners, scores, labels = task.run(results)
-    passed = np.flatnonzero(scores >= least_score)
-    kept = passed[nms.suppress(corners[passed], scores[passed], labels[passed])]
-    scale, offset = fit.mapping_back(picture_size)
-    moved = np.clip(corners[kept].reshape(-1, 2, 2) * scale + offset, 0, picture_size[::-1])
-    return labels[kept].astype(int), scores[kept], moved.reshape(-1, 4)
 
 
 def classes(results: list, most: int = 5) -> tuple:

@@ -1,10 +1,8 @@
-"""The steps to KSNN's route, in order: make up a picture, add photos, refit for their ranges, and measure those."""
+"""The steps to KSNN's variant, in order: make up a picture, add photos, refit for their ranges, and measure those."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
-import onnx
 
 from pipeline.pictures.preprocessing import Preprocessing
 from pipeline.progress import track
@@ -15,9 +13,9 @@ from pipeline.quantize.network import Network
 from pipeline.quantize.observe import Ranges, observe, observe_each, toolkit_ranges
 from pipeline.quantize.parallel import spaced
 from pipeline.quantize.sensitivity import affordable
-from pipeline.quantize.simulate import simulation
 from pipeline.quantize.tune.refit import refit
 from pipeline.quantize.tune.steps import Tuned
+from pipeline.quantize.variant import Variant
 
 FITTED_ON = 24  # of the views; more would double a run's time
 PHOTOS = 16  # among which the start is chosen, and those that go with the made-up picture
@@ -26,15 +24,8 @@ STEPS, STEP_VALUES = 16, 800_000_000  # at most so many steps, with so many tens
 STRIDES = (8, 1.5)  # of a pixel, in the first step and the last
 
 
-@dataclass(frozen=True)
-class Route:
-    network: Network
-    frames: list[np.ndarray]  # the calibration pictures
-    ranges: Ranges  # which the toolkit finds for that network on those
-    sim: onnx.ModelProto
-
-
-def route_for(tuned: Tuned, pictures: Sequence[np.ndarray], preprocessing: Preprocessing) -> Route:
+def variant_for(tuned: Tuned, pictures: Sequence[np.ndarray], preprocessing: Preprocessing) -> Variant:
+    """Returns a model, its calibration pictures, and the ranges that the toolkit finds for it on those."""
     network, quantization, canvas = tuned.network, tuned.ranges.quantization, Canvas(preprocessing)
     costs = Costs(network, tuned.histograms.by_value, quantization, tuned.headroom)
     # In 16 bits a wide range costs nothing, so photos do, and the weights fit any ranges.
@@ -58,5 +49,4 @@ def route_for(tuned: Tuned, pictures: Sequence[np.ndarray], preprocessing: Prepr
         network, _ = refit(tuned.teacher, ranges_of(network, pixels), views, tuned.histograms)
         if not chosen:  # the new weights move the ranges a little
             pixels, _ = made_up(network, costs, canvas, pixels, strides[-len(strides) // 4 :] / 2)
-    ranges = ranges_of(network, pixels)
-    return Route(network, [*canvas.frames(pixels), *chosen], ranges, simulation(network, ranges))
+    return Variant(network.model, ranges_of(network, pixels), (*canvas.frames(pixels), *chosen))

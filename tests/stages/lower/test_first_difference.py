@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from pipeline.targets.acuity.lite.layers import first_difference
+from pipeline.acuitylite.layers import first_difference
 from pipeline.verify.measure import difference
 
 

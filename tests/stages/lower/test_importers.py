@@ -8,8 +8,8 @@ import numpy as np
 import onnx
 import pytest
 
+from pipeline.acuitylite import worker
 from pipeline.stages.lower.stage import lower
-from pipeline.targets.acuity.lite import worker
 from tests.stages.lower.test_rules import CASES
 from tests.support import noise_for, outputs_of
 

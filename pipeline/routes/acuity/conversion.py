@@ -1,0 +1,77 @@
+"""The one description of a conversion, which every toolkit's dialect is written from."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pipeline.errors import Refused
+from pipeline.output import paths
+from pipeline.output.manifest import Manifest
+from pipeline.pictures.preprocessing import Layout, Preprocessing
+from pipeline.targets.boards import Target
+
+
+@dataclass(frozen=True)
+class Conversion:
+    """The toolkit decodes a picture as RGB, reverses it or not, subtracts `mean` and divides by `divisor`."""
+
+    tuned: bool
+    hybrid: bool  # whether the manifest names layers that would help in int16
+    target: Target
+    shape: tuple[int, ...]
+    layout: Layout
+    files: tuple[str, ...]  # the lines of dataset.txt; the batch is always 1
+    reverse: bool
+    mean: tuple[float, ...]  # of pixels 0-255, in the order that the model's input takes
+    divisor: float
+    has_tflite: bool = False
+
+    @property
+    def model(self) -> str:
+        return paths.TUNED if self.tuned else paths.MODEL
+
+    @property
+    def quantizer(self) -> str:
+        return "asymmetric_affine" if self.target.quantization == "uint8" else "dynamic_fixed_point"
+
+    def mean_string(self, fourth: float) -> str:
+        """Always four numbers, for one channel too. What the fourth means depends on the dialect."""
+        return " ".join(number(value) for value in (*(*self.mean, 0, 0)[:3], fourth))
+
+
+def number(value: float) -> str:
+    """More digits than float32 holds, and no exponent, which YAML 1.1 would read as text."""
+    return np.format_float_positional(float(value) + 0.0, precision=10, fractional=False, trim="-")
+
+
+def reverses(preprocessing: Preprocessing) -> bool:
+    """Whether a calibration picture, which decodes as RGB, must be reversed to become the input."""
+    return preprocessing.input_color == "bgr" and preprocessing.apply != "host"
+
+
+def describe(manifest: Manifest) -> Conversion:
+    preprocessing, target = manifest.preprocessing, manifest.target
+    if preprocessing is None or target is None or manifest.calibration is None:
+        raise Refused(
+            "this folder was prepared without [target] or [calibration], so there is nothing to quantize"
+            " for or with; add them to the config and repeat `prep run`"
+        )
+    channels = preprocessing.input_channels
+    frame = preprocessing.frame
+    lengths = {"n": 1, "c": channels, "h": frame.height, "w": frame.width}
+    mean, divisor = (0.0,) * channels, 1.0
+    if preprocessing.apply == "toolkit":
+        mean = tuple((np.broadcast_to(preprocessing.mean, channels) * preprocessing.divide_by).tolist())
+        divisor = preprocessing.std[0] * preprocessing.divide_by
+    return Conversion(
+        tuned=manifest.accuracy is not None and manifest.accuracy.tuned is not None,
+        hybrid=manifest.accuracy is not None and bool(manifest.accuracy.int16_layers),
+        has_tflite=manifest.tflite is not None,
+        target=target,
+        shape=tuple(lengths[axis] for axis in preprocessing.layout),
+        layout=preprocessing.layout,
+        files=tuple(manifest.calibration.sources),
+        reverse=reverses(preprocessing),
+        mean=mean,
+        divisor=divisor,
+    )

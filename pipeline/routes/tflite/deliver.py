@@ -1,0 +1,108 @@
+"""Writes `model.tflite` into a run's folder, if it has a form and passes in LiteRT, and opens it there."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+
+from pipeline.errors import Refused, quoted
+from pipeline.graph.runtime import DoesNotRun, Tensors
+from pipeline.output import paths
+from pipeline.output.manifest import AGAIN, Manifest, RouteRecord, Score, TfliteRecord
+from pipeline.progress import working
+from pipeline.routes.route import Job, Route
+from pipeline.routes.tflite import delegate, mesa
+from pipeline.routes.tflite.graph import NoForm, order_of
+from pipeline.routes.tflite.ports import with_onnx_ports
+from pipeline.routes.tflite.rules import written
+
+NO_LITERT = "ai-edge-litert is not installed, and may have no wheel for this machine"
+_NAMED = 3  # faults
+_MORE_LOSS = 0.03  # of the agreement, under the simulation's interval
+
+
+def _write(job: Job, manifest: Manifest) -> Manifest:
+    """The first of the unseen pictures verifies each operator."""
+    folder, result, pictures = job.folder, job.quantized, job.unseen
+
+    def without(reason: str) -> Manifest:
+        return manifest.warned(
+            [f"no {paths.TFLITE} was written: {reason}. The Khadas scripts do not need it"]
+        )
+
+    if not find_spec("ai_edge_litert"):
+        return without(NO_LITERT)
+    from pipeline.routes.tflite.flatbuffer import serialized
+    from pipeline.routes.tflite.litert import LiteRT
+    from pipeline.routes.tflite.verify import are_alike, faults
+
+    network, ranges = result.delivered.network, result.delivered.variant.ranges
+    ports = (*manifest.inputs, *manifest.outputs)
+    orders = {port.name: order_of(port) for port in ports}
+    try:
+        with working(f"Writing {paths.TFLITE}, and verifying it in LiteRT"):
+            made = written(network, ranges, orders)
+            contents, for_pegasus = map(serialized, (made.graph, with_onnx_ports(made.for_toolkit, orders)))
+            found = list(faults(contents, made, network, ranges, ports, pictures[0]))
+            if not are_alike(contents, for_pegasus, ports, pictures[0]):
+                found.append(f"{paths.PEGASUS_TFLITE} gives other outputs")
+        if found:
+            more = [f"{len(found) - _NAMED} more differ"] if len(found) > _NAMED else []
+            return without(f"it failed its check in LiteRT, where {'; '.join([*found[:_NAMED], *more])}")
+        score = result.judge.score_of(LiteRT(contents, ports), f"Running {paths.TFLITE} in LiteRT")
+    except NoForm as reason:
+        return without(str(reason))
+    except DoesNotRun as reason:
+        return without(f"LiteRT refused it ({reason})")
+
+    (folder / paths.TFLITE).write_bytes(contents)
+    if "pegasus" in job.routes:
+        (folder / paths.PEGASUS_TFLITE).parent.mkdir(exist_ok=True)
+        (folder / paths.PEGASUS_TFLITE).write_bytes(for_pegasus)
+    assert manifest.accuracy
+    manifest = replace(
+        manifest,
+        tflite=TfliteRecord(len(made.graph.operators), mesa.share(made.graph), delegate.notes(made.graph)),
+        accuracy=replace(manifest.accuracy, tflite=score),
+        routes=manifest.routes | {"tflite": RouteRecord(paths.TFLITE, None, score)},
+    )
+    return manifest.warned(filter(None, [_further_loss(score, result.accuracy.delivered)]))
+
+
+def open_tflite(folder: Path, manifest: Manifest) -> Callable[[np.ndarray], Tensors]:
+    """The folder's file in LiteRT, from the input of model.onnx to its outputs."""
+    if not (file := folder / paths.TFLITE).is_file():
+        raise Refused(
+            f"{quoted(file)} is missing; give the config [calibration] and the route tflite, and {AGAIN}"
+        )
+    if not find_spec("ai_edge_litert"):
+        raise Refused(f"{NO_LITERT}; install it, or leave out --tflite")
+    from pipeline.routes.tflite.litert import LiteRT
+
+    def run(values: np.ndarray) -> Tensors:
+        return litert({manifest.inputs[0].name: values})
+
+    try:
+        litert = LiteRT(file.read_bytes(), (*manifest.inputs, *manifest.outputs))
+    except DoesNotRun as error:
+        raise Refused(f"{quoted(file)} does not run ({error}); {AGAIN}") from None
+    return run
+
+
+def _further_loss(score: Score, simulated: Score) -> str | None:
+    """The encodings that TFLite fixes can be too coarse for a model, though each operator is right."""
+    findings = [] if simulated.lost else list(score.lost[:1])
+    if (
+        score.agreement is not None
+        and simulated.interval
+        and score.agreement < simulated.interval[0] - _MORE_LOSS
+    ):
+        findings.insert(0, f"its agreement is {score.agreement:.1%}")
+    if not findings:
+        return None
+    return f"{paths.TFLITE} loses more than the simulation: {'; '.join(findings)}. Prefer a .nb from the ONNX model"
+
+
+ROUTE = Route(_write, lambda _, quantization: None if quantization == "uint8" else "it holds only uint8")

@@ -1,0 +1,84 @@
+"""A second run reuses the tuning of the first, and only if nothing that tuning reads has changed."""
+
+import os
+
+import pytest
+
+from pipeline.output.folder import hashes
+from pipeline.quantize import cache, tuner
+from tests.quantize.nets import uneven
+from tests.run.test_routes import CONFIG
+from tests.support import write_pictures
+
+TASK = '[outputs]\ntask = "segment"\n'
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("PREP_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+@pytest.fixture
+def tunes(run_config, tmp_path, folder, monkeypatch):
+    """Runs a config, and says whether it tuned."""
+    write_pictures(tmp_path / "pictures", 8)
+    calls, tuned_from = [], tuner.tuned_from
+    monkeypatch.setattr(
+        tuner, "tuned_from", lambda *given, **named: calls.append(1) or tuned_from(*given, **named)
+    )
+
+    def run(target="", outputs=TASK, model=None, config=CONFIG):
+        calls.clear()
+        finished = run_config(model or uneven("relu"), f"{config}tune = true\n{target}\n{outputs}")
+        assert finished.status in (0, 1), finished.err
+        assert calls or "Reusing the tuning" in finished.err
+        return bool(calls)
+
+    return run
+
+
+def test_a_cached_run_gives_the_bytes_of_a_run_without_a_cache(tunes, folder, tmp_path, monkeypatch):
+    assert tunes() and not tunes()
+    assert "ksnn/model.onnx" in (cached := hashes(tmp_path / "out"))
+    assert folder.stat().st_mode & 0o077 == 0
+    monkeypatch.setenv("PREP_CACHE", "off")
+    assert tunes() and hashes(tmp_path / "out") == cached
+
+
+def test_only_a_change_to_what_tuning_reads_tunes_again(tunes, tmp_path, monkeypatch):
+    assert tunes()
+    assert not tunes(
+        'min_agreement = 0.1\nroutes = ["tflite"]', TASK + 'names = ["a", "b", "c", "d", "e", "f"]'
+    )
+    assert tunes('quantization = "int8"')
+    assert tunes(outputs=TASK + "classes = [1]")
+    assert tunes(model=uneven("relu", spread=50))
+    assert tunes(config=CONFIG.replace("[target]", "count = 3\n[target]"))
+    monkeypatch.setattr(cache.pipeline, "__version__", "9")
+    assert tunes()
+
+
+@pytest.mark.parametrize("fault", ["flipped bit", "cut short", "another entry"])
+def test_a_damaged_or_foreign_entry_is_ignored(fault, tunes, folder, tmp_path):
+    tunes()
+    good, (first, second) = hashes(tmp_path / "out"), folder.iterdir()
+    spoiled = bytearray(first.read_bytes())
+    spoiled[len(spoiled) // 2] ^= 1
+    first.write_bytes({"flipped bit": spoiled, "cut short": spoiled[:99]}.get(fault) or second.read_bytes())
+    assert tunes() and hashes(tmp_path / "out") == good
+
+
+def test_the_oldest_entries_go_and_other_files_stay(tunes, folder, monkeypatch):
+    folder.mkdir()
+    old, mine = folder / f"{'0' * 64}.tuning", folder / "mine.tuning"
+    for file in (old, mine):
+        file.write_bytes(bytes(1_000_000))
+        os.utime(file, (0, 0))
+    monkeypatch.setattr(cache, "MOST_BYTES", 1_000_000)
+    assert tunes() and not tunes() and not old.exists() and mine.exists()
+
+
+def test_a_cache_that_cannot_be_written_is_no_fault(tunes, folder):
+    folder.write_text("a file")
+    assert tunes() and folder.read_text() == "a file"
