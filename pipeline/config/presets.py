@@ -1,5 +1,6 @@
 """The presets of `prep init`: each task's own, and further ones for families that share a task."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from pipeline.pictures.fit import Size
@@ -25,6 +26,10 @@ _SHORT_TEXT = Preset(
     "LPRNet and other readers of plates or words",
     Size(24, 94),
     {"color": "bgr", "mean": 127.5, "std": 128, "fit": "stretch"},
+)
+_FACE_CHANNELS = 1 + 2 + 2 + 5 * 2  # one class, a size, an offset and five landmarks
+_CENTERFACE = Preset(
+    "CenterFace", Size(512, 512), {"color": "rgb", "divide_by": 1, "fit": "letterbox", "pad": 114}
 )
 
 
@@ -57,11 +62,16 @@ def preset_for(task: str, stated: Stated) -> Preset:
     return _BY_ULTRALYTICS.get(task, PRESETS[task][1])
 
 
-def named_preset(name: str | None, stated: Stated, size: Size) -> tuple[str | None, Preset]:
-    """Returns the task and the preset of this name, as the file's metadata and the network's size refine it."""
+def named_preset(
+    name: str | None, stated: Stated, size: Size, outputs: Sequence[tuple[int, ...]]
+) -> tuple[str | None, Preset]:
+    """Returns the task and the preset of this name, as the file's metadata and the network's shapes refine it."""
     task, preset = PRESETS.get(name or "", UNKNOWN)
     if task and stated.is_whole and task == stated.task and name != "imagenet":
         return task, preset_for(task, stated)
     if task == "text" and stated.task != task and size.width < _LINE_PROPORTIONS * size.height:
         return task, _SHORT_TEXT
+    maps = [shape for shape in outputs if len(shape) == 4]
+    if task == "centernet" and any(sum(shape[axis] for shape in maps) == _FACE_CHANNELS for axis in (1, 3)):
+        return task, _CENTERFACE
     return task, preset

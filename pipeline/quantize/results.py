@@ -52,7 +52,7 @@ class Results:
     def __init__(
         self, model: onnx.ModelProto, tail: onnx.ModelProto | None, decoder: Decoder | None, sample: Tensors
     ) -> None:
-        self._tail = Session(tail) if tail else None
+        self._tail, self._has_task = Session(tail) if tail else None, decoder is not None
         final = self._tail(sample) if self._tail else sample
         views = [View(part) for part in (model, tail) if part]
         names = decoder.unread(final) if decoder else list(final)
@@ -89,8 +89,8 @@ class Results:
     def lost(self, totals: dict[str, ChannelSums]) -> Iterator[str]:
         """A finding for each result that is far off, or that has such channels."""
         for name, total in sorted(totals.items(), key=lambda item: -item[1].error):
-            if name in self._scores and total.peaks.max(initial=0) <= _LEAST_SCORE:
-                continue
+            if self._has_task and name in self._scores and total.peaks.max(initial=0) <= _LEAST_SCORE:
+                continue  # The task judges the scores that it reads, and this one shows no object.
             if total.error > MOST_ERROR:
                 yield f"output {quoted(name)} is off by {total.error:.0%} of its size"
                 continue

@@ -75,7 +75,7 @@ def test_legacy_steps_agree_and_the_debugging_files_stay(out, toolkit):
 
 
 def test_graph_mode_gives_the_neutral_flags_and_no_warning(out):
-    assert write_folder(out, **TRAINED)[1] == []
+    assert not write_folder(out, **TRAINED)[1].warnings
     flags = "--channel-mean-value\n0 0 0 1\n--reorder-channel\n0 1 2\n"
     assert flags in (out / "legacy/export_ovxlib.args").read_text()
 

@@ -57,7 +57,7 @@ def test_each_kind_of_result(kind, aarch64, tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", test_raw_heads.QUICK)
-def test_raw_heads(name, aarch64, tmp_path):
+def test_each_raw_head(name, aarch64, tmp_path):
     file = test_raw_heads.set_up(tmp_path, name)
     assert compare(Bench(tmp_path, aarch64.program), file)
 

@@ -99,6 +99,9 @@ def test_a_fault_in_the_boxes_is_a_doubt_that_says_what_was_seen(prep, tmp_path,
 )
 def test_the_other_moves_show_what_a_shift_cannot(prep, tmp_path, monkeypatch, module, name, fault, seen):
     monkeypatch.setattr(module, name, fault)
+    plant(
+        monkeypatch, "yolox", "corners", lambda x: x
+    )  # A new function is compiled anew, and so with the fault.
     assert seen in run(prep, tmp_path, SAMPLE, "yolox", YOLOX)[1]
 
 

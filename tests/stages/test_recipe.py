@@ -88,7 +88,7 @@ def test_real_models(prep, shared, tmp_path, name, task, true, colour_shows):
 
 
 @pytest.mark.slow
-def test_centerface_takes_rgb_though_centernets_take_bgr(prep, shared, tmp_path):
+def test_centerface_keeps_rgb_from_0_to_255(prep, shared, tmp_path):
     _, recipe, _ = initialised(
         prep, tmp_path, shared / "models/centerface.onnx", shared / "coco/train/images"
     )

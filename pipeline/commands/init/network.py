@@ -16,7 +16,7 @@ from pipeline.pictures.fit import Size
 from pipeline.stages.size import stage as size_stage
 from pipeline.tasks import TASKS
 from pipeline.tasks.classify import IMAGENET_CLASSES
-from pipeline.tasks.recognise import recognise
+from pipeline.tasks.recognise import recognise, tensors_in
 from pipeline.tasks.stated import stated_in
 from pipeline.verify.samples import lengths_for, noise
 
@@ -26,6 +26,7 @@ class Network:
     model: onnx.ModelProto  # it runs at `size`
     size: Size
     preset: str | None
+    output_shapes: tuple[tuple[int, ...], ...]
     warnings: tuple[str, ...] = ()
 
 
@@ -114,4 +115,4 @@ def _tried(
         name == "classify" and not preset and prod(next(iter(outputs.values())).shape[1:]) in IMAGENET_CLASSES
     ):
         name = "imagenet"
-    return Network(model, size, name)
+    return Network(model, size, name, tuple(output.shape for output in tensors_in(outputs).values()))

@@ -72,7 +72,7 @@ def propose(model: onnx.ModelProto, request: Request) -> Proposal:
     solved = solve(*request.example, image.layout, 1 if channels == 1 else 3) if request.example else None
     sides = _sides_of(solved, model, image) | dict(request.sides)
     network = find_network(model, image, asked, sides)
-    task, preset = named_preset(network.preset, stated, network.size)
+    task, preset = named_preset(network.preset, stated, network.size, network.output_shapes)
     preset = with_implied_fit(preset, constants)
     input_keys += keys.size_keys(model, image, network.size, sides)
     plan = Plan(

@@ -75,7 +75,8 @@ def open_tflite(folder: Path, manifest: Manifest) -> Callable[[np.ndarray], Tens
     """The folder's file in LiteRT, from the input of model.onnx to its outputs."""
     if not (file := folder / paths.TFLITE).is_file():
         raise Refused(
-            f"{quoted(file)} is missing; give the config [calibration] and the route tflite, and {AGAIN}"
+            f"{quoted(file)} is missing; give the config [calibration] and a uint8 [target] with the tflite route, "
+            f"and {AGAIN}"
         )
     if not find_spec("ai_edge_litert"):
         raise Refused(f"{NO_LITERT}; install it, or leave out --tflite")
