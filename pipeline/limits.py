@@ -4,11 +4,12 @@ import math
 from collections.abc import Iterable
 
 from pipeline.errors import Refused
+from pipeline.portable.libraries import MOST_PIXELS
 
 MODEL_BYTES = 2_000_000_000  # protobuf holds 2 GiB, and each stage's result is one file
 INPUT_SIDE = 8192
 INPUT_VALUES = 250_000_000
-PICTURE_PIXELS = 150_000_000
+PICTURE_PIXELS = MOST_PIXELS
 PICTURES_LISTED = 1_000_000
 PICTURES_USED = 10_000
 TEXT_BYTES = 256_000_000  # a config, list, board log, JSON file or dump

@@ -20,7 +20,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from pipeline.pictures.calibration.find import find_pictures
+from pipeline.calibration.find import find_pictures
 
 PREP = [sys.executable, "-m", "pipeline"]
 SAMPLE = Path(__file__).resolve().parent.parent / "configs/sample/yolox_shapes.onnx"

@@ -21,7 +21,7 @@ from pipeline.graph.runtime import Session
 from pipeline.output import paths
 from pipeline.output.manifest import read_manifest
 from pipeline.pictures.files import read_picture
-from pipeline.pictures.fit import Size
+from pipeline.portable.fit import Size
 from pipeline.tasks.decoder import open_decoder
 
 # Each step as the C program's main does it, behind arguments that ctypes can pass.
@@ -72,8 +72,8 @@ def main(out: Path, file: Path) -> None:
         sys.exit(f"{out}: give a folder that this prep wrote, for a config with a task and a [target]")
     cv2.setNumThreads(1)
     sys.dont_write_bytecode = True
-    sys.path.insert(0, str(out / "board/python"))
-    fit, answer, model = map(importlib.import_module, ("fit", "answer", "model"))
+    sys.path.insert(0, str(out / "board"))
+    answer, model = map(importlib.import_module, ("python.answer", "python.model"))
     with tempfile.TemporaryDirectory() as scratch:
         c = compiled(out / "board/c", Path(scratch))
 
@@ -81,7 +81,7 @@ def main(out: Path, file: Path) -> None:
     named = Session(onnx.load(out / paths.MODEL))({manifest.inputs[0].name: tensor})
     outputs = [np.ascontiguousarray(output, np.float32) for output in named.values()]
     peer = Session(opened.tail, optimise=True) if opened.tail else dict
-    results, wanted = answer.through_tail(outputs, model.LEAST_SCORE), peer(named)
+    results, wanted = answer.parts_of(model, outputs), peer(named)
     decoder = replace(opened, tail=None, least_score=model.LEAST_SCORE)
     task, back = decoder.task, given.way_back(Size(*size))
     pointers = (ctypes.c_void_p * len(outputs))(*(output.ctypes.data for output in outputs))
@@ -89,17 +89,17 @@ def main(out: Path, file: Path) -> None:
     steps: dict[str, list[Callable[[], object]]] = {
         "picture to input": [
             lambda: c.input(picture.ctypes, *size, *buffers),
-            lambda: fit.to_input(fit.to_frame(picture, "rgb")),
+            lambda: answer.to_input(model, picture),
             lambda: given.to_input(given.to_frame(picture)),
         ],
         "tail": [
             lambda: c.tail(pointers),
-            lambda: answer.through_tail(outputs, model.LEAST_SCORE),
+            lambda: answer.parts_of(model, outputs),
             lambda: peer(named),
         ],
         "decoding": [
             c.decode,
-            lambda: answer.decoded(results, size, model.LEAST_SCORE, model.NMS_OVERLAP),
+            lambda: answer.result_of(model, results, size),
             lambda: task.moved(decoder(wanted), back),
         ],
     }

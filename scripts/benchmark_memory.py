@@ -14,7 +14,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from pipeline.pictures.calibration.find import find_pictures
+from pipeline.calibration.find import find_pictures
 from scripts.benchmark import cost, prep_run
 
 PICTURES = 3

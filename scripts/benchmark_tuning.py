@@ -16,7 +16,7 @@ from pathlib import Path
 from pipeline.acuitylite import worker
 from pipeline.acuitylite.prepared import read_prepared
 from pipeline.acuitylite.toolchain import opened
-from pipeline.pictures.calibration.find import find_pictures
+from pipeline.calibration.find import find_pictures
 from pipeline.pictures.files import encode, read_picture
 from scripts.benchmark import Cost, cost, prep_run
 

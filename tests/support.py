@@ -11,7 +11,7 @@ from pipeline.graph.ports import dtype_of, shape_of
 from pipeline.graph.runtime import Session
 from pipeline.graph.shapes import with_shapes
 from pipeline.pictures.files import encode
-from pipeline.pictures.fit import Size
+from pipeline.portable.fit import Size
 from pipeline.verify.samples import noise_picture
 
 ROOT = Path(__file__).resolve().parent.parent

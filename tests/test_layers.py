@@ -7,11 +7,11 @@ import sys
 from pipeline.stages.order import STAGES
 from tests.support import ROOT
 
-# A module may import only from its own layer and from later ones. It belongs to the longest name that fits.
+# A module may import only from its own layer and from later ones.
 LAYERS = """
     __main__ public cli report commands inference labels acuitylite host board routes quantize
-    stages config pictures.calibration tasks codegen verify output targets
-    graph pictures config.text_file progress limits errors __init__ __version__
+    stages config calibration tasks codegen verify output targets
+    graph pictures text progress limits errors portable __init__ __version__
 """.split()
 
 
@@ -25,13 +25,15 @@ def imports():
 
 
 def layer(module):
-    fitting = [name for name in LAYERS if f"{module}.".startswith(f"{name}.")]
-    assert fitting, f"{module} is in no layer"
-    return LAYERS.index(max(fitting, key=len))
+    return LAYERS.index(module.partition(".")[0])
 
 
 def test_no_module_imports_from_an_earlier_layer():
     assert [(source, target) for source, target in imports() if layer(target) < layer(source)] == []
+
+
+def test_the_boards_python_imports_nothing_of_preps():
+    assert [source for source, _ in imports() if source.startswith("portable.")] == []
 
 
 def test_stages_do_not_import_each_other():

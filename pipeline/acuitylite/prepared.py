@@ -9,8 +9,8 @@ from pipeline.errors import Refused, quoted
 from pipeline.output import paths
 from pipeline.output.manifest import AGAIN, Manifest, read_manifest
 from pipeline.pictures.files import read_picture
-from pipeline.pictures.fit import Size
-from pipeline.pictures.preprocessing import Preprocessing
+from pipeline.portable.fit import Size
+from pipeline.portable.preprocessing import Preprocessing
 from pipeline.routes.acuity.conversion import Conversion, describe
 
 

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from pipeline.board.reference import Case
-from pipeline.pictures.preprocessing import from_images, to_images
+from pipeline.portable.preprocessing import from_images, to_images
 
 InputCause = Literal["channels-swapped", "interleaved-input", "input-scale", "input-truncated"]
 

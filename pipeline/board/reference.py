@@ -13,7 +13,7 @@ from pipeline.graph.runtime import DoesNotRun, Session
 from pipeline.output import paths
 from pipeline.output.manifest import AGAIN, Manifest, Port
 from pipeline.pictures.files import encode, read_picture
-from pipeline.pictures.preprocessing import Preprocessing
+from pipeline.portable.preprocessing import Preprocessing
 from pipeline.targets.encoding import Encoding
 
 

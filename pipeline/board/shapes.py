@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from pipeline.board.readers.listing import FixedShape, ListedTensor
-from pipeline.pictures.preprocessing import Layout
+from pipeline.portable.preprocessing import Layout
 
 Relation = Literal["match", "layout", "exchanged", "size"]
 

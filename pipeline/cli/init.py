@@ -43,11 +43,11 @@ def init(
     as_json: AsJson = False,
 ) -> None:
     """Write a commented config that runs, with every guess marked as one."""
+    from pipeline.calibration.find import pictures_in
     from pipeline.commands.init.propose import Request, propose
     from pipeline.config.template import as_toml, path_from
     from pipeline.graph.model_file import read_model
     from pipeline.output.staging import write_new_file
-    from pipeline.pictures.calibration.find import pictures_in
     from pipeline.report import init as report
     from pipeline.stages import load
 

@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 
 from pipeline import progress
+from pipeline.calibration.find import passed_over, pictures_in, videos_in
+from pipeline.calibration.write import Lazy, read_input
 from pipeline.errors import Refused, and_more, quoted
 from pipeline.graph.model_file import read_model
 from pipeline.graph.runtime import Tensors
@@ -18,8 +20,6 @@ from pipeline.inference.toolkits import with_toolkits
 from pipeline.output import paths
 from pipeline.output.losses import LINE, Standing, by_measures, figures
 from pipeline.output.manifest import AGAIN, Score
-from pipeline.pictures.calibration.find import passed_over, pictures_in, videos_in
-from pipeline.pictures.calibration.write import Lazy, read_input
 from pipeline.pictures.files import has_unknown_depth, read_picture
 from pipeline.quantize.parallel import each
 from pipeline.quantize.score import Judge

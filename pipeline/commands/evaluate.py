@@ -19,10 +19,10 @@ from pipeline.labels.presence import shows_labels
 from pipeline.labels.read import Truth, read_truth
 from pipeline.output.manifest import AGAIN
 from pipeline.pictures.files import has_unknown_depth, read_picture
-from pipeline.pictures.fit import Size
+from pipeline.portable.boxes import Detections
+from pipeline.portable.decode import Classes
+from pipeline.portable.fit import Size
 from pipeline.quantize.parallel import each
-from pipeline.tasks.boxes import Detections
-from pipeline.tasks.classify import Classes
 
 LEAST_SCORE = 0.01
 

@@ -11,6 +11,10 @@ import onnx
 import onnxruntime
 
 from pipeline import __version__
+from pipeline.calibration.choose import choose
+from pipeline.calibration.find import passed_over, pictures_in
+from pipeline.calibration.frames import USUAL_FRAMES
+from pipeline.calibration.write import write_calibration
 from pipeline.commands import timing
 from pipeline.config.rules import doubts, idle_keys
 from pipeline.config.schema import Config
@@ -30,10 +34,6 @@ from pipeline.output.folder import (
 from pipeline.output.manifest import Manifest
 from pipeline.output.staging import workspace
 from pipeline.output.verdict import concluded
-from pipeline.pictures.calibration.choose import choose
-from pipeline.pictures.calibration.find import passed_over, pictures_in
-from pipeline.pictures.calibration.frames import USUAL_FRAMES
-from pipeline.pictures.calibration.write import write_calibration
 from pipeline.progress import working
 from pipeline.stages.order import STAGES
 from pipeline.stages.sampling import Sampling

@@ -8,12 +8,12 @@ import numpy as np
 import onnx
 
 from pipeline.board.reference import write_reference
+from pipeline.calibration.choose import Choice
+from pipeline.calibration.write import Lazy, read_input
 from pipeline.config.schema import TargetSection
 from pipeline.graph.runtime import Session
 from pipeline.output import paths
 from pipeline.output.manifest import Manifest
-from pipeline.pictures.calibration.choose import Choice
-from pipeline.pictures.calibration.write import Lazy, read_input
 from pipeline.pictures.files import read_picture
 from pipeline.quantize.steps import Quantized, quantize
 from pipeline.routes.listing import ROUTES, choose_routes, write_routes

@@ -20,9 +20,9 @@ from pipeline.output import paths
 from pipeline.output.manifest import AGAIN
 from pipeline.pictures import video
 from pipeline.pictures.files import encode, has_unknown_depth, read_picture
+from pipeline.portable.boxes import MOST_DETECTIONS, Cap
+from pipeline.portable.decode import under_pixels
 from pipeline.quantize.parallel import each
-from pipeline.tasks.boxes import MOST_DETECTIONS, Cap
-from pipeline.tasks.maps import under_pixels
 from pipeline.tasks.recognise import tensors_in
 from pipeline.tasks.task import Record
 

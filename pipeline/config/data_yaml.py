@@ -9,9 +9,9 @@ from pathlib import Path, PureWindowsPath
 import yaml
 from pydantic import BaseModel, ValidationError
 
-from pipeline.config.text_file import read_text
+from pipeline.calibration.find import as_on_disk
 from pipeline.errors import Refused, quoted
-from pipeline.pictures.calibration.find import as_on_disk
+from pipeline.text.files import read_text
 
 SUFFIXES = (".yaml", ".yml")
 

@@ -8,8 +8,8 @@ from pathlib import Path
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from pipeline.config import data_yaml
-from pipeline.config.text_file import read_text
 from pipeline.errors import Refused, quoted
+from pipeline.text.files import read_text
 
 _KEY = "outputs.names"
 _NAMES: TypeAdapter[list[str] | dict[int, str]] = TypeAdapter(

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from pipeline.pictures.fit import Size
+from pipeline.portable.fit import Size
 from pipeline.tasks import TASKS
 from pipeline.tasks.stated import Stated
 from pipeline.tasks.task import IMAGENET, Preset, Setting

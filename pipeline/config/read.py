@@ -11,8 +11,8 @@ from pydantic_core import ErrorDetails
 
 from pipeline.config.rules import conflicts
 from pipeline.config.schema import Config, Section
-from pipeline.config.text_file import read_text
 from pipeline.errors import Refused, nearest, quoted
+from pipeline.text.files import read_text
 
 
 def read_config(path: Path, *, model: Path | None = None, images: Path | None = None) -> Config:

@@ -8,8 +8,8 @@ from typing import Literal
 import numpy as np
 
 from pipeline.config.schema import PreprocessSection
-from pipeline.pictures.fit import Fit, FitMode
-from pipeline.pictures.preprocessing import Color
+from pipeline.portable.fit import Fit, FitMode
+from pipeline.portable.preprocessing import Color
 from pipeline.tasks.task import IMAGENET, Preset, Setting
 
 Aspect = Literal["scaling", "color", "fit"]
@@ -143,9 +143,9 @@ def other_color(recipe: Recipe) -> Recipe | None:
 def other_fits(recipe: Recipe, *, may_crop: bool) -> list[Recipe]:
     """Returns the recipe with each other kind of fit. A crop is for results that hold no places."""
     fits: dict[FitMode, Fit] = {
-        "stretch": replace(recipe.fit, mode="stretch", pad=0, crop_fraction=1),
-        "letterbox": replace(recipe.fit, mode="letterbox-center", pad=_USUAL_PAD, crop_fraction=1),
-        "crop": replace(recipe.fit, mode="crop", pad=0, crop_fraction=_USUAL_CROP),
+        "stretch": recipe.fit._replace(mode="stretch", pad=0, crop_fraction=1),
+        "letterbox": recipe.fit._replace(mode="letterbox-center", pad=_USUAL_PAD, crop_fraction=1),
+        "crop": recipe.fit._replace(mode="crop", pad=0, crop_fraction=_USUAL_CROP),
     }
     others = (fit for kind, fit in fits.items() if not recipe.fit.mode.startswith(kind))
     return [replace(recipe, fit=fit) for fit in others if may_crop or fit.mode != "crop"]

@@ -16,8 +16,8 @@ from pydantic import (
 
 from pipeline import limits
 from pipeline.errors import quoted
-from pipeline.pictures.fit import Fit, FitMode, Interpolation, Size
-from pipeline.pictures.preprocessing import Apply, Color, Layout, Preprocessing
+from pipeline.portable.fit import Fit, FitMode, Interpolation, Size
+from pipeline.portable.preprocessing import Apply, Color, Layout, Preprocessing
 from pipeline.targets.boards import BOARDS, BoardName, Quantization
 from pipeline.tasks import TASKS
 from pipeline.tasks.dense.form import AnchorLayout, Background, BoxCoding, BoxUnit, ScoreFunction

@@ -7,7 +7,7 @@ from pipeline.errors import Refused, quoted
 from pipeline.graph.edit import Draft
 from pipeline.graph.nodes import attribute
 from pipeline.graph.ports import Dim, ImageInput
-from pipeline.pictures.preprocessing import Layout
+from pipeline.portable.preprocessing import Layout
 
 _TO_NCHW, _TO_NHWC = [0, 3, 1, 2], [0, 2, 3, 1]
 

@@ -13,7 +13,7 @@ from pipeline.graph.ops import Trait, ops_with
 from pipeline.graph.ports import ImageInput, Shape, shape_of, shape_text, shapes
 from pipeline.graph.runtime import DoesNotRun
 from pipeline.graph.view import View
-from pipeline.pictures.preprocessing import Layout
+from pipeline.portable.preprocessing import Layout
 
 _CHANNELS_FIRST = ops_with(Trait.CHANNELS_FIRST)
 # Also channels first, but exporters put them on other axes too; they decide only where nothing else does.

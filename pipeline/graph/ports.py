@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 import onnx
 
-from pipeline.pictures.preprocessing import Layout
+from pipeline.portable.preprocessing import Layout
 
 Dim = int | str | None  # a length, the name of a free axis, or unknown
 Shape = tuple[Dim, ...]

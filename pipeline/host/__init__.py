@@ -1,6 +1,6 @@
 """Host code for the board: C in `board/c` (nnsdk, OpenVX), and Python in `board/python` (KSNN, OpenVX, LiteRT).
 
-The files under `c/` and `python/` are general and are copied as they are. Four more in each language are
+The files under `c/` and the package `portable` are general and are copied as they are. Four more in each language are
 written for the model: `model` (its facts), `tail` (what the cut took off), `task` (its form of output) and `rows`
 (a detector's tail and task in one, for only the candidates whose score passes).
 """
@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from pipeline import limits
+from pipeline import limits, portable
 from pipeline.board.expectation import board_check
 from pipeline.board.names import converted_layer_names
 from pipeline.codegen import translate
@@ -23,12 +23,15 @@ from pipeline.host.programs import write_program, write_rows
 from pipeline.host.rendering import render, write_text
 from pipeline.output import paths
 from pipeline.output.manifest import Manifest
-from pipeline.pictures.preprocessing import Preprocessing
+from pipeline.portable.preprocessing import Preprocessing
 from pipeline.routes.tflite.graph import order_of
 from pipeline.tasks.decoder import open_decoder
 
 _HERE = Path(__file__).parent
-_COPIED = ("c/*.[ch]", "c/Makefile", "python/*.py")
+_COPIED = {
+    "c": [*_HERE.glob("c/*.[ch]"), _HERE / "c/Makefile"],
+    "python": list(Path(portable.__file__).parent.glob("*.py")),
+}
 _NNSDK_OUTPUTS = 16  # with more, it corrupts memory
 
 
@@ -42,8 +45,8 @@ def write_host_code(folder: Path, manifest: Manifest) -> list[str]:
         return ['no host code was written, as an output has no fixed shape; set outputs.cut = "auto"']
 
     board, cut = folder / paths.BOARD, folder / paths.TAIL
-    for source in (path for pattern in _COPIED for path in _HERE.glob(pattern)):
-        write_text(board / source.relative_to(_HERE), source.read_text(encoding="utf-8"))
+    for language, source in ((language, path) for language, files in _COPIED.items() for path in files):
+        write_text(board / language / source.name, source.read_text(encoding="utf-8"))
     render("README.md", board / "README.md", {})
 
     decoder = open_decoder(folder, manifest)
@@ -75,7 +78,7 @@ def write_host_code(folder: Path, manifest: Manifest) -> list[str]:
         "tflite_axes": [order_of(port) for port in (manifest.inputs[0], *manifest.outputs)],
         "output_ranges": [port.encoding and port.encoding.range for port in manifest.outputs],
         "check": board_check(folder, manifest) if (folder / paths.TEST_INPUT).is_file() else None,
-        **decoding_facts(decoder, parts),
+        **decoding_facts(decoder, tail, parts),
         **_input_facts(preprocessing),
     }
     render("model.c.j2", board / "c/model.c", facts)

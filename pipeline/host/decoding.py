@@ -1,24 +1,21 @@
 """What the board's decoders are told: the task's settings, and the programs that give them their parts."""
 
-from dataclasses import replace
 from typing import Any
 
 from pipeline.codegen.rows import ByRow, by_row
 from pipeline.codegen.values import Program
 from pipeline.errors import printable, quoted
-from pipeline.tasks import boxes, detector, text_regions
-from pipeline.tasks.boxes import LEAST_EXPORTED_ROWS
+from pipeline.portable import boxes, regions
+from pipeline.portable.boxes import LEAST_EXPORTED_ROWS
+from pipeline.portable.decode import CONFIDENT
 from pipeline.tasks.decoder import Decoder
-from pipeline.tasks.drawing import class_colour
-from pipeline.tasks.task import CONFIDENT
 
-# A detector's parts in the order of a candidate's columns. Callers of run_task have room for only the first three.
+# A detector's parts in the order of a candidate's columns.
 _COLUMNS = ("corners", "scores", "classes", "angles", "keypoints", "mask_weights")
-_COLOURS = 100  # classes that are drawn as prep draws them; then the colours repeat
 
 
 def task_and_rows(tail: Program, parts: Program) -> tuple[Program, ByRow]:
-    """The programs of `task` and `rows`. Only a task with candidates has rows."""
+    """Returns the programs of `task` and `rows`. A task with candidates has only rows, and any other has none."""
     given = parts.outputs
     if _COLUMNS[0] not in given:
         return parts, ByRow(Program((), {}, {}), ())
@@ -28,11 +25,11 @@ def task_and_rows(tail: Program, parts: Program) -> tuple[Program, ByRow]:
         parts=[name for name in _COLUMNS if name in given],
         whole=["prototypes"] if "prototypes" in given else [],
     )
-    return replace(parts, outputs={name: given[name] for name in _COLUMNS[:3]}), rows
+    return Program((), {}, {}), rows
 
 
-def decoding_facts(decoder: Decoder | None, parts: Program) -> dict[str, Any]:
-    """For the templates of `model`."""
+def decoding_facts(decoder: Decoder | None, tail: Program, parts: Program) -> dict[str, Any]:
+    """Returns the decoder's facts for the templates of `model`."""
     shapes = {name: part.shape for name, part in parts.outputs.items()}
     first = shapes.get(_COLUMNS[0]) or next(iter(shapes.values()), (0, 0))
     channels, *cells = (1, 1, *first)[-3:]
@@ -51,8 +48,8 @@ def decoding_facts(decoder: Decoder | None, parts: Program) -> dict[str, Any]:
         "prototypes": shapes.get("prototypes", (0, 0, 0)),
         "names": [printable(name) for name in names],
         "printed_names": [quoted(name)[1:-1] for name in names],
-        "colours": [class_colour(index)[::-1] for index in range(_COLOURS)],
-        "visible": detector.VISIBLE,
         "boxes": boxes,
-        "regions": text_regions,
+        "regions": regions,
+        "parts": list(shapes or tail.outputs),
+        "columns": {name: shapes[name][1:] for name in _COLUMNS if name in shapes},
     }

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pipeline.errors import and_more, quoted
 from pipeline.pictures.files import depth_doubts
-from pipeline.tasks.boxes import Cap, Detections, most_candidates
+from pipeline.portable.boxes import Cap, Detections, most_candidates
 
 
 @dataclass(frozen=True)

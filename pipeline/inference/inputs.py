@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from pipeline.calibration.find import find_pictures, in_folder, passed_over, videos_in
 from pipeline.errors import Refused, and_more, quoted
 from pipeline.pictures import video
-from pipeline.pictures.calibration.find import find_pictures, in_folder, passed_over, videos_in
 from pipeline.pictures.files import SUFFIXES
 
 _KEY = "INPUT"

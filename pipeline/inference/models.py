@@ -7,16 +7,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pipeline.calibration.write import read_input
 from pipeline.errors import Refused, quoted
 from pipeline.graph.model_file import read_model
 from pipeline.graph.runtime import DoesNotRun, Session, Tensors
 from pipeline.output import paths
 from pipeline.output.folder import changed_files, gate_warning
 from pipeline.output.manifest import AGAIN, Manifest, read_manifest
-from pipeline.pictures.calibration.write import read_input
-from pipeline.pictures.fit import PixelMap, Size
-from pipeline.pictures.preprocessing import Preprocessing
-from pipeline.tasks.boxes import Detections
+from pipeline.portable.boxes import Detections
+from pipeline.portable.fit import PixelMap, Size
+from pipeline.portable.preprocessing import Preprocessing
 from pipeline.tasks.decoder import Decoder, open_decoder
 from pipeline.verify.samples import noise_picture
 

@@ -8,9 +8,9 @@ import numpy as np
 from pipeline.graph.ports import shape_text
 from pipeline.graph.runtime import Tensors
 from pipeline.output.manifest import Port
-from pipeline.pictures.fit import Size
-from pipeline.pictures.preprocessing import to_images
-from pipeline.tasks.maps import in_colours
+from pipeline.portable.drawing import in_colours
+from pipeline.portable.fit import Size
+from pipeline.portable.preprocessing import to_images
 from pipeline.tasks.task import Record
 
 _FIGURES: dict[str, Callable[[np.ndarray], float]] = {"min": np.min, "mean": np.mean, "max": np.max}

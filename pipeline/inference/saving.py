@@ -12,7 +12,7 @@ from pipeline.errors import Refused, printable, quoted
 from pipeline.output.staging import workspace
 from pipeline.pictures import video
 from pipeline.pictures.files import MARK
-from pipeline.tasks.drawing import caption
+from pipeline.portable.drawing import caption
 
 _WHITE = (255, 255, 255)
 _GAP = 4  # pixels between the drawings

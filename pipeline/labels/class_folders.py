@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
+from pipeline.calibration.find import holds_drawings, in_folder, is_skipped, passed_over
 from pipeline.errors import Refused, and_more, quoted
 from pipeline.labels.dataset import SPLITS, DataSet, Label, Labelled, split_in
-from pipeline.pictures.calibration.find import holds_drawings, in_folder, is_skipped, passed_over
 from pipeline.pictures.files import SUFFIXES
 
 _FORM = "a classifier is scored on a folder with one subfolder of pictures for each class"

@@ -8,13 +8,13 @@ from typing import Annotated
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from pipeline import limits
-from pipeline.config.text_file import read_text
+from pipeline.calibration.find import as_on_disk
 from pipeline.errors import Refused, and_more, quoted
 from pipeline.labels.dataset import DataSet, Label, Labelled, RunLengths, spelling
 from pipeline.labels.turns import settle_turns
-from pipeline.pictures.calibration.find import as_on_disk
 from pipeline.pictures.files import is_drawing
-from pipeline.pictures.fit import Size
+from pipeline.portable.fit import Size
+from pipeline.text.files import read_text
 
 _FORM = 'a COCO annotation file has "images", "annotations" and "categories"'
 _Pixels = Annotated[float, Field(allow_inf_nan=False, ge=-limits.PICTURE_PIXELS, le=limits.PICTURE_PIXELS)]

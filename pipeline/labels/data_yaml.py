@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
+from pipeline.calibration.find import find_pictures, passed_over
 from pipeline.config.data_yaml import DataYaml, read_data_yaml
-from pipeline.config.text_file import read_text
 from pipeline.errors import Refused, quoted
 from pipeline.labels import yolo
 from pipeline.labels.dataset import DataSet, Wanted
 from pipeline.labels.name_files import described_by, find_names
-from pipeline.pictures.calibration.find import find_pictures, passed_over
 from pipeline.pictures.files import is_drawing
+from pipeline.text.files import read_text
 
 _WAY_OUT = "correct the path, or give the pictures as --images"
 

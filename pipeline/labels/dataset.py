@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, TypedDict
 
-from pipeline.pictures.fit import Size
+from pipeline.portable.fit import Size
 
 Kind = Literal["boxes", "masks", "keypoints", "classes"]
 

@@ -11,7 +11,7 @@ from pipeline.errors import Refused, quoted
 from pipeline.labels.dataset import Label, Labelled, RunLengths
 from pipeline.labels.turns import TURNS
 from pipeline.pictures.files import orientation
-from pipeline.pictures.fit import Size
+from pipeline.portable.fit import Size
 
 Annotation = dict[str, Any]
 

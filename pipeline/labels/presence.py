@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
+from pipeline.calibration.find import in_folder, videos_in
 from pipeline.config import data_yaml
 from pipeline.labels.dataset import Kind
 from pipeline.labels.yolo import has_label_folder
-from pipeline.pictures.calibration.find import in_folder, videos_in
 from pipeline.pictures.files import SUFFIXES
 
 _LABEL_FILES = {".txt", ".json", ".xml", ".csv", *data_yaml.SUFFIXES}

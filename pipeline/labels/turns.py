@@ -11,7 +11,7 @@ from dataclasses import replace
 from pipeline.errors import and_more, quoted
 from pipeline.labels.dataset import Labelled
 from pipeline.pictures.files import orientation, read_picture
-from pipeline.pictures.fit import Size
+from pipeline.portable.fit import Size
 
 # For each EXIF orientation: whether it swaps x and y, and whether it then mirrors x and y.
 TURNS = {

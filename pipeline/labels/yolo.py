@@ -4,11 +4,11 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
+from pipeline.calibration.find import as_on_disk, find_pictures, passed_over
 from pipeline.errors import Refused, and_more, quoted
 from pipeline.labels.dataset import DataSet, Labelled, Wanted, split_in
 from pipeline.labels.name_files import Described, find_names, is_name_list
 from pipeline.labels.yolo_lines import KeypointShape, read_lines
-from pipeline.pictures.calibration.find import as_on_disk, find_pictures, passed_over
 
 
 def read_folder(folder: Path, images: Path | None, wanted: Wanted) -> DataSet:

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from pipeline.config.text_file import read_text
 from pipeline.errors import Refused, quoted
 from pipeline.labels.dataset import Label
+from pipeline.text.files import read_text
 
 _OVERHANG = (
     0.5  # of the picture's side: a label may pass the edge, but one that is further out is no fraction

@@ -5,7 +5,7 @@ import onnx
 from pipeline.graph.layout import Layouts
 from pipeline.graph.ports import ImageInput, dtype_of, shape_of, static
 from pipeline.output.manifest import Port
-from pipeline.pictures.preprocessing import Layout
+from pipeline.portable.preprocessing import Layout
 
 
 def describe(

@@ -4,13 +4,13 @@ import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import PlainSerializer, TypeAdapter, ValidationError
 
 from pipeline.errors import Refused, quoted
 from pipeline.output import paths
-from pipeline.pictures.preprocessing import Layout, Preprocessing
+from pipeline.portable.preprocessing import Layout, Preprocessing
 from pipeline.targets.boards import Target
 from pipeline.targets.encoding import Encoding
 from pipeline.targets.timing.speed import Speed
@@ -167,6 +167,15 @@ class BeforeNms:
     form: dict[str, Any]
 
 
+def _with_keys(value: Any) -> Any:
+    """Turns named tuples into dictionaries, since JSON would otherwise list their values without the names."""
+    return (
+        {key: _with_keys(item) for key, item in value._asdict().items()}
+        if hasattr(value, "_asdict")
+        else value
+    )
+
+
 @dataclass(frozen=True, kw_only=True)
 class Manifest:
     format: int = FORMAT
@@ -175,7 +184,7 @@ class Manifest:
     inputs: tuple[Port, ...]
     outputs: tuple[Port, ...]
     stages: tuple[StageRecord, ...] = ()
-    preprocessing: Preprocessing | None = None
+    preprocessing: Annotated[Preprocessing, PlainSerializer(_with_keys)] | None = None
     task: str | None = None
     output_form: dict[str, Any] | None = None  # the fields of the task's form; older folders lack it
     before_nms: BeforeNms | None = None

@@ -6,7 +6,7 @@ from typing import Literal
 import cv2
 import numpy as np
 
-from pipeline.pictures.fit import PixelMap, Size
+from pipeline.portable.fit import PixelMap, Size
 
 MoveName = Literal["shifted", "nudged", "mirrored", "shrunk", "narrowed"]
 

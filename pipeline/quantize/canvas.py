@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pipeline.pictures.calibration.write import with_white_patch
-from pipeline.pictures.preprocessing import Preprocessing, to_images
+from pipeline.calibration.write import with_white_patch
+from pipeline.portable.preprocessing import Preprocessing, to_images
 
 
 class Canvas:
@@ -14,7 +14,7 @@ class Canvas:
     def __init__(self, preprocessing: Preprocessing) -> None:
         self._preprocessing, channels = preprocessing, preprocessing.input_channels
         black, white = (
-            self._as_frame(preprocessing.to_input(np.full((1, 1, channels), v))) for v in (0, 255)
+            self._as_frame(preprocessing.to_input(np.full((1, 1, channels), v, np.uint8))) for v in (0, 255)
         )
         self._black, self._step = black, (white - black) / 255
         self.range = float(min(black.min(), white.min(), 0)), float(max(black.max(), white.max(), 0))

@@ -9,7 +9,7 @@ import onnx
 
 from pipeline.output.losses import Standing, standing
 from pipeline.output.manifest import Accuracy, Score
-from pipeline.pictures.preprocessing import Preprocessing
+from pipeline.portable.preprocessing import Preprocessing
 from pipeline.quantize.blame import blame, cut_advice
 from pipeline.quantize.exact import check_rewrite
 from pipeline.quantize.gradients.backward import guessed_gradients

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from pipeline.pictures.preprocessing import Preprocessing
+from pipeline.portable.preprocessing import Preprocessing
 from pipeline.progress import announce
 from pipeline.quantize import cache
 from pipeline.quantize.canvas import Canvas

@@ -11,15 +11,15 @@ import jinja2
 import numpy as np
 import onnx
 
+from pipeline.calibration.write import read_frame
 from pipeline.errors import printable
 from pipeline.graph.runtime import Session, Tensors
 from pipeline.inference.raw import heat_maps
 from pipeline.output import paths
 from pipeline.output.manifest import Manifest, Port
-from pipeline.pictures.calibration.write import read_frame
 from pipeline.pictures.files import encode, read_picture
-from pipeline.pictures.fit import Size
-from pipeline.pictures.preprocessing import Preprocessing
+from pipeline.portable.fit import Size
+from pipeline.portable.preprocessing import Preprocessing
 from pipeline.report import speed, wording
 from pipeline.report.summary import findings, summary_of
 from pipeline.tasks.decoder import Decoder, open_decoder

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from pipeline.errors import Refused
 from pipeline.output.manifest import Manifest
-from pipeline.pictures.preprocessing import Preprocessing
+from pipeline.portable.preprocessing import Preprocessing
 from pipeline.routes.acuity import scripts
 from pipeline.routes.route import Job, Route
 from pipeline.routes.tflite import deliver

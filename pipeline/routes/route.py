@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from pipeline.output.manifest import Manifest
-from pipeline.pictures.preprocessing import Preprocessing
+from pipeline.portable.preprocessing import Preprocessing
 from pipeline.quantize.steps import Quantized
 from pipeline.targets.boards import Quantization
 

@@ -1,7 +1,6 @@
 """Runs the bare network on the calibration pictures, for the stages that test what a config says of it."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -12,8 +11,8 @@ import onnx
 from pipeline.config.recipes import Recipe
 from pipeline.graph.runtime import Session, Tensors, with_arenas
 from pipeline.pictures.files import read_picture
-from pipeline.pictures.fit import Fit, PixelMap, Size
-from pipeline.pictures.preprocessing import Preprocessing
+from pipeline.portable.fit import Fit, PixelMap, Size
+from pipeline.portable.preprocessing import Preprocessing
 from pipeline.stages.bound import bound_task
 from pipeline.stages.state import State
 from pipeline.tasks.decoder import Decoder
@@ -48,10 +47,10 @@ class Bench:
         return self._fitted(recipe.fit, path)[1]
 
     def to_frame(self, recipe: Recipe, picture: np.ndarray) -> np.ndarray:
-        return replace(self._preprocessing, fit=recipe.fit).to_frame(picture)
+        return self._preprocessing._replace(fit=recipe.fit).to_frame(picture)
 
     def inputs(self, recipe: Recipe, frame: np.ndarray) -> Tensors:
-        preprocessing = replace(self._preprocessing, **vars(recipe))
+        preprocessing = self._preprocessing._replace(**vars(recipe))
         tensor = preprocessing.as_trained(frame, preprocessing.layout)
         return self._inputs | {self._image: tensor.astype(self._inputs[self._image].dtype, copy=False)}
 
@@ -67,7 +66,7 @@ class Bench:
         size = Size(*picture.shape[:2])
         scale = min(1, max(self.size.height, self.size.width) / max(size.height, size.width))
         small = Size(*(max(1, round(side * scale)) for side in picture.shape[:2]))
-        preprocessing = replace(self._preprocessing, fit=fit)
+        preprocessing = self._preprocessing._replace(fit=fit)
         return preprocessing.to_frame(picture), preprocessing.way_back(size).then(
             PixelMap.resize(size, small)
         )

@@ -5,8 +5,6 @@ older Acuity turns a Pad before a Conv into zeros, whatever its value. The speed
 where it can.
 """
 
-from dataclasses import replace
-
 import numpy as np
 import onnx
 import onnx_ir as ir
@@ -17,8 +15,8 @@ from pipeline.graph.edit import Draft
 from pipeline.graph.front import Front
 from pipeline.graph.ports import ImageInput, axes_of, opset_of, shape_text
 from pipeline.graph.runtime import Tensors
-from pipeline.pictures.fit import Fit, Interpolation, Placement, Size, Window
-from pipeline.pictures.preprocessing import Layout, from_images, to_images
+from pipeline.portable.fit import Fit, Interpolation, Placement, Size, Window
+from pipeline.portable.preprocessing import Layout, from_images, to_images
 from pipeline.stages.lower.stage import raise_to_11
 from pipeline.stages.state import State, Step
 from pipeline.targets.timing.advice import CAMERA_RESIZE
@@ -45,7 +43,7 @@ def run(state: State) -> Step:
     if preprocessing:
         pad = pad if preprocessing.apply == "graph" else preprocessing.normalise(pad)
         frame = Size(section.height or preprocessing.frame.height, section.width or preprocessing.frame.width)
-        preprocessing = replace(preprocessing, frame=frame, layout=layout)
+        preprocessing = preprocessing._replace(frame=frame, layout=layout)
     outcome = apply(model, image, height=section.height, width=section.width, layout=layout, fit=fit, pad=pad)
     return Step(outcome, {"image": ImageInput(image.name, layout), "preprocessing": preprocessing})
 

@@ -13,7 +13,7 @@ from pipeline.errors import Refused
 from pipeline.graph.front import Front
 from pipeline.graph.ports import ImageInput, axes_of
 from pipeline.graph.runtime import Tensors
-from pipeline.pictures.preprocessing import LUMA, Preprocessing, from_images, to_images
+from pipeline.portable.preprocessing import LUMA, Preprocessing, from_images, to_images
 from pipeline.stages.state import State, Step
 from pipeline.verify.claims import Outcome, Same
 

@@ -1,7 +1,6 @@
 """The inputs on which each stage's model is checked, made as the config says the model takes them."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,8 +12,8 @@ from pipeline.graph.layout import settle
 from pipeline.graph.ports import ImageInput, dtype_of, shapes, static
 from pipeline.graph.runtime import Tensors
 from pipeline.pictures.files import read_picture
-from pipeline.pictures.fit import PixelMap, Size
-from pipeline.pictures.preprocessing import Preprocessing
+from pipeline.portable.fit import PixelMap, Size
+from pipeline.portable.preprocessing import Preprocessing
 from pipeline.verify.samples import Lengths, lengths_for, noise, noise_in_range, noise_input, noise_picture
 
 CHECKED_PICTURES = 2
@@ -116,4 +115,4 @@ class Sampling:
         if axes["c"] != section.channels or not floats:
             return None
         preprocessing = section.for_network(Size(axes["h"], axes["w"]), image.layout, axes["n"])
-        return image.name, replace(preprocessing, apply="host")
+        return image.name, preprocessing._replace(apply="host")

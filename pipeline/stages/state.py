@@ -11,7 +11,7 @@ from pipeline.config.schema import Config
 from pipeline.graph.ports import ImageInput, dtype_of
 from pipeline.graph.runtime import Tensors
 from pipeline.output.manifest import BeforeNms
-from pipeline.pictures.preprocessing import Preprocessing
+from pipeline.portable.preprocessing import Preprocessing
 from pipeline.stages.sampling import Sampling
 from pipeline.verify.chain import Sampler
 from pipeline.verify.claims import Outcome

@@ -14,12 +14,13 @@ from pipeline.graph.ports import written
 from pipeline.graph.runtime import Tensors
 from pipeline.graph.view import View
 from pipeline.output.manifest import BeforeNms
+from pipeline.portable.decode import CONFIDENT
 from pipeline.stages.state import State, Step
 from pipeline.tasks import TASKS, candidates
 from pipeline.tasks.decoder import Decoder, decoder_for
 from pipeline.tasks.kept_classes import class_numbers
 from pipeline.tasks.recognise import evident_task, sample_outputs
-from pipeline.tasks.task import CONFIDENT, OutputSamples, Setting, UnfitNames
+from pipeline.tasks.task import OutputSamples, Setting, UnfitNames
 
 _SAME_RESULTS = 0.8  # the agreement between a model's own NMS and ours, which may treat classes otherwise
 _PLAIN_BOXES = ("yolox", "yolov5", "yolov8", "detect", "rows")

@@ -8,7 +8,7 @@ import numpy as np
 
 from pipeline.codegen.arithmetic import GREATER, MAX, SIGMOID
 from pipeline.codegen.values import Value, apply, concat, constant, reduce, reshape, sliced, take
-from pipeline.pictures.fit import Size
+from pipeline.portable.fit import Size
 from pipeline.tasks import rows
 from pipeline.tasks.centernet_form import KEYS, CenterForm, Channels, find_form, is_usual, settings
 from pipeline.tasks.detector import detector

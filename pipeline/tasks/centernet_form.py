@@ -9,8 +9,8 @@ from typing import Literal
 import numpy as np
 
 from pipeline.errors import Refused, quoted
+from pipeline.portable.boxes import FACE_OVERLAP, NMS_OVERLAP
 from pipeline.tasks import grid
-from pipeline.tasks.boxes import FACE_OVERLAP, NMS_OVERLAP
 from pipeline.tasks.maps import sides_and_channels
 from pipeline.tasks.references import parse_reference
 from pipeline.tasks.rows import as_rows

@@ -8,23 +8,14 @@ import numpy as np
 
 from pipeline.codegen.arithmetic import softmax
 from pipeline.codegen.values import Value, concat, constant, first_picture, reshape
-from pipeline.pictures.fit import Size
-from pipeline.tasks.drawing import caption, class_colour
+from pipeline.portable import decode, drawing
+from pipeline.portable.decode import Classes, Names
+from pipeline.portable.fit import Size
 from pipeline.tasks.following import stays
-from pipeline.tasks.naming import class_record, in_a_drawing, in_words, lost_classes
+from pipeline.tasks.naming import class_record, in_words, lost_classes
 from pipeline.tasks.rows import class_weights, dropping
 from pipeline.tasks.scores import ScoreKind, class_probe, kind_by_values
-from pipeline.tasks.task import (
-    Decoding,
-    Names,
-    OutputSamples,
-    Parts,
-    Preset,
-    Record,
-    Task,
-    UnfitOutputs,
-    counted,
-)
+from pipeline.tasks.task import OutputSamples, Preset, Record, Task, UnfitOutputs, counted
 
 IMAGENET_CLASSES = (1000, 1001)  # without and with a background
 
@@ -34,15 +25,6 @@ class ClassForm:
     output: int
     scores: ScoreKind
     kept_classes: tuple[int, ...] = ()
-
-
-@dataclass(frozen=True, eq=False)
-class Classes:
-    """The five likeliest classes, best first."""
-
-    classes: np.ndarray
-    probabilities: np.ndarray
-    distribution: np.ndarray  # the probability of every class
 
 
 def _is_usual(sampled: OutputSamples) -> bool:
@@ -95,13 +77,6 @@ def _to_parts(form: ClassForm, outputs: Sequence[Value], network: Size) -> dict[
     return {"probabilities": shares}
 
 
-def _to_result(parts: Parts, decoding: Decoding) -> Classes:
-    shares = np.nan_to_num(parts["probabilities"][0])
-    best = np.argsort(-shares, kind="stable")[:5]
-    best = best[shares[best] != -1]
-    return Classes(best, shares[best], shares.clip(0))
-
-
 def _agreement(reference: Sequence[Classes], got: Sequence[Classes]) -> float:
     return float(
         np.mean([one.classes[0] == other.classes[0] for one, other in zip(reference, got, strict=True)])
@@ -134,11 +109,6 @@ def _records(result: Classes, names: Names) -> list[Record]:
     return [class_record(index, names) | {"score": round(float(share), 4)} for index, share in pairs]
 
 
-def _draw(canvas: np.ndarray, result: Classes, names: Names) -> None:
-    best = int(result.classes[0])
-    caption(canvas, f"{in_a_drawing(best, names)}: {result.probabilities[0]:.0%}", 0, 0, class_colour(best))
-
-
 def _probes(
     form: ClassForm, outputs: Sequence[np.ndarray], network: Size, rng: np.random.Generator
 ) -> dict[int, np.ndarray]:
@@ -159,7 +129,7 @@ TASK = Task(
     class_names=lambda form, sampled: counted(sampled.stated.names, _class_count(form, sampled.outputs)),
     class_count=_class_count,
     to_parts=_to_parts,
-    to_result=_to_result,
+    to_result=decode.classes,
     moved=lambda result, _: result,
     host_decoder="classes",
     metric="top-1 agreement",
@@ -173,6 +143,6 @@ TASK = Task(
     confidence=lambda result: float(result.probabilities[0]),
     describe=_describe,
     records=_records,
-    draw=_draw,
+    draw=drawing.classes,
     probes=_probes,
 )

@@ -19,23 +19,14 @@ from pipeline.graph.runtime import Session, Tensors
 from pipeline.graph.view import View
 from pipeline.output import paths
 from pipeline.output.manifest import AGAIN, Manifest
-from pipeline.pictures.fit import Size
+from pipeline.portable.boxes import MOST_DETECTIONS
+from pipeline.portable.decode import Decoding, Names, Parts
+from pipeline.portable.fit import Size
 from pipeline.tasks import TASKS
-from pipeline.tasks.boxes import MOST_DETECTIONS
 from pipeline.tasks.candidates import up_to
 from pipeline.tasks.recognise import sample_outputs, tensors_in, usual_task
 from pipeline.tasks.stated import Stated
-from pipeline.tasks.task import (
-    LEAST_SCORE,
-    Decoding,
-    Names,
-    OutputSamples,
-    Parts,
-    Setting,
-    Task,
-    UnfitNames,
-    UnfitOutputs,
-)
+from pipeline.tasks.task import LEAST_SCORE, OutputSamples, Setting, Task, UnfitNames, UnfitOutputs
 
 
 @dataclass(frozen=True, eq=False)

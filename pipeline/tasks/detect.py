@@ -8,13 +8,14 @@ import numpy as np
 
 from pipeline.codegen.arithmetic import ROUND
 from pipeline.codegen.values import Value, apply, reshape, sliced
-from pipeline.pictures.fit import Size
+from pipeline.portable.boxes import FACE_OVERLAP, NMS_OVERLAP
+from pipeline.portable.decode import Names
+from pipeline.portable.fit import Size
 from pipeline.tasks import grid, rows
-from pipeline.tasks.boxes import FACE_OVERLAP, NMS_OVERLAP
 from pipeline.tasks.detector import detector
 from pipeline.tasks.rows import BoxKind, Head
 from pipeline.tasks.scores import random_signs, root_weights
-from pipeline.tasks.task import Names, OutputSamples, Preset, Setting, UnfitOutputs, counted
+from pipeline.tasks.task import OutputSamples, Preset, Setting, UnfitOutputs, counted
 
 _WANTED = "1 x boxes x 4, decoded in the graph, and 1 x boxes x classes or a score and a class for each box"
 _SSD_OVERLAP = 0.45

@@ -3,18 +3,16 @@
 from collections.abc import Sequence
 from functools import partial
 
-import cv2
 import numpy as np
 
-from pipeline.pictures.fit import PixelMap, Size
-from pipeline.tasks import boxes, following_boxes, matching
-from pipeline.tasks.boxes import Detections
-from pipeline.tasks.drawing import caption, class_colour, tint
-from pipeline.tasks.naming import class_record, first_few, in_a_drawing, in_words
-from pipeline.tasks.task import CONFIDENT, Names, Record, Task
+from pipeline.portable import boxes, drawing
+from pipeline.portable.boxes import Detections
+from pipeline.portable.decode import CONFIDENT, Names
+from pipeline.tasks import following_boxes, matching
+from pipeline.tasks.naming import class_record, first_few, in_words
+from pipeline.tasks.task import Record, Task
 
 _FEW_OBJECTS = 5
-VISIBLE = 0.5  # the score from which a keypoint is drawn
 
 
 def _too_little(reference: Sequence[Detections]) -> str | None:
@@ -51,33 +49,6 @@ def _records(found: Detections, names: Names) -> list[Record]:
     return records
 
 
-def _draw(canvas: np.ndarray, result: Detections, names: Names) -> None:
-    size = Size(*canvas.shape[:2])
-    found, line = boxes.moved(result, PixelMap(size, size)), max(1, round(max(canvas.shape[:2]) / 320))
-    uprights = np.rint(np.minimum(found.boxes, [size.width - 1, size.height - 1] * 2)).astype(int).tolist()
-    for at in reversed(range(len(uprights))):
-        colour, box = class_colour(int(found.classes[at])), uprights[at]
-        if found.masks is not None:
-            window, inside = found.masks[at].pixels(found.boxes[at])
-            tint(canvas[window], inside, colour)
-        if found.corners is None:
-            cv2.rectangle(canvas, box[:2], box[2:], colour, line)
-        else:
-            corners = np.rint(np.clip(found.corners[at], -1e5, 1e5)).astype(np.int32)
-            cv2.polylines(canvas, [corners], True, colour, line, cv2.LINE_AA)
-            box = corners[corners[:, 1].argmin()].tolist()
-        for number, (x, y, score) in enumerate(() if found.keypoints is None else found.keypoints[at]):
-            if score >= VISIBLE:
-                cv2.circle(canvas, (round(x), round(y)), line + 1, class_colour(number + 1), -1, cv2.LINE_AA)
-        caption(
-            canvas,
-            f"{in_a_drawing(found.classes[at], names)}: {found.scores[at]:.2f}",
-            box[0],
-            box[1],
-            colour,
-        )
-
-
 detector = partial(
     Task,
     least_side=48,
@@ -94,5 +65,5 @@ detector = partial(
     confidence=lambda found: float(np.square(found.scores).sum()),
     describe=_describe,
     records=_records,
-    draw=_draw,
+    draw=drawing.objects,
 )

@@ -8,12 +8,14 @@ import cv2
 import numpy as np
 
 from pipeline.codegen.values import Value, first_picture
-from pipeline.pictures.fit import Size
+from pipeline.portable import decode
+from pipeline.portable.decode import Names
+from pipeline.portable.drawing import in_colours
+from pipeline.portable.fit import Size
 from pipeline.tasks.following import vector_stays
-from pipeline.tasks.maps import in_colours
 from pipeline.tasks.rows import flat
 from pipeline.tasks.scores import random_signs
-from pipeline.tasks.task import IMAGENET, Names, OutputSamples, Preset, Task, UnfitOutputs
+from pipeline.tasks.task import IMAGENET, OutputSamples, Preset, Task, UnfitOutputs
 
 _SHORTEST = 16
 _NAMES = "embed|feat|descriptor"  # in the name of such an output
@@ -121,7 +123,7 @@ TASK = Task(
     has_classes=False,
     class_names=lambda *_: (),
     to_parts=_to_parts,
-    to_result=lambda parts, _: np.nan_to_num(parts["vector"]),
+    to_result=decode.vector,
     moved=lambda vector, _: vector,
     host_decoder="vector",
     metric="cosine similarity",

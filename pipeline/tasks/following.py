@@ -6,8 +6,8 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from pipeline.pictures.fit import PixelMap
 from pipeline.pictures.moves import Move
+from pipeline.portable.fit import PixelMap
 
 Result = TypeVar("Result")
 

@@ -10,10 +10,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from pipeline.pictures.moves import Move
-from pipeline.tasks import rotated
-from pipeline.tasks.boxes import Detections, overlaps
+from pipeline.portable import rotated
+from pipeline.portable.boxes import Detections, overlaps
+from pipeline.portable.masks import mask_overlap
 from pipeline.tasks.following import Moved, Tally
-from pipeline.tasks.masks import mask_overlap
 
 # Each claim, with the fraction of the cases in which it must hold.
 _SHIFT = "{} boxes moved with a shifted picture", 0.8

@@ -1,6 +1,6 @@
 """The cells of a detector's feature maps, found from the input's size and never taken to be square."""
 
-from pipeline.pictures.fit import Size
+from pipeline.portable.fit import Size
 
 _STRIDES = (4, 8, 16, 32, 64, 128)
 USUAL = [(8, 16, 32), (8, 16, 32, 64), (4, 8, 16, 32), (16, 32)]

@@ -6,11 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from pipeline.codegen.values import Value
-from pipeline.pictures.fit import PixelMap, Size
+from pipeline.portable import decode, drawing
+from pipeline.portable.decode import Names
+from pipeline.portable.fit import Size
 from pipeline.tasks import maps
 from pipeline.tasks.following import map_follows
 from pipeline.tasks.scores import random_signs
-from pipeline.tasks.task import Names, OutputSamples, Preset, Record, Task, UnfitOutputs
+from pipeline.tasks.task import OutputSamples, Preset, Record, Task, UnfitOutputs
 
 Values = np.ndarray  # channels x height x width; NaN where a crop hid the picture from the network
 
@@ -42,22 +44,13 @@ def _to_parts(form: ImageForm, outputs: Sequence[Value], network: Size) -> dict[
     return {"values": maps.channels_first(outputs[form.output], form.channel_axis)}
 
 
-def _moved(values: Values, to: PixelMap) -> Values:
-    return maps.under_pixels(values, to, np.nan)
-
-
-def _span(values: Values) -> float:
-    """The peak of the PSNR."""
-    return float(np.nanmax(values) - np.nanmin(values) or np.nanmax(np.abs(values)) or 1)
-
-
 def _agreement(reference: Sequence[Values], got: Sequence[Values]) -> float:
     """It falls with the error's RMS as a share of the float values' span, which is the PSNR without its logarithm."""
     squares = [
         np.nanmean(np.square(one - other, dtype=np.float64))
         for one, other in zip(reference, got, strict=True)
     ]
-    share = np.sqrt(np.mean(squares) / np.mean([_span(one) ** 2 for one in reference]))
+    share = np.sqrt(np.mean(squares) / np.mean([decode.span(one) ** 2 for one in reference]))
     return float(max(0, 1 - _ERROR_WEIGHT * share))
 
 
@@ -76,25 +69,14 @@ def _describe(values: Values, names: Names) -> str:
     )
 
 
-def _draw(canvas: np.ndarray, result: Values, names: Names) -> None:
-    """Three channels as RGB from 0 to 1, -1 to 1 or 0 to 255. Otherwise the first, from its least to its most."""
-    size = Size(*canvas.shape[:2])
-    values = maps.under_pixels(result, PixelMap(size, size), np.nan)
-    seen, low, high = ~np.isnan(values[0]), np.nanmin(result), np.nanmax(result)
-    values = np.nan_to_num(values)
-    if len(values) == 3:
-        pixels = values if high > 4 else (values + 1) * 127.5 if low < -0.5 else values * 255
-        canvas[seen] = np.clip(np.rint(pixels), 0, 255).transpose(1, 2, 0)[seen]
-    else:
-        canvas[seen] = maps.in_colours((values[0] - low) / _span(result))[seen]
-
-
 def _probes(
     form: ImageForm, outputs: Sequence[np.ndarray], network: Size, rng: np.random.Generator
 ) -> dict[int, np.ndarray]:
     values = outputs[form.output]
     return {
-        form.output: random_signs(values.shape, rng) * _ERROR_WEIGHT / (_span(values) * np.sqrt(values.size))
+        form.output: random_signs(values.shape, rng)
+        * _ERROR_WEIGHT
+        / (decode.span(values) * np.sqrt(values.size))
     }
 
 
@@ -107,8 +89,8 @@ TASK = Task(
     has_classes=False,
     class_names=lambda *_: (),
     to_parts=_to_parts,
-    to_result=lambda parts, _: np.nan_to_num(parts["values"]),
-    moved=_moved,
+    to_result=decode.values,
+    moved=decode.moved_values,
     host_decoder="values",
     metric="PSNR as a share",
     agreement=_agreement,
@@ -116,10 +98,10 @@ TASK = Task(
     is_empty=_is_flat,
     lost=lambda *_: [],
     moves=("shifted",),
-    follows=map_follows(_moved, _agreement),
+    follows=map_follows(decode.moved_values, _agreement),
     confidence=None,
     describe=_describe,
     records=_records,
-    draw=_draw,
+    draw=drawing.values,
     probes=_probes,
 )

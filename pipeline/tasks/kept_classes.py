@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import fields
 
 from pipeline.errors import Refused, nearest, quoted
-from pipeline.tasks.task import Names, Task
+from pipeline.portable.decode import Names
+from pipeline.tasks.task import Task
 
 _KEY = "outputs.classes"
 _MOST_CLASSES = 2**24  # The decoders compute in float32, which holds no larger whole number exactly.

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pipeline.tasks.boxes import Detections, area, overlaps
-from pipeline.tasks.masks import mask_overlap
+from pipeline.portable.boxes import Detections, area, overlaps
+from pipeline.portable.decode import CONFIDENT, Names
+from pipeline.portable.masks import mask_overlap
+from pipeline.portable.rotated import polygon_overlap
 from pipeline.tasks.naming import lost_classes
-from pipeline.tasks.rotated import polygon_overlap
-from pipeline.tasks.task import CONFIDENT, Names
 
 _SLACK = 0.5  # a pair that lacks this much similarity earns 1/e of its credit
 _RIVALS = 3  # the likeliest matches of an object, with which its mask, keypoints or corners are compared

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from pipeline.errors import listed, quoted
-from pipeline.tasks.task import Names, Record
+from pipeline.portable.decode import Names
+from pipeline.tasks.task import Record
 
 _LISTED = 4
 
@@ -15,12 +16,6 @@ def name_of(index: int, names: Names) -> str | None:
 def in_words(index: int, names: Names) -> str:
     name = name_of(index, names)
     return f"class {index}" if not name else name if name.isprintable() else quoted(name)
-
-
-def in_a_drawing(index: int, names: Names) -> str:
-    """OpenCV's font has only ASCII."""
-    name = name_of(index, names)
-    return name if name and name.isascii() and name.isprintable() else str(index)
 
 
 def class_record(index: int, names: Names) -> Record:

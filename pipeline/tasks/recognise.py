@@ -11,7 +11,7 @@ from pipeline.graph.layout import Layouts
 from pipeline.graph.ports import dtype_of
 from pipeline.graph.runtime import DoesNotRun, Session, Tensors
 from pipeline.graph.view import View
-from pipeline.pictures.fit import Size
+from pipeline.portable.fit import Size
 from pipeline.tasks import TASKS, candidates
 from pipeline.tasks.scores import kind_by_graph
 from pipeline.tasks.stated import stated_in

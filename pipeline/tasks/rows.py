@@ -19,7 +19,7 @@ from pipeline.codegen.values import (
     take,
     transpose,
 )
-from pipeline.pictures.fit import Size
+from pipeline.portable.fit import Size
 from pipeline.tasks import grid
 from pipeline.tasks.task import UnfitOutputs
 

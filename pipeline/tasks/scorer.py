@@ -15,7 +15,7 @@ import onnx
 
 from pipeline.errors import Refused, nearest, quoted
 from pipeline.graph.runtime import Tensors
-from pipeline.pictures.fit import Size
+from pipeline.portable.fit import Size
 from pipeline.tasks import TASKS
 from pipeline.tasks.decoder import Decoder
 from pipeline.tasks.task import Task

@@ -7,29 +7,18 @@ import numpy as np
 
 from pipeline.codegen.arithmetic import GREATER, MAX, ROUND
 from pipeline.codegen.values import Value, apply, first_picture, reduce, reshape
-from pipeline.pictures.fit import PixelMap, Size
-from pipeline.tasks.drawing import class_colour, tint
+from pipeline.portable import decode, drawing
+from pipeline.portable.decode import Names
+from pipeline.portable.fit import Size
 from pipeline.tasks.following import map_follows
-from pipeline.tasks.maps import map_axes, sides_and_channels, under_pixels
+from pipeline.tasks.maps import map_axes, sides_and_channels
 from pipeline.tasks.naming import class_record, first_few, in_words, lost_classes
 from pipeline.tasks.rows import of_kept_classes
 from pipeline.tasks.scores import ScoreKind, class_probe, kind_by_values
-from pipeline.tasks.task import (
-    IMAGENET,
-    Decoding,
-    Names,
-    OutputSamples,
-    Parts,
-    Preset,
-    Record,
-    Task,
-    UnfitOutputs,
-    counted,
-)
+from pipeline.tasks.task import IMAGENET, OutputSamples, Preset, Record, Task, UnfitOutputs, counted
 
 Labels = np.ndarray  # a class for each cell, height x width; -1 where a crop hid the picture from the network
 
-_LEFT_OUT = -2  # the label of a cell whose class is not among `outputs.classes`; the board has -1 for both
 _RARE = 0.005  # a class on a smaller share of the cells counts in proportion
 _FEW_CELLS = 16  # fewer cells of a class in a picture may be noise
 
@@ -89,17 +78,6 @@ def _to_parts(form: MapForm, outputs: Sequence[Value], network: Size) -> dict[st
     return {"labels": reshape(labels, (size.height, size.width))}
 
 
-def _to_result(parts: Parts, decoding: Decoding) -> Labels:
-    labels = np.nan_to_num(parts["labels"], posinf=0)
-    if labels.min() < 0:
-        return np.where(labels < 0, _LEFT_OUT, labels).astype(np.int32)
-    return labels.astype(np.min_scalar_type(int(labels.max())))
-
-
-def _moved(labels: Labels, to: PixelMap) -> Labels:
-    return under_pixels(labels.astype(np.int32), to, -1)
-
-
 def _agreement(reference: Sequence[Labels], got: Sequence[Labels]) -> float:
     """The mean IoU over the classes that either model sees, each pooled over all pictures."""
     classes = _classes_in([*reference, *got])
@@ -109,7 +87,7 @@ def _agreement(reference: Sequence[Labels], got: Sequence[Labels]) -> float:
         one, other = (np.searchsorted(classes, labels[seen]) for labels in pair)
         shared += np.bincount(one[one == other], minlength=len(classes))
         union += np.bincount(np.concatenate([one, other[one != other]]), minlength=len(classes))
-    union[classes == _LEFT_OUT] = 0
+    union[classes == decode.LEFT_OUT] = 0
     if not union.any():
         return 1.0
     return float(np.average(shared / np.maximum(union, 1), weights=np.minimum(union / union.sum(), _RARE)))
@@ -148,14 +126,6 @@ def _records(labels: Labels, names: Names) -> list[Record]:
     return [class_record(index, names) | {"mask_area": cells} for index, cells in _areas(labels).items()]
 
 
-def _draw(canvas: np.ndarray, labels: Labels, names: Names) -> None:
-    """Class 0, usually the background, is left as it is."""
-    size = Size(*canvas.shape[:2])
-    enlarged = _moved(labels, PixelMap(size, size))
-    for index in np.unique(enlarged[enlarged > 0]):
-        tint(canvas, enlarged == index, class_colour(int(index)))
-
-
 def _probes(
     form: MapForm, outputs: Sequence[np.ndarray], network: Size, rng: np.random.Generator
 ) -> dict[int, np.ndarray]:
@@ -176,8 +146,8 @@ TASK = Task(
     class_names=lambda form, sampled: counted(sampled.stated.names, _class_count(form, sampled.outputs)),
     class_count=_class_count,
     to_parts=_to_parts,
-    to_result=_to_result,
-    moved=_moved,
+    to_result=decode.labels,
+    moved=decode.moved_labels,
     host_decoder="labels",
     metric="mean IoU",
     agreement=_agreement,
@@ -185,10 +155,10 @@ TASK = Task(
     is_empty=lambda labels: labels.min() == labels.max(),
     lost=_lost,
     moves=("shifted",),
-    follows=map_follows(_moved, _agreement),
+    follows=map_follows(decode.moved_labels, _agreement),
     confidence=None,
     describe=_describe,
     records=_records,
-    draw=_draw,
+    draw=drawing.labels,
     probes=_probes,
 )

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import onnx
 from pydantic import Field, PositiveInt, TypeAdapter
 
-from pipeline.pictures.fit import Size
+from pipeline.portable.fit import Size
 
 _ULTRALYTICS_TASKS = {
     "detect": "yolov8",

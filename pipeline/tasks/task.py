@@ -7,8 +7,9 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from pipeline.codegen.values import Value
-from pipeline.pictures.fit import PixelMap, Size
 from pipeline.pictures.moves import MoveName
+from pipeline.portable.decode import CONFIDENT, Decoding, Names, Parts
+from pipeline.portable.fit import PixelMap, Size
 from pipeline.tasks.following import Follows
 from pipeline.tasks.scores import ScoreKind
 from pipeline.tasks.stated import Stated
@@ -16,15 +17,12 @@ from pipeline.tasks.stated import Stated
 Form = TypeVar("Form")
 Result = TypeVar("Result")
 Setting = str | bool | int | float | list[Any]
-Names = Sequence[str]  # by class number; empty where none are known
-Parts = Mapping[str, np.ndarray]
 Record = dict[str, Any]  # one finding, as `prep try --json` gives it
 
 IMAGENET: dict[str, Setting] = {"divide_by": 255, "mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225]}
 LEAST_SCORE = (
     0.05  # that counts in an agreement; low, so that the agreement does not jump when a score crosses it
 )
-CONFIDENT = 0.3  # the score from which a detection is shown to people
 
 
 class UnfitOutputs(Exception):
@@ -85,17 +83,6 @@ class OutputSamples:
         return [run[place] for run in self.runs]
 
 
-@dataclass(frozen=True)
-class Decoding:
-    """How parts become a result."""
-
-    network: Size
-    least_score: float
-    iou: float | None  # None for no NMS
-    names: Names
-    most_results: int  # the number of detections that are kept at most
-
-
 def counted(names: Names, classes: int | None) -> Names:
     """`classes` is None where the outputs don't show how many there are."""
     if names and classes is not None and len(names) != classes:
@@ -131,7 +118,7 @@ class Task(Generic[Form, Result]):
 
     # Decoding it. `to_parts` is a program, which runs here and is also written into the host code.
     to_parts: Callable[[Form, Sequence[Value], Size], dict[str, Value]]
-    to_result: Callable[[Parts, Decoding], Result]  # in the network's pixels
+    to_result: Callable[[Parts, Decoding], Result]  # from `portable/`, and in the network's pixels
     moved: Callable[[Result, PixelMap], Result]  # into another picture's pixels, and clipped to it
     host_decoder: str  # what does the work of `to_result` on the board
 

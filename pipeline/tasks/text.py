@@ -9,12 +9,13 @@ import numpy as np
 from pipeline.codegen.arithmetic import softmax
 from pipeline.codegen.values import Value, reduce, reshape, sliced, transpose
 from pipeline.errors import quoted
-from pipeline.pictures.fit import Size
-from pipeline.tasks.drawing import caption, class_colour
+from pipeline.portable import decode, drawing
+from pipeline.portable.decode import Names, Text
+from pipeline.portable.fit import Size
 from pipeline.tasks.following import stays
 from pipeline.tasks.rows import flat
 from pipeline.tasks.scores import ScoreKind, class_probe, kind_by_values
-from pipeline.tasks.task import Decoding, Names, OutputSamples, Parts, Preset, Task, UnfitNames, UnfitOutputs
+from pipeline.tasks.task import OutputSamples, Preset, Task, UnfitNames, UnfitOutputs
 
 _FEW_CHARACTERS = 20
 _USUAL_ORDER = (
@@ -29,17 +30,6 @@ class TextForm:
     class_axis: int
     scores: ScoreKind
     blank: int
-
-
-@dataclass(frozen=True)
-class Text:
-    """Without spaces at its ends."""
-
-    characters: tuple[str, ...]
-    score: float  # the mean of theirs
-
-    def __str__(self) -> str:
-        return "".join(self.characters)
 
 
 def _is_usual(sampled: OutputSamples) -> bool:
@@ -125,16 +115,6 @@ def _to_parts(form: TextForm, outputs: Sequence[Value], network: Size) -> dict[s
     return {"classes": flat(reduce("argmax", scores, [1])), "scores": flat(reduce("max", shares, [1]))}
 
 
-def _to_result(parts: Parts, decoding: Decoding) -> Text:
-    """A class counts at the first of the steps that repeat it."""
-    classes, names = parts["classes"].astype(int), decoding.names
-    steps = [step for step in np.flatnonzero(np.diff(classes, prepend=-1)) if names[classes[step]]]
-    inked = [step for step in steps if names[classes[step]] != " "]
-    steps = [step for step in steps if inked and inked[0] <= step <= inked[-1]]
-    score = float(np.nan_to_num(parts["scores"][steps]).mean()) if steps else 0.0
-    return Text(tuple(names[index] for index in classes[steps]), score)
-
-
 def _agreement(reference: Sequence[Text], got: Sequence[Text]) -> float:
     """The share of both readings' characters that the other has too, in order."""
     total = sum(len(text.characters) for text in (*reference, *got))
@@ -155,12 +135,6 @@ def _too_little(reference: Sequence[Text]) -> str | None:
     )
 
 
-def _draw(canvas: np.ndarray, text: Text, names: Names) -> None:
-    """OpenCV's font has only ASCII."""
-    if text.characters:
-        caption(canvas, str(text).encode("ascii", "replace").decode(), 0, 0, class_colour(0))
-
-
 def _probes(
     form: TextForm, outputs: Sequence[np.ndarray], network: Size, rng: np.random.Generator
 ) -> dict[int, np.ndarray]:
@@ -179,7 +153,7 @@ TASK = Task(
     find_form=_find_form,
     class_names=_class_names,
     to_parts=_to_parts,
-    to_result=_to_result,
+    to_result=decode.text,
     moved=lambda text, _: text,
     host_decoder="text",
     metric="character agreement",
@@ -197,6 +171,6 @@ TASK = Task(
     mirrors=False,
     describe=lambda text, _: f"{quoted(text)} ({text.score:.2f})" if text.characters else "nothing read",
     records=lambda text, _: [{"text": str(text), "score": round(text.score, 4)}],
-    draw=_draw,
+    draw=drawing.text,
     probes=_probes,
 )

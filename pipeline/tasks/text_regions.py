@@ -1,24 +1,19 @@
 """Where text is, by differentiable binarization (DB): a map of the probability that a pixel is in a line's core."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
 from pipeline.codegen.arithmetic import SIGMOID
 from pipeline.codegen.values import Value, apply, reshape
-from pipeline.pictures.fit import PixelMap, Size
-from pipeline.tasks import boxes, maps, rotated
-from pipeline.tasks.boxes import Cap, Detections
+from pipeline.portable import regions
+from pipeline.portable.fit import Size
+from pipeline.tasks import maps
 from pipeline.tasks.detector import detector
 from pipeline.tasks.scores import ScoreKind, kind_by_values, probabilities, random_signs
-from pipeline.tasks.task import IMAGENET, Decoding, OutputSamples, Parts, Preset, UnfitOutputs, counted
-
-# PP-OCR's settings, as RapidOCR has them.
-THRESHOLD = 0.3  # from which a pixel is in a core
-UNCLIP_RATIO = 1.6  # a core's rectangle grows on each side by this many times its area over its perimeter
-LEAST_SIDE = 3  # of that rectangle, in cells
+from pipeline.tasks.task import IMAGENET, OutputSamples, Preset, UnfitOutputs, counted
 
 
 @dataclass(frozen=True)
@@ -60,50 +55,6 @@ def _to_parts(form: RegionForm, outputs: Sequence[Value], network: Size) -> dict
     return {"map": apply(SIGMOID, scores) if form.scores == "logits" else scores}
 
 
-def _to_result(parts: Parts, decoding: Decoding) -> Detections:
-    """Cores grow by a cell to the right and down, which joins broken ones. A core's score is its cells' mean."""
-    scores = np.nan_to_num(parts["map"])
-    cores = cv2.dilate((scores > THRESHOLD).astype(np.uint8), np.ones((2, 2), np.uint8))
-    _, labels, stats, _ = cv2.connectedComponentsWithStats(cores, connectivity=8)
-    means = np.bincount(labels.ravel(), scores.ravel()) / np.maximum(stats[:, cv2.CC_STAT_AREA], 1)
-    kept, corners = list[int](), list[np.ndarray]()
-    order = 1 + np.argsort(-means[1:], kind="stable")
-    order, most_candidates = (
-        order[means[order] >= decoding.least_score],
-        boxes.most_candidates(decoding.most_results),
-    )
-    cap: Cap | None = "candidates" if len(order) > most_candidates else None
-    for label in order[:most_candidates]:
-        left, top, width, height = stats[label, :4]
-        cells = np.argwhere(labels[top : top + height, left : left + width] == label)[:, ::-1] + [left, top]
-        centre, sides, angle = rotated.least_rectangle(cells)
-        if min(sides) < LEAST_SIDE:
-            continue
-        if len(kept) == decoding.most_results:
-            cap = "results"
-            break
-        kept.append(label)
-        corners.append(_unclipped(centre, sides, angle))
-    cell = np.array([decoding.network.width, decoding.network.height]) / scores.shape[::-1]
-    found = np.reshape(corners, (-1, 4, 2)) * cell
-    return Detections(
-        rotated.around(found), means[kept], np.zeros(len(kept), np.int64), corners=found, cap=cap
-    )
-
-
-def _unclipped(centre: np.ndarray, sides: np.ndarray, angle: float) -> np.ndarray:
-    """The corners of the grown rectangle, clockwise from the top left."""
-    half = sides / 2 + UNCLIP_RATIO * sides.prod() / (2 * sides.sum())
-    box = np.concatenate([centre - half, centre + half])
-    return rotated.corners_of(box[None], np.array([angle]))[0]
-
-
-def _moved(found: Detections, to: PixelMap) -> Detections:
-    """A region is cut out of the picture, so its corners are clipped too."""
-    assert found.corners is not None
-    return replace(boxes.moved(found, to), corners=to.clipped(found.corners))
-
-
 def _probes(
     form: RegionForm, outputs: Sequence[np.ndarray], network: Size, rng: np.random.Generator
 ) -> dict[int, np.ndarray]:
@@ -130,8 +81,8 @@ TASK = detector(
     find_form=_find_form,
     class_names=lambda _, sampled: counted(sampled.stated.names, 1) or ["text"],
     to_parts=_to_parts,
-    to_result=_to_result,
-    moved=_moved,
+    to_result=regions.find,
+    moved=regions.moved,
     host_decoder="regions",
     moves=("shifted", "shrunk"),
     metric="region agreement",

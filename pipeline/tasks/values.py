@@ -7,13 +7,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from pipeline.codegen.values import Value, concat, first_picture
-from pipeline.pictures.fit import Size
+from pipeline.portable import decode
+from pipeline.portable.decode import Names
+from pipeline.portable.drawing import caption, class_colour
+from pipeline.portable.fit import Size
 from pipeline.tasks import maps
-from pipeline.tasks.drawing import caption, class_colour
 from pipeline.tasks.naming import first_few
 from pipeline.tasks.rows import flat
 from pipeline.tasks.scores import random_signs
-from pipeline.tasks.task import Names, OutputSamples, Preset, Task, UnfitOutputs
+from pipeline.tasks.task import OutputSamples, Preset, Task, UnfitOutputs
 
 _LEAST_MAP_SIDE = 7  # A smaller table, such as four corners or a rotation matrix, is no map.
 _TINY = 16  # numbers in an output
@@ -152,7 +154,7 @@ TASK = Task(
     has_classes=False,
     class_names=lambda *_: (),
     to_parts=_to_parts,
-    to_result=lambda parts, _: np.nan_to_num(parts["vector"]),
+    to_result=decode.vector,
     moved=lambda numbers, _: numbers,
     host_decoder="vector",
     metric="value agreement",

@@ -7,7 +7,8 @@ import numpy as np
 
 from pipeline.codegen.arithmetic import ROUND
 from pipeline.codegen.values import Value, apply, concat, constant, reshape, sliced
-from pipeline.pictures.fit import Size
+from pipeline.portable.decode import Names
+from pipeline.portable.fit import Size
 from pipeline.tasks import grid, maps
 from pipeline.tasks.detector import detector
 from pipeline.tasks.rows import (
@@ -21,7 +22,7 @@ from pipeline.tasks.rows import (
     sides_of,
     to_corners,
 )
-from pipeline.tasks.task import Names, OutputSamples, Preset, Setting, counted
+from pipeline.tasks.task import OutputSamples, Preset, Setting, counted
 from pipeline.tasks.yolo_form import CHOOSING, YoloForm, are_chosen_rows
 from pipeline.tasks.yolo_probes import probes
 

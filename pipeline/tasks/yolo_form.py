@@ -10,9 +10,9 @@ from typing import Literal
 
 import numpy as np
 
-from pipeline.pictures.fit import Size
+from pipeline.portable.boxes import NMS_OVERLAP
+from pipeline.portable.fit import Size
 from pipeline.tasks import grid
-from pipeline.tasks.boxes import NMS_OVERLAP
 from pipeline.tasks.rows import (
     BoxKind,
     Head,

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pipeline.pictures.fit import Size
+from pipeline.portable.fit import Size
 from pipeline.tasks.rows import (
     BOX_WEIGHT,
     USUAL_SCORE_SUM,

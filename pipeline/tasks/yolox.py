@@ -1,6 +1,6 @@
 """YOLOX: a row for each cell, or a map for each stride, of box, objectness and classes. The box may be raw."""
 
-from pipeline.pictures.fit import Size
+from pipeline.portable.fit import Size
 from pipeline.tasks import grid
 from pipeline.tasks.rows import Head
 from pipeline.tasks.task import OutputSamples, Preset

@@ -7,9 +7,9 @@ import numpy as np
 
 from pipeline.codegen.arithmetic import MAX, MIN, SQRT
 from pipeline.codegen.values import Value, apply, concat, constant, reshape
-from pipeline.pictures.fit import Size
+from pipeline.portable.boxes import FACE_OVERLAP, Detections
+from pipeline.portable.fit import Size
 from pipeline.tasks import grid, rows
-from pipeline.tasks.boxes import FACE_OVERLAP, Detections
 from pipeline.tasks.detector import detector
 from pipeline.tasks.scores import heeded, random_signs
 from pipeline.tasks.task import LEAST_SCORE, OutputSamples, Preset, UnfitOutputs, counted
@@ -113,7 +113,7 @@ _ON_PRODUCTS = detector(
 
 def _products(results: Sequence[Detections]) -> list[Detections]:
     """OpenCV's score is the root of a product, which lifts noise over the thresholds that suit other detectors."""
-    return [replace(found, scores=np.square(found.scores)).above(LEAST_SCORE) for found in results]
+    return [found._replace(scores=np.square(found.scores)).above(LEAST_SCORE) for found in results]
 
 
 TASK = replace(

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 from itertools import product
 
 import cv2
@@ -13,8 +12,8 @@ from pipeline import limits
 from pipeline.errors import Refused, quoted
 from pipeline.graph.ports import Shape, dtype_of, shape_of, shape_text, static
 from pipeline.graph.runtime import DoesNotRun, Session, Tensors
-from pipeline.pictures.fit import Size
-from pipeline.pictures.preprocessing import Preprocessing
+from pipeline.portable.fit import Size
+from pipeline.portable.preprocessing import Preprocessing
 
 Lengths = dict[str, tuple[int, ...]]
 
@@ -109,7 +108,7 @@ def noise_picture(size: Size, seed: int) -> np.ndarray:
 
 def noise_input(preprocessing: Preprocessing, seed: int) -> np.ndarray:
     """A batch of different noise pictures, as the model takes them."""
-    single = replace(preprocessing, batch=1)
+    single = preprocessing._replace(batch=1)
     pictures = (
         noise_picture(preprocessing.frame, seed * preprocessing.batch + n) for n in range(preprocessing.batch)
     )

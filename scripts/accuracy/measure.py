@@ -18,11 +18,11 @@ from pathlib import Path
 from pipeline.acuitylite import worker
 from pipeline.acuitylite.inference import quantized_network
 from pipeline.acuitylite.prepared import read_prepared
+from pipeline.calibration.find import find_pictures
 from pipeline.graph.model_file import read_model
 from pipeline.graph.runtime import Session, Tensors
 from pipeline.inference.models import Models, Run, open_models
 from pipeline.output import paths
-from pipeline.pictures.calibration.find import find_pictures
 from pipeline.pictures.files import read_picture
 from pipeline.targets.timing.estimate import estimate
 from scripts.accuracy import cells

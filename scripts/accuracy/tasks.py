@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.tasks.rotated import polygon_overlap
+from pipeline.portable.rotated import polygon_overlap
 from scripts.benchmark import PREP
 
 RUNS = ("float", "quantized")

@@ -10,7 +10,7 @@ import onnx
 
 from pipeline.acuitylite import worker
 from pipeline.graph.ports import shapes, static
-from pipeline.pictures.preprocessing import Layout
+from pipeline.portable.preprocessing import Layout
 from pipeline.routes.acuity.conversion import Conversion
 from pipeline.routes.acuity.dialects import LID, inputmeta
 from pipeline.targets.boards import Quantization, Target

@@ -4,7 +4,7 @@ import json
 import os
 import subprocess
 import sys
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import cv2
@@ -14,8 +14,8 @@ import yaml
 
 from pipeline.output.manifest import Accuracy, CalibrationRecord, Manifest, Score
 from pipeline.pictures.files import encode
-from pipeline.pictures.fit import Fit, Size
-from pipeline.pictures.preprocessing import Preprocessing, from_images
+from pipeline.portable.fit import Fit, Size
+from pipeline.portable.preprocessing import Preprocessing, from_images
 from pipeline.quantize.steps import Quantized
 from pipeline.routes.listing import choose_routes, write_routes
 from pipeline.routes.route import Job
@@ -35,7 +35,7 @@ def frames_for(preprocessing, count):
 
 def write_folder(folder, target=None, count=3, tuned=None, int16=(), **changes):
     """What `prep run` holds when it writes the scripts, with a placeholder for the model."""
-    preprocessing = replace(PLAIN, **changes)
+    preprocessing = PLAIN._replace(**changes)
     (folder / "calibration").mkdir(parents=True)
     names = [f"{index}.{'npy' if preprocessing.apply == 'host' else 'png'}" for index in range(count)]
     for name, frame in zip(names, frames_for(preprocessing, count), strict=True):

@@ -19,9 +19,9 @@ from pipeline.cli.commands import probe, run
 from pipeline.graph.runtime import Session
 from pipeline.output.manifest import read_manifest
 from pipeline.pictures.files import read_picture
-from pipeline.pictures.fit import Size
+from pipeline.portable.boxes import overlaps
+from pipeline.portable.fit import Size
 from pipeline.targets.encoding import Encoding
-from pipeline.tasks.boxes import overlaps
 from pipeline.tasks.decoder import open_decoder
 from tests.acuity.runs import needs, prepare, prepare_small, run_sample
 from tests.host.stacks import Ran, execute, make

@@ -14,7 +14,7 @@ from pipeline.acuitylite.toolchain import opened
 from pipeline.errors import Refused
 from pipeline.output.manifest import read_manifest
 from pipeline.pictures.files import read_picture
-from pipeline.pictures.fit import Fit, Size
+from pipeline.portable.fit import Fit, Size
 from tests.acuity.folders import DIALECTS, run_script, toolkit_inputs
 from tests.acuity.runs import needs, prepare, run_sample
 from tests.support import outputs_of

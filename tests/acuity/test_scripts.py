@@ -1,7 +1,5 @@
 """The toolkit scripts, run against stand-ins that record their arguments."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import yaml
@@ -162,4 +160,4 @@ def test_argument_files_saved_on_windows_give_the_same_call(out, toolkit):
 
 def test_what_no_dialect_can_say_is_refused():
     with pytest.raises(Refused, match=r"^preprocess\.std: "):
-        require_expressible(replace(PLAIN, apply="toolkit", std=(57.375, 57.12, 58.395)))
+        require_expressible(PLAIN._replace(apply="toolkit", std=(57.375, 57.12, 58.395)))

@@ -12,8 +12,8 @@ from pipeline.graph.runtime import Session
 from pipeline.output import paths
 from pipeline.output.describe import describe
 from pipeline.output.manifest import Manifest
-from pipeline.pictures.fit import Fit, Size
-from pipeline.pictures.preprocessing import Preprocessing
+from pipeline.portable.fit import Fit, Size
+from pipeline.portable.preprocessing import Preprocessing
 from pipeline.quantize.steps import quantize
 from pipeline.targets.boards import Target
 from tests.nb_files import nb_bytes

@@ -4,11 +4,11 @@ import pytest
 from PIL import Image
 
 from pipeline import limits
+from pipeline.calibration.choose import choose
+from pipeline.calibration.find import find_pictures, passed_over
 from pipeline.errors import Refused
-from pipeline.pictures.calibration.choose import choose
-from pipeline.pictures.calibration.find import find_pictures, passed_over
 from pipeline.pictures.files import encode, read_picture
-from pipeline.pictures.fit import Size
+from pipeline.portable.fit import Size
 from pipeline.verify.samples import noise_picture
 from tests.support import small_net, write_pictures
 

@@ -2,9 +2,9 @@ import cv2
 import numpy as np
 import pytest
 
-from pipeline.pictures.calibration.choose import choose, held_back
-from pipeline.pictures.calibration.find import find_pictures
-from pipeline.pictures.calibration.scenes import scenes_of
+from pipeline.calibration.choose import choose, held_back
+from pipeline.calibration.find import find_pictures
+from pipeline.calibration.scenes import scenes_of
 from pipeline.pictures.files import encode, read_picture
 from scripts.sample.drawing import calibration_scenes
 

@@ -5,9 +5,9 @@ import cv2
 import numpy as np
 import pytest
 
+from pipeline.calibration import frames
+from pipeline.calibration.find import pictures_in
 from pipeline.errors import Refused
-from pipeline.pictures.calibration import frames
-from pipeline.pictures.calibration.find import pictures_in
 from pipeline.pictures.files import encode, read_picture
 from pipeline.pictures.video import open_video, writing
 

@@ -11,8 +11,8 @@ from pipeline.graph.ports import shape_of
 from pipeline.graph.runtime import Session
 from pipeline.host import write_host_code
 from pipeline.output.manifest import Manifest, Port
-from pipeline.pictures.fit import Fit, Size
-from pipeline.pictures.preprocessing import Preprocessing
+from pipeline.portable.fit import Fit, Size
+from pipeline.portable.preprocessing import Preprocessing
 from pipeline.targets.boards import Target
 from pipeline.targets.encoding import Encoding
 from pipeline.tasks.decoder import open_decoder

@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 
-from pipeline.tasks.boxes import Detections
+from pipeline.portable.boxes import Detections
 
 # Half of the last printed digit, and float32's rounding.
 _WITHIN = {"box": 0.06, "corners": 0.06, "keypoints": 0.06, "score": 1.1e-4}

@@ -179,12 +179,12 @@ class Aarch64:
 @contextlib.contextmanager
 def importing(folder):
     """Makes the board's modules and the stand-in importable, and forgets them afterwards."""
-    with mock.patch.object(sys, "path", [str(folder), str(STAND_INS), *sys.path]):
+    with mock.patch.object(sys, "path", [str(folder.parent), str(STAND_INS), *sys.path]):
         try:
             yield
         finally:
-            for path in folder.glob("*.py"):
-                sys.modules.pop(path.stem, None)
+            for name in [name for name in sys.modules if name.split(".")[0] in (folder.name, "board_python")]:
+                del sys.modules[name]
 
 
 def run_python_here(folder, arguments):

@@ -9,7 +9,7 @@ import subprocess
 import numpy as np
 import pytest
 
-from pipeline.pictures.fit import Fit
+from pipeline.portable.fit import Fit
 from tests.host import test_raw_heads
 from tests.host.bench import PIXELS, Bench, noise, prepare, preprocessing, write_picture
 from tests.host.kinds import KINDS

@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import pytest
 
-from pipeline.tasks.boxes import MOST_CANDIDATES, MOST_DETECTIONS
+from pipeline.portable.boxes import MOST_CANDIDATES, MOST_DETECTIONS
 from tests.host.bench import noise, prepare, preprocessing, write_picture
 from tests.host.test_decode import giving
 from tests.host.test_tasks import compare

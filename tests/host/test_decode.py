@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 import pytest
 
-from pipeline.pictures.fit import Fit, Size
+from pipeline.portable.fit import Fit, Size
 from tests.host.bench import noise, prepare, preprocessing, write_picture
 from tests.support import build, random
 from tests.tasks.decoding import decoded
@@ -121,7 +121,7 @@ def test_labels(scores, changes, bench, tmp_path):
     # Each cell, mapped back like a box, covers the pixels whose centres lie inside it.
     painted, stride = np.full(labels.shape, 255), NETWORK.height // len(wanted)
     for (row, column), label in np.ndenumerate(wanted):
-        box = given.boxes_back(np.array([[column, row, column + 1, row + 1]]) * stride, PICTURE)[0]
+        box = given.way_back(PICTURE).points(np.array([column, row, column + 1, row + 1]) * stride)
         left, top, right, bottom = np.ceil(box - 0.5).clip(0).astype(int)
         painted[top:bottom, left:right] = label
     assert labels.shape == (PICTURE.height, PICTURE.width)

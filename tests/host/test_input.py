@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import pipeline.host
-from pipeline.pictures.fit import Fit, Size
+from pipeline.portable.fit import Fit, Size
 from pipeline.targets.encoding import Encoding
 from tests.host.bench import PIXELS, decoded, encoded, noise, prepare, preprocessing, write_picture
 from tests.support import build

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 import pytest
 
-from pipeline.tasks.drawing import class_colour
+from pipeline.portable.drawing import class_colour
 from tests.host.bench import Bench, prepare, preprocessing, write_picture
 from tests.host.kinds import KINDS, NAMES
 from tests.host.printed import records

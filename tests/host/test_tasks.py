@@ -10,8 +10,8 @@ import pytest
 from pipeline.graph.runtime import Session
 from pipeline.output.manifest import read_manifest
 from pipeline.pictures.files import read_picture
-from pipeline.pictures.fit import Size
-from pipeline.tasks import rotated
+from pipeline.portable import rotated
+from pipeline.portable.fit import Size
 from pipeline.tasks.decoder import open_decoder
 from tests.host.bench import Bench, noise, prepare, preprocessing, write_picture
 from tests.host.kinds import KINDS, NAMES

@@ -9,7 +9,7 @@ import pytest
 from pipeline.graph.runtime import Session
 from pipeline.output.manifest import read_manifest
 from pipeline.pictures.files import read_picture
-from pipeline.pictures.fit import Size
+from pipeline.portable.fit import Size
 from pipeline.stages.cut import stage as cut
 from tests.acuity.runs import few_pictures
 from tests.host.bench import PIXELS, Bench, prepare, preprocessing, write_picture

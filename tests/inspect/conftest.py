@@ -1,7 +1,7 @@
 import cv2
 import pytest
 
-from pipeline.pictures.fit import Size
+from pipeline.portable.fit import Size
 from pipeline.verify.samples import noise_picture
 
 

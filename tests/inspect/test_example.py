@@ -9,7 +9,7 @@ from PIL import ExifTags, Image, ImageOps
 
 from pipeline.commands.init.example.solve import solve
 from pipeline.errors import Refused
-from pipeline.pictures.fit import Size
+from pipeline.portable.fit import Size
 
 MEAN, STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 OPENCV = {

@@ -8,7 +8,7 @@ from pipeline.labels.dataset import Wanted
 from pipeline.labels.pixels import annotations
 from pipeline.labels.read import read_truth
 from pipeline.pictures.files import encode
-from pipeline.pictures.fit import Size
+from pipeline.portable.fit import Size
 
 SIZE = Size(40, 100)
 PICTURE = encode(np.zeros((SIZE.height, SIZE.width, 3), np.uint8))

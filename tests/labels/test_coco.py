@@ -10,7 +10,7 @@ from pipeline.labels.dataset import Wanted
 from pipeline.labels.pixels import annotations, encoded
 from pipeline.labels.read import read_truth
 from pipeline.pictures.files import read_picture
-from pipeline.pictures.fit import Size
+from pipeline.portable.fit import Size
 from tests.labels.files import BOXES, SIZE, boxes_of, coco, in_pixels, write
 
 GAPS = {1: "x", 5: "y", 9: "z"}

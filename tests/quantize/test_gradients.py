@@ -6,7 +6,7 @@ import pytest
 
 from pipeline.graph.runtime import Session
 from pipeline.output.manifest import read_manifest
-from pipeline.pictures.fit import Size
+from pipeline.portable.fit import Size
 from pipeline.quantize.gradients.backward import RULES, Backward, guessed_gradients
 from pipeline.quantize.network import Network
 from pipeline.quantize.sensitivity import Objective

@@ -101,7 +101,7 @@ def test_check_and_compare_accept_either_route_and_no_fault(
 
 @pytest.mark.parametrize("layout", ["nchw", "nhwc"])
 def test_the_pixels_gradient_is_that_of_both_frames(layout):
-    canvas = Canvas(replace(PLAIN, color="bgr", apply="toolkit", std=(2, 3, 4), layout=layout))
+    canvas = Canvas(PLAIN._replace(color="bgr", apply="toolkit", std=(2, 3, 4), layout=layout))
     pixels, moved = np.full((2, 6, 10, 3), 100.0)
     moved[0, 9, 0] += 1
     weights = [random(*one.shape, seed=at) for at, one in enumerate(canvas.inputs(pixels))]

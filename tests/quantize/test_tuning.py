@@ -6,7 +6,7 @@ import onnx
 import pytest
 
 from pipeline.output.manifest import Score
-from pipeline.pictures.fit import Size
+from pipeline.portable.fit import Size
 from pipeline.quantize import steps, tuner
 from pipeline.quantize.network import Network
 from pipeline.quantize.observe import Ranges

@@ -8,7 +8,7 @@ import pytest
 from pipeline.output.folder import hashes
 from pipeline.pictures.files import read_picture
 from pipeline.pictures.video import open_video, writing
-from pipeline.tasks.boxes import overlaps
+from pipeline.portable.boxes import overlaps
 from scripts.sample.drawing import CLASSES
 from tests.support import ROOT, small_net, write_pictures
 

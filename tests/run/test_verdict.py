@@ -11,8 +11,8 @@ import pytest
 
 from pipeline.output.folder import hashes
 from pipeline.output.manifest import read_manifest
-from pipeline.pictures.fit import Size
 from pipeline.pictures.video import writing
+from pipeline.portable.fit import Size
 from pipeline.verify.samples import noise_picture
 from tests.support import ROOT, build, random, small_net, write_pictures
 

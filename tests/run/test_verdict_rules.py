@@ -7,8 +7,8 @@ import pytest
 from pipeline.output.manifest import Accuracy, CalibrationRecord, Manifest, Score, with_implied_routes
 from pipeline.output.routes import losing_routes
 from pipeline.output.verdict import concluded
-from pipeline.pictures.fit import Fit, Size
-from pipeline.pictures.preprocessing import Preprocessing
+from pipeline.portable.fit import Fit, Size
+from pipeline.portable.preprocessing import Preprocessing
 from pipeline.targets.boards import Target
 
 SIZE = Size(8, 8)

@@ -6,11 +6,11 @@ import pytest
 from pipeline.graph.ports import ImageInput, opset_of, shape_of
 from pipeline.graph.runtime import Session
 from pipeline.pictures.files import read_picture
-from pipeline.pictures.fit import Fit, Size
-from pipeline.pictures.preprocessing import Preprocessing
+from pipeline.portable.boxes import overlaps
+from pipeline.portable.fit import Fit, Size
+from pipeline.portable.preprocessing import Preprocessing
 from pipeline.stages import load
 from pipeline.stages.size import stage as size
-from pipeline.tasks.boxes import overlaps
 from pipeline.tasks.recognise import recognise
 from pipeline.tasks.stated import stated_in
 from scripts.sample.drawing import METADATA, calibration_scenes, draw_scene
@@ -52,7 +52,7 @@ def test_it_finds_shapes_in_frames_that_it_never_saw(network, frame):
         found = decoded(
             "yolox", [run({"images": steps.as_trained(scene.picture, "nchw")})["output"]], network
         ).above(0.3)
-        hits = overlaps(scene.boxes, steps.boxes_back(found.boxes, frame)) > 0.7
+        hits = overlaps(scene.boxes, steps.way_back(frame).points(found.boxes)) > 0.7
         right += (hits & (scene.classes[:, None] == found.classes)).any(axis=1).sum()
         drawn += len(scene.boxes)
         claimed += len(found.boxes)

@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 import pytest
 
-from pipeline.pictures.fit import Fit, Size
+from pipeline.portable.fit import Fit, Size
 from tests.support import build, outputs_of, random, small_net
 
 MEAN, STD = np.array([103.5, 116.3, 123.7]), np.array([57.4, 50.1, 64.4])

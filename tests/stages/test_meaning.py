@@ -10,8 +10,8 @@ import pytest
 
 from pipeline.codegen.values import constant, take, transpose
 from pipeline.config.schema import Config
-from pipeline.pictures.fit import Size
 from pipeline.pictures.moves import move_of
+from pipeline.portable.fit import Size
 from pipeline.stages.bench import bench_for
 from pipeline.stages.meaning.evidence import gather
 from pipeline.stages.order import STAGES

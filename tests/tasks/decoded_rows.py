@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pipeline.pictures.fit import Size
+from pipeline.portable.fit import Size
 
 NETWORK = Size(64, 96)
 SIDES = np.array([96, 64, 96, 64])

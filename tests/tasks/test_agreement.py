@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
+from pipeline.portable.boxes import Detections
+from pipeline.portable.decode import Classes
 from pipeline.tasks import TASKS
-from pipeline.tasks.boxes import Detections
-from pipeline.tasks.classify import Classes
 
 
 def agreement(task, reference, got):

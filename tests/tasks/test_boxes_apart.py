@@ -7,7 +7,7 @@ import pytest
 
 from pipeline.graph.runtime import Session
 from pipeline.pictures.files import read_picture
-from pipeline.pictures.fit import Fit, Size
+from pipeline.portable.fit import Fit, Size
 from pipeline.tasks.decoder import find_decoder
 from tests.tasks.decoding import decoded, decoder_for
 

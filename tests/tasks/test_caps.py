@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from pipeline.pictures.fit import Size
+from pipeline.portable.boxes import MOST_CANDIDATES, suppress
+from pipeline.portable.decode import Decoding
+from pipeline.portable.fit import Size
 from pipeline.tasks import TASKS
-from pipeline.tasks.boxes import MOST_CANDIDATES, suppress
-from pipeline.tasks.task import Decoding
 
 
 def candidates(count, step=10):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from pipeline.errors import Refused
-from pipeline.pictures.fit import Size
+from pipeline.portable.fit import Size
 from pipeline.tasks.recognise import usual_task
 from tests.tasks.decoding import decoded, decoder_for, named, sampled
 

@@ -8,7 +8,7 @@ import pytest
 from pipeline.errors import Refused
 from pipeline.graph.runtime import Session
 from pipeline.output.manifest import read_manifest
-from pipeline.pictures.fit import Size
+from pipeline.portable.fit import Size
 from pipeline.tasks import TASKS, decoder
 from pipeline.tasks.recognise import usual_task
 from tests.support import build, random

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from pipeline.pictures.fit import Size
+from pipeline.portable.fit import Size
 from pipeline.tasks.decoder import find_decoder
 from tests.support import build, outputs_of
 from tests.tasks.decoding import decoded, named

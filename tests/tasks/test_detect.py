@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from pipeline.errors import Refused
-from pipeline.pictures.fit import Fit, Size
-from pipeline.pictures.preprocessing import Preprocessing
+from pipeline.portable.fit import Fit, Size
+from pipeline.portable.preprocessing import Preprocessing
 from tests.support import build
 from tests.tasks.decoding import decoded, decoder_for, named
 
@@ -162,4 +162,4 @@ def test_a_bright_square_maps_back_to_where_it_was(fit, frame):
     rows, columns = np.nonzero(steps.seen(steps.to_frame(picture))[..., 0] > 127)
     seen = (columns.min(), rows.min(), columns.max() + 1, rows.max() + 1)
     found = read("yolox", rows_of(raw_maps(network, box=seen)), network=network)
-    np.testing.assert_allclose(steps.boxes_back(found.boxes, Size(30, 50)), [(20, 10, 28, 18)], atol=0.4)
+    np.testing.assert_allclose(steps.way_back(Size(30, 50)).points(found.boxes), [(20, 10, 28, 18)], atol=0.4)

@@ -10,7 +10,7 @@ import pytest
 
 from pipeline.errors import Refused
 from pipeline.graph.view import View
-from pipeline.pictures.fit import Size
+from pipeline.portable.fit import Size
 from pipeline.stages import load
 from pipeline.tasks.candidates import up_to
 from pipeline.tasks.decoder import decoder_for

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from pipeline.graph.model_file import read_model
-from pipeline.pictures.fit import Size
+from pipeline.portable.fit import Size
 from pipeline.stages import load
 from pipeline.tasks import recognise as recognising
 from pipeline.verify.samples import lengths_for

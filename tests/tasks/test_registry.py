@@ -15,8 +15,8 @@ def test_a_task_has_a_decoder_on_the_board(task):
         "c/model.h": f"DECODE_{decoder.upper()}",
         "c/answer.c": f"case DECODE_{decoder.upper()}:",
         "c/print.c": f"case DECODE_{decoder.upper()}:",
-        "python/answer.py": f'"{decoder}": ',
-        "python/printing.py": f'"{decoder}": ',
+        "../portable/answer.py": f'"{decoder}": ',
+        "../portable/printing.py": f'"{decoder}": ',
     }
     host = ROOT / "pipeline/host"
     assert [path for path, text in wanted.items() if text not in (host / path).read_text()] == []

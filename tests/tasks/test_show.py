@@ -1,8 +1,8 @@
 import numpy as np
 
+from pipeline.portable.boxes import Detections
+from pipeline.portable.decode import Classes
 from pipeline.tasks import TASKS
-from pipeline.tasks.boxes import Detections
-from pipeline.tasks.classify import Classes
 
 FOUND = Detections(np.array([[50, 30, 1e9, 50], [5, 40, 20, 55]]), np.array([0.9, 0.1]), np.array([2, 0]))
 

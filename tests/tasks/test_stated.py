@@ -1,7 +1,7 @@
 import onnx
 import pytest
 
-from pipeline.pictures.fit import Size
+from pipeline.portable.fit import Size
 from pipeline.tasks.stated import Stated, stated_in
 
 

@@ -7,11 +7,11 @@ import pytest
 
 from pipeline.graph.runtime import Session
 from pipeline.pictures.files import read_picture
-from pipeline.pictures.fit import Fit, PixelMap, Size
+from pipeline.portable.fit import Fit, PixelMap, Size
+from pipeline.portable.rotated import polygon_overlap
 from pipeline.tasks import TASKS
 from pipeline.tasks.decoder import decoder_for, find_decoder
 from pipeline.tasks.recognise import usual_task
-from pipeline.tasks.rotated import polygon_overlap
 from pipeline.tasks.stated import Stated
 from tests.support import random
 from tests.tasks.decoding import decoded, named, sampled

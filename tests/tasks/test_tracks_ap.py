@@ -12,8 +12,8 @@ from pipeline.labels.pixels import annotations
 from pipeline.labels.read import read_truth
 from pipeline.labels.scores import coco_ap, detections
 from pipeline.pictures.files import read_picture
-from pipeline.pictures.fit import Fit, Size
-from pipeline.pictures.preprocessing import Preprocessing
+from pipeline.portable.fit import Fit, Size
+from pipeline.portable.preprocessing import Preprocessing
 from pipeline.tasks.decoder import find_decoder
 from pipeline.tasks.matching import agreement
 

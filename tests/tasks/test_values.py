@@ -7,7 +7,7 @@ import onnx
 import pytest
 
 from pipeline.errors import Refused
-from pipeline.pictures.fit import Fit, Size
+from pipeline.portable.fit import Fit, Size
 from pipeline.tasks import TASKS
 from pipeline.tasks.recognise import usual_task
 from tests.stages.size.nets import Net

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from pipeline.errors import Refused
-from pipeline.pictures.fit import Fit, PixelMap, Size
+from pipeline.portable.fit import Fit, PixelMap, Size
 from pipeline.tasks import TASKS
 from tests.tasks.decoding import decoded
 

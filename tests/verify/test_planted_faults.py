@@ -1,7 +1,5 @@
 """Each check must trip on a wrong stage."""
 
-from dataclasses import replace
-
 import numpy as np
 import onnx
 import pytest
@@ -69,7 +67,7 @@ def test_a_stage_whose_claim_shares_its_mistake_is_caught_end_to_end(run_config,
 
     def wrong(model, image, *preprocessing, **settings):
         if preprocessing:
-            return right(model, image, replace(preprocessing[0], mean=(0, 0, 0)))
+            return right(model, image, preprocessing[0]._replace(mean=(0, 0, 0)))
         return right(model, image, **settings | {"pad": np.zeros(1)})
 
     monkeypatch.setattr(stage, "apply", wrong)

@@ -7,7 +7,7 @@ import onnx
 from pipeline.config.template import Entry, Table
 from pipeline.errors import listed
 from pipeline.graph.ports import ImageInput, axes_of
-from pipeline.pictures.fit import Size
+from pipeline.portable.fit import Size
 from pipeline.targets.boards import BOARDS
 from pipeline.tasks import TASKS
 from pipeline.tasks.stated import Stated, stated_in

@@ -12,7 +12,7 @@ from pipeline.errors import Refused
 from pipeline.graph.layout import Layouts, image_input
 from pipeline.graph.ports import ImageInput, axes_of, shape_of, shape_text
 from pipeline.graph.runtime import DoesNotRun, Session
-from pipeline.pictures.fit import Size
+from pipeline.portable.fit import Size
 from pipeline.stages.size import stage as size_stage
 from pipeline.tasks import TASKS
 from pipeline.tasks.classify import IMAGENET_CLASSES
@@ -56,7 +56,7 @@ def find_network(
         return _resized(model, image, preset, Size(**sides))
     found = _at_usual_size(model, image, preset)
     if sides:
-        return _resized(model, image, preset, replace(found.size, **sides))
+        return _resized(model, image, preset, found.size._replace(**sides))
     task, usual = PRESETS.get(found.preset or "", UNKNOWN)
     if not task or max(found.size.height, found.size.width) >= TASKS[task].least_side:
         return found

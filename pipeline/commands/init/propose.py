@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict, astuple, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 
 import onnx
 
+from pipeline.calibration.choose import choose, spread
 from pipeline.commands.init import keys
 from pipeline.commands.init.example.solve import Solved, solve
 from pipeline.commands.init.network import find_image, find_network
@@ -17,7 +18,6 @@ from pipeline.config.presets import PRESETS, named_preset
 from pipeline.config.template import Entry, Table
 from pipeline.errors import Refused, nearest, quoted
 from pipeline.graph.ports import ImageInput, axes_of
-from pipeline.pictures.calibration.choose import choose, spread
 from pipeline.pictures.files import read_picture
 from pipeline.stages.bench import MOST_PICTURES
 from pipeline.stages.recipe.search import Finding
@@ -100,7 +100,7 @@ def propose(model: onnx.ModelProto, request: Request) -> Proposal:
 def _sides_of(solved: Solved | None, model: onnx.ModelProto, image: ImageInput) -> dict[str, int]:
     """Returns the example's size, unless the model is fixed at that size anyway."""
     axes = axes_of(model, image)
-    return {} if not solved or (axes["h"], axes["w"]) == astuple(solved.size) else asdict(solved.size)
+    return {} if not solved or (axes["h"], axes["w"]) == solved.size else solved.size._asdict()
 
 
 def _preset_name(asked: str | None) -> str | None:

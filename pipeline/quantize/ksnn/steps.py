@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pipeline.pictures.preprocessing import Preprocessing
+from pipeline.portable.preprocessing import Preprocessing
 from pipeline.progress import track
 from pipeline.quantize.canvas import Canvas
 from pipeline.quantize.ksnn.costs import Costs, cheapest

@@ -7,7 +7,7 @@ import numpy as np
 from pipeline.errors import Refused
 from pipeline.output import paths
 from pipeline.output.manifest import Manifest
-from pipeline.pictures.preprocessing import Layout, Preprocessing
+from pipeline.portable.preprocessing import Layout, Preprocessing
 from pipeline.targets.boards import Target
 
 

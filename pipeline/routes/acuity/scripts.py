@@ -10,11 +10,11 @@ import numpy as np
 import onnx
 
 from pipeline import progress
+from pipeline.calibration.write import write_frame
 from pipeline.output import paths
 from pipeline.output.manifest import KsnnRecord, Manifest, RouteRecord
-from pipeline.pictures.calibration.write import write_frame
 from pipeline.pictures.files import encode, read_picture
-from pipeline.pictures.preprocessing import Preprocessing, to_images
+from pipeline.portable.preprocessing import Preprocessing, to_images
 from pipeline.routes.acuity import dialects
 from pipeline.routes.acuity.conversion import Conversion, describe, reverses
 from pipeline.routes.acuity.nodes import node_list

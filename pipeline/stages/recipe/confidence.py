@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from pipeline.config.recipes import Recipe
-from pipeline.pictures.fit import PixelMap
+from pipeline.portable.decode import CONFIDENT
+from pipeline.portable.fit import PixelMap
 from pipeline.stages.bench import Bench
 from pipeline.tasks.decoder import Decoder
-from pipeline.tasks.task import CONFIDENT
 from pipeline.verify.samples import noise_picture
 
 STEADY = 0.6  # the self-agreement that a recipe needs in order to win

@@ -14,7 +14,7 @@ from pipeline.errors import Refused, quoted
 from pipeline.graph.cost import multiply_adds
 from pipeline.graph.ports import ImageInput, axes_of, dtype_of
 from pipeline.graph.runtime import DoesNotRun, Session, Tensors
-from pipeline.pictures.fit import PixelMap, Size
+from pipeline.portable.fit import PixelMap, Size
 from pipeline.stages.sampling import Sampling
 from pipeline.tasks.decoder import find_decoder
 from pipeline.verify.samples import noise

@@ -8,7 +8,7 @@ import numpy as np
 
 from pipeline.codegen.as_python import compiled
 from pipeline.codegen.values import Program, inputs_of
-from pipeline.pictures.fit import Size
+from pipeline.portable.fit import Size
 from pipeline.tasks.dense.decode import to_parts
 from pipeline.tasks.dense.form import DenseForm, Grid
 from pipeline.tasks.task import OutputSamples

@@ -6,7 +6,7 @@ import numpy as np
 
 from pipeline.codegen.arithmetic import SIGMOID, softmax
 from pipeline.codegen.values import Value, apply, broadcast, concat, constant, reduce, reshape
-from pipeline.pictures.fit import Size
+from pipeline.portable.fit import Size
 from pipeline.tasks import rows
 from pipeline.tasks.dense.form import DenseForm, Level, Part
 from pipeline.tasks.dense.layout import in_program

@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-from pipeline.pictures.fit import Size
-from pipeline.tasks.boxes import NMS_OVERLAP
+from pipeline.portable.boxes import NMS_OVERLAP
+from pipeline.portable.fit import Size
 
 ScoreFunction = Literal["none", "sigmoid", "softmax"]  # what makes probabilities of the scores
 Background = Literal["none", "first", "last"]  # the column that is no class

@@ -9,7 +9,7 @@ import numpy as np
 
 from pipeline.errors import Refused, quoted
 from pipeline.graph.ports import shape_text
-from pipeline.tasks.boxes import FACE_OVERLAP, NMS_OVERLAP
+from pipeline.portable.boxes import FACE_OVERLAP, NMS_OVERLAP
 from pipeline.tasks.dense.form import DenseForm, Grid, Level, Part
 from pipeline.tasks.dense.layout import in_arrays, locate
 from pipeline.tasks.references import parse_reference, reference

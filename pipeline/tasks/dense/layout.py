@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from pipeline.codegen.values import Value, first_picture, reshape, sliced, transpose
-from pipeline.pictures.fit import Size
+from pipeline.portable.fit import Size
 from pipeline.tasks.dense.form import AnchorLayout, Grid, Part
 from pipeline.tasks.grid import stride_of
 

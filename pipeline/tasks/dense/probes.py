@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pipeline.pictures.fit import Size
+from pipeline.portable.fit import Size
 from pipeline.tasks import rows
 from pipeline.tasks.dense.decode import unit_of
 from pipeline.tasks.dense.form import DenseForm, Level, Part

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.pictures.fit import Size
+from pipeline.portable.fit import Size
 from pipeline.tasks.dense import anchors
 from pipeline.tasks.dense.form import Grid
 from pipeline.tasks.dense.keys import ROLES, form_of

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from pipeline.errors import Refused, listed
+from pipeline.portable.decode import Names
 from pipeline.tasks.dense import anchors
 from pipeline.tasks.dense.decode import to_parts
 from pipeline.tasks.dense.form import DenseForm
@@ -12,7 +13,7 @@ from pipeline.tasks.dense.keys import KEYS, NEEDED, ROLES, form_of, settings
 from pipeline.tasks.dense.probes import probes
 from pipeline.tasks.dense.readings import NANODET, readings
 from pipeline.tasks.detector import detector
-from pipeline.tasks.task import Names, OutputSamples, UnfitOutputs, counted
+from pipeline.tasks.task import OutputSamples, UnfitOutputs, counted
 
 
 def _find_form(sampled: OutputSamples) -> DenseForm:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pipeline.pictures.fit import Size
+from pipeline.portable.fit import Size
 from pipeline.tasks.dense.form import Background, ScoreFunction
 from pipeline.tasks.rows import are_fractions, sides_of
 from pipeline.tasks.table.form import BoxFormat, Unit

@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from pipeline.tasks.boxes import NMS_OVERLAP
+from pipeline.portable.boxes import NMS_OVERLAP
 from pipeline.tasks.dense.form import Background, ScoreFunction
 
 BoxFormat = Literal["corners", "centre-size", "left-top-size"]

@@ -5,7 +5,7 @@ from typing import Any
 
 from pipeline.errors import Refused, quoted
 from pipeline.graph.ports import shape_text
-from pipeline.tasks.boxes import FACE_OVERLAP, NMS_OVERLAP
+from pipeline.portable.boxes import FACE_OVERLAP, NMS_OVERLAP
 from pipeline.tasks.references import parse_reference, reference
 from pipeline.tasks.table import contents
 from pipeline.tasks.table.form import ROLES, Columns, RowsForm

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from pipeline.pictures.fit import Size
+from pipeline.portable.fit import Size
 from pipeline.tasks import grid
 from pipeline.tasks.references import reference
 from pipeline.tasks.rows import order_of_anchors

@@ -6,7 +6,8 @@ import numpy as np
 
 from pipeline.codegen.arithmetic import GREATER, ROUND, SIGMOID, UNEQUAL, softmax
 from pipeline.codegen.values import Value, apply, concat, constant, reshape, sliced
-from pipeline.pictures.fit import Size
+from pipeline.portable.decode import Names
+from pipeline.portable.fit import Size
 from pipeline.tasks import rows
 from pipeline.tasks.detector import detector
 from pipeline.tasks.rows import columns
@@ -14,7 +15,7 @@ from pipeline.tasks.scores import random_signs, score_probes
 from pipeline.tasks.table.form import Columns, RowsForm, row_count
 from pipeline.tasks.table.keys import KEYS, find_form, settings
 from pipeline.tasks.table.readings import YOLO, readings
-from pipeline.tasks.task import Names, OutputSamples, counted
+from pipeline.tasks.task import OutputSamples, counted
 
 
 def _to_parts(form: RowsForm, outputs: Sequence[Value], network: Size) -> dict[str, Value]:

@@ -12,7 +12,7 @@ from pipeline.commands.init.example.resize import Replica, replicas, sampled
 from pipeline.commands.init.example.scaling import Scaling, regress
 from pipeline.errors import quoted
 from pipeline.pictures.files import orientation
-from pipeline.pictures.fit import Fit, PixelMap, Size
+from pipeline.portable.fit import Fit, PixelMap, Size
 
 # These are all in grey levels.
 _EXACT = 0.6  # what rounding to 8 bits at other steps leaves

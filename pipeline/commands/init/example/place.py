@@ -10,7 +10,7 @@ from functools import cache
 import cv2
 import numpy as np
 
-from pipeline.pictures.fit import Fit, FitMode, PixelMap, Size, Window
+from pipeline.portable.fit import Fit, FitMode, PixelMap, Size, Window
 
 MODES: tuple[FitMode, ...] = ("stretch", "letterbox", "letterbox-center", "crop")
 MARGIN = 2  # pixels at the photo's edge, which rounding and resizing may mix with the padding

@@ -15,7 +15,7 @@ from PIL import Image
 
 from pipeline import limits
 from pipeline.commands.init.example.place import Place, unexplained
-from pipeline.pictures.fit import Fit, Interpolation, PixelMap, Size
+from pipeline.portable.fit import Fit, Interpolation, PixelMap, Size
 
 Filter = Interpolation | Image.Resampling
 

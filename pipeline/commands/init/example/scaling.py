@@ -9,7 +9,7 @@ import numpy as np
 from pipeline.commands.init.example.place import curvature
 from pipeline.config.presets import UNKNOWN
 from pipeline.config.recipes import Recipe, other_scalings
-from pipeline.pictures.preprocessing import Color
+from pipeline.portable.preprocessing import Color
 
 _ENDS = np.array([[0.0], [255.0]])
 

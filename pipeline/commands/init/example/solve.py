@@ -26,8 +26,8 @@ from pipeline.config.recipes import Recipe
 from pipeline.config.schema import PreprocessSection
 from pipeline.errors import Refused, listed, quoted
 from pipeline.pictures.files import read_picture
-from pipeline.pictures.fit import Fit, Size, Window
-from pipeline.pictures.preprocessing import Layout
+from pipeline.portable.fit import Fit, Size, Window
+from pipeline.portable.preprocessing import Layout
 from pipeline.tasks.task import Setting
 
 _LEAST_SIDE = 16

@@ -9,7 +9,7 @@ import numpy as np
 from pipeline import limits
 from pipeline.errors import Refused, quoted
 from pipeline.graph.ports import shape_text
-from pipeline.pictures.preprocessing import Layout
+from pipeline.portable.preprocessing import Layout
 
 KEY = "--example"
 

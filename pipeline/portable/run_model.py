@@ -1,0 +1,35 @@
+"""Runs the model on a picture, a video, a camera or input0.bin, and prints what it finds."""
+
+import importlib
+import os
+import sys
+import types
+
+
+def main() -> None:
+    from . import libraries
+
+    try:
+        libraries.require_opencv()
+        # These import OpenCV and NumPy, so they come after the call that explains why those may not load.
+        from . import options, running
+
+        model = importlib.import_module(".model", __package__)
+        has_passed = running.run(
+            model,
+            options.parse(
+                model,
+            ),
+        )
+    except (OSError, ValueError) as error:
+        sys.exit(str(error))
+    if not has_passed:
+        sys.exit(1)
+
+
+if __name__ == "__main__":
+    # Python knows no package for a file that is started by its path, so this makes one of the file's folder.
+    __package__ = "board_python"
+    sys.modules[__package__] = types.ModuleType(__package__)
+    sys.modules[__package__].__path__ = [os.path.dirname(os.path.realpath(__file__))]
+    main()

@@ -1,0 +1,1 @@
+"""Reads the text that people write: configs, lists and labels."""
