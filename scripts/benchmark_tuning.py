@@ -72,7 +72,7 @@ def tuning(folder: Path, model: Path, images: Path, count: int, more: str = "") 
 def kl_divergence(out: Path, folder: Path) -> Cost:
     """On the folder's plain model and its calibration pictures."""
     prepared, python = read_prepared(out), worker.interpreter()
-    prepared = replace(prepared, conversion=replace(prepared.conversion, tuned=False))
+    prepared = replace(prepared, conversion=replace(prepared.conversion, model="model.onnx", ranges=None))
     with opened(prepared, python, folder, float("inf")) as toolchain:
         toolchain.import_model()
     whole = cost([python.path, "-c", KL_DIVERGENCE, folder, str(PICTURES)])

@@ -9,7 +9,7 @@ from tests.support import ROOT
 
 # A module may import only from its own layer and from later ones.
 LAYERS = """
-    __main__ public cli report commands inference labels acuitylite host board routes quantize
+    __main__ public cli report commands inference labels acuitylite host board routes quantize stored
     stages config calibration tasks codegen verify output targets
     graph pictures text progress limits errors portable __init__ __version__
 """.split()

@@ -15,7 +15,7 @@ from pipeline.acuitylite.operations import Key, Operation, operations_in
 from pipeline.targets.timing.estimate import speed_of
 from pipeline.targets.timing.plan import Step, steps_of
 from pipeline.targets.timing.speed import Speed
-from pipeline.targets.timing.work import Kind, Work
+from pipeline.targets.timing.work import Kind, Timing, Work
 
 _FADE = 0.8  # of a neighbour's likeness, with each step away
 _LEAST_LIKENESS = 0.5
@@ -23,18 +23,18 @@ _LEAST_LIKENESS = 0.5
 Links = Sequence[Sequence[int]]
 
 
-def compiled_speed(model: onnx.ModelProto, printed: str) -> Speed | None:
-    """None if the compiler printed no cycles."""
+def compiled_speed(model: onnx.ModelProto, timing: Timing, printed: str) -> Speed | None:
+    """Returns None if the compiler printed no cycles."""
     if not (operations := operations_in(printed)):
         return None
     # A model that only reshapes still gets a copy.
-    steps = steps_of(model) or [
+    steps = steps_of(model, timing) or [
         Step(node.name, node.op_type, Work(Kind.COPY, 0, 0), ()) for node in model.graph.node
     ]
     spent = sorted(
         zip(paired(steps, operations)[0], operations.values(), strict=True), key=lambda pair: pair[0]
     )
-    return speed_of("compiler", ((steps[at], one.engine, one.cycles) for at, one in spent))
+    return speed_of("compiler", timing, ((steps[at], one.engine, one.cycles) for at, one in spent))
 
 
 def paired(steps: Sequence[Step], operations: dict[Key, Operation]) -> tuple[list[int], list[bool]]:

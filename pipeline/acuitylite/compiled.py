@@ -13,9 +13,9 @@ from pipeline.targets.encoding import Encoding
 
 def require_known_chip(prepared: PreparedFolder) -> None:
     target = prepared.conversion.target
-    if not target.hardware.in_acuitylite:
+    if not target.chip.in_acuitylite:
         raise Refused(
-            f"target.board: acuitylite does not know chip 0x{target.hardware.chip_id:X} of the {target.board},"
+            f"target.board: acuitylite does not know chip 0x{target.chip.id:X} of the {target.board},"
             " and would compile for another without saying so; pass --no-compile for the other checks, and"
             " compile with pegasus/convert.sh"
         )
@@ -24,8 +24,8 @@ def require_known_chip(prepared: PreparedFolder) -> None:
 def check_header(prepared: PreparedFolder, header: Listing) -> tuple[list[Check], list[str]]:
     """Gives the checks, and warnings."""
     manifest, target = prepared.manifest, prepared.conversion.target
-    if header.chip != target.hardware.chip_id:
-        raise CheckFailed(f"model.nb is for chip 0x{header.chip or 0:X}, not 0x{target.hardware.chip_id:X}.")
+    if header.chip != target.chip.id:
+        raise CheckFailed(f"model.nb is for chip 0x{header.chip or 0:X}, not 0x{target.chip.id:X}.")
     counts = len(header.inputs), len(header.outputs)
     if counts != (1, len(manifest.outputs)):
         wanted = f"1 and {len(manifest.outputs)}"
@@ -36,7 +36,7 @@ def check_header(prepared: PreparedFolder, header: Listing) -> tuple[list[Check]
             shapes = f"{shape_text(tensor.shape)}, not {shape_text(port.shape)}"
             raise CheckFailed(f"model.nb holds {quoted(port.name)} as {shapes}.")
     checks = [
-        Check(f"model.nb is for chip 0x{target.hardware.chip_id:X}", True),
+        Check(f"model.nb is for chip 0x{target.chip.id:X}", True),
         Check("its dimensions are the manifest's", True),
     ]
     first = header.inputs[0]

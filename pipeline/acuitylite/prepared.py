@@ -7,11 +7,12 @@ import numpy as np
 
 from pipeline.errors import Refused, quoted
 from pipeline.output import paths
-from pipeline.output.manifest import AGAIN, Manifest, read_manifest
+from pipeline.output.manifest import AGAIN, Manifest
 from pipeline.pictures.files import read_picture
 from pipeline.portable.fit import Size
 from pipeline.portable.preprocessing import Preprocessing
 from pipeline.routes.acuity.conversion import Conversion, describe
+from pipeline.stored.older import open_manifest
 
 
 @dataclass(frozen=True)
@@ -44,10 +45,10 @@ class PreparedFolder:
 
 def read_prepared(folder: Path) -> PreparedFolder:
     """Takes dataset.txt as it is now. A missing file is refused here, since it would end Acuity's process."""
-    manifest = read_manifest(folder)
+    manifest = open_manifest(folder)
     conversion = describe(manifest)
     assert manifest.preprocessing is not None
-    for name in (paths.DATASET, paths.MODEL, *((conversion.model, paths.RANGES) if conversion.tuned else ())):
+    for name in (paths.DATASET, paths.MODEL, *filter(None, (conversion.model, conversion.ranges))):
         if not (folder / name).is_file():
             raise Refused(f"{quoted(folder / name)} is missing; {AGAIN}")
     text = (folder / paths.DATASET).read_text(encoding="utf-8-sig", errors="replace")

@@ -13,7 +13,8 @@ from pipeline.graph.runtime import Session
 from pipeline.output import paths
 from pipeline.output.manifest import Check, Score
 from pipeline.quantize.parallel import spaced
-from pipeline.quantize.score import compare
+from pipeline.quantize.score import compare, with_lost_classes
+from pipeline.stored.older import with_form
 from pipeline.tasks.decoder import open_decoder
 
 PICTURES = 16
@@ -57,7 +58,7 @@ def check_quantized(toolchain: Toolchain) -> tuple[Check, Measured]:
 def _measure(toolchain: Toolchain) -> Measured:
     prepared = toolchain.prepared
     chosen = spaced(len(prepared.conversion.files), PICTURES)
-    decoder = open_decoder(prepared.folder, prepared.manifest, map(prepared.input, range(len(chosen))))
+    decoder = open_decoder(prepared.folder, with_form(prepared.folder, prepared.manifest))
     exact = Session(read_model(prepared.folder / paths.MODEL), optimise=True)
     simulation = Session(read_model(prepared.folder / paths.SIMULATION))
     pictures = map(prepared.input, progress.track(chosen, "Comparing the quantized outputs"))
@@ -69,7 +70,11 @@ def _measure(toolchain: Toolchain) -> Measured:
         decoder,
         parallel=False,
     )
-    return Measured(decoder.task.metric if decoder else None, len(chosen), *scores)
+    return Measured(
+        decoder.task.metric if decoder else None,
+        len(chosen),
+        *(with_lost_classes(one, decoder) for one in scores),
+    )
 
 
 def _failed(toolchain: Toolchain, finding: str) -> CheckFailed:

@@ -32,7 +32,7 @@ class Toolchain:
         self, prepared: PreparedFolder, folder: Path, python: worker.Interpreter, ask: worker.Worker
     ) -> None:
         self.prepared, self.folder, self._worker = prepared, folder, ask
-        self._board = prepared.conversion.target.hardware
+        self._chip = prepared.conversion.target.chip
         self.model = read_model(prepared.folder / prepared.conversion.model)
         try:
             with progress.working("Starting acuitylite"):
@@ -108,8 +108,8 @@ class Toolchain:
         if hybrid:
             self._write(paths.MANIFEST, int16=True)
             self._step("calibrating again with int16 layers", "quantize", **settings, hybrid=True)
-        if conversion.tuned:
-            self._write(paths.RANGES, int16=False)
+        if conversion.ranges:
+            self._write(conversion.ranges, int16=False)
 
     def _write(self, source: str, *, int16: bool) -> None:
         try:
@@ -131,7 +131,7 @@ class Toolchain:
     def compile(self) -> str:
         """Gives what the compiler printed."""
         start = self._worker.log.stat().st_size
-        self._step(f"compiling for the {self._board.chip}", "compile", chip=self._board.acuity_name)
+        self._step(f"compiling for the {self._chip.name}", "compile", chip=self._chip.acuity_name)
         return self._worker.log.read_bytes()[start:].decode(errors="replace")
 
     def simulate(self, stored: bytes) -> tuple[Path, bool]:
@@ -141,7 +141,7 @@ class Toolchain:
         """
         (dumps := self.folder / DUMPS).mkdir()
         (source := dumps / "input0.bin").write_bytes(stored)
-        chip = self._board.acuity_name
+        chip = self._chip.acuity_name
         self._step("compiling for the simulator", "compile_for_simulator", chip=chip, file=SIMULATOR_NB)
 
         def fault(network: str, folder: Path, seconds: float) -> str | None:
@@ -165,7 +165,7 @@ class Toolchain:
         fault, printed = self._step(
             "running board/c on the simulator",
             "run_host_code",
-            chip=self._board.acuity_name,
+            chip=self._chip.acuity_name,
             board=str(self.prepared.folder / paths.BOARD),
             network=str(self.folder / SIMULATOR_NB),
             folder=str(dumps),

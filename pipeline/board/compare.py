@@ -16,7 +16,8 @@ from pipeline.board.fitting import DumpFit
 from pipeline.board.names import converted_layer_names, pair_by_layer
 from pipeline.board.reference import Case, read_case
 from pipeline.errors import Refused, quoted
-from pipeline.output.manifest import read_manifest
+from pipeline.output.manifest import Manifest
+from pipeline.stored.older import open_manifest
 
 _RUINED = 0.3  # an output's error against the float model, as a share of its values
 
@@ -42,7 +43,7 @@ class Comparison:
 
 
 def compare_dumps(folder: Path, paths: Sequence[Path], compiled: Path | None = None) -> Comparison:
-    manifest = read_manifest(folder)
+    manifest = open_manifest(folder)
     case = read_case(folder, manifest)
     names = [port.name for port in manifest.outputs]
     dumps = [read_dump(path) for path in dump_files(paths, names, manifest.inputs[0].name)]
@@ -66,13 +67,13 @@ def compare_dumps(folder: Path, paths: Sequence[Path], compiled: Path | None = N
     if missing:
         notes.append(f"There is no dump for {', '.join(map(quoted, missing))}.")
     if compiled:
-        notes += _reordered(folder, compiled, names)
+        notes += _reordered(folder, manifest, compiled, names)
     return Comparison(worst.cause, worst.summary, worst.fix, rows, tuple(notes))
 
 
-def _reordered(folder: Path, compiled: Path, names: Sequence[str]) -> Iterator[str]:
+def _reordered(folder: Path, manifest: Manifest, compiled: Path, names: Sequence[str]) -> Iterator[str]:
     listing = readers.read(compiled)
-    places = pair_by_layer(listing.outputs, converted_layer_names(folder))
+    places = pair_by_layer(listing.outputs, converted_layer_names(folder, manifest))
     moved = [f"{quoted(names[place])} is output {at}" for place, at in places.items() if place != at]
     if moved and listing.kind == "nb":
         yield f"The .nb has another order than the model: {', '.join(moved)}. {REORDERED_NB_FIX}"

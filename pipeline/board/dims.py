@@ -19,8 +19,9 @@ from pipeline.graph.ports import shape_text
 from pipeline.graph.shapes import with_shapes
 from pipeline.output import paths
 from pipeline.output.describe import describe
-from pipeline.output.manifest import Manifest, Port, read_manifest
+from pipeline.output.manifest import Manifest, Port
 from pipeline.stages import load
+from pipeline.stored.older import open_manifest
 from pipeline.targets.boards import BOARDS
 
 DimsCause = Literal["match", "layout", "size", "chip", "count"]
@@ -98,7 +99,7 @@ def check_dims(out: Path, listing: Listing) -> Dims:
     model, manifest = _subject(out)
     tensors = _with_directions(manifest, listing.tensors)
     inputs = tuple(_rows("input", manifest.inputs, tensors, listing))
-    spellings = converted_layer_names(out) if out.is_dir() else layer_names(model)
+    spellings = converted_layer_names(out, manifest) if out.is_dir() else layer_names(model)
     outputs = tuple(_rows("output", manifest.outputs, tensors, listing, spellings))
     named = bool(pair_by_layer(listing.outputs, spellings))
     difference = first_difference(model, listing.layers)
@@ -126,7 +127,7 @@ def check_dims(out: Path, listing: Listing) -> Dims:
 
 
 def _subject(out: Path) -> tuple[onnx.ModelProto, Manifest]:
-    manifest = read_manifest(out) if out.is_dir() else None
+    manifest = open_manifest(out) if out.is_dir() else None
     model = load.apply(read_model(out / paths.MODEL if manifest else out)).model
     for info in model.graph.input:
         for dim in info.type.tensor_type.shape.dim[:1]:
@@ -219,12 +220,14 @@ def _all_is_well(kind: FileKind) -> str:
 
 
 def _chip_name(pid: int) -> str:
-    boards = [f" ({name.upper()}, {board.chip})" for name, board in BOARDS.items() if board.chip_id == pid]
+    boards = [
+        f" ({name.upper()}, {board.chip.name})" for name, board in BOARDS.items() if board.chip.id == pid
+    ]
     return f"0x{pid:02X}" + "".join(boards)
 
 
 def _wrong_chip(manifest: Manifest, listing: Listing) -> tuple[str, str] | None:
-    wanted = [board.chip_id for board in ([manifest.target.hardware] if manifest.target else BOARDS.values())]
+    wanted = [manifest.target.chip.id] if manifest.target else [board.chip.id for board in BOARDS.values()]
     if listing.chip is None or listing.chip in wanted:
         return None
     whose = "The log is from" if listing.kind == "log" else "It was compiled for"

@@ -173,7 +173,7 @@ def _toolkit_encodings(folder: Path, manifest: Manifest, compiled: Path | None) 
         names = [port.name for port in manifest.outputs]
         places = {_place(tensor.name, names): tensor for tensor in listing.outputs}
     else:
-        spellings = converted_layer_names(folder)
+        spellings = converted_layer_names(folder, manifest)
         paired = pair(manifest.outputs, listing.outputs, listing.counts.get("output"), spellings)
         places = {place: listing.outputs[at] for place, at in paired.items()}
     return {place: tensor.encoding for place, tensor in places.items() if tensor.encoding}

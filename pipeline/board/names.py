@@ -17,7 +17,7 @@ from pipeline.graph.model_file import read_model
 from pipeline.graph.nodes import output_names
 from pipeline.graph.view import View
 from pipeline.output import paths
-from pipeline.output.manifest import Port
+from pipeline.output.manifest import Manifest, Port
 from pipeline.targets.layer_names import as_imported
 
 Spellings = Sequence[tuple[str, ...]]  # what `layer_names` gives
@@ -41,13 +41,14 @@ def layer_names(model: onnx.ModelProto) -> list[tuple[str, ...]]:
     return _unshared([_spellings(output, view.producer(output)) for output in view.outputs])
 
 
-def converted_layer_names(folder: Path) -> list[tuple[str, ...]]:
+def converted_layer_names(folder: Path, manifest: Manifest) -> list[tuple[str, ...]]:
     """Returns `layer_names` for whichever of an output folder's models was converted.
 
-    The scripts convert the tuned model where there is one, and tuning may merge or split an output's node.
+    The routes may convert tuned models, and tuning may merge or split an output's node.
     """
-    files = [folder / name for name in (paths.MODEL, paths.TUNED, paths.KSNN_MODEL)]
-    by_model = [layer_names(read_model(file)) for file in files if file.is_file()]
+    records = [*([manifest.accuracy.with_ranges] if manifest.accuracy else []), *manifest.routes.values()]
+    files = [folder / name for name in dict.fromkeys([paths.MODEL, *(record.model for record in records)])]
+    by_model = [layer_names(read_model(file)) for file in files if file.suffix == ".onnx" and file.is_file()]
     return _unshared([tuple(dict.fromkeys(chain(*names))) for names in zip(*by_model, strict=True)])
 
 

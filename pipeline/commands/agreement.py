@@ -121,7 +121,9 @@ def _scores(models: Models, files: Sequence[Path]) -> dict[str, Score]:
         read_model(tail) if tail.is_file() else None,
     )
     runs = {name: by_name(run) for name, run in models.runs.items() if name != "float"}
-    return dict(zip(runs, judge.scores_of(list(runs.values()), "Running the pictures"), strict=True))
+    return dict(
+        zip(runs, judge.scores_of(lambda: list(runs.values()), (), "Running the pictures"), strict=True)
+    )
 
 
 def _losses(models: Models, scores: dict[str, Score], steadier_metric: str | None) -> Iterator[str]:

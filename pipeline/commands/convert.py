@@ -146,7 +146,7 @@ def _convert(toolchain: Toolchain, options: Options, result: Converted) -> None:
     result.nb, result.note = result.folder / "model.nb", NEWER_FORMAT
     result.chip, result.inputs, result.outputs = header.chip, header.inputs, header.outputs
     result.warnings += warnings
-    if speed := compiled_speed(toolchain.model, printed):
+    if speed := compiled_speed(toolchain.model, toolchain.prepared.conversion.target.chip.timing, printed):
         result.speed = of_conversion(speed, toolchain.model, toolchain.prepared.manifest)
     else:
         result.warnings.append(f"acuitylite {toolchain.version} printed no cycles, so no time is given")

@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from pipeline.targets.boards import IR_VERSION, OPSET
+from pipeline.targets.acuity import IR_VERSION, OPSET
 
 
 def probe_model(height: int, width: int) -> onnx.ModelProto:

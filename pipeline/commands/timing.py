@@ -7,17 +7,18 @@ import onnx
 from pipeline.config.schema import TargetSection
 from pipeline.graph.model_file import read_model
 from pipeline.graph.view import View
-from pipeline.output import paths
 from pipeline.output.manifest import Accuracy, Manifest
 from pipeline.stages.cut import auto
 from pipeline.stages.speed import stage
+from pipeline.targets.boards import A311D, BOARDS
 from pipeline.targets.timing.advice import CUT_FAST, advised
 from pipeline.targets.timing.estimate import estimate
-from pipeline.targets.timing.speed import Price, Speed
+from pipeline.targets.timing.speed import Speed
 
 
 def of_model(model: onnx.ModelProto) -> Speed:
-    return advised(estimate(model), _ending(model))
+    """Estimates the time on a VIM3, for a model that no config has given a board yet."""
+    return advised(estimate(model, A311D.timing), _ending(model))
 
 
 def of_conversion(speed: Speed, model: onnx.ModelProto, manifest: Manifest) -> Speed:
@@ -29,7 +30,7 @@ def of_conversion(speed: Speed, model: onnx.ModelProto, manifest: Manifest) -> S
 
 
 def _ending(model: onnx.ModelProto) -> set[str]:
-    """The nodes that `cut = "fast"` would leave to the host."""
+    """Names the nodes that `cut = "fast"` would leave to the host."""
     view = View(model)
     kept = view.upstream(auto.choose(view, (), fast=True).tensors)
     return {node.name or node.outputs[0].name or "" for node in view.nodes if node not in kept}
@@ -43,23 +44,23 @@ def of_run(
     *,
     is_cut_fast: bool,
 ) -> Speed:
-    """Of what the scripts convert: the tuned model, if there is one."""
-    int16 = target.quantization == "int16"
-    speed = plain = estimate(model, int16)
+    """Estimates the time of what the scripts convert, which is the tuned model, if there is one."""
+    timing, int16 = BOARDS[target.board].chip.timing, target.quantization == "int16"
+    speed = plain = estimate(model, timing, int16)
     prices, advice = [], []
     if not target.speed:
-        gain = plain.cycles - estimate(stage.apply(model).model, int16).cycles
-        advice.append(Price.of("leave out target.speed = false", gain))
+        gain = plain.cycles - estimate(stage.apply(model, timing).model, timing, int16).cycles
+        advice.append(speed.price("leave out target.speed = false", gain))
     if accuracy and accuracy.tuned:
-        speed = estimate(model := read_model(folder / paths.TUNED), int16)
-        prices.append(Price.of("the layers that tuning added", max(0, speed.cycles - plain.cycles)))
+        speed = estimate(model := read_model(folder / accuracy.with_ranges.model), timing, int16)
+        prices.append(speed.price("the layers that tuning added", max(0, speed.cycles - plain.cycles)))
     if accuracy and accuracy.int16_layers:
-        hybrid = estimate(model, accuracy.int16_layers).cycles - speed.cycles
+        hybrid = estimate(model, timing, accuracy.int16_layers).cycles - speed.cycles
         prices.append(
-            Price.of(f"{len(accuracy.int16_layers)} layers in int16, if you convert with HYBRID=1", hybrid)
+            speed.price(f"{len(accuracy.int16_layers)} layers in int16, if you convert with HYBRID=1", hybrid)
         )
     if int16:
-        narrow = speed.cycles - estimate(model).cycles
-        prices.append(Price.of("int16 in place of 8 bits", narrow))
-        advice.append(Price.of('set target.quantization = "uint8"', narrow))
+        narrow = speed.cycles - estimate(model, timing).cycles
+        prices.append(speed.price("int16 in place of 8 bits", narrow))
+        advice.append(speed.price('set target.quantization = "uint8"', narrow))
     return advised(speed, () if is_cut_fast else _ending(model), prices, advice)

@@ -15,6 +15,7 @@ from pipeline.graph.runtime import Session
 from pipeline.output import paths
 from pipeline.output.manifest import Manifest
 from pipeline.pictures.files import read_picture
+from pipeline.quantize.cache import open_cache
 from pipeline.quantize.steps import Quantized, quantize
 from pipeline.routes.listing import ROUTES, choose_routes, write_routes
 from pipeline.routes.route import Job
@@ -52,6 +53,7 @@ def quantize_and_write(
     files = [folder / paths.CALIBRATION / name for name in written.sources]
     result = quantize(
         model,
+        chip=target.chip,
         quantization=target.quantization,
         calibration=Lazy(files, lambda path: read_input(path, preprocessing)),
         unseen=inputs,
@@ -59,12 +61,12 @@ def quantize_and_write(
         decoder=decoder,
         tune=section.tune,
         pixel_input=preprocessing.apply == "graph",
-        has_int16="int16" in target.hardware.quantizations,
         int16_layers=any(ROUTES[name].takes_int16_layers for name in routes),
         without_ranges=not all(ROUTES[name].takes_ranges for name in routes),
         tail=tail,
         silu_to_relu=section.silu_to_relu,
         preprocessing=preprocessing,
+        cache=open_cache(),
     )
 
     telling, too_little = list(unseen), None

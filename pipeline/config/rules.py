@@ -31,10 +31,10 @@ def conflicts(config: Config) -> Iterator[str]:
     if not (target := config.target):
         return
     board = BOARDS[target.board]
-    if target.quantization not in board.quantizations:
+    if target.quantization not in board.chip.quantizations:
         yield (
-            f"target.quantization: the {board.chip} of a {target.board} has no {target.quantization}; "
-            f"use {' or '.join(board.quantizations)}"
+            f"target.quantization: the {board.chip.name} of a {target.board} has no {target.quantization}; "
+            f"use {' or '.join(board.chip.quantizations)}"
         )
     for name in target.routes or ():
         if name not in board.routes:

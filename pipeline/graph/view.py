@@ -123,7 +123,9 @@ class View:
 def _wiring(graph: onnx.GraphProto) -> ir.Graph:
     """Without the tensors' declarations, which would take as long to read as all the rest."""
     names = [onnx.TensorProto(name=weight.name, data_type=weight.data_type) for weight in graph.initializer]
-    wired = ir.serde.deserialize_graph(onnx.GraphProto(node=graph.node, input=graph.input, initializer=names))
+    wired = ir.serde.deserialize_graph(
+        onnx.GraphProto(node=graph.node, input=graph.input, output=graph.output, initializer=names)
+    )
     for weight in filter(lambda weight: weight.name, graph.initializer):
         wired.initializers[weight.name].const_value = ir.serde.deserialize_tensor(weight)
     return wired

@@ -74,7 +74,7 @@ def write_host_code(folder: Path, manifest: Manifest) -> list[str]:
         "outputs": outputs,
         "results": {name: value.shape for name, value in tail.outputs.items()},
         "size": math.prod,
-        "layer_names": _layer_names(folder),
+        "layer_names": _layer_names(folder, manifest),
         "tflite_axes": [order_of(port) for port in (manifest.inputs[0], *manifest.outputs)],
         "output_ranges": [port.encoding and port.encoding.range for port in manifest.outputs],
         "check": board_check(folder, manifest) if (folder / paths.TEST_INPUT).is_file() else None,
@@ -92,9 +92,11 @@ def write_host_code(folder: Path, manifest: Manifest) -> list[str]:
     return notes
 
 
-def _layer_names(folder: Path) -> dict[str, int]:
+def _layer_names(folder: Path, manifest: Manifest) -> dict[str, int]:
     """Maps each name that a toolkit may give an output's layer to that output."""
-    return {name: output for output, names in enumerate(converted_layer_names(folder)) for name in names}
+    return {
+        name: output for output, names in enumerate(converted_layer_names(folder, manifest)) for name in names
+    }
 
 
 def _input_facts(preprocessing: Preprocessing) -> dict[str, Any]:

@@ -1,30 +1,28 @@
 """The float model and the simulation of an output folder, with the way from a picture to them and back."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from pipeline.calibration.write import read_input
 from pipeline.errors import Refused, quoted
 from pipeline.graph.model_file import read_model
 from pipeline.graph.runtime import DoesNotRun, Session, Tensors
 from pipeline.output import paths
 from pipeline.output.folder import changed_files, gate_warning
-from pipeline.output.manifest import AGAIN, Manifest, read_manifest
+from pipeline.output.manifest import AGAIN, Manifest
 from pipeline.portable.boxes import Detections
 from pipeline.portable.fit import PixelMap, Size
 from pipeline.portable.preprocessing import Preprocessing
+from pipeline.stored.older import open_manifest, with_form
 from pipeline.tasks.decoder import Decoder, open_decoder
 from pipeline.verify.samples import noise_picture
 
 Run = Callable[[np.ndarray], Tensors]  # from the input of model.onnx to its outputs
 
 USUAL_MAX_RESULTS = 1000  # a PC has time for more detections than the board's programs keep
-
-_SAMPLES = 8  # from which the form of an older folder's outputs is decided
 
 
 class Asked(NamedTuple):
@@ -120,7 +118,7 @@ class Models:
 
 def open_models(folder: Path) -> Models:
     """Reads nothing outside the folder, and runs no code from it."""
-    manifest = read_manifest(folder)
+    manifest = open_manifest(folder)
     if not (preprocessing := manifest.preprocessing):
         raise Refused(
             f"{quoted(folder)} does not say how a picture becomes the model's input; give the config "
@@ -137,7 +135,7 @@ def open_models(folder: Path) -> Models:
         if not (folder / name).is_file():
             raise Refused(f"{quoted(folder / name)} is missing; {AGAIN}")
     runs = {name: _loaded(folder / file, manifest.inputs[0].dtype) for name, file in files.items()}
-    decoder = open_decoder(folder, manifest, _samples(folder, manifest, preprocessing))
+    decoder = open_decoder(folder, with_form(folder, manifest))
     warnings = [*gate_warning(folder, manifest), *changed_files(folder, manifest, needed)]
     warnings += (f"`prep run` had a doubt: {doubt}" for doubt in manifest.doubts)
     if not manifest.accuracy:
@@ -164,13 +162,3 @@ def _loaded(file: Path, dtype: str) -> Run:
             raise refusal(error) from None
 
     return run
-
-
-def _samples(folder: Path, manifest: Manifest, preprocessing: Preprocessing) -> Iterator[np.ndarray]:
-    """Not the user's pictures, so that one picture's result does not depend on the others."""
-    names = manifest.calibration.sources if manifest.calibration else ()
-    files = [file for name in names if (file := folder / paths.CALIBRATION / name).is_file()]
-    for file in files[:_SAMPLES]:
-        yield read_input(file, preprocessing)
-    if not files:
-        yield preprocessing.to_input(preprocessing.to_frame(noise_picture(preprocessing.frame, 0)))

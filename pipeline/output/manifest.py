@@ -34,6 +34,7 @@ class Score:
     result_errors: dict[str, float] = field(default_factory=dict)  # behind the tail, of what no task reads
     lost: tuple[str, ...] = ()  # a finding for each output, channel or class that 8 bits ruin
     steadier: float | None = None  # the task's second measure, 0 to 1, where its agreement is a noisy one
+    lost_classes: tuple[int, ...] = ()  # the numbers of the classes that `lost` names
 
 
 @dataclass(frozen=True)
@@ -62,12 +63,12 @@ class Accuracy:
 
     @property
     def delivered(self) -> Score:
-        """The score of what a converter that takes ranges is given."""
+        """Returns the score of what a converter that takes ranges is given."""
         return self.tuned or self.plain
 
     @property
     def with_ranges(self) -> "RouteRecord":
-        """What such a converter is given: the tuned model if it was kept, and else the plain one."""
+        """Returns what such a converter is given: the tuned model if it was kept, and else the plain one."""
         if self.tuned:
             return RouteRecord(paths.TUNED, paths.RANGES, self.tuned)
         return RouteRecord(paths.MODEL, None, self.plain)
@@ -231,6 +232,7 @@ _ADAPTER = TypeAdapter(Manifest)
 
 
 def read_manifest(folder: Path) -> Manifest:
+    """Reads the manifest as it is stored. `stored/older.py` adds what an older one lacks."""
     path = folder / paths.MANIFEST
     if not path.is_file():
         raise Refused(f"{quoted(folder)} holds no {paths.MANIFEST}; give the folder that `prep run` wrote")
@@ -240,20 +242,7 @@ def read_manifest(folder: Path) -> Manifest:
         if isinstance(version, int) and version > FORMAT:
             raise Refused(f"{quoted(path)} has format {version} and this prep reads {FORMAT}; upgrade prep")
         if version == FORMAT:
-            manifest = _ADAPTER.validate_python(document)
-            return manifest if "routes" in document else with_implied_routes(manifest)
+            return _ADAPTER.validate_python(document)
     except (ValueError, ValidationError, RecursionError):
         pass
     raise Refused(f"{quoted(path)} is damaged or not prep's; {AGAIN}")
-
-
-def with_implied_routes(manifest: Manifest) -> Manifest:
-    """An older manifest lists no routes. Its folder has all of Khadas's scripts, and perhaps a model.tflite."""
-    if not (accuracy := manifest.accuracy):
-        return manifest
-    routes = dict.fromkeys(("pegasus", "legacy"), accuracy.with_ranges)
-    if accuracy.tflite:
-        routes["tflite"] = RouteRecord(paths.TFLITE, None, accuracy.tflite)
-    model = paths.KSNN_MODEL if manifest.ksnn else paths.MODEL
-    routes["ksnn"] = RouteRecord(model, None, accuracy.tuned_without_ranges or accuracy.plain)
-    return replace(manifest, routes=routes)

@@ -1,17 +1,20 @@
-"""Keeps the results of tuning between runs, under a hash of everything that they depend on.
+"""Keeps slow results between runs, each under a hash of everything that it depends on.
 
-An entry is a ZIP archive of a model, pixels and JSON. Its checksums show damage, and it holds no pickle.
+An entry is a ZIP archive of JSON, arrays and ONNX models. Its checksums show damage, and it holds no pickle.
 """
 
 import hashlib
+import io
 import json
 import os
 import platform
 import tempfile
 import zipfile
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any, TypeVar
 
 import cv2
 import numpy as np
@@ -19,97 +22,125 @@ import onnx
 import onnxruntime
 import scipy
 from google.protobuf.message import DecodeError
+from pydantic import ConfigDict, TypeAdapter
 
 import pipeline
-from pipeline.quantize.observe import Ranges
-from pipeline.quantize.variant import Variant
+from pipeline.progress import announce
+
+Result = TypeVar("Result")
 
 MOST_BYTES = 2**30  # Beyond these, the entries that were used longest ago are deleted.
 
 _ENTRIES = "[0-9a-f]" * 64 + ".tuning*"  # also those that a killed run left half written
+_DAMAGE = (
+    OSError,
+    EOFError,
+    RuntimeError,
+    ValueError,
+    LookupError,
+    TypeError,
+    zipfile.BadZipFile,
+    DecodeError,
+)
+_MEMBER = "\0member"  # the key of a JSON object that stands for an array or a model
 
 
-def place() -> Path | None:
-    """Returns the cache's folder, or None if it is switched off."""
-    if asked := os.environ.get("PREP_CACHE"):
-        return None if asked == "off" else Path(asked)
-    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "vim3-prep")
+@dataclass(frozen=True)
+class Cache:
+    """`key` is the hash of what all of its results depend on. With no folder, it computes everything anew."""
+
+    folder: Path | None = None
+    key: str = ""
+
+    def of(self, parts: Iterable[object]) -> "Cache":
+        """Returns the cache for results that depend on these parts too. Any but bytes, arrays and models go by repr."""
+        total = hashlib.sha256(self.key.encode())
+        for part in parts if self.folder else ():
+            data = part if isinstance(part, bytes) else _as_file(part)[1]
+            total.update(hashlib.sha256(data).digest())
+        return replace(self, key=total.hexdigest())
+
+    def get(
+        self, kind: type[Result], compute: Callable[[], Result], *parts: object, says: str = ""
+    ) -> Result:
+        """Returns the stored result for these further parts and announces `says`, or else computes and stores it."""
+        if not self.folder:
+            return compute()
+        file = self.folder / f"{self.of([kind, *parts]).key}.tuning"
+        adapter: TypeAdapter = TypeAdapter(list[kind], config=ConfigDict(arbitrary_types_allowed=True))  # type: ignore[valid-type]
+        with suppress(*_DAMAGE):
+            (result,) = adapter.validate_python(_load(file))
+            if says:
+                announce(says)
+            return result
+        result = compute()
+        with suppress(OSError):  # A cache that cannot be written is no fault.
+            _store(file, adapter.dump_python([result], warnings=False))
+            _trim(self.folder)
+        return result
 
 
-def key_of(parts: Iterable[bytes]) -> str:
-    """Hashes the parts together with prep's own code and its libraries' versions."""
+NO_CACHE = Cache()
+
+
+def open_cache() -> Cache:
+    """Returns the user's cache. Its results depend on prep's own code and on its libraries' versions."""
+    usual = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "vim3-prep")
+    if (asked := os.environ.get("PREP_CACHE")) == "off":
+        return NO_CACHE
     versions = [library.__version__ for library in (pipeline, np, scipy, cv2, onnx, onnxruntime)]
-    total = hashlib.sha256(repr((versions, platform.machine())).encode())
-    package = Path(pipeline.__file__).parent
-    code = (file.read_bytes() for file in sorted(package.rglob("*")) if file.suffix in (".py", ".json"))
-    for group in (code, parts):
-        for part in group:
-            total.update(hashlib.sha256(part).digest())
-    return total.hexdigest()
+    files = sorted(Path(pipeline.__file__).parent.rglob("*"))
+    code = (file.read_bytes() for file in files if file.suffix in (".py", ".json"))
+    return Cache(Path(asked or usual)).of([versions, platform.machine(), *code])
 
 
-def load(folder: Path, key: str) -> Variant | None:
-    """Returns None for an entry that is missing, damaged, or was stored under another key."""
-    file = folder / f"{key}.tuning"
-    try:
-        with zipfile.ZipFile(file) as archive:
-            facts = json.loads(archive.read("facts.json"))
-            if facts["key"] != key:
-                return None
-            tensors, weights = ({name: tuple(ends) for name, ends in one.items()} for one in facts["ranges"])
-            variant = Variant(
-                onnx.load_from_string(archive.read("model.onnx")),
-                Ranges(facts["quantization"], tensors, weights),
-                tuple(
-                    np.frombuffer(archive.read(f"frame{at}"), np.uint8).reshape(shape)
-                    for at, shape in enumerate(facts["frames"])
-                ),
-                tuple(facts["notes"]),
-                facts["is_approximate"],
-            )
-    except (
-        OSError,
-        EOFError,
-        RuntimeError,
-        ValueError,
-        LookupError,
-        TypeError,
-        zipfile.BadZipFile,
-        DecodeError,
-    ):
-        return None
+def _as_file(value: object) -> tuple[str, bytes]:
+    """Returns a suffix and the contents."""
+    if isinstance(value, onnx.ModelProto):
+        return ".onnx", value.SerializeToString()
+    if isinstance(value, np.ndarray):
+        np.save(contents := io.BytesIO(), value, allow_pickle=False)
+        return ".npy", contents.getvalue()
+    return ".txt", repr(value).encode()
+
+
+def _load(file: Path) -> Any:
+    """Raises one of `_DAMAGE` for an entry that is missing, damaged, or was stored under another name."""
+    with zipfile.ZipFile(file) as archive:
+
+        def restored(fields: dict[str, Any]) -> Any:
+            if not (name := fields.get(_MEMBER)):
+                return fields
+            data = archive.read(name)
+            return onnx.load_from_string(data) if name.endswith(".onnx") else np.load(io.BytesIO(data))
+
+        value = json.loads(archive.read(f"{file.stem}.json"), object_hook=restored)
     with suppress(OSError):
         os.utime(file)
-    return variant
+    return value
 
 
-def store(folder: Path, key: str, variant: Variant) -> None:
-    """A cache that cannot be written is no fault. Only its owner may read it, since it holds models and pictures."""
-    facts = {
-        "key": key,
-        "quantization": variant.ranges.quantization,
-        "ranges": [variant.ranges.tensors, variant.ranges.weights],
-        "frames": [frame.shape for frame in variant.frames],
-        "notes": variant.notes,
-        "is_approximate": variant.is_approximate,
-    }
-    with suppress(OSError):
-        folder.mkdir(0o700, parents=True, exist_ok=True)
-        with (
-            tempfile.NamedTemporaryFile(dir=folder, prefix=f"{key}.tuning", delete=False) as draft,
-            zipfile.ZipFile(draft, "w") as archive,
-        ):
-            archive.writestr("facts.json", json.dumps(facts))
-            archive.writestr("model.onnx", variant.model.SerializeToString())
-            for at, frame in enumerate(variant.frames):
-                archive.writestr(f"frame{at}", frame.tobytes())
-        os.replace(draft.name, folder / f"{key}.tuning")
-    with suppress(OSError):
-        _trim(folder)
+def _store(file: Path, value: Any) -> None:
+    """Only its owner may read an entry, since it may hold models and pictures."""
+    file.parent.mkdir(0o700, parents=True, exist_ok=True)
+    with (
+        tempfile.NamedTemporaryFile(dir=file.parent, prefix=file.name, delete=False) as draft,
+        zipfile.ZipFile(draft, "w") as archive,
+    ):
+
+        def stored(part: object) -> object:
+            if isinstance(part, np.generic):
+                return part.item()
+            suffix, data = _as_file(part)
+            archive.writestr(name := f"{len(archive.filelist)}{suffix}", data)
+            return {_MEMBER: name}
+
+        archive.writestr(f"{file.stem}.json", json.dumps(value, default=stored))
+    os.replace(draft.name, file)
 
 
 def _trim(folder: Path) -> None:
     held = 0
     for file in sorted(folder.glob(_ENTRIES), key=lambda file: -file.stat().st_mtime):
-        if (held := held + file.stat().st_size) > MOST_BYTES:
+        if (held := held + max(file.stat().st_size, 4096)) > MOST_BYTES:  # A small file takes a block.
             file.unlink()

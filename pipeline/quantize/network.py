@@ -16,16 +16,15 @@ from pipeline.graph.ops import LINEAR, Trait, ops_with
 from pipeline.graph.ports import dtype_of, opset_of, static
 from pipeline.graph.runtime import Session, Tensors, model_of
 from pipeline.graph.view import MEASURES, View
+from pipeline.targets.acuity import FLOAT_AT_THE_END, SHARING
 from pipeline.targets.fusions import layers_of, scalars
 
-SHARING = ops_with(Trait.MOVES) | {"MaxPool", "Resize"}  # input and output have one range
 # The elementwise layers that tuning sees through.
 SMOOTH = ops_with(Trait.ELEMENTWISE).difference(
     ops_with(Trait.STEPWISE),
     "Acos Asin Atan Celu Cos Cosh Gelu Mean Shrink Sin Sinh Tan ThresholdedRelu".split(),
 )
 GATED = frozenset({"Swish", "HardSwish", "Mish"})  # like a Relu, but for a bend near 0
-FLOAT_AT_THE_END = frozenset({"Clip", "ReduceMean", "Softmax", "Tanh"})  # with no stored tensor after them
 
 Group = tuple[str, ...]
 

@@ -18,7 +18,7 @@ from pipeline.quantize.parallel import each
 from pipeline.targets.boards import Quantization
 from pipeline.targets.encoding import Encoding
 
-Range = tuple[float, float]
+Range = tuple[int | float, int | float]  # A whole number stays one through the cache, as ranges.json shows.
 MinMax = dict[str, np.ndarray]  # by tensor: a row of least values and a row of greatest, a column a channel
 
 PIXELS: Range = (0.0, 255.0)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from copy import copy
+from dataclasses import replace
 from functools import reduce
 from itertools import pairwise
 from operator import add
@@ -14,10 +15,12 @@ from scipy.special import stdtrit
 from pipeline.graph.runtime import Session, Tensors
 from pipeline.output.manifest import Score
 from pipeline.progress import track
+from pipeline.quantize.cache import NO_CACHE, Cache
 from pipeline.quantize.parallel import each, spaced
 from pipeline.quantize.results import ChannelSums, Results, missed
 from pipeline.quantize.views import Views
 from pipeline.tasks.decoder import Decoder
+from pipeline.tasks.naming import lost_in_words
 from pipeline.tasks.task import Task
 
 BATCHES = 8  # the unseen pictures are scored in so many parts, whose spread gives the uncertainty
@@ -25,12 +28,13 @@ VIEWS = 48  # of the unseen pictures, where they alone don't settle which model 
 # Tuning is worth its time below this agreement, or above this error in an output.
 GOOD_AGREEMENT, SMALL_ERROR, SMALL_ERROR_WITHOUT_TASK = 0.99, 0.05, 0.02
 
+Run = Callable[[Tensors], Tensors]
 # For one model on one picture: the squared error of each output, the decoded result, and the sums for `Results`.
 _Measured = tuple[list[np.float64], Any, dict[str, ChannelSums]]
 
 
 def loses(score: Score) -> bool:
-    """Whether tuning is worth its time. A few pictures can agree by luck, so a large error counts too."""
+    """Says whether tuning is worth its time. A few pictures can agree by luck, so a large error counts too."""
     error = max(score.errors.values())
     return not enough(score) or (
         error > SMALL_ERROR_WITHOUT_TASK
@@ -61,7 +65,10 @@ class Judge:
         pictures: Sequence[np.ndarray],
         decoder: Decoder | None,
         tail: onnx.ModelProto | None = None,
+        cache: Cache = NO_CACHE,
     ) -> None:
+        """The `cache` must depend on all of the other arguments, but for the classes' names."""
+        self._cache = cache
         self._reference, self._pictures, self._decoder = Session(model, optimise=True), pictures, decoder
         sample = self._reference({self._reference.inputs[0]: pictures[0]})
         self._results = Results(model, decoder.tail if decoder else tail, decoder, sample)
@@ -72,25 +79,37 @@ class Judge:
         return len(self._pictures)
 
     def scores(self, *simulations: onnx.ModelProto, most: int | None = None) -> list[Score]:
-        return self.scores_of(list(map(Session, simulations)), "Simulating the NPU", most)
-
-    def score_of(self, run: Callable[[Tensors], Tensors], doing: str) -> Score:
-        return self.scores_of([run], doing)[0]
+        return self.scores_of(
+            lambda: list(map(Session, simulations)), simulations, "Simulating the NPU", most
+        )
 
     def scores_of(
-        self, runs: Sequence[Callable[[Tensors], Tensors]], doing: str, most: int | None = None
+        self, load: Callable[[], Sequence[Run]], files: Sequence[object], doing: str, most: int | None = None
     ) -> list[Score]:
+        """Scores the models that `load` makes of these `files`, on at most so many of the pictures."""
         chosen = spaced(len(self._pictures), most or len(self._pictures))
-        pictures = (self._pictures[at] for at in track(chosen, doing))
-        return compare(self._reference, runs, pictures, self._decoder, self._results)
+
+        def compute() -> list[Score]:
+            pictures = (self._pictures[at] for at in track(chosen, doing))
+            return compare(self._reference, load(), pictures, self._decoder, self._results)
+
+        scores = self._cache.get(list[Score], compute, self.count, chosen, *files)
+        return [with_lost_classes(score, self._decoder) for score in scores]
 
     def with_views(self) -> "Judge | None":
-        """One that also looks at other views of the pictures; None if there are pictures enough."""
+        """Returns a judge that also scores on augmentations of the pictures, or None if there are pictures enough."""
         if len(self._pictures) >= VIEWS:
             return None
         wider = copy(self)
         wider._pictures = Views(self._pictures, VIEWS)
         return wider
+
+
+def with_lost_classes(score: Score, decoder: Decoder | None) -> Score:
+    """Adds the finding that names the lost classes, which `compare` only numbers."""
+    return replace(
+        score, lost=(*score.lost, *lost_in_words(score.lost_classes, decoder.names if decoder else ()))
+    )
 
 
 def is_better(new: Score, old: Score) -> bool:
@@ -102,21 +121,21 @@ def is_better(new: Score, old: Score) -> bool:
 
 
 def is_unclear(new: Score, old: Score) -> bool:
-    """Whether agreement and error point different ways, as when one changed answer outweighs a far smaller error."""
+    """Says whether agreement and error point different ways, as when one changed answer outweighs a smaller error."""
     gain, closer = _gain(new, old)
     return gain != 0 and (gain > 0) != closer
 
 
 def compare(
     reference: Session,
-    models: Sequence[Callable[[Tensors], Tensors]],
+    models: Sequence[Run],
     pictures: Iterable[np.ndarray],
     decoder: Decoder | None,
     results: Results | None = None,
     *,
     parallel: bool = True,
 ) -> list[Score]:
-    """A score for each model. Only sums and decoded results are kept from one picture to the next."""
+    """Scores each model. Only sums and decoded results are kept from one picture to the next."""
 
     def measure(picture: np.ndarray) -> list[_Measured]:
         """The float model's come first, with its values in the place of errors."""
@@ -146,7 +165,7 @@ def compare(
         if decoder:
             agreement = decoder.task.agreement(expected, decoded)
             interval = _interval(decoder.task, agreement, expected, decoded)
-            lost += decoder.task.lost(expected, decoded, decoder.names)
+            lost += decoder.task.lost(expected, decoded)
             steadier = decoder.task.steadier[1](expected, decoded) if decoder.task.steadier else None
         scores.append(
             Score(
@@ -156,13 +175,14 @@ def compare(
                 {name: total.error for name, total in totals.items()},
                 tuple(lost),
                 steadier,
+                tuple(sorted(map(int, decoder.task.lost_classes(expected, decoded)))) if decoder else (),
             )
         )
     return scores
 
 
 def _interval(task: Task, agreement: float, wanted: Sequence[Any], got: Sequence[Any]) -> tuple[float, float]:
-    """Where the agreement on many more such pictures would lie, with 95% confidence, by batch means.
+    """Returns the agreement's 95% interval by batch means: agreement +- t(0.975, n - 1) * std(batches) / sqrt(n).
 
     A batch is a run of neighbours, since a video's neighbouring frames are alike and would hide the spread.
     Where no batch differs from another, it is the exact bound for that many successes in a row.

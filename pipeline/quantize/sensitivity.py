@@ -26,10 +26,11 @@ from pipeline.graph.view import View
 from pipeline.progress import track
 from pipeline.quantize.gradients.backward import Backward
 from pipeline.quantize.memory import Forward, Twins
-from pipeline.quantize.network import GATED, SHARING, Layer, Network
+from pipeline.quantize.network import GATED, Layer, Network
 from pipeline.quantize.observe import Ranges
 from pipeline.quantize.parallel import each, spaced
 from pipeline.quantize.simulate import bias_limit, rounded_bias, weight_encoding
+from pipeline.targets.acuity import SHARING
 from pipeline.tasks import TASKS, candidates
 from pipeline.tasks.decoder import Decoder, find_decoder
 from pipeline.tasks.scores import class_probe, kind_by_graph, random_signs
@@ -193,7 +194,7 @@ def differentiable(decoder: Decoder | None, model: onnx.ModelProto, sample: np.n
         return decoder
     tail = Network(decoder.tail)
     # Decoded rows may hold an ArgMax's class numbers, and the gradient passes through the scores beside them.
-    selections = ("TopK",) if decoder.task is TASKS["rows"] else ("ArgMax", "TopK")
+    selections = ("TopK",) if decoder.task.reads_class_numbers else ("ArgMax", "TopK")
     if tail.fixed and all(layer.op not in selections for layer in tail.layers):
         return decoder
     if decoder.task not in TASKS.values():  # a user's scorer

@@ -9,11 +9,9 @@ from pipeline.graph.release import release_copies
 from pipeline.graph.runtime import model_of
 from pipeline.quantize.network import Layer, Network
 from pipeline.quantize.observe import Ranges
+from pipeline.targets.acuity import STORE_CONSTANTS
 from pipeline.targets.boards import Quantization
 from pipeline.targets.encoding import Encoding
-
-# Where their other inputs are constants, those are stored in the tensors' format too. An Add's stay float.
-STORE_CONSTANTS = frozenset({"Mul", "Concat"})
 
 
 def encoding_of(values: np.ndarray, quantization: Quantization) -> Encoding:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any, Literal
 
 import numpy as np
@@ -10,21 +11,22 @@ import onnx
 from pipeline.output.losses import Standing, standing
 from pipeline.output.manifest import Accuracy, Score
 from pipeline.portable.preprocessing import Preprocessing
-from pipeline.quantize.blame import blame, cut_advice
+from pipeline.quantize.blame import cut_advice
+from pipeline.quantize.cache import NO_CACHE, Cache
 from pipeline.quantize.exact import check_rewrite
 from pipeline.quantize.gradients.backward import guessed_gradients
 from pipeline.quantize.memory import budgeted
 from pipeline.quantize.network import Network
-from pipeline.quantize.observe import Ranges, observe, toolkit_ranges
-from pipeline.quantize.parallel import spaced
+from pipeline.quantize.observe import MinMax, Ranges, observe, toolkit_ranges
 from pipeline.quantize.score import VIEWS, Judge, enough, is_better, is_unclear, loses
-from pipeline.quantize.sensitivity import channel_stats, differentiable
+from pipeline.quantize.sensitivity import differentiable
 from pipeline.quantize.tuner import Tuner
 from pipeline.quantize.variant import Simulated, Variant
 from pipeline.quantize.ways_out import Search
 from pipeline.targets.absorb import absorb
-from pipeline.targets.boards import Quantization
+from pipeline.targets.boards import Chip, Quantization
 from pipeline.targets.encoding import Encoding
+from pipeline.tasks import TASKS
 from pipeline.tasks.decoder import Decoder
 
 TUNED_LOSS = 0.1  # a tuned model that loses less is not worth the search for slow int16 layers
@@ -38,9 +40,9 @@ class Quantized:
     delivered: Simulated
     accuracy: Accuracy
     judge: Judge  # whose figures `accuracy` holds
-    without_ranges: Simulated | None = (
-        None  # for a converter that takes no ranges, unless the plain model does as well
-    )
+    cache: Cache  # for further results that depend on the model
+    # For a converter that takes no ranges, unless the plain model does as well.
+    without_ranges: Simulated | None = None
     warnings: tuple[str, ...] = ()
 
     @property
@@ -53,7 +55,7 @@ class Quantized:
 
     @property
     def ranges(self) -> Ranges | None:
-        """For ranges.json. The toolkit finds a plain model's ranges itself."""
+        """Returns the ranges for ranges.json. The toolkit finds a plain model's ranges itself."""
         return self.delivered.variant.ranges if self.accuracy.tuned else None
 
     @property
@@ -67,47 +69,53 @@ class Quantized:
 def quantize(
     model: onnx.ModelProto,
     *,
+    chip: Chip,
     quantization: Quantization,
     calibration: Sequence[np.ndarray],
     unseen: Sequence[np.ndarray],
     decoder: Decoder | None,
     tune: bool | Literal["auto"],
     pixel_input: bool,
-    has_int16: bool = True,
     int16_layers: bool = True,
     without_ranges: bool = False,
     tail: onnx.ModelProto | None = None,
     names: Sequence[str] = (),
     silu_to_relu: float = 0,
     preprocessing: Preprocessing | None = None,
+    cache: Cache = NO_CACHE,
 ) -> Quantized:
     """Computes and scores the variants of a model, and writes nothing into the output folder.
 
-    `pixel_input` says that the input holds bytes, 0 to 255, and `has_int16` that the chip has that format.
-    `int16_layers` says that a route can put single layers in it, and `without_ranges` that one needs a variant of its
-    own, which takes `preprocessing`. `names` are those of the calibration pictures and then of the unseen ones.
+    `pixel_input` says that the input holds bytes, 0 to 255. `int16_layers` says that a route can put single layers in
+    16 bits, and `without_ranges` that one needs a variant of its own, which takes `preprocessing`. `names` are
+    those of the calibration pictures and then of the unseen ones.
     """
-    network = Network(absorb(model))
-    with budgeted(network):
-        min_max = observe(network, calibration, pixel_input=pixel_input, unseen=unseen, names=names)
+    network, task = Network(absorb(model)), decoder.task if decoder else None
+    form = decoder and (decoder.task.name, decoder.form, decoder.network, decoder.least_score, decoder.iou)
+    cache = cache.of([model, tail, decoder and decoder.tail, form, pixel_input])
+    tuning = cache.of(chain([chip, quantization, preprocessing, silu_to_relu], calibration))
+    # The classes' names change no score, unless they are characters. A user's scorer may read anything.
+    seen = cache.of(chain([decoder and decoder.task.reads_characters and decoder.names], unseen))
+    scoring = seen if task is None or task in TASKS.values() else NO_CACHE
+
+    def measure() -> MinMax:
+        found = observe(network, calibration, pixel_input=pixel_input, unseen=unseen, names=names)
         if network.model is not model:
             done, way_out = "merged layers into Convs as the toolkit does", "This is a fault in prep"
             check_rewrite(model, network.model, calibration, done, way_out, by="the simulation")
-        judge = Judge(model, unseen, decoder, tail)
-        ranges = toolkit_ranges(network, min_max, quantization)
-        untuned = Simulated.of(Variant(model, ranges), network)
+        return found
+
+    with budgeted(network):
+        min_max = tuning.get(MinMax, measure, seen.key)
+        judge = Judge(model, unseen, decoder, tail, scoring)
+        untuned = Simulated.of(Variant(model, toolkit_ranges(network, min_max, quantization)), network)
         (plain,) = judge.scores(untuned.sim)
-        task = decoder.task if decoder else None
-        accuracy = Accuracy(
-            task.metric if task else None,
-            len(unseen),
-            plain,
-            steadier_metric=task.steadier[0] if task and task.steadier else None,
-        )
-        result = Quantized(untuned, accuracy, judge)
+        steadier = task.steadier[0] if task and task.steadier else None
+        accuracy = Accuracy(task.metric if task else None, len(unseen), plain, steadier_metric=steadier)
+        result = Quantized(untuned, accuracy, judge, cache)
 
         def advised(result: Quantized, untried: Sequence[str]) -> Quantized:
-            may = has_int16, int16_layers, bool(silu_to_relu)
+            may = chip, int16_layers, bool(silu_to_relu)
             search = Search(untuned, result.delivered, min_max, result.accuracy, result.judge, *may)
             advice, layers = search.advise(untried)
             return result.reporting(advice=advice, int16_layers=layers)
@@ -117,39 +125,30 @@ def quantize(
             return advised(result, [why]) if _needs_advice(accuracy) else result.reporting(advice=(why,))
 
         decoder = differentiable(decoder, model, calibration[0])
-        stats = channel_stats(network, ranges, calibration, decoder)
+        settings = chip, calibration, decoder, pixel_input, preprocessing, silu_to_relu
+        tuner = Tuner(untuned, min_max, *settings, tuning)
         tails = [Network(decoder.tail)] if decoder and decoder.tail else []
-        result = replace(result, warnings=(*guessed_gradients(network, *tails),))
-        result = result.reporting(blame=blame(network, stats))
-        advice = cut_advice(network, min_max, ranges, result.accuracy.blame)
+        result = replace(result, warnings=(*guessed_gradients(network, *tails),)).reporting(
+            blame=tuner.blame()
+        )
+        advice = cut_advice(network, min_max, untuned.variant.ranges, result.accuracy.blame)
 
         if tune is True or (tune == "auto" and (silu_to_relu or loses(plain))):
-            tuner = Tuner(
-                network,
-                min_max,
-                stats,
-                quantization,
-                calibration,
-                decoder,
-                pixel_input,
-                preprocessing,
-                silu_to_relu,
-            )
             result = _better_of(result, Simulated.of(tuner.with_ranges()))
             if result.tuned and without_ranges:
                 result = _also_without_ranges(result, Simulated.of(tuner.without_ranges()))
-            del tuner
         elif loses(plain):
             advice.append('Set target.tune = "auto": tuning usually takes back most of the loss.')
         if silu_to_relu:
             advice.append("Lower target.silu_to_relu, which trades accuracy for speed.")
 
-        needs_advice = _needs_advice(result.accuracy)
+        needs_advice, tuner = (
+            _needs_advice(result.accuracy),
+            replace(tuner),
+        )  # The copy lets the teacher's memory go.
         if result.tuned:
-            few = [calibration[at] for at in spaced(len(calibration), BLAME_PICTURES)]
-            network, ranges = result.delivered.network, result.delivered.variant.ranges
-            stats = channel_stats(network, ranges, calibration if needs_advice else few, decoder)
-            result = result.reporting(blame_tuned=blame(network, stats))
+            count = len(calibration) if needs_advice else BLAME_PICTURES
+            result = result.reporting(blame_tuned=tuner.blame_tuned(result.delivered, count))
         return advised(result, advice) if needs_advice else result
 
 
@@ -172,7 +171,7 @@ def _better_of(plain: Quantized, tuned: Simulated) -> Quantized:
         dropped = "the tuned model did no better on the unseen pictures, and was dropped"
         return replace(plain, judge=judge).reporting(plain=before, notes=(dropped, *notes))
     accuracy = replace(plain.accuracy, plain=before, tuned=score, notes=(*tuned.variant.notes, *notes))
-    return Quantized(tuned, accuracy, judge, warnings=plain.warnings)
+    return replace(plain, delivered=tuned, accuracy=accuracy, judge=judge)
 
 
 def _no_surer(on_views: Score, on_pictures: Score) -> Score:

@@ -12,7 +12,7 @@ from pipeline.quantize.observe import MinMax, toolkit_ranges
 from pipeline.quantize.score import Judge, enough, squared_error
 from pipeline.quantize.simulate import simulation
 from pipeline.quantize.variant import Simulated
-from pipeline.targets.boards import Quantization
+from pipeline.targets.boards import Chip, Quantization
 from pipeline.targets.timing.estimate import estimate
 
 COUNTS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256)  # of the worst layers, to try in int16
@@ -37,7 +37,7 @@ class Search:
     min_max: MinMax  # of the plain model
     accuracy: Accuracy
     judge: Judge
-    has_int16: bool  # the chip does
+    chip: Chip
     takes_int16_layers: bool  # a chosen route does
     silu_to_relu: bool  # the config asks for it
 
@@ -49,7 +49,7 @@ class Search:
                 return (self._way_out(trial), *untried), ()
             untried = [*untried, 'Set target.quantization = "uint8": its scales need not be powers of two.']
             failed.append(trial)
-        if self.has_int16 and quantization != "int16":
+        if "int16" in self.chip.quantizations and quantization != "int16":
             for attempt in (self._hybrid, lambda: self._throughout("int16")):
                 if (found := attempt()) and self._helps(found):
                     return (self._way_out(found), *untried), found.int16_layers
@@ -66,7 +66,9 @@ class Search:
         network = self.plain.network
         (score,) = self.judge.scores(simulation(network, toolkit_ranges(network, self.min_max, quantization)))
         return Trial(
-            score, estimate(self.plain.variant.model, quantization == "int16").milliseconds, quantization
+            score,
+            estimate(self.plain.variant.model, self.chip.timing, quantization == "int16").milliseconds,
+            quantization,
         )
 
     def _hybrid(self) -> Trial | None:
@@ -95,10 +97,17 @@ class Search:
         layers, score = tried[counts[at]]
         if self.judge.count > HYBRID_PICTURES:
             (score,) = self.judge.scores(simulation(network, ranges, layers))
-        return Trial(score, estimate(self.delivered.variant.model, layers).milliseconds, int16_layers=layers)
+        return Trial(
+            score,
+            estimate(self.delivered.variant.model, self.chip.timing, layers).milliseconds,
+            int16_layers=layers,
+        )
 
     def _way_out(self, trial: Trial) -> str:
-        now, before = estimate(self.delivered.variant.model).milliseconds, self.accuracy.delivered
+        now, before = (
+            estimate(self.delivered.variant.model, self.chip.timing).milliseconds,
+            self.accuracy.delivered,
+        )
         gain = figures(trial.score, self.accuracy.steadier_metric)
         if before.agreement is None:
             gain += f", down from {figures(before, self.accuracy.steadier_metric).split()[-1]}"

@@ -73,9 +73,9 @@ def print_listing(path: Path, listing: Listing) -> None:
         facts.append(f"format {listing.version}")
     if listing.chip is not None:
         boards = [
-            f"{name.upper()}'s {board.chip}"
+            f"{name.upper()}'s {board.chip.name}"
             for name, board in BOARDS.items()
-            if board.chip_id == listing.chip
+            if board.chip.id == listing.chip
         ]
         none = "neither " + " nor ".join(f"a {name.upper()}" for name in BOARDS)
         facts.append(f"for chip {listing.chip:#x} ({boards[0] if boards else none})")

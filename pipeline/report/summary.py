@@ -26,7 +26,7 @@ def summary_of(manifest: Manifest, out: Path) -> Summary:
         figures.append(_brief_accuracy(score, accuracy))
     if (time := manifest.speed) and time.cycles:
         facts["Time"] = f"{speed.frame_time(time)} on the NPU, as estimated; nothing ran on a board"
-        figures.append(f"{speed.time_text(time.cycles)} a frame")
+        figures.append(f"{speed.time_text(time.cycles, time)} a frame")
     if routes := _routes(manifest):
         facts["Routes"] = routes
     return Summary(_headline(manifest), ", ".join(figures), facts, *_next_step(manifest, out))

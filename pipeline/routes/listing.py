@@ -9,7 +9,7 @@ from pipeline.portable.preprocessing import Preprocessing
 from pipeline.routes.acuity import scripts
 from pipeline.routes.route import Job, Route
 from pipeline.routes.tflite import deliver
-from pipeline.targets.boards import Target
+from pipeline.targets.boards import BOARDS, Target
 
 # They are written in this order, since pegasus can start from model.tflite.
 ROUTES: dict[str, Route] = {
@@ -24,7 +24,7 @@ def choose_routes(
     target: Target, asked: Sequence[str] | None, preprocessing: Preprocessing
 ) -> tuple[list[str], dict[str, str]]:
     """Returns the routes to write, in the board's order, and the obstacle of each that cannot work."""
-    names = [name for name in target.hardware.routes if asked is None or name in asked]
+    names = [name for name in BOARDS[target.board].routes if asked is None or name in asked]
     obstacles = {
         name: why for name in names if (why := ROUTES[name].obstacle(preprocessing, target.quantization))
     }

@@ -16,22 +16,22 @@ from pipeline.graph.view import View
 from pipeline.output.manifest import BeforeNms
 from pipeline.portable.decode import CONFIDENT
 from pipeline.stages.state import State, Step
-from pipeline.tasks import TASKS, candidates
+from pipeline.tasks import TASKS, candidates, detect
 from pipeline.tasks.decoder import Decoder, decoder_for
 from pipeline.tasks.kept_classes import class_numbers
 from pipeline.tasks.recognise import evident_task, sample_outputs
-from pipeline.tasks.task import OutputSamples, Setting, UnfitNames
+from pipeline.tasks.task import OutputSamples, Setting, Task, UnfitNames
 
 _SAME_RESULTS = 0.8  # the agreement between a model's own NMS and ours, which may treat classes otherwise
-_PLAIN_BOXES = ("yolox", "yolov5", "yolov8", "detect", "rows")
 
 
 def run(state: State) -> Step:
     section = state.config.outputs
     if not (section.task and state.image):
         return Step()
+    task = TASKS[section.task]
     network, samples = state.sampling.size(state.model, state.image), state.sampling.typical(state.model)
-    sampled = _as_configured(sample_outputs(state.model, network, samples), section)
+    sampled = _as_configured(sample_outputs(state.model, network, samples), section, task)
     whole: Decoder | None
     try:
         whole = decoder_for(section.task, sampled)
@@ -63,7 +63,6 @@ def run(state: State) -> Step:
             f"outputs.task: the results are decoded from {listed(list(map(quoted, read.names)))}, before the model's "
             "NMS. Its own outputs are of a form that prep cannot compare them with; check them with `prep try`"
         )
-    task = TASKS[section.task]
     is_known_export = (
         task.preset.is_standard and decoder.task.is_family(decoder.form)
     ) or sampled.stated.task == task.name
@@ -92,8 +91,8 @@ def keep_candidates(state: State) -> Step:
     return Step(learned={"before_nms": None})
 
 
-def _as_configured(sampled: OutputSamples, section: OutputsSection) -> OutputSamples:
-    names = read_names(section.names, are_characters=section.task == "text") if section.names else ()
+def _as_configured(sampled: OutputSamples, section: OutputsSection, task: Task) -> OutputSamples:
+    names = read_names(section.names, are_characters=task.reads_characters) if section.names else ()
     stated = replace(sampled.stated, names=names or sampled.stated.names)
     return replace(sampled, stated=stated, keys=section.task_keys)
 
@@ -105,12 +104,15 @@ def _before_nms(
     task = state.config.outputs.task
     if not (task and state.config.outputs.cut and sampled.operators & candidates.SUPPRESSING):
         return None
-    view, alike = View(state.model), _PLAIN_BOXES if task in _PLAIN_BOXES else ()
+    view = View(state.model)
+    alike = [
+        name for name, other in TASKS.items() if other.gives_plain_boxes and TASKS[task].gives_plain_boxes
+    ]
     for tensors in (*candidates.tables(view, candidates.SUPPRESSING), *candidates.boxes_and_scores(view)):
         part = sample_outputs(candidates.up_to(view, tensors), sampled.network, samples)
         part = replace(part, stated=sampled.stated)
         # Only the model's own rows can show that another detector's form is the right one.
-        names = dict.fromkeys([task, *(name for name in alike if whole or name == "detect")])
+        names = dict.fromkeys([task, *(name for name in alike if whole or TASKS[name] is detect.TASK)])
         ways = [(name, keys) for name in names for keys in _keys_to_try(name, part, sampled, whole)]
         for name, keys in ways:
             with suppress(Refused):
@@ -126,8 +128,8 @@ def _before_nms(
 def _keys_to_try(
     task: str, part: OutputSamples, own: OutputSamples, whole: Decoder | None
 ) -> list[Mapping[str, Setting]]:
-    """The keys of `rows` name the model's own outputs, so each reading of the candidates is tried in their place."""
-    if task != "rows" or not (readings := TASKS[task].readings):
+    """The keys name the model's own outputs, so each reading of the candidates is tried in their place."""
+    if "nms" not in TASKS[task].keys or not (readings := TASKS[task].readings):
         return [own.keys]
     found = [reading.keys for group in readings(part) for reading in group] if whole else []
     return [{**keys, "nms": True} for keys in found]
@@ -149,7 +151,7 @@ def _finds_the_same(whole: Decoder, rows: OutputSamples, decoder: Decoder, table
 
 def _other_task(task: str, sampled: OutputSamples) -> Iterator[str]:
     other = evident_task(sampled)
-    if other not in (None, task) and not (task in _PLAIN_BOXES and other in _PLAIN_BOXES):
+    if other and other != task and not (TASKS[task].gives_plain_boxes and TASKS[other].gives_plain_boxes):
         source = "the file states" if other == sampled.stated.task else "the outputs point to"
         yield (
             f"outputs.task is {quoted(task)}, and {source} {quoted(other)}. The accuracy is measured and tuned "
@@ -191,5 +193,5 @@ def _name_doubts(decoder: Decoder, sampled: OutputSamples, section: OutputsSecti
             f"the file states {count} names, and as {quoted(decoder.task.name)} the model has {classes}, so they "
             "are not used; check outputs.task, or give outputs.names"
         )
-    if decoder.task is TASKS["text"] and not sampled.stated.names:
+    if decoder.task.reads_characters and not sampled.stated.names:
         yield "outputs.names: the file states no characters, so text is shown as their numbers; give their list"

@@ -4,17 +4,25 @@ Done here first, the simulation rounds the same weights as the toolkit, and no r
 tensor that the import has removed.
 """
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from dataclasses import replace
 
 import numpy as np
 import onnx
 import onnx_ir as ir
 
+from pipeline.graph.conv import Conv
 from pipeline.graph.edit import Draft
-from pipeline.graph.nodes import attribute, constant_of, gain_and_offset, input_of
+from pipeline.graph.nodes import attribute, constant_of, gain_and_offset
 from pipeline.graph.ops import LINEAR
 from pipeline.graph.view import View
 from pipeline.targets.fusions import layers_of
+
+Shape = tuple[int | str | None, ...]
+ShapeOf = Callable[[ir.Value], Shape | None]
+Merge = Callable[[Draft], None]  # A rule only looks, and returns this to do the work.
+
+_AFFINE = ("BatchNormalization", "Add", "Mul", "Div")
 
 
 def absorb(model: onnx.ModelProto) -> onnx.ModelProto:
@@ -32,11 +40,22 @@ def with_factors_merged(model: onnx.ModelProto) -> onnx.ModelProto:
     return _merged(model, factors=True, kept=fused)
 
 
+def is_absorbed(view: View, node: ir.Node) -> bool:
+    """Says whether `absorb` would merge this node into the layer in front of it or behind it."""
+
+    def shape_of(value: ir.Value) -> Shape | None:
+        return view.shapes.get(value.name or "")
+
+    return any(rule(node, shape_of, False) for rule in (_into_producer, _into_reader))
+
+
 def _merged(model: onnx.ModelProto, *, factors: bool, kept: Collection[str | None]) -> onnx.ModelProto:
-    draft = Draft(model)
-    merged = False
+    draft, merged = Draft(model), False
     for node in [node for node in draft.graph if node.outputs[0].name not in kept]:
-        merged |= any(rule(draft, node, factors) for rule in (_into_producer, _into_reader, _sum_of_convs))
+        offers = (rule(node, _own_shape, factors) for rule in (_into_producer, _into_reader, _sum_of_convs))
+        if merge := next(filter(None, offers), None):
+            merge(draft)
+            merged = True
     return draft.finish() if merged else model
 
 
@@ -54,37 +73,32 @@ def with_own_parameters(model: onnx.ModelProto) -> onnx.ModelProto:
     return draft.finish()
 
 
+def _own_shape(value: ir.Value) -> Shape | None:
+    return (
+        None
+        if value.shape is None
+        else tuple(dim if isinstance(dim, int) else dim.value for dim in value.shape)
+    )
+
+
 def _private(value: ir.Value | None) -> bool:
     return value is not None and len(value.uses()) == 1 and not value.is_graph_output()
 
 
-def _parameters(node: ir.Node | None) -> tuple[np.ndarray, np.ndarray] | None:
-    """The weights, with output channels first, and the bias of a layer that can take a merge."""
-    if node is None or node.op_type not in LINEAR:
+def _conv(node: ir.Node, shape_of: ShapeOf) -> Conv | None:
+    """Reads a layer that can take a merge. Its weights come in float64, with the output channels first."""
+    conv, shape = Conv.of(node, constant_of), shape_of(node.outputs[0])
+    if not conv or shape is None or len(shape) != conv.weight.ndim or (conv.inputs_first and conv.group > 1):
         return None
-    weight, given = constant_of(node.inputs[1]), input_of(node, 2)
-    shape = node.outputs[0].shape
-    plain = attribute(node, "alpha", 1) == attribute(node, "beta", 1) == 1
-    if weight is None or shape is None or len(shape) != weight.ndim or not plain:
-        return None
-    if (node.op_type == "ConvTranspose" and attribute(node, "group", 1) > 1) or (
-        node.op_type == "MatMul" and weight.ndim != 2
-    ):
-        return None
-    weight = _turned(node, weight)
-    bias = np.zeros(len(weight)) if given is None else constant_of(given)
-    return None if bias is None or bias.size != len(weight) else (weight.astype(np.float64), bias.ravel())
+    return replace(conv, weight=conv.weight.swapaxes(0, int(conv.inputs_first)).astype(np.float64))
 
 
-def _turned(node: ir.Node, weight: np.ndarray) -> np.ndarray:
-    return weight if node.op_type == "Conv" or attribute(node, "transB", 0) else weight.swapaxes(0, 1)
-
-
-def _set_parameters(draft: Draft, node: ir.Node, weight: np.ndarray, bias: np.ndarray) -> None:
+def _set_parameters(draft: Draft, node: ir.Node, conv: Conv, weight: np.ndarray, bias: np.ndarray) -> None:
     if node.op_type == "MatMul":
         node.op_type = "Gemm"
     node.resize_inputs(3)
-    node.replace_input_with(1, draft.constant(f"{node.name}_weight", _turned(node, weight), np.float32))
+    stored = weight.swapaxes(0, int(conv.inputs_first))
+    node.replace_input_with(1, draft.constant(f"{node.name}_weight", stored, np.float32))
     node.replace_input_with(2, draft.constant(f"{node.name}_bias", bias, np.float32))
 
 
@@ -94,102 +108,109 @@ def _take_over(draft: Draft, old: ir.Node, new: ir.Node) -> None:
     new.name = new.outputs[0].name
 
 
-def _affine(node: ir.Node, factors: bool) -> tuple[ir.Value, np.ndarray, np.ndarray] | None:
-    """The input, and a gain and an offset for each channel, of a node that does nothing else."""
+def _affine(
+    node: ir.Node, shape_of: ShapeOf, ops: Collection[str]
+) -> tuple[ir.Value, np.ndarray, np.ndarray] | None:
+    """Returns x, gain and offset if the node is one of `ops` and computes gain * x + offset for each channel."""
+    if node.op_type not in ops:
+        return None
     arrays = [constant_of(value) for value in node.inputs]
     sources = [value for value, array in zip(node.inputs, arrays, strict=True) if array is None]
     given = [array.astype(np.float64) for array in arrays if array is not None]
-    if len(sources) != 1 or (source := sources[0]) is None or source.shape is None or len(source.shape) < 2:
+    if len(sources) != 1 or (source := sources[0]) is None or len(shape := shape_of(source) or ()) < 2:
         return None
     if node.op_type == "BatchNormalization":
         return source, *gain_and_offset(node, given)
-    if (
-        node.op_type not in (("Add", "Mul", "Div") if factors else ("Add",))
-        or source.shape != node.outputs[0].shape
-    ):
+    lengths = (1,) * (len(shape) - given[0].ndim) + given[0].shape
+    if shape != shape_of(node.outputs[0]) or not isinstance(shape[1], int) or given[0].size != lengths[1]:
         return None
-    lengths = (1,) * (len(source.shape) - given[0].ndim) + given[0].shape
-    if given[0].size != lengths[1] or (node.op_type == "Div" and (arrays[1] is None or not given[0].all())):
+    if node.op_type == "Div" and (arrays[1] is None or not given[0].all()):
         return None
-    value = np.broadcast_to(given[0].ravel(), source.shape.numpy()[1])
+    value = np.broadcast_to(given[0].ravel(), shape[1])
     if node.op_type == "Add":
         return source, np.ones_like(value), value
     return source, value if node.op_type == "Mul" else 1 / value, np.zeros_like(value)
 
 
-def _into_producer(draft: Draft, node: ir.Node, factors: bool) -> bool:
-    """A BatchNorm after a Conv, or an Add that stands for its missing bias."""
-    if (affine := _affine(node, factors)) is None:
-        return False
+def _into_producer(node: ir.Node, shape_of: ShapeOf, factors: bool) -> Merge | None:
+    """Merges a BatchNorm behind a Conv, or an Add that stands for its missing bias."""
+    if not (affine := _affine(node, shape_of, _AFFINE if factors else ("BatchNormalization", "Add"))):
+        return None
     source, gain, offset = affine
-    conv = source.producer()
-    if conv is None or not _private(source) or (parameters := _parameters(conv)) is None:
-        return False
-    if node.op_type == "Add" and len(conv.inputs) > 2 and not factors:
-        return False
-    weight, bias = parameters
-    _set_parameters(draft, conv, (weight.T * gain).T, bias * gain + offset)
-    _take_over(draft, node, conv)
-    return True
+    if (layer := source.producer()) is None or not _private(source) or not (conv := _conv(layer, shape_of)):
+        return None
+
+    def merge(draft: Draft) -> None:
+        _set_parameters(draft, layer, conv, (conv.weight.T * gain).T, conv.bias * gain + offset)
+        _take_over(draft, node, layer)
+
+    return None if node.op_type == "Add" and len(layer.inputs) > 2 and not factors else merge
 
 
-def _into_reader(draft: Draft, node: ir.Node, factors: bool) -> bool:
-    """A Pad of zeros before a Conv, or a BatchNorm before one that pads nothing."""
-    conv = node.outputs[0].consumers()[0] if _private(node.outputs[0]) else None
-    if conv is None or conv.op_type != "Conv" or (parameters := _parameters(conv)) is None:
-        return False
-    weight, bias = parameters
-    pads = np.array(attribute(conv, "pads", [0] * 2 * (weight.ndim - 2)))
-    if attribute(conv, "auto_pad", "NOTSET") != "NOTSET":
-        return False
-    if node.op_type == "Pad":
-        added, *fill = (constant_of(value) for value in node.inputs[1:] if value is not None)
-        if (
-            added is None
-            or attribute(node, "mode", "constant") != "constant"
-            or any(value != 0 for value in fill)
-        ):
-            return False
-        added = added.reshape(2, -1)
-        if added[:, :2].any() or added.min() < 0:
-            return False
-        conv.attributes["pads"] = ir.AttrInt64s("pads", (pads + added[:, 2:].ravel()).tolist())
-        conv.replace_input_with(0, node.inputs[0])
-    else:
-        if (node.op_type == "Add" and not factors) or (affine := _affine(node, factors)) is None:
-            return False
-        source, gain, offset = affine
-        if (offset.any() and pads.any()) or attribute(conv, "group", 1) > 1:
-            return False
-        shift = weight.reshape(*weight.shape[:2], -1).sum(axis=2) @ offset
-        _set_parameters(draft, conv, weight * gain.reshape(-1, *[1] * (weight.ndim - 2)), bias + shift)
-        conv.replace_input_with(0, source)
-    draft.graph.remove(node, safe=True)
-    return True
+def _into_reader(node: ir.Node, shape_of: ShapeOf, factors: bool) -> Merge | None:
+    """Merges a Pad of zeros in front of a Conv, or a BatchNorm in front of one that pads nothing."""
+    affine = _affine(node, shape_of, _AFFINE if factors else ("BatchNormalization",))
+    layer = (
+        node.outputs[0].consumers()[0]
+        if _private(node.outputs[0]) and (affine or node.op_type == "Pad")
+        else None
+    )
+    if layer is None or layer.op_type != "Conv" or attribute(layer, "auto_pad", "NOTSET") != "NOTSET":
+        return None
+    if not (conv := _conv(layer, shape_of)):
+        return None
+    weight, pads = conv.weight, np.array(attribute(layer, "pads", [0] * 2 * (conv.weight.ndim - 2)))
+    added = None if affine else _zero_padding(node)
+    if (conv.group > 1 or (affine[2].any() and pads.any())) if affine else added is None:
+        return None
+
+    def merge(draft: Draft) -> None:
+        if affine:
+            _, gain, offset = affine
+            shift = weight.reshape(*weight.shape[:2], -1).sum(axis=2) @ offset
+            _set_parameters(
+                draft, layer, conv, weight * gain.reshape(-1, *[1] * (weight.ndim - 2)), conv.bias + shift
+            )
+        else:
+            layer.attributes["pads"] = ir.AttrInt64s("pads", (pads + added).tolist())
+        layer.replace_input_with(0, affine[0] if affine else node.inputs[0])
+        draft.graph.remove(node, safe=True)
+
+    return merge
 
 
-def _sum_of_convs(draft: Draft, node: ir.Node, _: bool) -> bool:
-    """The sum of two Convs with one window becomes one Conv on the Concat of their inputs."""
+def _zero_padding(pad: ir.Node) -> np.ndarray | None:
+    """Returns the Pad's amounts as a Conv's `pads`, or None unless it only adds zeros to the spatial axes."""
+    added, *fill = [constant_of(value) for value in pad.inputs[1:] if value is not None] or [None]
+    if added is None or attribute(pad, "mode", "constant") != "constant" or any(value != 0 for value in fill):
+        return None
+    added = added.reshape(2, -1)
+    return None if added[:, :2].any() or added.min() < 0 else added[:, 2:].ravel()
+
+
+def _sum_of_convs(node: ir.Node, shape_of: ShapeOf, _: bool) -> Merge | None:
+    """Turns the sum of two Convs with one window into one Conv on the Concat of their inputs."""
     if node.op_type != "Add" or not all(_private(value) for value in node.inputs):
-        return False
-    forms, convs, parameters = [], [], []
+        return None
+    forms, layers, convs = [], [], []
     for value in node.inputs:
-        conv = value.producer() if value else None
-        if conv is None or conv.op_type != "Conv" or (found := _parameters(conv)) is None:
-            return False
-        source, ones = conv.inputs[0], (1,) * (found[0].ndim - 2)
-        if attribute(conv, "group", 1) > 1 or source is None or source.shape is None:
-            return False
+        layer = value.producer() if value else None
+        if layer is None or layer.op_type != "Conv" or not (conv := _conv(layer, shape_of)):
+            return None
+        source, ones = layer.inputs[0], (1,) * (conv.weight.ndim - 2)
+        if conv.group > 1 or source is None or (shape := shape_of(source)) is None:
+            return None
         defaults = {"strides": ones, "dilations": ones, "pads": (0, 0) * len(ones), "auto_pad": "NOTSET"}
-        window = [tuple(attribute(conv, key, default)) for key, default in defaults.items()]
-        forms.append((window, source.shape[2:], found[0].shape[2:], len(found[0])))
+        window = [tuple(attribute(layer, key, default)) for key, default in defaults.items()]
+        forms.append((window, shape[2:], conv.weight.shape[2:], len(conv.weight)))
+        layers.append(layer)
         convs.append(conv)
-        parameters.append(found)
-    if forms[0] != forms[1]:
-        return False
-    weights, biases = zip(*parameters, strict=True)
-    joined = draft.op("Concat", [conv.inputs[0] for conv in convs], f"{node.name}_inputs", axis=1)
-    convs[0].replace_input_with(0, joined)
-    _set_parameters(draft, convs[0], np.concatenate(weights, axis=1), biases[0] + biases[1])
-    _take_over(draft, node, convs[0])
-    return True
+
+    def merge(draft: Draft) -> None:
+        joined = draft.op("Concat", [layer.inputs[0] for layer in layers], f"{node.name}_inputs", axis=1)
+        layers[0].replace_input_with(0, joined)
+        weight = np.concatenate([conv.weight for conv in convs], axis=1)
+        _set_parameters(draft, layers[0], convs[0], weight, convs[0].bias + convs[1].bias)
+        _take_over(draft, node, layers[0])
+
+    return merge if forms[0] == forms[1] else None

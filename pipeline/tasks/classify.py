@@ -12,7 +12,7 @@ from pipeline.portable import decode, drawing
 from pipeline.portable.decode import Classes, Names
 from pipeline.portable.fit import Size
 from pipeline.tasks.following import stays
-from pipeline.tasks.naming import class_record, in_words, lost_classes
+from pipeline.tasks.naming import class_record, in_words
 from pipeline.tasks.rows import class_weights, dropping
 from pipeline.tasks.scores import ScoreKind, class_probe, kind_by_values
 from pipeline.tasks.task import OutputSamples, Preset, Record, Task, UnfitOutputs, counted
@@ -89,10 +89,10 @@ def _overlap(reference: Sequence[Classes], got: Sequence[Classes]) -> float:
     return float(np.mean([1 - np.abs(p - q).sum() / max(p.sum() + q.sum(), 1e-12) for p, q in pairs]))
 
 
-def _lost(reference: Sequence[Classes], got: Sequence[Classes], names: Names) -> list[str]:
+def _lost_classes(reference: Sequence[Classes], got: Sequence[Classes]) -> list[int]:
     """Classes that are the best of three pictures or more in float, and of none in 8 bits."""
     wanted, found = ([int(result.classes[0]) for result in results] for results in (reference, got))
-    return lost_classes([index for index in set(wanted) - set(found) if wanted.count(index) >= 3], names)
+    return [index for index in set(wanted) - set(found) if wanted.count(index) >= 3]
 
 
 def _too_little(reference: Sequence[Classes]) -> str | None:
@@ -136,7 +136,7 @@ TASK = Task(
     agreement=_agreement,
     steadier=("probability overlap", _overlap),
     too_little=_too_little,
-    lost=_lost,
+    lost_classes=_lost_classes,
     moves=("nudged", "shrunk"),  # A mirror would turn a "b" into a "d".
     follows=stays("{} classes stayed when the picture was moved", _is_same, 0.4),
     is_testable=_is_testable,

@@ -6,7 +6,6 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import onnx
 from pydantic import TypeAdapter, ValidationError
 
@@ -47,7 +46,7 @@ class Decoder:
     most_results: int = MOST_DETECTIONS
 
     def __call__(self, outputs: Tensors) -> Any:
-        """The task's result for the first picture of the batch."""
+        """Returns the task's result for the first picture of the batch."""
         return self.result_of(self.parts(outputs))
 
     def parts(self, outputs: Tensors) -> Parts:
@@ -63,7 +62,7 @@ class Decoder:
 
     @property
     def nms_iou(self) -> float | None:
-        """None where no NMS is done."""
+        """Returns the overlap for NMS, or None where no NMS is done."""
         usual = getattr(self.form, "iou", None)
         return usual if usual is None or self.iou is None else self.iou
 
@@ -81,18 +80,18 @@ class Decoder:
         )
 
     def class_count(self, outputs: Tensors) -> int | None:
-        """None where neither the names nor these outputs show it."""
+        """Returns the number of classes, or None where neither the names nor these outputs show it."""
         return len(self.names) or self.task.class_count(self.form, list(self.through_tail(outputs).values()))
 
     def through_tail(self, outputs: Tensors) -> Tensors:
         return tensors_in(self._run_tail(outputs) if self._run_tail else outputs)
 
     def program(self, shapes: Iterable[tuple[int, ...]]) -> Program:
-        """From the tail's results, which have these shapes, to the parts that the task's result is made of."""
+        """Returns the program from the tail's results, which have these shapes, to the task's parts."""
         return _program(self.task.to_parts, self.form, self.network, shapes)
 
     def unread(self, results: Tensors) -> list[str]:
-        """Those of the tail's results that the task makes no use of."""
+        """Names those of the tail's results that the task makes no use of."""
         arrays = tensors_in(results)
         program = self.program(value.shape for value in arrays.values())
         used = set(program.steps())
@@ -135,7 +134,7 @@ def find_decoder(
 
 
 def decoder_for(name: str, sampled: OutputSamples) -> Decoder:
-    """It leaves out stated names that are not as many as the classes."""
+    """Binds a task to sampled outputs. It leaves out stated names that are not as many as the classes."""
     task = TASKS[name]
     try:
         form = task.find_form(sampled)
@@ -155,19 +154,14 @@ def decoder_for(name: str, sampled: OutputSamples) -> Decoder:
     return Decoder(task, form, sampled.network, names=tuple(names)).keeping(sampled.classes)
 
 
-def open_decoder(folder: Path, manifest: Manifest, inputs: Iterable[np.ndarray] = ()) -> Decoder | None:
-    """That of an output folder. Where an older manifest has no form, it is decided from `inputs` of model.onnx."""
+def open_decoder(folder: Path, manifest: Manifest) -> Decoder | None:
+    """Returns the decoder of an output folder, or None if it has no task."""
     if not (manifest.task and manifest.preprocessing):
         return None
     network, name, form = manifest.preprocessing.network, manifest.task, manifest.output_form
     tail = read_model(folder / paths.TAIL) if (folder / paths.TAIL).is_file() else None
     if tail and (before := manifest.before_nms):
         name, form, tail = before.task, before.form, up_to(View(tail), before.tensors)
-    if name in TASKS and form is None:
-        model = read_model(folder / paths.MODEL)
-        samples = ({manifest.inputs[0].name: values} for values in inputs)
-        found = find_decoder(name, tail or model, network, map(Session(model), samples) if tail else samples)
-        return replace(found, tail=tail)
     try:
         task = TASKS[name]
         return Decoder(

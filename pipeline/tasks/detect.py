@@ -180,6 +180,7 @@ def _probes(
 
 TASK = detector(
     name="detect",
+    gives_plain_boxes=True,
     preset=Preset(
         "SSD and UltraFace", Size(320, 320), {"color": "rgb", "mean": 127, "std": 128, "fit": "stretch"}
     ),

@@ -59,7 +59,7 @@ detector = partial(
     agreement=matching.agreement,
     too_little=_too_little,
     is_empty=lambda found: not (found.scores >= CONFIDENT).any(),
-    lost=matching.lost,
+    lost_classes=matching.lost_classes,
     moves=("shifted", "mirrored", "shrunk", "narrowed"),
     follows=following_boxes.follows,
     confidence=lambda found: float(np.square(found.scores).sum()),

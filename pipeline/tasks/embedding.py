@@ -83,7 +83,7 @@ def _agreement(reference: Sequence[np.ndarray], got: Sequence[np.ndarray]) -> fl
     return float(np.clip(cosines.mean(), 0, 1))
 
 
-def _lost(reference: Sequence[np.ndarray], got: Sequence[np.ndarray], names: Names) -> list[str]:
+def _lost(reference: Sequence[np.ndarray], got: Sequence[np.ndarray]) -> list[str]:
     """Vectors that share a large common part keep a high cosine while all that tells them apart is lost."""
     wanted = _directions(reference)
     apart = np.sqrt(2 * wanted.var(axis=0, ddof=len(wanted) > 1).sum())

@@ -96,7 +96,6 @@ TASK = Task(
     agreement=_agreement,
     too_little=lambda reference: "gives only flat maps" if all(map(_is_flat, reference)) else None,
     is_empty=_is_flat,
-    lost=lambda *_: [],
     moves=("shifted",),
     follows=map_follows(decode.moved_values, _agreement),
     confidence=None,

@@ -5,10 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from pipeline.portable.boxes import Detections, area, overlaps
-from pipeline.portable.decode import CONFIDENT, Names
+from pipeline.portable.decode import CONFIDENT
 from pipeline.portable.masks import mask_overlap
 from pipeline.portable.rotated import polygon_overlap
-from pipeline.tasks.naming import lost_classes
 
 _SLACK = 0.5  # a pair that lacks this much similarity earns 1/e of its credit
 _RIVALS = 3  # the likeliest matches of an object, with which its mask, keypoints or corners are compared
@@ -81,11 +80,9 @@ def _same_class_overlaps(these: Detections, those: Detections) -> np.ndarray:
     return overlaps(these.boxes, those.boxes) * (these.classes[:, None] == those.classes)
 
 
-def lost(reference: Sequence[Detections], got: Sequence[Detections], names: Names) -> list[str]:
+def lost_classes(reference: Sequence[Detections], got: Sequence[Detections]) -> list[int]:
     found_again: dict[int, list[bool]] = {}
     for wanted, found in zip((one.above(CONFIDENT) for one in reference), got, strict=True):
         for index, row in zip(wanted.classes.tolist(), _same_class_overlaps(wanted, found), strict=True):
             found_again.setdefault(index, []).append(bool((row > 0.5).any()))
-    return lost_classes(
-        [index for index, hits in found_again.items() if len(hits) >= _LOST_OBJECTS and not any(hits)], names
-    )
+    return [index for index, hits in found_again.items() if len(hits) >= _LOST_OBJECTS and not any(hits)]

@@ -27,8 +27,8 @@ def first_few(items: list[str]) -> str:
     return ", ".join(items[:_LISTED]) + (f" and {len(items) - _LISTED} more" if len(items) > _LISTED else "")
 
 
-def lost_classes(classes: Sequence[int], names: Names) -> list[str]:
-    """The finding, if there are any such classes."""
+def lost_in_words(classes: Sequence[int], names: Names) -> list[str]:
+    """Words the finding that these classes are lost, if there are any."""
     if not classes:
         return []
     which = [f"{at} ({quoted(name)})" if (name := name_of(at, names)) else str(at) for at in sorted(classes)]

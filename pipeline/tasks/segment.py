@@ -12,7 +12,7 @@ from pipeline.portable.decode import Names
 from pipeline.portable.fit import Size
 from pipeline.tasks.following import map_follows
 from pipeline.tasks.maps import map_axes, sides_and_channels
-from pipeline.tasks.naming import class_record, first_few, in_words, lost_classes
+from pipeline.tasks.naming import class_record, first_few, in_words
 from pipeline.tasks.rows import of_kept_classes
 from pipeline.tasks.scores import ScoreKind, class_probe, kind_by_values
 from pipeline.tasks.task import IMAGENET, OutputSamples, Preset, Record, Task, UnfitOutputs, counted
@@ -93,7 +93,7 @@ def _agreement(reference: Sequence[Labels], got: Sequence[Labels]) -> float:
     return float(np.average(shared / np.maximum(union, 1), weights=np.minimum(union / union.sum(), _RARE)))
 
 
-def _lost(reference: Sequence[Labels], got: Sequence[Labels], names: Names) -> list[str]:
+def _lost_classes(reference: Sequence[Labels], got: Sequence[Labels]) -> list[int]:
     """Classes of which under a tenth is left. One patch may come and go by rounding, unless it is all there is."""
     patches: dict[int, list[list[int]]] = {}
     for wanted, found in zip(reference, got, strict=True):
@@ -103,7 +103,7 @@ def _lost(reference: Sequence[Labels], got: Sequence[Labels], names: Names) -> l
                 patches.setdefault(int(index), []).append([cells, kept])
     fewest = 2 if len(patches) > 2 else 1
     sums = {index: np.sum(counts, axis=0) for index, counts in patches.items() if len(counts) >= fewest}
-    return lost_classes([index for index, (cells, kept) in sums.items() if kept < cells / 10], names)
+    return [index for index, (cells, kept) in sums.items() if kept < cells / 10]
 
 
 def _classes_in(results: Sequence[Labels]) -> np.ndarray:
@@ -153,7 +153,7 @@ TASK = Task(
     agreement=_agreement,
     too_little=lambda reference: "sees only one class" if len(_classes_in(reference)) < 2 else None,
     is_empty=lambda labels: labels.min() == labels.max(),
-    lost=_lost,
+    lost_classes=_lost_classes,
     moves=("shifted",),
     follows=map_follows(decode.moved_labels, _agreement),
     confidence=None,

@@ -112,6 +112,9 @@ class Task(Generic[Form, Result]):
     # A key of the form that moved pictures cannot settle and that these outputs do not either, with the doubt.
     open_key: Callable[[Form, OutputSamples], tuple[str, str] | None] = lambda _form, _sampled: None
     has_classes: bool = True  # which `outputs.names` can name
+    reads_characters: bool = False  # Its names are characters, of which its results are made.
+    gives_plain_boxes: bool = False  # with nothing else, so another such task may read the same network
+    reads_class_numbers: bool = False  # from an ArgMax, beside scores through which a gradient still passes
     class_names: Callable[[Form, OutputSamples], Names]  # from the stated ones; raises UnfitNames
     # For matching labels with the classes. None where the outputs don't show it.
     class_count: Callable[[Form, Sequence[np.ndarray]], int | None] = lambda _form, _outputs: None
@@ -131,7 +134,9 @@ class Task(Generic[Form, Result]):
     steadier: tuple[str, Callable[[Sequence[Result], Sequence[Result]], float]] | None = None
     too_little: Callable[[Sequence[Result]], str | None]  # how the float results fall short of a fair test
     is_empty: Callable[[Result], bool] = lambda _: False  # it shows nothing that 8 bits could lose
-    lost: Callable[[Sequence[Result], Sequence[Result], Names], list[str]]  # what `agreement` would not feel
+    # What `agreement` would not feel: whole classes by number, and anything else in words.
+    lost_classes: Callable[[Sequence[Result], Sequence[Result]], list[int]] = lambda *_: []
+    lost: Callable[[Sequence[Result], Sequence[Result]], list[str]] = lambda *_: []
 
     # Testing that the outputs mean this
     moves: tuple[MoveName, ...]  # the changes of a picture that the results should survive

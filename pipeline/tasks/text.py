@@ -143,6 +143,7 @@ def _probes(
 
 TASK = Task(
     name="text",
+    reads_characters=True,
     preset=Preset(
         "PP-OCR's recognisers",
         Size(48, 320),
@@ -160,7 +161,6 @@ TASK = Task(
     agreement=_agreement,
     too_little=_too_little,
     is_empty=lambda text: not text.characters,
-    lost=lambda *_: [],
     moves=("nudged",),
     follows=stays(
         "{} texts stayed when the picture was moved",

@@ -111,7 +111,7 @@ def _agreement(reference: Sequence[np.ndarray], got: Sequence[np.ndarray]) -> fl
     return float(np.maximum(0, 1 - _errors(reference, got)).mean())
 
 
-def _lost(reference: Sequence[np.ndarray], got: Sequence[np.ndarray], names: Names) -> list[str]:
+def _lost(reference: Sequence[np.ndarray], got: Sequence[np.ndarray]) -> list[str]:
     """Finds a ruined number, such as one score beside many coordinates, which the mean would hide."""
     ruined = np.flatnonzero(_errors(reference, got) > _MOST_ERROR)
     if len(reference) < _FEWEST_PICTURES or not len(ruined):

@@ -12,6 +12,7 @@ def _find_form(sampled: OutputSamples) -> YoloForm:
 
 TASK = yolo_task(
     name="yolov5",
+    gives_plain_boxes=True,
     preset=ultralytics("YOLOv5"),
     is_usual=lambda sampled: has_usual_rows(sampled, axis=1, anchors=3),
     find_form=_find_form,

@@ -16,4 +16,10 @@ def _find_form(sampled: OutputSamples) -> YoloForm:
     return cell_table(sampled, ignoring_masks) or chosen_rows(sampled, wanted)
 
 
-TASK = yolo_task(name="yolov8", preset=ultralytics("YOLOv8"), is_usual=_is_usual, find_form=_find_form)
+TASK = yolo_task(
+    name="yolov8",
+    gives_plain_boxes=True,
+    preset=ultralytics("YOLOv8"),
+    is_usual=_is_usual,
+    find_form=_find_form,
+)

@@ -31,6 +31,7 @@ def _strides_of_maps(sampled: OutputSamples, axis: int) -> tuple[int, ...] | Non
 
 TASK = yolo_task(
     name="yolox",
+    gives_plain_boxes=True,
     preset=Preset(
         "YOLOX",
         Size(416, 416),

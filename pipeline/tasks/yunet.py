@@ -121,6 +121,6 @@ TASK = replace(
     agreement=lambda reference, got: _ON_PRODUCTS.agreement(_products(reference), _products(got)),
     too_little=lambda reference: _ON_PRODUCTS.too_little(_products(reference)),
     is_empty=lambda found: _ON_PRODUCTS.is_empty(*_products([found])),
-    lost=lambda reference, got, names: _ON_PRODUCTS.lost(_products(reference), _products(got), names),
+    lost_classes=lambda reference, got: _ON_PRODUCTS.lost_classes(_products(reference), _products(got)),
     confidence=lambda found: float(np.square(_products([found])[0].scores).sum()),
 )

@@ -24,6 +24,7 @@ from pipeline.graph.runtime import Session, Tensors
 from pipeline.inference.models import Models, Run, open_models
 from pipeline.output import paths
 from pipeline.pictures.files import read_picture
+from pipeline.targets.boards import A311D
 from pipeline.targets.timing.estimate import estimate
 from scripts.accuracy import cells
 from scripts.accuracy.cases import CASES, Case
@@ -41,7 +42,7 @@ def by_ksnn(folder: Path) -> Iterator[Run]:
     with tempfile.TemporaryDirectory() as name:
         Path(name, paths.MODEL).symlink_to(model)
         Path(name, paths.CALIBRATION).symlink_to(listing.parent)
-        conversion = replace(prepared.conversion, tuned=False, reverse=False, files=files)
+        conversion = replace(prepared.conversion, model="model.onnx", ranges=None, reverse=False, files=files)
         with quantized_network(replace(prepared, folder=Path(name), conversion=conversion)) as run:
             yield run
 
@@ -90,7 +91,9 @@ def main() -> None:
                 took = cost(command)
             spent = f"{took.seconds:.0f} | {took.megabytes:.0f}"
         models = open_models(folder)
-        cycles = estimate(read_model(folder / read_prepared(folder).conversion.model)).cycles / 1e6
+        cycles = (
+            estimate(read_model(folder / read_prepared(folder).conversion.model), A311D.timing).cycles / 1e6
+        )
         found = errors(case, models, models.runs["quantized"], photos)
         print(f"| {name} | {found} | {cycles:.2f} | {spent} |", flush=True)
         if name in BY_KSNN and os.environ.get(worker.NEW):

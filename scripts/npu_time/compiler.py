@@ -13,9 +13,10 @@ from pipeline.graph.ports import shapes, static
 from pipeline.portable.preprocessing import Layout
 from pipeline.routes.acuity.conversion import Conversion
 from pipeline.routes.acuity.dialects import LID, inputmeta
-from pipeline.targets.boards import Quantization, Target
+from pipeline.targets.boards import A311D, Quantization, Target
 
 CACHE = Path("build/npu_time")  # what the compiler printed, by the model's hash
+TIMING = A311D.timing
 
 
 def printed(model: onnx.ModelProto, quantization: Quantization = "uint8") -> str:
@@ -33,7 +34,7 @@ def _compile(stored: bytes, shape: tuple[int, ...], target: Target) -> str:
     """Calibrates on one tensor of noise: the cycles depend little on the ranges."""
     layout: Layout = "nchw" if shape[1] < shape[3] else "nhwc"
     conversion = Conversion(
-        False, False, target, shape, layout, ("noise.npy",), False, (0.0,) * min(shape[1:]), 1.0
+        "model.onnx", None, False, target, shape, layout, ("noise.npy",), False, (0.0,) * min(shape[1:]), 1.0
     )
     with tempfile.TemporaryDirectory() as temporary:
         (folder := Path(temporary, "work")).mkdir()
@@ -54,5 +55,5 @@ def _compile(stored: bytes, shape: tuple[int, ...], target: Target) -> str:
                 pictures=1,
                 hybrid=False,
             )
-            ask("compile", chip=target.hardware.acuity_name)
+            ask("compile", chip=target.chip.acuity_name)
         return (folder / worker.LOG).read_text(errors="replace")

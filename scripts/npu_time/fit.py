@@ -27,7 +27,7 @@ from pipeline.targets.timing.costs import AMOUNTS, RATES, amounts, at_rates
 from pipeline.targets.timing.estimate import estimate
 from pipeline.targets.timing.plan import steps_of
 from pipeline.targets.timing.work import Kind
-from scripts.npu_time.compiler import printed
+from scripts.npu_time.compiler import TIMING, printed
 from scripts.npu_time.networks import network, resizes
 
 FITTED, HELD_OUT = range(20), range(20, 24)  # seeds
@@ -39,11 +39,14 @@ def measured(
     model: onnx.ModelProto, quantization: Quantization = "uint8"
 ) -> Iterator[tuple[Kind, tuple[float, ...], int]]:
     """Each expected operation's kind and amounts, and the compiler's cycles for it."""
-    steps, operations = steps_of(model), operations_in(printed(model, quantization))
+    steps, operations = steps_of(model, TIMING), operations_in(printed(model, quantization))
     cycles = np.bincount(
         paired(steps, operations)[0], [one.cycles for one in operations.values()], len(steps)
     )
-    return ((step.work.kind, amounts(step.work), count) for step, count in zip(steps, cycles, strict=True))
+    return (
+        (step.work.kind, amounts(step.work, TIMING.sram), count)
+        for step, count in zip(steps, cycles, strict=True)
+    )
 
 
 def rates_for(table: np.ndarray, cycles: np.ndarray) -> np.ndarray:
@@ -85,12 +88,12 @@ def fit() -> None:
             if most > 100
         }
         table[kind.name] = kept | {"int16": factors[kind.engine]}
-    RATES.write_text(json.dumps(table, indent=2) + "\n")
+    (RATES / TIMING.rates).write_text(json.dumps(table, indent=2) + "\n")
 
 
 def show(name: str, model: onnx.ModelProto) -> None:
     start = time.perf_counter()
-    estimated = estimate(model).cycles
+    estimated = estimate(model, TIMING).cycles
     seconds = time.perf_counter() - start
     counted = sum(one.cycles for one in operations_in(printed(model)).values())
     figures = f"{counted / 1e6:.2f} | {estimated / 1e6:.2f} | {estimated / counted - 1:+.0%} | {seconds:.2f}"

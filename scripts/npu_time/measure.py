@@ -18,7 +18,7 @@ import onnx
 from pipeline.acuitylite.operations import operations_in
 from pipeline.targets.timing.estimate import estimate
 from scripts.benchmark import PREP
-from scripts.npu_time.compiler import printed
+from scripts.npu_time.compiler import TIMING, printed
 from scripts.npu_time.models import MODELS, prepared
 
 HEADLINE = Path(__file__).parents[2] / "configs/yolox_vim3.toml"
@@ -28,7 +28,7 @@ Cycles = tuple[int, int]  # by the compiler, and as estimated
 
 
 def untuned(model: onnx.ModelProto) -> Cycles:
-    return sum(one.cycles for one in operations_in(printed(model)).values()), estimate(model).cycles
+    return sum(one.cycles for one in operations_in(printed(model)).values()), estimate(model, TIMING).cycles
 
 
 def tuned(model: Path, images: Path, folder: Path, *, speed: bool) -> Cycles:

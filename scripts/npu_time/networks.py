@@ -8,7 +8,7 @@ from onnx import helper
 
 from pipeline.graph.runtime import model_of
 from pipeline.graph.shapes import with_shapes
-from pipeline.targets.boards import OPSET
+from pipeline.targets.acuity import OPSET
 
 ACTIVATIONS = ("Relu", "Relu6", "Swish", "LeakyRelu", "HardSwish", "Relu", "PRelu", "Relu6")
 

@@ -58,7 +58,7 @@ def write_folder(folder, target=None, count=3, tuned=None, int16=(), **changes):
     )
     (folder / "manifest.json").write_text(manifest.to_json())
     routes = [name for name in choose_routes(manifest.target, None, preprocessing)[0] if name in DIALECTS]
-    job = Job(folder, routes, Quantized(None, manifest.accuracy, None), ())
+    job = Job(folder, routes, Quantized(None, manifest.accuracy, None, None), ())
     return preprocessing, write_routes(job, manifest)
 
 

@@ -15,7 +15,7 @@ from pipeline.output.manifest import Manifest
 from pipeline.portable.fit import Fit, Size
 from pipeline.portable.preprocessing import Preprocessing
 from pipeline.quantize.steps import quantize
-from pipeline.targets.boards import Target
+from pipeline.targets.boards import A311D, Target
 from tests.nb_files import nb_bytes
 from tests.support import build, random
 
@@ -82,6 +82,7 @@ def make_folder(
     tensors = [preprocessing.to_input(frame) for frame in frames]
     quantized = quantize(
         model,
+        chip=A311D,
         quantization=dtype,
         calibration=tensors[:3],
         unseen=tensors[3:],

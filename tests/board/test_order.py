@@ -3,6 +3,7 @@
 import io
 import json
 import random
+from dataclasses import replace
 
 import onnx
 import pytest
@@ -10,6 +11,7 @@ import pytest
 from pipeline.board.compare import compare_dumps
 from pipeline.board.dims import check_dims
 from pipeline.board.readers import read, read_stream
+from pipeline.output.manifest import RouteRecord, read_manifest
 from tests.board.folders import compiled_in_order, dump, khadas_nb, make_folder
 
 
@@ -154,6 +156,9 @@ def test_the_layer_names_are_those_of_the_tuned_model_too(tmp_path):
     for node in tuned.graph.node:
         node.name = f"{node.name}_merged"
     onnx.save(tuned, tmp_path / "model.tuned.onnx")
+    manifest = read_manifest(tmp_path)
+    routes = {"pegasus": RouteRecord("model.tuned.onnx", "ranges.json", manifest.score)}
+    (tmp_path / "manifest.json").write_text(replace(manifest, routes=routes).to_json())
     compiled = tmp_path / "m.nb"
     compiled.write_bytes(compiled_in_order(folder, [1, 0, 2], "attach_{op}_{name}_merged/out0_{at}"))
 

@@ -13,9 +13,9 @@ from pipeline.host import write_host_code
 from pipeline.output.manifest import Manifest, Port
 from pipeline.portable.fit import Fit, Size
 from pipeline.portable.preprocessing import Preprocessing
+from pipeline.stored.older import with_form
 from pipeline.targets.boards import Target
 from pipeline.targets.encoding import Encoding
-from pipeline.tasks.decoder import open_decoder
 from tests.nb_files import nb_bytes
 
 PIXELS = Encoding("uint8", 1.0, 0)
@@ -42,9 +42,8 @@ def prepare(folder, model, given, task=None, tail=None, encoding=None, names=(),
         output_form=form and asdict(form),
         target=Target("vim3"),
     )
-    decoder = open_decoder(folder, manifest, [given.to_input(given.to_frame(noise(9, 9)))] if task else [])
-    manifest = replace(manifest, output_form=decoder and asdict(decoder.form))
-    manifest = replace(manifest, names=tuple(names or (decoder.names if decoder else ())))
+    manifest = with_form(folder, manifest)
+    manifest = replace(manifest, names=tuple(names or manifest.names))
     (folder / "manifest.json").write_text(manifest.to_json(), encoding="utf-8")
     return write_host_code(folder, manifest)
 

@@ -32,6 +32,10 @@ def picture(tmp_path):
     return write_picture(tmp_path / "grey.ppm", GREY)
 
 
+def tinted_grey(colour):
+    return tuple(int(0.4 * 60 + 0.6 * part) for part in colour)
+
+
 def write_video(path, frames):
     codec = "MJPG" if path.suffix.lower() == ".avi" else "mp4v"
     writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*codec), 10, frames[0].shape[1::-1])
@@ -54,13 +58,16 @@ def test_an_object_is_drawn_where_it_is_printed(kind, board_for, picture, tmp_pa
     (found,) = records(board.start(picture, "--score", least, "--save", tmp_path / "new/drawn.png"))
     drawn = cv2.imread(str(tmp_path / "new/drawn.png"))[..., ::-1]
     colour = np.array(class_colour(int(found["class"])))
-    points = [*found.get("corners", np.reshape(found["box"], (2, 2)))]
-    points += [point[:2] for point in found.get("keypoints", []) if point[2] > 0.5]
-    inside = [(int(x), int(y)) for x, y in points if 0 <= x <= 300 and 0 <= y <= 200]
+    marks = [(*point, colour) for point in found.get("corners", np.reshape(found["box"], (2, 2)))]
+    keypoints = enumerate(found.get("keypoints", []), 1)
+    marks += [(x, y, np.array(class_colour(number))) for number, (x, y, score) in keypoints if score > 0.5]
+    inside = [(int(x), int(y), own) for x, y, own in marks if 0 <= x <= 300 and 0 <= y <= 200]
     assert len(inside) >= 2
-    for x, y in inside:
-        assert (drawn[max(y - 2, 0) : y + 3, max(x - 2, 0) : x + 3] == colour).all(2).any()
-    tinted = (drawn == 60 // 2 + colour // 2).all(2).sum()
+    for x, y, own in inside:  # A slanted line is smoothed, and so blends its colour with the grey.
+        near = drawn[max(y - 2, 0) : y + 3, max(x - 2, 0) : x + 3, None].astype(float)
+        blends = 60 + np.linspace(0.5, 1, 200)[:, None] * (own - 60)
+        assert np.abs(near - blends).max(-1).min() <= 2
+    tinted = (drawn == tinted_grey(colour)).all(2).sum()
     assert tinted == pytest.approx(found.get("mask_area", 0), rel=0.2, abs=5)
     assert (drawn == 60).all(2).mean() > 0.6
 
@@ -81,7 +88,7 @@ def test_classes_are_named_and_drawn(task, shape, stand_ins, picture, tmp_path):
     ran = Bench(tmp_path, stand_ins.stack("python-ksnn")).run(picture, "--save", tmp_path / "drawn.png")
     assert ran.out == in_c.out and json.loads(ran.out.split("\n")[0].partition(" name ")[2]) == NAMES[2]
     red, green, blue = cv2.imread(str(tmp_path / "drawn.png"))[0, 2, ::-1]
-    assert (red, green, blue) in (class_colour(2), tuple(30 + part // 2 for part in class_colour(2)))
+    assert (red, green, blue) in (class_colour(2), tinted_grey(class_colour(2)))
 
 
 def test_each_frame_of_a_video_is_printed_and_drawn(board_for, picture, tmp_path):

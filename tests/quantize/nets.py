@@ -6,6 +6,7 @@ import onnx
 
 from pipeline.graph.ports import shape_of
 from pipeline.quantize.steps import quantize
+from pipeline.targets.boards import A311D, S905D3
 from tests.support import build, random
 
 ACTIVATIONS = {
@@ -69,9 +70,12 @@ def pictures(model, count, seed=0, pixels=False):
     return found
 
 
-def quantized(model, *, tune, quantization="uint8", decoder=None, pixels=False, count=8, **options):
+def quantized(
+    model, *, tune, quantization="uint8", decoder=None, pixels=False, count=8, has_int16=True, **options
+):
     return quantize(
         model,
+        chip=A311D if has_int16 else S905D3,
         quantization=quantization,
         calibration=pictures(model, count, pixels=pixels),
         unseen=pictures(model, 4, seed=1, pixels=pixels),

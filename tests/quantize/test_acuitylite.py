@@ -33,7 +33,7 @@ def test_the_simulation_gives_acuitylites_outputs(tmp_path, model, sections, tun
     target = f'tune = {str(tune).lower()}\nquantization = "{quantization}"'
     out = prepare(tmp_path, tmp_path / "model.onnx", sections, count=8, target=target)
     prepared = read_prepared(out)
-    assert prepared.conversion.tuned == tune
+    assert bool(prepared.conversion.ranges) == tune
 
     feed = {"x": prepared.input(0)}
     with quantized_network(prepared) as run:

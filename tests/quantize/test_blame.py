@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from pipeline.quantize import ways_out
+from pipeline.targets.boards import A311D
 from pipeline.targets.timing.estimate import estimate
 from tests.quantize.nets import kernel, net, quantized, uneven, worst
 from tests.support import random
@@ -26,7 +27,9 @@ def times_in(advice):
 
 
 def times_of(model, int16):
-    return pytest.approx([estimate(model, wide).milliseconds for wide in (int16, False)], rel=0.05)
+    return pytest.approx(
+        [estimate(model, A311D.timing, wide).milliseconds for wide in (int16, False)], rel=0.05
+    )
 
 
 @pytest.mark.parametrize("bad", [2, 5])

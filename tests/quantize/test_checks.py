@@ -4,6 +4,7 @@ import pytest
 from pipeline.errors import CheckFailed, Refused
 from pipeline.quantize.steps import quantize
 from pipeline.targets import absorb
+from pipeline.targets.boards import A311D
 from tests.quantize.nets import everything, kernel, net, pictures, quantized
 
 
@@ -31,6 +32,7 @@ def with_black_pictures(places):
     given = [np.zeros_like(one) if at in places else one for at, one in enumerate(pictures(model, 6))]
     quantize(
         model,
+        chip=A311D,
         quantization="uint8",
         calibration=given[:4],
         unseen=given[4:],

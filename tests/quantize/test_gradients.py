@@ -121,12 +121,12 @@ def test_a_run_warns_of_an_operator_without_a_rule(monkeypatch, tmp_path):
 @pytest.mark.parametrize(("body", "shape"), WEIGHTED.values(), ids=WEIGHTED)
 def test_every_layer_with_weights_is_a_matrix_times_patches(body, shape):
     network, _, values = traced(body, w=random(*shape))
-    linear = Linear.of(network, network.layers[-1])
+    linear = Linear.at(network, network.layers[-1])
     kernels, wanted = linear.kernels(random(*shape)), linear.by_place(values["y"])
     patches = linear.patches(values[linear.layer.inputs[0]], np.arange(wanted.shape[1]))
     matrix = kernels.reshape(*kernels.shape[:2], -1)
     np.testing.assert_allclose((matrix @ patches).reshape(wanted.shape), wanted, atol=1e-4)
-    assert np.array_equal(linear.weight(matrix), random(*shape))
+    assert np.array_equal(linear.stored(matrix), random(*shape))
 
 
 def probe_for(task, output, size):

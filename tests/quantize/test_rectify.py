@@ -6,6 +6,7 @@ import pytest
 
 from pipeline.quantize.tune import steps
 from pipeline.quantize.tune.teacher import Teacher
+from pipeline.targets.boards import A311D
 from pipeline.targets.timing.estimate import estimate
 from tests.quantize.nets import kernel, net, quantized, worst
 from tests.support import small_net
@@ -42,7 +43,7 @@ def test_the_least_harmful_silu_goes_first_and_the_refit_makes_up_for_it(monkeyp
     model = two_branches()
     result = quantized(model, tune="auto", silu_to_relu=0.1)
     assert relus(result) == {"coarse"} and "SiLUs, which is not exact" in str(result.accuracy.notes)
-    assert estimate(result.tuned).cycles < 0.9 * estimate(model).cycles
+    assert estimate(result.tuned, A311D.timing).cycles < 0.9 * estimate(model, A311D.timing).cycles
     assert worst(result.accuracy.tuned) < 0.04
 
     refit = steps.refit

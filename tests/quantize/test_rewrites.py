@@ -13,6 +13,7 @@ from pipeline.quantize.tune import steps as tuning
 from pipeline.quantize.tune.equalise import equalise
 from pipeline.quantize.tune.split import split
 from pipeline.targets.absorb import absorb, with_factors_merged, with_own_parameters
+from pipeline.targets.boards import A311D
 from tests.quantize.nets import everything, integers, kernel, net, pictures, quantized, uneven
 from tests.support import outputs_of, random
 
@@ -128,7 +129,7 @@ def test_equalising_follows_shuffles_sums_and_gates():
 @pytest.mark.parametrize("activation", ["silu", "hardswish"])
 def test_splitting_is_exact_and_adds_no_multiply_adds(activation):
     model = uneven(activation)
-    parted, min_max, notes = split(*measured(model), "uint8")
+    parted, min_max, notes = split(*measured(model), "uint8", A311D.timing)
     assert notes[0].startswith('"a" into')
     assert ops(parted).count("Concat") == 1
     assert "Gather" not in ops(parted)
@@ -141,7 +142,7 @@ def test_splitting_is_exact_and_adds_no_multiply_adds(activation):
 def test_a_reader_that_needs_the_old_order_gets_it():
     model = uneven("silu")
     model.graph.output.append(next(info for info in model.graph.value_info if info.name == "d"))
-    parted, *_ = split(*measured(model), "uint8")
+    parted, *_ = split(*measured(model), "uint8", A311D.timing)
     assert "Gather" in ops(parted)
     assert_same(model, parted)
 
@@ -162,7 +163,7 @@ def test_the_new_order_passes_through_squeeze_and_excitation(gate, gathers):
         be=random(12),
         wy=kernel(6, 12, 1, 1, seed=4),
     )
-    parted, min_max, notes = split(*measured(model), "uint8")
+    parted, min_max, notes = split(*measured(model), "uint8", A311D.timing)
     assert notes[0].startswith('"a" into') and ("Gather" in ops(parted)) == gathers
     assert_same(model, parted)
     for name, wanted in observe(Network(parted), pictures(model, 4), pixel_input=False).items():
@@ -171,7 +172,7 @@ def test_the_new_order_passes_through_squeeze_and_excitation(gate, gathers):
 
 def test_a_model_with_little_error_gets_no_more_layers():
     network, min_max, found = measured(uneven("silu", spread=1))
-    assert split(network, min_max, found, "int16")[0] is network.model
+    assert split(network, min_max, found, "int16", A311D.timing)[0] is network.model
 
 
 @pytest.mark.parametrize(

@@ -62,10 +62,11 @@ def test_only_a_change_to_what_tuning_reads_tunes_again(tunes, tmp_path, monkeyp
 @pytest.mark.parametrize("fault", ["flipped bit", "cut short", "another entry"])
 def test_a_damaged_or_foreign_entry_is_ignored(fault, tunes, folder, tmp_path):
     tunes()
-    good, (first, second) = hashes(tmp_path / "out"), folder.iterdir()
-    spoiled = bytearray(first.read_bytes())
-    spoiled[len(spoiled) // 2] ^= 1
-    first.write_bytes({"flipped bit": spoiled, "cut short": spoiled[:99]}.get(fault) or second.read_bytes())
+    good, files = hashes(tmp_path / "out"), sorted(folder.iterdir())
+    contents = [bytearray(file.read_bytes()) for file in files]
+    for file, own, other in zip(files, contents, [*contents[1:], bytes(contents[0])], strict=True):
+        own[len(own) // 2] ^= fault == "flipped bit"
+        file.write_bytes({"flipped bit": own, "cut short": own[:99], "another entry": other}[fault])
     assert tunes() and hashes(tmp_path / "out") == good
 
 

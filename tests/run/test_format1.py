@@ -10,6 +10,7 @@ from pipeline.acuitylite.prepared import read_prepared
 from pipeline.graph.model_file import read_model
 from pipeline.graph.runtime import Session
 from pipeline.output.manifest import read_manifest
+from pipeline.stored.older import with_form
 from pipeline.tasks.decoder import open_decoder
 from tests.support import ROOT
 
@@ -36,8 +37,8 @@ def test_no_field_of_a_manifest_is_lost(old):
 
 def test_the_form_of_the_outputs_is_found_where_the_manifest_has_none(old):
     prepared = read_prepared(old)
-    assert prepared.conversion.tuned and prepared.manifest.output_form is None
-    decoder = open_decoder(old, prepared.manifest, [prepared.input(0)])
+    assert prepared.conversion.ranges and prepared.manifest.output_form is None
+    decoder = open_decoder(old, with_form(old, prepared.manifest))
     outputs = Session(read_model(old / "model.onnx"))({"images": prepared.input(1)})
     odds = np.exp(outputs["logits"][0].astype(np.float64))
     assert decoder.form.scores == "probabilities"

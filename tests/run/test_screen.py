@@ -20,10 +20,10 @@ from pipeline.output.manifest import (
     Score,
     StageRecord,
     read_manifest,
-    with_implied_routes,
 )
 from pipeline.report.run import print_run
 from pipeline.targets.boards import Target
+from tests.run.manifests import with_all_routes
 from tests.support import ROOT, build, small_net, write_pictures
 
 GOOD = Score(0.97, {"y": 0.01}, (0.95, 0.99))
@@ -49,7 +49,7 @@ def without_figures(text):
 @pytest.fixture
 def screen(capsys):
     def printed(verbose=False, **changes):
-        print_run(Finished(with_implied_routes(replace(RUN, **changes)), Path("out"), None), verbose=verbose)
+        print_run(Finished(with_all_routes(replace(RUN, **changes)), Path("out"), None), verbose=verbose)
         return capsys.readouterr().out
 
     return printed

@@ -4,12 +4,13 @@ from dataclasses import replace
 
 import pytest
 
-from pipeline.output.manifest import Accuracy, CalibrationRecord, Manifest, Score, with_implied_routes
+from pipeline.output.manifest import Accuracy, CalibrationRecord, Manifest, Score
 from pipeline.output.routes import losing_routes
 from pipeline.output.verdict import concluded
 from pipeline.portable.fit import Fit, Size
 from pipeline.portable.preprocessing import Preprocessing
 from pipeline.targets.boards import Target
+from tests.run.manifests import with_all_routes
 
 SIZE = Size(8, 8)
 STEPS = Preprocessing(SIZE, "rgb", 1, (0,) * 3, (1,) * 3, Fit("stretch", 0), "graph", SIZE, "rgb", "nchw")
@@ -32,7 +33,7 @@ def judged(delivered, pictures=32, scenes=None, floor=None, routes=None, **other
             "top-1 agreement", pictures, delivered, steadier_metric="probability overlap", **others
         ),
     )
-    every = with_implied_routes(manifest).routes
+    every = with_all_routes(manifest).routes
     manifest = replace(manifest, routes={name: every[name] for name in (every if routes is None else routes)})
     manifest = concluded(manifest, has_calibration=True, has_scorer=False, min_agreement=floor)
     assert all(len(doubt) <= 230 for doubt in manifest.doubts)

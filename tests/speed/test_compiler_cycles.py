@@ -5,6 +5,7 @@ import re
 import pytest
 
 from pipeline.acuitylite.attribution import compiled_speed
+from pipeline.targets.boards import A311D
 from pipeline.targets.timing.estimate import estimate
 from scripts.npu_time.models import prepared
 from tests.speed.networks import filters, lowered
@@ -45,7 +46,7 @@ def test_like_layers_are_told_apart_by_their_neighbours():
         block(3, CONV, 8, 2, 10_000, 5),
         block(4, ("TensorCopy", "TP"), 2, 2, 7, 3),  # which no node asked for
     ]
-    speed = compiled_speed(model, "".join(printed))
+    speed = compiled_speed(model, A311D.timing, "".join(printed))
     assert [(layer.name, layer.engine, layer.cycles) for layer in speed.layers] == [
         ("a", "NN", 1),
         ("s", "TP", 10),
@@ -55,7 +56,7 @@ def test_like_layers_are_told_apart_by_their_neighbours():
         ("y", "TP", 7),
     ]
     assert speed.engines == {"NN": 11_101, "TP": 17}
-    assert compiled_speed(model, "a compiler that prints no cycles") is None
+    assert compiled_speed(model, A311D.timing, "a compiler that prints no cycles") is None
 
 
 @pytest.mark.slow
@@ -63,4 +64,4 @@ def test_like_layers_are_told_apart_by_their_neighbours():
 def test_the_estimate_is_near_the_manuals_count(shared, tmp_path, name):
     row = re.search(rf"\| {name} \| [\d.]+ \| ([\d.]+) ", (ROOT / "docs/npu-time.md").read_text())
     model = prepared(shared / "models" / f"{name}.onnx", tmp_path, speed=True)
-    assert estimate(model).cycles == pytest.approx(1e6 * float(row[1]), rel=0.25)
+    assert estimate(model, A311D.timing).cycles == pytest.approx(1e6 * float(row[1]), rel=0.25)

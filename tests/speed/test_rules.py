@@ -7,6 +7,7 @@ import pytest
 
 from pipeline.stages.lower.stage import lower
 from pipeline.stages.speed.stage import RULES
+from pipeline.targets.boards import A311D
 from pipeline.targets.timing.estimate import estimate
 from tests.speed.networks import filters, ints, lowered, shufflenet, slices_of
 from tests.support import noise_for, outputs_of, random
@@ -18,10 +19,10 @@ SWAP = np.eye(3, dtype=np.float32)[::-1, :, None, None] / 57
 def rewritten(model, *names):
     new = model
     for name in names:
-        new, count = BY_NAME[name].rewrite(new)
+        new, count = BY_NAME[name].rewrite(new, A311D.timing)
         assert count, f"{name} did not fire"
     assert_same(model, new)
-    assert estimate(new).cycles < estimate(model).cycles
+    assert estimate(new, A311D.timing).cycles < estimate(model, A311D.timing).cycles
     return Counter(node.op_type for node in new.graph.node)
 
 
@@ -33,7 +34,7 @@ def assert_same(model, new):
 
 
 def is_left_alone(model, name):
-    return BY_NAME[name].rewrite(model) == (model, 0)
+    return BY_NAME[name].rewrite(model, A311D.timing) == (model, 0)
 
 
 FOCUS_FORMS = {
@@ -50,7 +51,7 @@ FOCUS_FORMS = {
 def test_focus_becomes_a_conv(form):
     body, constants = FOCUS_FORMS[form]
     model = lowered(f"{body} y = Conv<pads=[1,1,1,1]>(blocks, w)", w=filters(8, 12, 3, 3), **constants)
-    new, _ = BY_NAME["focus"].rewrite(model)
+    new, _ = BY_NAME["focus"].rewrite(model, A311D.timing)
     assert_same(model, new)
     assert [node.op_type for node in new.graph.node] == ["Conv", "Conv"]
 
@@ -258,7 +259,7 @@ def test_random_graphs_keep_their_values():
     for seed in range(24):
         model = random_graph(seed)
         for name in ("leaky", "shuffles"):
-            new, count = BY_NAME[name].rewrite(model)
+            new, count = BY_NAME[name].rewrite(model, A311D.timing)
             assert_same(model, lower(new)[0])
             fired[name] += bool(count)
     assert min(fired.values()) > 12

@@ -6,9 +6,10 @@ from dataclasses import replace
 import onnx
 import pytest
 
+from pipeline.graph.conv import Conv
 from pipeline.output.manifest import read_manifest
 from pipeline.stages.speed import stage
-from pipeline.stages.speed.editor import Conv
+from pipeline.targets.boards import A311D
 from pipeline.targets.timing.estimate import estimate
 from tests.speed.networks import LETTERBOX, every_form, filters, lowered
 from tests.support import build, small_net, write_pictures
@@ -60,8 +61,8 @@ def test_a_tensor_that_a_rewrite_removes_can_still_be_renamed(run_config):
 
 def test_a_rewrite_that_loses_time_is_dropped(monkeypatch):
     model, slower = small_net(64, 96), small_net(64, 96, layout="nhwc")
-    monkeypatch.setattr(stage, "RULES", (replace(stage.RULES[0], rewrite=lambda _: (slower, 1)),))
-    assert stage.apply(model).model is model
+    monkeypatch.setattr(stage, "RULES", (replace(stage.RULES[0], rewrite=lambda *_: (slower, 1)),))
+    assert stage.apply(model, A311D.timing).model is model
 
 
 def test_the_terminal_and_the_report_give_the_time_and_its_prices(run_config, tmp_path):
@@ -88,7 +89,11 @@ def test_int16_has_a_price(run_config):
     )
     assert wide["prices"][0]["cycles"] == wide["cycles"] - narrow["cycles"] > narrow["cycles"]
     model = every_form()
-    assert estimate(model).cycles < estimate(model, ["wide"]).cycles < estimate(model, True).cycles
+    assert (
+        estimate(model, A311D.timing).cycles
+        < estimate(model, A311D.timing, ["wide"]).cycles
+        < estimate(model, A311D.timing, True).cycles
+    )
 
 
 def test_tuning_has_a_price(run_config, tmp_path):
@@ -101,7 +106,8 @@ def test_tuning_has_a_price(run_config, tmp_path):
     sections = f'[preprocess]\ncolor = "rgb"\ndivide_by = 255\n[calibration]\nimages = "pictures"\n{TARGET}tune = true'
     speed = ran(run_config, model, sections)["speed"]
     plain, tuned = (
-        estimate(onnx.load(tmp_path / "out" / name)) for name in ("model.onnx", "model.tuned.onnx")
+        estimate(onnx.load(tmp_path / "out" / name), A311D.timing)
+        for name in ("model.onnx", "model.tuned.onnx")
     )
     assert speed["cycles"] == tuned.cycles == plain.cycles + speed["prices"][0]["cycles"]
 

@@ -4,6 +4,7 @@ import pytest
 from pipeline.portable.boxes import Detections
 from pipeline.portable.decode import Classes
 from pipeline.tasks import TASKS
+from pipeline.tasks.naming import lost_in_words
 
 
 def agreement(task, reference, got):
@@ -86,13 +87,13 @@ def test_a_class_that_is_never_found_again_is_lost_however_rare():
 
     wanted, without = [found(*[0] * 20, 7)] * 3, [found(*[0] * 20)] * 3
     task = TASKS["yolox"]
-    assert task.agreement(wanted, without) > 0.95 and task.lost(wanted, without, ()) == [
-        "the float model finds class 7, and the quantized model does not"
-    ]
-    assert task.lost(wanted, [*without[:2], wanted[0]], ()) == []
+    assert task.agreement(wanted, without) > 0.95 and task.lost_classes(wanted, without) == [7]
+    assert task.lost_classes(wanted, [*without[:2], wanted[0]]) == []
 
     def best(*classes):
         return [Classes(np.array([index]), np.ones(1), np.eye(10)[index]) for index in classes]
 
-    (finding,) = TASKS["classify"].lost(best(0, 1, 2, 2, 2), best(0, 0, 0, 0, 0), ["cat", "dog", "owl"])
+    (finding,) = lost_in_words(
+        TASKS["classify"].lost_classes(best(0, 1, 2, 2, 2), best(0, 0, 0, 0, 0)), ["cat", "dog", "owl"]
+    )
     assert 'finds class 2 ("owl"),' in finding

@@ -38,8 +38,8 @@ def test_vectors_agree_by_their_cosine():
 def test_a_high_cosine_does_not_hide_that_all_vectors_became_one():
     task, wanted = TASKS["embedding"], list(20 + random(8, 64))
     same = [np.full(64, 20.0)] * 8
-    assert task.agreement(wanted, same) > 0.99 and task.lost(wanted, same, ())
-    assert not task.lost(wanted, list(wanted + 0.1 * random(8, 64, seed=1)), ())
+    assert task.agreement(wanted, same) > 0.99 and task.lost(wanted, same)
+    assert not task.lost(wanted, list(wanted + 0.1 * random(8, 64, seed=1)))
 
 
 def test_a_psnr_of_40_db_is_an_agreement_of_97_percent():
@@ -90,9 +90,9 @@ def test_one_ruined_score_is_not_hidden_by_many_coordinates():
     wanted[:, 99] = np.linspace(0, 1, 8)
     got = np.rint(wanted / 2) * 2
     assert task.agreement(list(wanted), list(got)) > 0.95
-    assert "the number at place 99 is off" in task.lost(list(wanted), list(got), ())[0]
+    assert "the number at place 99 is off" in task.lost(list(wanted), list(got))[0]
     got[:, 99] = wanted[:, 99]
-    assert not task.lost(list(wanted), list(got), ())
+    assert not task.lost(list(wanted), list(got))
 
 
 def test_plain_numbers_go_from_init_to_try_and_stay_a_guess(prep, tmp_path):

@@ -66,7 +66,7 @@ def outputs_table(task: str | None, stated: Stated, own_keys: Mapping[str, Setti
         for key, value in own_keys.items()
     ]
     if task and TASKS[task].has_classes and not stated.names:
-        what = "characters" if task == "text" else "class names"
+        what = "characters" if TASKS[task].reads_characters else "class names"
         keys.append(
             Entry(
                 "names",

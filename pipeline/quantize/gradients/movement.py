@@ -1,8 +1,11 @@
 """Gradient rules for the layers that only move values."""
 
+import math
+
 import numpy as np
 from scipy import sparse
 
+from pipeline.graph.origins import apart, origins
 from pipeline.graph.runtime import Session, Tensors, Values
 from pipeline.quantize.gradients.pullback import Pullback
 from pipeline.quantize.network import Layer, Network
@@ -35,34 +38,25 @@ def concat(network: Network, layer: Layer) -> Pullback:
 
 
 def moved(network: Network, layer: Layer) -> Pullback:
-    """Runs the layer on the numbers of its inputs' values, to see where each one goes.
+    """Sends each gradient back to where its value came from.
 
-    That is done once, or for each picture if the layer's indices depend on the picture.
+    Those places are found once, or for each picture if the layer's indices depend on the picture.
     """
     session = Session(network.part([layer]), layer.outputs, threads=1)
-    shapes = [network.shapes[name] for name in layer.inputs]
-    ends = np.cumsum([np.prod(shape, dtype=np.int64) for shape in shapes])
+    shapes = {name: network.shapes[name] for name in layer.inputs}
     computed = [name for name in session.inputs if name not in layer.inputs]
 
-    def apart(flat: np.ndarray) -> list[np.ndarray]:
-        return [part.reshape(shape) for part, shape in zip(np.split(flat, ends[:-1]), shapes, strict=True)]
-
     def routes(indices: Tensors) -> sparse.csc_array:
-        def through(flat: np.ndarray) -> np.ndarray:
-            outputs = session(indices | dict(zip(layer.inputs, apart(flat.astype(np.float32)), strict=True)))
-            return np.concatenate([output.ravel() for output in outputs.values()])
-
-        # float32 cannot count a large tensor's values, so each number goes through in two halves.
-        high, low, blank = map(through, (*np.divmod(np.arange(ends[-1]), 4096), np.full(ends[-1], np.nan)))
-        places = np.flatnonzero(np.isnan(blank))  # The other places hold padding or constants.
-        origins = high[places].astype(np.int64) * 4096 + low[places].astype(np.int64)
+        found = origins(lambda inputs: session(indices | inputs), shapes)
+        sources = np.concatenate([output.ravel() for output in found.values()])
+        places, count = np.flatnonzero(sources >= 0), sum(map(math.prod, shapes.values()))
         ones = np.ones(len(places), np.float32)
-        return sparse.csc_array((ones, (origins, places)), shape=(ends[-1], len(blank)))
+        return sparse.csc_array((ones, (sources[places], places)), shape=(count, len(sources)))
 
     fixed = None if computed else routes({})
 
     def pullback(values: Values, *gradients: np.ndarray) -> list[np.ndarray]:
         back = routes({name: values[name] for name in computed}) if fixed is None else fixed
-        return apart(back @ np.concatenate([part.ravel() for part in gradients]))
+        return list(apart(back @ np.concatenate([part.ravel() for part in gradients]), shapes).values())
 
     return pullback

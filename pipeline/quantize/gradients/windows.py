@@ -1,5 +1,6 @@
 """Gradient rules for the layers that move a window over a map: convolutions, pools and Resize."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -25,7 +26,7 @@ def sweeps_of(network: Network, layer: Layer) -> list[Sweep]:
     ]
 
 
-def is_pointwise(axes: list[Sweep]) -> bool:
+def is_pointwise(axes: Sequence[Sweep]) -> bool:
     return all(axis.kernel == axis.stride == 1 and axis.count == axis.length for axis in axes)
 
 

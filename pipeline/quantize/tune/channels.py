@@ -4,6 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from pipeline.graph.ops import Trait, ops_with
+from pipeline.graph.origins import origins
 from pipeline.graph.runtime import Session, Tensors
 from pipeline.quantize.network import Layer, Network
 from pipeline.quantize.sensitivity import ChannelStats
@@ -24,7 +25,7 @@ class Channels:
         self.linears: list[Linear] = []
         self.ties: list[np.ndarray] = []  # pairs that must have one factor
         for layer in network.layers:
-            linear = Linear.of(network, layer)
+            linear = Linear.at(network, layer)
             if linear and layer.name in stats.sensitivity and self._fits(linear):
                 self._write(linear)
             elif not (any(name in self.numbers for name in layer.inputs) and self._follow(layer)):
@@ -35,7 +36,7 @@ class Channels:
         self.count, self.labels = sparse.csgraph.connected_components(links, directed=False)
 
     def of(self, name: str) -> np.ndarray | None:
-        """The label of each channel along axis 1; None if they lie otherwise."""
+        """Returns the number of each channel along axis 1, or None if they lie otherwise."""
         channels = (*self.network.shapes.get(name, ()), 1, 1)[1]
         numbers = self._numbers(name)
         if numbers.size > 1 and (numbers.ndim < 2 or numbers.size != numbers.shape[1]):
@@ -100,25 +101,21 @@ class Channels:
         return is_linear and len(numbers) == 1 and numbers[0] is not None
 
     def _move(self, layer: Layer) -> bool:
-        """Runs the layer on the numbers. Where it brings in a constant, NaN does not come through."""
+        """Moves the numbers as the layer moves values. A layer that brings in a constant is not followed."""
         model = self.network.part([layer])
         if len(model.graph.input) != len(layer.inputs):
             return False
-        session = Session(model, layer.outputs)
         shapes = {name: self.network.shapes[name] for name in layer.inputs}
-        blank = session({name: np.full(shape, np.nan, np.float32) for name, shape in shapes.items()})
-        # onnxruntime's MaxPool passes no NaN on, and without pads it brings in no constant.
-        if layer.op != "MaxPool" and not all(np.isnan(values).all() for values in blank.values()):
+        found = origins(Session(model, layer.outputs), shapes)
+        if any((sources < 0).any() for sources in found.values()):
             return False
-        moved = session(
-            {
-                name: np.broadcast_to(self._numbers(name), shape).astype(np.float32)
-                for name, shape in shapes.items()
-            }
+        given = np.concatenate(
+            [np.broadcast_to(self._numbers(name), shape).ravel() for name, shape in shapes.items()]
         )
-        for name, numbers in moved.items():
+        for name, sources in found.items():
+            numbers = given[sources]
             for axis in reversed(range(numbers.ndim)):
                 if (numbers == (first := numbers.take([0], axis))).all():
                     numbers = first
-            self.numbers[name] = numbers.astype(int)
+            self.numbers[name] = numbers
         return True

@@ -158,7 +158,7 @@ def equalise(
         kernels = linear.kernels(network.constants[linear.layer.operands[1]])
         sizes = np.abs(kernels).max(axis=3).astype(np.float64)
         outputs, inputs = (
-            labels[name].reshape(linear.groups, -1) for name in (linear.layer.name, *linear.layer.inputs)
+            labels[name].reshape(linear.group, -1) for name in (linear.layer.name, *linear.layer.inputs)
         )
         top = float(sizes.max()) or 1
         terms.append(
@@ -188,8 +188,8 @@ def equalise(
         layer = linear.layer
         outputs, inputs = factors[labels[layer.name]], factors[labels[layer.inputs[0]]]
         changed += bool((outputs != 1).any() or (inputs != 1).any())
-        ratio = outputs.reshape(linear.groups, -1, 1, 1) / inputs.reshape(linear.groups, 1, -1, 1)
-        network.constants[layer.operands[1]] = linear.weight(
+        ratio = outputs.reshape(linear.group, -1, 1, 1) / inputs.reshape(linear.group, 1, -1, 1)
+        network.constants[layer.operands[1]] = linear.stored(
             linear.kernels(network.constants[layer.operands[1]]) * ratio
         )
         if (bias := network.bias(layer)) is not None:

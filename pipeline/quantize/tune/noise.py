@@ -42,12 +42,12 @@ def weight_sensitivity(
     """A weight's sensitivity is the product of these: group x output, and group x input."""
     layer = linear.layer
     powers = stats.power[layer.inputs[0]] * kernels.shape[3] * UNCANCELLED
-    return stats.sensitivity[layer.name].reshape(linear.groups, -1), powers.reshape(linear.groups, -1)
+    return stats.sensitivity[layer.name].reshape(linear.group, -1), powers.reshape(linear.group, -1)
 
 
 def weight_term(network: Network, layer: Layer, stats: ChannelStats) -> Term:
     """By output channel."""
-    linear = Linear.of(network, layer)
+    linear = Linear.at(network, layer)
     if linear is None or layer.name not in stats.sensitivity or not linear.on_axis_1(network):
         return Term(*np.zeros((3, network.shapes.get(layer.name, (1, 1))[1])))
     kernels = linear.kernels(network.constants[layer.operands[1]])

@@ -18,6 +18,7 @@ from pipeline.quantize.sensitivity import ChannelStats
 from pipeline.quantize.tune.clipping import tuned_groups
 from pipeline.quantize.tune.teacher import Original, rescaled
 from pipeline.targets.timing.estimate import estimate
+from pipeline.targets.timing.work import Timing
 
 KNEES = np.array([-4, -3, -2, -1.5, -1, -0.6, -0.3, 0, 0.15, 0.3, 0.45, 0.6, 0.8, 1.1, 1.5])
 SAMPLES = 2500  # values of each channel
@@ -47,14 +48,15 @@ def rectify(
     pictures: Sequence[np.ndarray],
     share: float,
     bends: Tensors,
+    timing: Timing,
 ) -> Rectified:
-    """Until that share of a frame's time is saved, or no SiLU is left. Each Conv must have its own parameters.
+    """Replaces SiLUs until that fraction of a frame's time is saved, or no SiLU is left.
 
-    `bends` has the factors that equalisation passed through the SiLUs.
+    Each Conv must have its own parameters. `bends` has the factors that equalisation passed through the SiLUs.
     """
     units = {group: layers for group in tuned_groups(network) if (layers := _silus(network, group, stats))}
     lines = _lines(network, [layer for layers in units.values() for layer in layers], pictures)
-    speed = estimate(network.model)
+    speed = estimate(network.model, timing)
     spent = {layer.name: layer.cycles for layer in speed.layers if layer.op == "Swish"}
 
     def cycles(group: Group) -> int:

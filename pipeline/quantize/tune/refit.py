@@ -49,7 +49,7 @@ def refit(
     walk, last = Walk(teacher, network, ranges, pictures), _last_weighted(network)
     for layer in track(network.layers, "Fitting weights"):
         walk.teach(layer)
-        linear = Linear.of(network, layer)
+        linear = Linear.at(network, layer)
         if (
             linear
             and layer.name in histograms.by_channel
@@ -108,7 +108,7 @@ def _fit_layer(
             bias = (drawn.means[1] - matrix @ drawn.means[0]).ravel()
         step *= Encoding.for_range(*extent, quantization).scale
         network.constants[layer.operands[2]] = rounded_bias(bias, step, quantization)
-    network.constants[layer.operands[1]] = linear.weight(matrix)
+    network.constants[layer.operands[1]] = linear.stored(matrix)
     ranges.weights[layer.name] = extent
 
 
@@ -127,8 +127,8 @@ def examples(
     sensitivity, and a tile's mean is given the weight that the gradients say it has.
     """
     outputs, count = linear.by_place(results[0]).shape
-    width = math.prod(linear.shape) // outputs
-    if linear.sweeps:
+    width = math.prod(linear.weight.shape) // outputs
+    if linear.axes:
         places = tiles(results[0].shape[2:])
         sensitivity = np.array(
             [picture[linear.layer.name] for picture in histograms.by_tile[: len(results)]], np.float64
@@ -141,12 +141,12 @@ def examples(
     else:
         places, attention = np.arange(count)[:, None], np.ones((len(results), count))
     size = places.shape[1]
-    wanted = min(DENSE if linear.groups == 1 else GROUPED, MOST_VALUES // (width * linear.groups))
+    wanted = min(DENSE if linear.group == 1 else GROUPED, MOST_VALUES // (width * linear.group))
     drawn, weights = _draw(attention.ravel(), max(wanted // size, 1))
     starts = np.searchsorted(drawn, np.arange(len(results) + 1) * len(places))
 
-    patches = np.empty((linear.groups, width, len(drawn) * size), np.float32)
-    targets = np.empty((linear.groups, outputs // linear.groups, len(drawn) * size), np.float32)
+    patches = np.empty((linear.group, width, len(drawn) * size), np.float32)
+    targets = np.empty((linear.group, outputs // linear.group, len(drawn) * size), np.float32)
 
     def gather(row: int) -> None:
         part = slice(starts[row] * size, starts[row + 1] * size)

@@ -25,14 +25,14 @@ from pipeline.quantize.tune.order import Reordering, is_dense, reordering
 from pipeline.targets.boards import Quantization
 from pipeline.targets.timing.costs import cycles_of
 from pipeline.targets.timing.plan import steps_of
-from pipeline.targets.timing.work import Kind, Work
+from pipeline.targets.timing.work import Kind, Timing, Work
 
 MORE_LAYERS = 1 / 3  # at most this share of the model's layers is added,
 FEW_LAYERS = 24  # or this many to a small model
 MORE_TIME = 0.08  # at most this share of a frame's time is added,
 FEW_CYCLES = 200_000  # or this much to a fast model
-WORTH = 0.001  # each added layer must take away this share of the error that is left,
-EXCHANGE = 2  # and each percent of a frame's time so many percent more
+# A cut is made if  gain / error left > WORTH * added layers + EXCHANGE * added cycles / cycles of a frame.
+WORTH, EXCHANGE = 0.001, 2
 SLIGHT = 0.005  # this error is added to what is left, so that a model with little error gets no more layers
 GATHER = 3  # a Gather runs on the NPU's slower cores, and counts as this many layers
 
@@ -49,38 +49,41 @@ class Region:
     padding: Layer | None = None
 
     def cost(self) -> int:
-        """The layers that one more group adds."""
+        """Counts the layers that one more group adds."""
         joins = sum(1 if readers else 1 + GATHER for readers in self.exits.values())
         return len(self.layers) + (joins if len(self.groups) == 1 else 0)
 
-    def cycles(self, network: Network, works: dict[str, list[Work]]) -> int:
-        """The time that one more group adds: each layer starts once more, and the first reads all its input."""
+    def cycles(self, network: Network, works: dict[str, list[Work]], timing: Timing) -> int:
+        """Returns the time that one more group adds: each layer starts once more, and the first reads all its input."""
         head, *rest = (works[layer.name] for layer in self.layers)
-        added = cycles_of(
+        added = [
             replace(work, written=0, products=0, weights=0, spilled=(1, 0))
             if work.kind.engine == "NN"
             else work
             for work in head
-        )
-        added += cycles_of(Work(work.kind, 0, 0) for layer in rest for work in layer)
+        ]
+        added += (Work(work.kind, 0, 0) for layer in rest for work in layer)
         gathered = [name for name, readers in self.exits.items() if not readers and len(self.groups) == 1]
-        return added + cycles_of(Work(Kind.SHADER, 0, math.prod(network.shapes[name])) for name in gathered)
+        added += (Work(Kind.SHADER, 0, math.prod(network.shapes[name])) for name in gathered)
+        return cycles_of(added, timing)
 
 
-def plan(network: Network, min_max: MinMax, stats: ChannelStats, quantization: Quantization) -> list[Region]:
-    """Greedily, by the error that is taken away for the layers and the time that are added."""
+def plan(
+    network: Network, min_max: MinMax, stats: ChannelStats, quantization: Quantization, timing: Timing
+) -> list[Region]:
+    """Chooses cuts greedily, by the error that each takes away for the layers and the time that it adds."""
     heads = [layer for layer in network.layers if is_dense(network, layer) and not network.shifts(layer)]
     heads = [layer for layer in heads if layer.name in stats.sensitivity and layer.name in min_max]
     regions = [_region(network, head, min_max, stats) for head in heads]
     gates = {gate for region in regions for one in region.exits.values() if one for gate in one.gates}
     regions = [region for region in regions if region.layers[0] not in gates]
-    works = _works(network)
-    frame = max(FEW_CYCLES / MORE_TIME, sum(map(cycles_of, works.values())))
+    works = _works(network, timing)
+    frame = max(FEW_CYCLES / MORE_TIME, sum(cycles_of(work, timing) for work in works.values()))
     queue: list[tuple[float, int, int, float, list[np.ndarray]]] = []
 
     def price(at: int) -> float:
-        """As a share of the error."""
-        return WORTH * regions[at].cost() + EXCHANGE * regions[at].cycles(network, works) / frame
+        """Returns the fraction of the error that one more group must take away."""
+        return WORTH * regions[at].cost() + EXCHANGE * regions[at].cycles(network, works, timing) / frame
 
     def offer(at: int, group: int) -> None:
         gain, *parts = _best_cut(regions[at].terms, regions[at].groups[group])
@@ -93,7 +96,7 @@ def plan(network: Network, min_max: MinMax, stats: ChannelStats, quantization: Q
     time = MORE_TIME * frame
     while queue:
         _, at, group, gain, parts = heapq.heappop(queue)
-        cost, cycles = regions[at].cost(), regions[at].cycles(network, works)
+        cost, cycles = regions[at].cost(), regions[at].cycles(network, works, timing)
         if cost <= allowed and cycles <= time and gain > price(at) * left:
             left, allowed, time = left - gain, allowed - cost, time - cycles
             regions[at].groups[group] = parts[0]
@@ -103,11 +106,11 @@ def plan(network: Network, min_max: MinMax, stats: ChannelStats, quantization: Q
     return [region for region in regions if len(region.groups) > 1]
 
 
-def _works(network: Network) -> dict[str, list[Work]]:
-    """The NPU's operations for each layer."""
+def _works(network: Network, timing: Timing) -> dict[str, list[Work]]:
+    """Lists the NPU's operations for each layer."""
     works: dict[str, list[Work]] = {layer.name: [] for layer in network.layers}
     names = {layer.nodes[-1].name or layer.name: layer.name for layer in network.layers}
-    for step in steps_of(network.model):
+    for step in steps_of(network.model, timing):
         works.setdefault(names.get(step.node, step.node), []).append(step.work)
     return works
 
@@ -158,7 +161,13 @@ def _region(network: Network, head: Layer, min_max: MinMax, stats: ChannelStats)
 
 
 def _best_cut(terms: list[Term], channels: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-    """The error that the best division in two takes away, and the two parts."""
+    """Returns the error that the best division in two takes away, and the two parts.
+
+    A term is a tensor or a layer's weights. In a group it costs (the group's range)^2 * (its channels' sensitivities).
+    The channels are sorted in several ways, and each order is cut at its best place. They are sorted by their width
+    in each term, by their squared widths weighted by the terms' costs (`stakes`), and by that over their own
+    sensitivity (`needs`).
+    """
     rows = np.array([(term.low[channels], term.high[channels], term.sensitivity[channels]) for term in terms])
 
     def running(ordered: np.ndarray) -> np.ndarray:
@@ -181,10 +190,10 @@ def _best_cut(terms: list[Term], channels: np.ndarray) -> tuple[float, np.ndarra
 
 
 def split(
-    network: Network, min_max: MinMax, stats: ChannelStats, quantization: Quantization
+    network: Network, min_max: MinMax, stats: ChannelStats, quantization: Quantization, timing: Timing
 ) -> tuple[onnx.ModelProto, MinMax, list[str]]:
-    """The new model, its tensors' least and greatest values, and a note for each region that was split."""
-    regions = plan(network, min_max, stats, quantization)
+    """Returns the new model, its tensors' least and greatest values, and a note for each region that was split."""
+    regions = plan(network, min_max, stats, quantization, timing)
     if not regions:
         return network.model, min_max, []
     splitter = _Splitter(network, min_max)
@@ -220,7 +229,7 @@ class _Splitter:
                 self.min_max[name] = self.min_max[name][:, order]
 
     def branch(self, region: Region, number: int) -> dict[str, ir.Value]:
-        """One group's copy of each tensor."""
+        """Makes one group's copy of each tensor."""
         channels, made = region.groups[number], dict[str, ir.Value]()
         if padding := region.padding:
             made[padding.name] = self._again(padding.name, self.nodes[padding.name].inputs, number)

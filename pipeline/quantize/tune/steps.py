@@ -22,6 +22,7 @@ from pipeline.quantize.tune.teacher import Teacher, rescaled
 from pipeline.quantize.views import Views
 from pipeline.targets.absorb import with_factors_merged, with_own_parameters
 from pipeline.targets.boards import Quantization
+from pipeline.targets.timing.work import Timing
 from pipeline.tasks.decoder import Decoder
 
 MOST_VALUES = 20_000_000_000  # over all pictures; this bounds the time for a very large network
@@ -50,6 +51,7 @@ def tuned_from(
     pictures: Sequence[np.ndarray],
     decoder: Decoder | None,
     *,
+    timing: Timing,
     pixel_input: bool,
     input_range: Range | None = None,
     silu_to_relu: float = 0,
@@ -77,7 +79,7 @@ def tuned_from(
         network.save_constants()
         verify(merged, network.model, f"equalised the channels of {count} layers")
 
-    model, min_max, groups = split(network, min_max, exact, quantization)
+    model, min_max, groups = split(network, min_max, exact, quantization, timing)
     if groups:
         before, network = network, Network(model)
         added = len(network.layers) - len(before.layers)
@@ -108,7 +110,7 @@ def tuned_from(
     if silu_to_relu:
         stats = channel_stats(network, ranges, pictures, decoder)
         silus = sum(layer.op == "Swish" for layer in network.layers)
-        found = rectify(network, ranges, stats, views, silu_to_relu, bends)
+        found = rectify(network, ranges, stats, views, silu_to_relu, bends, timing)
         network, ranges, relus = found.network, found.ranges, len(found.originals)
         originals |= found.originals
         notes.append(f"put a Relu in the place of {relus} of {silus} SiLUs, which is not exact")

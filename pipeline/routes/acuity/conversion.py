@@ -15,7 +15,8 @@ from pipeline.targets.boards import Target
 class Conversion:
     """The toolkit decodes a picture as RGB, reverses it or not, subtracts `mean` and divides by `divisor`."""
 
-    tuned: bool
+    model: str  # a path within the output folder
+    ranges: str | None  # likewise; None where the toolkit finds them itself
     hybrid: bool  # whether the manifest names layers that would help in int16
     target: Target
     shape: tuple[int, ...]
@@ -27,29 +28,26 @@ class Conversion:
     has_tflite: bool = False
 
     @property
-    def model(self) -> str:
-        return paths.TUNED if self.tuned else paths.MODEL
-
-    @property
     def quantizer(self) -> str:
         return "asymmetric_affine" if self.target.quantization == "uint8" else "dynamic_fixed_point"
 
     def mean_string(self, fourth: float) -> str:
-        """Always four numbers, for one channel too. What the fourth means depends on the dialect."""
+        """Returns four numbers, for one channel too. What the fourth means depends on the dialect."""
         return " ".join(number(value) for value in (*(*self.mean, 0, 0)[:3], fourth))
 
 
 def number(value: float) -> str:
-    """More digits than float32 holds, and no exponent, which YAML 1.1 would read as text."""
+    """Writes more digits than float32 holds, and no exponent, which YAML 1.1 would read as text."""
     return np.format_float_positional(float(value) + 0.0, precision=10, fractional=False, trim="-")
 
 
 def reverses(preprocessing: Preprocessing) -> bool:
-    """Whether a calibration picture, which decodes as RGB, must be reversed to become the input."""
+    """Says whether a calibration picture, which decodes as RGB, must be reversed to become the input."""
     return preprocessing.input_color == "bgr" and preprocessing.apply != "host"
 
 
-def describe(manifest: Manifest) -> Conversion:
+def describe(manifest: Manifest, route: str = "pegasus") -> Conversion:
+    """Describes what a route converts. Without that route in the manifest, it is the variant with ranges."""
     preprocessing, target = manifest.preprocessing, manifest.target
     if preprocessing is None or target is None or manifest.calibration is None:
         raise Refused(
@@ -63,8 +61,10 @@ def describe(manifest: Manifest) -> Conversion:
     if preprocessing.apply == "toolkit":
         mean = tuple((np.broadcast_to(preprocessing.mean, channels) * preprocessing.divide_by).tolist())
         divisor = preprocessing.std[0] * preprocessing.divide_by
+    record = manifest.routes.get(route) or (manifest.accuracy.with_ranges if manifest.accuracy else None)
     return Conversion(
-        tuned=manifest.accuracy is not None and manifest.accuracy.tuned is not None,
+        model=record.model if record else paths.MODEL,
+        ranges=record.ranges if record else None,
         hybrid=manifest.accuracy is not None and bool(manifest.accuracy.int16_layers),
         has_tflite=manifest.tflite is not None,
         target=target,

@@ -46,7 +46,7 @@ def legacy(conversion: Conversion, dataset: str) -> dict[str, str]:
             "--model-quantize": "model.quantize",
             **preprocessing,
             "--export-dtype": "quantized",
-            "--optimize": conversion.target.hardware.acuity_name,
+            "--optimize": conversion.target.chip.acuity_name,
             "--pack-nbg-unify": None,
         },
     }
@@ -86,7 +86,7 @@ def pegasus(conversion: Conversion) -> dict[str, str]:
             **data,
             "--model-quantize": "model.quantize",
             "--dtype": "quantized",
-            "--optimize": conversion.target.hardware.acuity_name,
+            "--optimize": conversion.target.chip.acuity_name,
             "--pack-nbg-unify": None,
         },
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from pipeline.routes.tflite.ports import with_onnx_ports
 from pipeline.routes.tflite.rules import written
 
 NO_LITERT = "ai-edge-litert is not installed, and may have no wheel for this machine"
+_LITERT = "ai-edge-litert"
 _NAMED = 3  # faults
 _MORE_LOSS = 0.03  # of the agreement, under the simulation's interval
 
@@ -51,7 +53,10 @@ def _write(job: Job, manifest: Manifest) -> Manifest:
         if found:
             more = [f"{len(found) - _NAMED} more differ"] if len(found) > _NAMED else []
             return without(f"it failed its check in LiteRT, where {'; '.join([*found[:_NAMED], *more])}")
-        score = result.judge.score_of(LiteRT(contents, ports), f"Running {paths.TFLITE} in LiteRT")
+        doing = f"Running {paths.TFLITE} in LiteRT"
+        (score,) = result.judge.scores_of(
+            lambda: [LiteRT(contents, ports)], [contents, version(_LITERT)], doing
+        )
     except NoForm as reason:
         return without(str(reason))
     except DoesNotRun as reason:
@@ -72,7 +77,7 @@ def _write(job: Job, manifest: Manifest) -> Manifest:
 
 
 def open_tflite(folder: Path, manifest: Manifest) -> Callable[[np.ndarray], Tensors]:
-    """The folder's file in LiteRT, from the input of model.onnx to its outputs."""
+    """Loads the folder's file in LiteRT, as a function from the input of model.onnx to its outputs."""
     if not (file := folder / paths.TFLITE).is_file():
         raise Refused(
             f"{quoted(file)} is missing; give the config [calibration] and a uint8 [target] with the tflite route, "

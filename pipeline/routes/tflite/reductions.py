@@ -63,7 +63,7 @@ def arg_extreme(op: str, site: Site) -> Value:
 def product(site: Site) -> Value:
     """Gemm and MatMul."""
     graph, network, layer = site.graph, site.network, site.layer
-    if not (linear := Linear.of(network, layer)):
+    if not (linear := Linear.at(network, layer)):
         return _batch_product(site)
     matrix = linear.kernels(network.constants[layer.operands[1]])[0, ..., 0]
     x, weights = _along(site, site.x, len(site.x.shape) - 1), weight_encoding(network, site.ranges, layer)

@@ -7,7 +7,7 @@ from pipeline.graph.nodes import constant_of
 from pipeline.graph.ops import Trait, ops_with
 from pipeline.stages.lower import pads, pools, resize
 from pipeline.stages.lower.rule import NoForm, Replacement, Rule, Site, newer
-from pipeline.targets.boards import OPSET
+from pipeline.targets.acuity import OPSET
 
 # Those whose axes became an input in opset 18. Those of ReduceSum did in opset 13.
 REDUCTIONS = " ".join(sorted(ops_with(Trait.REDUCES) - {"ReduceSum"}))

@@ -15,7 +15,7 @@ import onnx_ir as ir
 from pipeline.graph.runtime import DoesNotRun, run_nodes
 from pipeline.stages.lower.rule import LONGEST_MATRIX, NoForm, Replacement, Rule, Site
 from pipeline.stages.lower.up import EMPTY
-from pipeline.targets.boards import OPSET
+from pipeline.targets.acuity import OPSET
 
 COORDINATES = "coordinate_transformation_mode"
 _LINEAR = ("half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric")

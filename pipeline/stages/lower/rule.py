@@ -11,7 +11,7 @@ import onnx_ir as ir
 from pipeline.graph.edit import Draft
 from pipeline.graph.nodes import attribute, constant_of, input_of
 from pipeline.graph.windows import Sweep, sweeps
-from pipeline.targets.boards import OPSET
+from pipeline.targets.acuity import OPSET
 
 # "observed": seen by running acuitylite 6.57.1, 6.6.0 or onnx 1.6.0.
 # "read": in the rule file of Khadas's importer, which was not run. "documented": in any other source.

@@ -12,7 +12,7 @@ from pipeline.graph.view import MEASURES
 from pipeline.stages.lower.rule import FOLDS
 from pipeline.stages.lower.walk import Finding, Walk
 from pipeline.stages.state import State, Step
-from pipeline.targets.boards import IR_VERSION, OPSET
+from pipeline.targets.acuity import IR_VERSION, OPSET
 from pipeline.targets.layer_names import confused, keep_apart
 from pipeline.verify.claims import Outcome
 

@@ -8,7 +8,7 @@ import onnx_ir as ir
 from pipeline.errors import quoted
 from pipeline.stages.lower.rule import CUT, FOLDS, Evidence, NoForm, Site
 from pipeline.stages.lower.sequences import is_only_indexed
-from pipeline.targets.boards import OPSET
+from pipeline.targets.acuity import OPSET
 
 _Parameter = onnx.defs.OpSchema.FormalParameter
 _Option = onnx.defs.OpSchema.FormalParameterOption

@@ -29,7 +29,7 @@ from pipeline.stages.lower import (
 )
 from pipeline.stages.lower.rule import Evidence, NoForm, NotFixed, Rule, Site, infer
 from pipeline.stages.lower.support import require_supported, require_valid
-from pipeline.targets.boards import OPSET
+from pipeline.targets.acuity import OPSET
 from pipeline.verify.samples import why_it_fails
 
 VERSION_RULES = (*up.RULES, *down.RULES, *expand.RULES, *formulas.NEWER_RULES)

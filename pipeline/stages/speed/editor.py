@@ -1,69 +1,31 @@
 """What the rules work with: a lowered model to read, a draft to write, and its Convs as arrays."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import onnx
 import onnx_ir as ir
 
+from pipeline.graph.conv import Conv
 from pipeline.graph.edit import Draft
-from pipeline.graph.nodes import attribute, input_names, output_names, reads
+from pipeline.graph.nodes import constant_of, input_names, output_names, reads
+from pipeline.graph.origins import origins
 from pipeline.graph.ports import static
-from pipeline.graph.runtime import run_nodes
+from pipeline.graph.runtime import Session, model_of
 from pipeline.graph.view import View
-from pipeline.graph.windows import Sweep, declared_pads, sweeps
-from pipeline.targets.boards import OPSET
+from pipeline.graph.windows import declared_pads, sweeps
+from pipeline.targets.acuity import OPSET
 from pipeline.targets.timing.costs import cycles_of
-from pipeline.targets.timing.work import conv_work
-
-
-@dataclass(frozen=True)
-class Conv:
-    weight: np.ndarray
-    bias: np.ndarray
-    axes: Sequence[Sweep]
-    group: int = 1
-
-    @classmethod
-    def pointwise(cls, matrix: np.ndarray, sides: Sequence[int]) -> "Conv":
-        axes = [Sweep(side, 1, 1, 1, 0, 0, False) for side in sides]
-        return cls(matrix[..., None, None], np.zeros(len(matrix)), axes)
-
-    @property
-    def channels(self) -> int:
-        """Of its input."""
-        return self.weight.shape[1] * self.group
-
-    @property
-    def is_depthwise(self) -> bool:
-        return self.group == self.channels > 1
-
-    @property
-    def is_padded(self) -> bool:
-        return any(declared_pads(self.axes))
-
-    @property
-    def is_pointwise(self) -> bool:
-        return self.group == 1 and not self.is_padded and all(a.kernel == a.stride == 1 for a in self.axes)
-
-    @property
-    def cycles(self) -> int:
-        return cycles_of(conv_work(self.channels, self.weight.shape, self.axes))
-
-    def behind(self, matrix: np.ndarray, offset: np.ndarray | None = None) -> "Conv":
-        """The same result from x, where this dense Conv reads matrix @ x + offset. It must not pad an offset."""
-        weight = np.moveaxis(np.moveaxis(self.weight, 1, -1) @ matrix.astype(np.float32), -1, 1)
-        bias = self.bias if offset is None else self.bias + self.weight.sum(axis=(2, 3), dtype=float) @ offset
-        return replace(self, weight=weight, bias=bias)
+from pipeline.targets.timing.work import Timing, conv_work
 
 
 class Editor:
     """`view` shows the model as it was given. Tensors go by their names in it."""
 
-    def __init__(self, model: onnx.ModelProto) -> None:
-        self.view = View(model)
+    def __init__(self, model: onnx.ModelProto, timing: Timing) -> None:
+        self.view, self.timing = View(model), timing
         declared = (*model.graph.input, *model.graph.value_info, *model.graph.output)
         self._floats = {
             info.name for info in declared if info.type.tensor_type.elem_type == onnx.TensorProto.FLOAT
@@ -74,25 +36,25 @@ class Editor:
 
     @property
     def draft(self) -> Draft:
-        """Made at the first edit, as most rules find nothing in most models."""
+        """It is made at the first edit, as most rules find nothing in most models."""
         if self._draft is None:
             self._draft = Draft(self.view.model)
             self._values = ir.convenience.create_value_mapping(self._draft.graph)
         return self._draft
 
     def nodes(self, *ops: str) -> Iterator[tuple[ir.Node, str, str]]:
-        """Each node of these operators that gives a feature map, with its first live input and its result."""
+        """Yields each node of these operators that gives a feature map, with its first live input and its result."""
         for node in self.view.nodes:
             result = output_names(node)[0]
             if node.op_type in ops and self.view.is_live(node) and len(self.shape(result)) == 4:
                 yield node, self.view.live_reads(node)[0], result
 
     def shape(self, name: str) -> tuple[int, ...]:
-        """Empty unless the tensor is float32 and of a fixed size."""
+        """Returns an empty shape unless the tensor is float32 and of a fixed size."""
         return (static(self.view.shapes.get(name)) or ()) if name in self._floats else ()
 
     def readers(self, name: str) -> list[ir.Node]:
-        """None for an output of the model, which must stay whatever else reads it."""
+        """Returns no readers for an output of the model, which must stay whatever else reads it."""
         return [] if name in self.view.outputs else self.view.consumers(name)
 
     def only_reader(self, name: str) -> ir.Node | None:
@@ -100,23 +62,25 @@ class Editor:
         return readers[0] if len(readers) == 1 else None
 
     def conv_of(self, node: ir.Node | None) -> Conv | None:
-        """None for any other node than a Conv with constant weights on a feature map."""
+        """Returns None for any other node than a Conv with constant weights on a feature map."""
         if node is None or node.op_type != "Conv" or len(shape := self.shape(input_names(node)[0])) != 4:
             return None
-        weight, *bias = map(self.view.constant, reads(node)[1:])
-        given = bias[0] if bias else np.zeros(self.shape(output_names(node)[0])[1:2])
-        if weight is None or given is None:
-            return None
-        return Conv(weight, given, sweeps(node, shape[2:], weight.shape[2:]), attribute(node, "group", 1))
+        conv = Conv.of(node, constant_of)
+        return conv and replace(conv, axes=sweeps(node, shape[2:], conv.weight.shape[2:]))
+
+    def cycles(self, *convs: Conv) -> int:
+        return sum(
+            cycles_of(conv_work(one.channels, one.weight.shape, one.axes), self.timing) for one in convs
+        )
 
     def dense_readers(self, name: str) -> dict[str, Conv]:
-        """By their results; none unless all that read the tensor are dense Convs."""
+        """Returns the tensor's readers by their results if they are all dense Convs, and otherwise none."""
         convs = {output_names(node)[0]: self.conv_of(node) for node in self.readers(name)}
         dense = {result: conv for result, conv in convs.items() if conv and conv.group == 1}
         return dense if len(dense) == len(convs) else {}
 
     def places(self, origin: str, result: str) -> np.ndarray:
-        """Where in `origin` each value of `result` comes from. The nodes between them only move values."""
+        """Finds where in `origin` each value of `result` comes from. The nodes between them only move values."""
         nodes = self.view.upstream([result]) - self.view.upstream([origin])
         values = {
             name: value
@@ -124,9 +88,10 @@ class Editor:
             for name in reads(node)
             if (value := self.view.constant(name)) is not None
         }
-        values[origin] = np.arange(np.prod(self.shape(origin)), dtype=float).reshape(self.shape(origin))
         messages = [message for node, message in self.view.nodes.items() if node in nodes]
-        return run_nodes(messages, OPSET, values, [result])[result].astype(int)
+        port = onnx.helper.make_tensor_value_info(origin, onnx.TensorProto.FLOAT, self.shape(origin))
+        session = Session(model_of(messages, OPSET, values, [port]), [result])
+        return origins(session, {origin: self.shape(origin)})[result]
 
     def value(self, name: str) -> ir.Value:
         assert self.draft
@@ -136,7 +101,7 @@ class Editor:
         return self.draft.op(op, inputs, stem, **attributes)
 
     def again(self, node: ir.Node, source: ir.Value, stem: str, **changes: Any) -> ir.Value:
-        """The node on another first input."""
+        """Copies the node, with another first input."""
         rest = [self.value(name) if name else None for name in input_names(node)[1:]]
         attributes = {key: held.value for key, held in node.attributes.items()}
         return self.op(node.op_type, [source, *rest], stem, **attributes | changes)

@@ -5,10 +5,11 @@ from dataclasses import replace
 import numpy as np
 import onnx_ir as ir
 
+from pipeline.graph.conv import Conv
 from pipeline.graph.nodes import attribute, input_names, output_names, reads
 from pipeline.graph.ops import Trait, ops_with
 from pipeline.graph.windows import Sweep
-from pipeline.stages.speed.editor import Conv, Editor
+from pipeline.stages.speed.editor import Editor
 from pipeline.targets.timing.work import LARGEST_OFFSET
 
 _REARRANGES = ("Concat", "Reshape", "Slice", "SpaceToDepth", "Transpose")

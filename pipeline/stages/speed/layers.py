@@ -7,9 +7,10 @@ from itertools import pairwise
 import numpy as np
 import onnx_ir as ir
 
+from pipeline.graph.conv import Conv
 from pipeline.graph.nodes import attribute, input_names, output_names
 from pipeline.graph.windows import sweeps
-from pipeline.stages.speed.editor import Conv, Editor
+from pipeline.stages.speed.editor import Editor
 from pipeline.targets.fusions import is_rectifier
 from pipeline.targets.timing.layers import rectified_among_signed
 
@@ -31,7 +32,7 @@ def depthwise(editor: Editor) -> None:
             [conv],
             *(_in_groups(conv, count) for count in sorted({conv.channels // w for w in widths})),
         ]
-        groups = min(choices, key=lambda groups: len(groups) * (groups[0].cycles + WORTH))
+        groups = min(choices, key=lambda groups: len(groups) * (editor.cycles(groups[0]) + WORTH))
         if len(groups) == 1:
             continue
         sizes = [group.channels for group in groups]

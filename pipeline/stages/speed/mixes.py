@@ -11,9 +11,10 @@ import numpy as np
 import onnx_ir as ir
 from scipy.linalg import block_diag
 
+from pipeline.graph.conv import Conv
 from pipeline.graph.nodes import attribute, input_names, output_names
 from pipeline.graph.ops import Trait, ops_with
-from pipeline.stages.speed.editor import Conv, Editor
+from pipeline.stages.speed.editor import Editor
 from pipeline.targets.fusions import is_rectifier
 from pipeline.targets.timing.costs import cycles_of
 from pipeline.targets.timing.work import Kind, Work
@@ -81,7 +82,7 @@ class _Mixer:
             if not mix.picks and not self.editor.only_reader(source):
                 return  # the pairs would wait in main memory, at twice the size
             merged = conv.behind(mix.matrix)
-            if merged.cycles < conv.cycles + self._worked_out(mix, source).cycles:
+            if self.editor.cycles(merged) < self.editor.cycles(conv, self._worked_out(mix, source)):
                 self.convs[result] = mix.source, merged
                 self.editor.put(result, self.editor.conv(mix.source, merged, result))
 
@@ -111,8 +112,8 @@ class _Mixer:
         )
         matrix = block_diag(*np.column_stack([np.ones_like(shares), -slopes / shares]))
         size = int(np.prod(editor.shape(result)))
-        before = conv.cycles + cycles_of(Work(Kind.ACTIVATION, size, size))
-        if both.cycles + Conv.pointwise(matrix, editor.shape(result)[2:]).cycles < before:
+        before = editor.cycles(conv) + cycles_of(Work(Kind.ACTIVATION, size, size), editor.timing)
+        if editor.cycles(both, Conv.pointwise(matrix, editor.shape(result)[2:])) < before:
             pairs = editor.op("Relu", [editor.conv(start, both, f"{source}_pairs")], f"{result}_pairs")
             self._note(result, Mix(pairs, matrix, rectified=True))
             editor.count += 1

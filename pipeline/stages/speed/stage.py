@@ -10,12 +10,14 @@ from pipeline.stages.speed import front, layers, mixes
 from pipeline.stages.speed.editor import Editor
 from pipeline.stages.state import State, Step
 from pipeline.targets.absorb import with_factors_merged
+from pipeline.targets.boards import BOARDS
 from pipeline.targets.timing.estimate import estimate
+from pipeline.targets.timing.work import Timing
 from pipeline.verify.claims import Outcome
 
 MARGIN = 2000  # cycles to gain for each node that a rewrite adds; the estimate cannot vouch for less
 
-Rewrite = Callable[[onnx.ModelProto], tuple[onnx.ModelProto, int]]  # gives the number of places too
+Rewrite = Callable[[onnx.ModelProto, Timing], tuple[onnx.ModelProto, int]]  # gives the number of places too
 
 
 @dataclass(frozen=True)
@@ -26,14 +28,14 @@ class Rule:
 
 
 def _editing(rule: Callable[[Editor], None]) -> Rewrite:
-    def rewrite(model: onnx.ModelProto) -> tuple[onnx.ModelProto, int]:
-        rule(editor := Editor(model))
+    def rewrite(model: onnx.ModelProto, timing: Timing) -> tuple[onnx.ModelProto, int]:
+        rule(editor := Editor(model, timing))
         return editor.finish(), editor.count
 
     return rewrite
 
 
-def _factors(model: onnx.ModelProto) -> tuple[onnx.ModelProto, int]:
+def _factors(model: onnx.ModelProto, _: Timing) -> tuple[onnx.ModelProto, int]:
     merged = with_factors_merged(model)
     return merged, len(model.graph.node) - len(merged.graph.node)
 
@@ -54,16 +56,16 @@ RULES = (
 
 def run(state: State) -> Step:
     target = state.config.target
-    return Step(apply(state.model) if target and target.speed else None)
+    return Step(apply(state.model, BOARDS[target.board].chip.timing) if target and target.speed else None)
 
 
-def apply(original: onnx.ModelProto) -> Outcome:
+def apply(original: onnx.ModelProto, timing: Timing) -> Outcome:
     model, notes = original, []
-    cycles = start = estimate(original).cycles
+    cycles = start = estimate(original, timing).cycles
     for rule in RULES:
-        new, count = rule.rewrite(model)
+        new, count = rule.rewrite(model, timing)
         added = max(0, len(new.graph.node) - len(model.graph.node))
-        if count and (gain := cycles - estimate(new).cycles) > MARGIN * added:
+        if count and (gain := cycles - estimate(new, timing).cycles) > MARGIN * added:
             notes.append(f"{count} x {rule.does} ({rule.name}): {gain:,} cycles fewer")
             model, cycles = new, cycles - gain
     if not notes:

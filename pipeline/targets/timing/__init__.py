@@ -1,1 +1,1 @@
-"""How long a frame takes on the NPU, by the vendor compiler's model of the A311D."""
+"""Estimates how long a frame takes on the NPU, by the vendor compiler's model of it."""

@@ -39,9 +39,11 @@ def advised(
         CUT_FAST: _spent(speed, lambda layer: layer.name in ending),
         retrain: _spent(speed, lambda layer: layer.op in activations),
     }
-    return replace(speed, prices=_largest(costs, 0), advice=_largest(gains, LEAST_ADVICE * speed.cycles))
+    return replace(
+        speed, prices=_largest(speed, costs, 0), advice=_largest(speed, gains, LEAST_ADVICE * speed.cycles)
+    )
 
 
-def _largest(cycles: dict[str, int], least: float) -> tuple[Price, ...]:
+def _largest(speed: Speed, cycles: dict[str, int], least: float) -> tuple[Price, ...]:
     ordered = sorted(cycles.items(), key=lambda item: -item[1])
-    return tuple(Price.of(what, count) for what, count in ordered if count > least)
+    return tuple(speed.price(what, count) for what, count in ordered if count > least)

@@ -9,6 +9,7 @@ from pipeline.graph.ops import Trait, ops_with
 from pipeline.graph.ports import static
 from pipeline.graph.view import View
 from pipeline.graph.windows import Sweep, sweeps
+from pipeline.targets.absorb import is_absorbed
 from pipeline.targets.fusions import is_rectifier
 from pipeline.targets.timing.work import Kind, Work, conv_work
 
@@ -22,7 +23,7 @@ _LARGEST_KERNEL = 15
 
 
 def rectified_among_signed(view: View, concat: ir.Node) -> list[str]:
-    """The inputs of a Concat that a Relu wrote, if others can be negative. The compiler then copies them all."""
+    """Returns a Concat's rectified inputs if others can be negative. The compiler then copies them all."""
 
     def is_rectified(name: str) -> bool:
         return (node := view.producer(name)) is not None and is_rectifier(node, view.constant)
@@ -44,12 +45,12 @@ class Layers:
         self._joined: set[str] = set()  # a tensor can lie inside one Concat's result, and no second
 
     def size(self, name: str) -> int:
-        """0 where it is not known."""
+        """Returns the number of values, or 0 where it is not known."""
         return math.prod(self.shapes.get(name, (0,)))
 
     def work(self, op: str, node: ir.Node, inputs: list[str]) -> list[Work]:
         read, written = max(map(self.size, inputs)), self.size(output_names(node)[0])
-        if op in _FREE or self._is_merged(op, node, inputs):
+        if op in _FREE or is_absorbed(self.view, node) or self._is_merged(op, node, inputs):
             return []
         if is_rectifier(node, self.view.constant):
             return [Work(Kind.POINTWISE, read, written)]
@@ -96,8 +97,7 @@ class Layers:
             case "Slice":
                 return [] if self._is_view(node) else [Work(Kind.SLICE, read, written)]
             case "Pad":
-                merged = all(reader.op_type == "Conv" for reader in self.view.readers_of(node))
-                return [] if merged else [Work(Kind.COPY, read, written)]
+                return [Work(Kind.COPY, read, written)]
             case "SpaceToDepth" | "DepthToSpace":
                 return [Work(Kind.BLOCKS, read, written)]
             case "Transpose":
@@ -105,12 +105,10 @@ class Layers:
         return [Work(Kind.SHADER, read, written)]
 
     def _is_merged(self, op: str, node: ir.Node, inputs: list[str]) -> bool:
-        """Whether the layer in front does this one's work too, for nothing."""
+        """Says whether the cores do this pool or rectifier for nothing, as they write the layer in front."""
         source = self.view.producer(inputs[0])
         if source is None or len(inputs) > 1 or len(self.view.consumers(inputs[0])) > 1:
             return False
-        if op == "BatchNormalization" or (op == "Add" and len(source.inputs) == 2):
-            return source.op_type in ("Conv", "ConvTranspose", "Gemm", "MatMul")
         if op == "MaxPool":
             axes = sweeps(node, self.shapes[inputs[0]][2:], attribute(node, "kernel_shape"))
             conv = self.view.op_of(self.view.origin(inputs[0], ("Relu", "Clip"))) == "Conv"
@@ -119,30 +117,30 @@ class Layers:
         if not is_rectifier(node, self.view.constant):
             return False
         if source.op_type == "BatchNormalization":
-            return self._is_merged(source.op_type, source, self.view.live_reads(source))
+            return is_absorbed(self.view, source)
         if source.op_type == "Conv":
             return attribute(source, "group", 1) in (1, self.shapes.get(input_names(source)[0], (0, 0))[1])
         return source.op_type in ("Add", "ConvTranspose", "Gemm")
 
     def _is_sum(self, inputs: list[str]) -> bool:
-        """Whether the cores can add these: two whole tensors of one shape."""
+        """Says whether the cores can add these: two whole tensors of one shape."""
         views = any(self.view.op_of(name) in _VIEWS for name in inputs)
         return len(inputs) == 2 and self.shapes.get(inputs[0]) == self.shapes.get(inputs[1]) and not views
 
     def _is_outermost(self, node: ir.Node, whole: str) -> bool:
-        """Whether the parts along the node's axis each lie in one piece in memory."""
+        """Says whether the parts along the node's axis each lie in one piece in memory."""
         shape = self.shapes[whole]
         return math.prod(shape[: attribute(node, "axis", 0) % len(shape)]) == 1
 
     def _is_view(self, node: ir.Node) -> bool:
-        """Whether a Slice takes one piece of its input's memory."""
+        """Says whether a Slice takes one piece of its input's memory."""
         whole, part = self.shapes[input_names(node)[0]], self.shapes[output_names(node)[0]]
         cut = [axis for axis, length in enumerate(whole) if part[axis] != length]
         steps = self.view.constant([*input_names(node), "", "", "", ""][4])
         return len(cut) == 1 and math.prod(whole[: cut[0]]) == 1 and (steps is None or (steps == 1).all())
 
     def _copied(self, concat: ir.Node) -> list[str]:
-        """The inputs that their own layers cannot write straight into the result."""
+        """Returns the inputs that their own layers cannot write straight into the result."""
         names = input_names(concat)
         sources = {name: self.view.producer(name) for name in names}
         if rectified_among_signed(self.view, concat):
@@ -170,6 +168,7 @@ class Layers:
         """A large window takes one pass of 3x3 after another."""
         first = (input_names(node)[0], read // written)
         passes = max(1, max(attribute(node, "kernel_shape")) // 2)
-        passes -= passes > 1 and first in self._pooled
+        if passes > 1 and first in self._pooled:  # Another pool of this tensor has done the first pass.
+            passes -= 1
         self._pooled.add(first)
         return [Work(Kind.POOL, read, read)] * (passes - 1) + [Work(Kind.POOL, read, written)]

@@ -9,7 +9,7 @@ from pipeline.graph.nodes import output_names, reads
 from pipeline.graph.view import View
 from pipeline.targets.fusions import layers_of
 from pipeline.targets.timing.layers import Layers
-from pipeline.targets.timing.work import SRAM, Kind, Work
+from pipeline.targets.timing.work import Kind, Timing, Work
 
 
 @dataclass(frozen=True)
@@ -20,8 +20,8 @@ class Step:
     sources: tuple[int, ...]  # the earlier steps whose results it reads
 
 
-def steps_of(model: onnx.ModelProto) -> list[Step]:
-    """In running order. Layers whose shapes are not known, as behind NMS, have none."""
+def steps_of(model: onnx.ModelProto, timing: Timing) -> list[Step]:
+    """Lists the operations in running order. Layers whose shapes are not known, as behind NMS, have none."""
     view = View(model)
     layers, steps = Layers(view), list[Step]()
     writers: dict[str, tuple[int, ...]] = defaultdict(tuple)
@@ -37,11 +37,11 @@ def steps_of(model: onnx.ModelProto) -> list[Step]:
             steps.append(Step(chain[-1].name or outputs[0], op, work, sources))
             sources = (len(steps) - 1, *(sources if op == "Concat" else ()))
         writers.update(dict.fromkeys(outputs, sources))
-    return _placed(steps, {at for name in view.outputs for at in writers[name]})
+    return _placed(steps, {at for name in view.outputs for at in writers[name]}, timing.sram)
 
 
-def _placed(steps: list[Step], outputs: set[int]) -> list[Step]:
-    """With the traffic to main memory, of the tensors that outlive the step behind their own.
+def _placed(steps: list[Step], outputs: set[int], sram: int) -> list[Step]:
+    """Adds the traffic to main memory of the tensors that outlive the step behind their own.
 
     The compiler keeps such a tensor in the SRAM the more often the smaller it is; but not a port, and seldom a
     Concat's result that has several readers.
@@ -55,7 +55,7 @@ def _placed(steps: list[Step], outputs: set[int]) -> list[Step]:
         joined = [step for step in readers[at] if len(step.sources) > 1]
         if at in outputs or sum(step.work.kind is not Kind.SUM for step in joined) > 1:
             return 1
-        return min(1, 2 * steps[at].work.written / SRAM) if joined or len(readers[at]) > 1 else 0
+        return min(1, 2 * steps[at].work.written / sram) if joined or len(readers[at]) > 1 else 0
 
     chances, placed = [chance(at) for at in range(len(steps))], []
     for step, written in zip(steps, chances, strict=True):

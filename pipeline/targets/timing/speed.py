@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from typing import Literal
 
-CYCLES_PER_MILLISECOND = 800_000  # the A311D's clock
-
 Source = Literal["estimate", "compiler"]
 
 
@@ -26,10 +24,6 @@ class Price:
     cycles: int
     milliseconds: float
 
-    @classmethod
-    def of(cls, what: str, cycles: int) -> "Price":
-        return cls(what, cycles, milliseconds(cycles))
-
 
 @dataclass(frozen=True)
 class Speed:
@@ -41,7 +35,12 @@ class Speed:
     layers: tuple[LayerTime, ...]  # in running order
     prices: tuple[Price, ...] = ()  # of the trades that were made or offered
     advice: tuple[Price, ...] = ()  # what would help, with its gain; the largest first
+    chip: str = "A311D"  # whose model this is. An older folder names neither it nor the clock.
+    megahertz: int = 800
+
+    def price(self, what: str, cycles: int) -> Price:
+        return Price(what, cycles, milliseconds(cycles, self.megahertz))
 
 
-def milliseconds(cycles: float) -> float:
-    return round(cycles / CYCLES_PER_MILLISECOND, 3)
+def milliseconds(cycles: float, megahertz: int) -> float:
+    return round(cycles / (1000 * megahertz), 3)

@@ -7,9 +7,18 @@ from enum import Enum
 
 from pipeline.graph.windows import Sweep
 
-SRAM = 1 << 20  # bytes, for the tensors between layers
 _WIDEST_DEPTHWISE = 1024  # from so many channels on, the compiler gives the layer to the shader
 LARGEST_OFFSET = 7  # of the padding above and to the left; the cores need a padded copy for more
+
+
+@dataclass(frozen=True)
+class Timing:
+    """The facts from which one NPU's time is estimated."""
+
+    chip: str  # whose compiler counted the cycles that the rates were fitted to
+    megahertz: int
+    sram: int  # bytes, for the tensors between layers
+    rates: str  # the JSON file in this folder that `python -m scripts.npu_time.fit` wrote
 
 
 class Kind(Enum):
@@ -52,7 +61,7 @@ class Work:
 
 
 def conv_work(channels: int, shape: Sequence[int], axes: Sequence[Sweep]) -> list[Work]:
-    """Of a Conv on so many channels, with weights of this shape.
+    """Returns the operations of a Conv on so many channels, with weights of this shape.
 
     The cores know no dilation, stride or group. A dilated kernel is filled with zeros, and so is a depthwise
     one, up to all channels. For a stride, the shader first moves each block of places into the channels; or

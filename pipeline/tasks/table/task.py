@@ -122,6 +122,8 @@ def _class_names(form: RowsForm, sampled: OutputSamples) -> Names:
 
 TASK = detector(
     name="rows",
+    gives_plain_boxes=True,
+    reads_class_numbers=True,
     preset=YOLO,
     is_usual=lambda _: True,  # Outputs in which it finds a table of boxes and scores by itself are its own.
     form=RowsForm,

@@ -49,8 +49,8 @@ deliver() {
     local chip
     if [[ $(od -A n -t x1 -N 4 -- "$1") == " 56 50 4d 4e" ]]; then
         chip=$(od -A n -t x4 -j 8 -N 4 -- "$1")
-        [[ $chip == " {{ '%08x' % conversion.target.hardware.chip_id }}" ]] ||
-            fail "$1 is for chip 0x${chip# }, not {{ '0x%x' % conversion.target.hardware.chip_id }}; this toolkit does not know the board"
+        [[ $chip == " {{ '%08x' % conversion.target.chip.id }}" ]] ||
+            fail "$1 is for chip 0x${chip# }, not {{ '0x%x' % conversion.target.chip.id }}; this toolkit does not know the board"
     fi
     cp -- "$1" model.nb
     echo "convert.sh: wrote $PWD/model.nb"

@@ -1,5 +1,5 @@
 {% macro ranges(conversion, network="model.json") %}
-{% if conversion.tuned %}
+{% if conversion.ranges %}
 # The tuned model was fitted to these ranges.
 "${PYTHON:-python3}" ../write_ranges.py ../ranges.json ../nodes.json {{ network }} model.quantize
 

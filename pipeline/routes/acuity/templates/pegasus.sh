@@ -47,7 +47,7 @@ if [[ ${TFLITE:-0} == 0 ]]; then
         fail "HYBRID: prep found no layers that int16 would help; leave it unset" 2
 {% endif %}
     fi
-{% if conversion.tuned %}
+{% if conversion.ranges %}
 
     {{ ranges(conversion, '"$network"') | trim | indent(4) }}
 {% endif %}

@@ -1,0 +1,1 @@
+"""Opens the output folders that users have kept."""
