@@ -11,7 +11,7 @@ from tests.support import ROOT
 LAYERS = """
     __main__ public cli report commands inference labels acuitylite host board routes quantize stored
     stages config calibration tasks codegen verify output targets
-    graph pictures text progress limits errors portable __init__ __version__
+    graph pictures cache text progress limits errors portable __init__ __version__
 """.split()
 
 

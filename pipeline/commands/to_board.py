@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 
 from pipeline.board.reference import write_reference
+from pipeline.cache import open_cache
 from pipeline.calibration.choose import Choice
 from pipeline.calibration.write import Lazy, read_input
 from pipeline.config.schema import TargetSection
@@ -15,7 +16,6 @@ from pipeline.graph.runtime import Session
 from pipeline.output import paths
 from pipeline.output.manifest import Manifest
 from pipeline.pictures.files import read_picture
-from pipeline.quantize.cache import open_cache
 from pipeline.quantize.steps import Quantized, quantize
 from pipeline.routes.listing import ROUTES, choose_routes, write_routes
 from pipeline.routes.route import Job
@@ -66,7 +66,7 @@ def quantize_and_write(
         tail=tail,
         silu_to_relu=section.silu_to_relu,
         preprocessing=preprocessing,
-        cache=open_cache(),
+        cache=open_cache().of([len(files), bool(choice.unseen), *files, *unseen]),
     )
 
     telling, too_little = list(unseen), None

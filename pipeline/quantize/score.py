@@ -12,10 +12,10 @@ import numpy as np
 import onnx
 from scipy.special import stdtrit
 
+from pipeline.cache import NO_CACHE, Cache
 from pipeline.graph.runtime import Session, Tensors
 from pipeline.output.manifest import Score
 from pipeline.progress import track
-from pipeline.quantize.cache import NO_CACHE, Cache
 from pipeline.quantize.parallel import each, spaced
 from pipeline.quantize.results import ChannelSums, Results, missed
 from pipeline.quantize.views import Views

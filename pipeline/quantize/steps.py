@@ -2,17 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
 from typing import Any, Literal
 
 import numpy as np
 import onnx
 
+from pipeline.cache import NO_CACHE, Cache
 from pipeline.output.losses import Standing, standing
 from pipeline.output.manifest import Accuracy, Score
 from pipeline.portable.preprocessing import Preprocessing
 from pipeline.quantize.blame import cut_advice
-from pipeline.quantize.cache import NO_CACHE, Cache
 from pipeline.quantize.exact import check_rewrite
 from pipeline.quantize.gradients.backward import guessed_gradients
 from pipeline.quantize.memory import budgeted
@@ -40,7 +39,7 @@ class Quantized:
     delivered: Simulated
     accuracy: Accuracy
     judge: Judge  # whose figures `accuracy` holds
-    cache: Cache  # for further results that depend on the model
+    cache: Cache  # for further results that depend on the model and the pictures
     # For a converter that takes no ranges, unless the plain model does as well.
     without_ranges: Simulated | None = None
     warnings: tuple[str, ...] = ()
@@ -88,15 +87,15 @@ def quantize(
 
     `pixel_input` says that the input holds bytes, 0 to 255. `int16_layers` says that a route can put single layers in
     16 bits, and `without_ranges` that one needs a variant of its own, which takes `preprocessing`. `names` are
-    those of the calibration pictures and then of the unseen ones.
+    those of the calibration pictures and then of the unseen ones. The `cache` must depend on both sets already.
     """
     network, task = Network(absorb(model)), decoder.task if decoder else None
     form = decoder and (decoder.task.name, decoder.form, decoder.network, decoder.least_score, decoder.iou)
-    cache = cache.of([model, tail, decoder and decoder.tail, form, pixel_input])
-    tuning = cache.of(chain([chip, quantization, preprocessing, silu_to_relu], calibration))
+    asked = chip, quantization, preprocessing, pixel_input, silu_to_relu
+    cache = cache.of([model, tail, decoder and decoder.tail, form, asked])
     # The classes' names change no score, unless they are characters. A user's scorer may read anything.
-    seen = cache.of(chain([decoder and decoder.task.reads_characters and decoder.names], unseen))
-    scoring = seen if task is None or task in TASKS.values() else NO_CACHE
+    scoring = cache.of([decoder.names]) if decoder and decoder.task.reads_characters else cache
+    scoring = scoring if task is None or task in TASKS.values() else NO_CACHE
 
     def measure() -> MinMax:
         found = observe(network, calibration, pixel_input=pixel_input, unseen=unseen, names=names)
@@ -106,7 +105,7 @@ def quantize(
         return found
 
     with budgeted(network):
-        min_max = tuning.get(MinMax, measure, seen.key)
+        min_max = cache.get(MinMax, measure)
         judge = Judge(model, unseen, decoder, tail, scoring)
         untuned = Simulated.of(Variant(model, toolkit_ranges(network, min_max, quantization)), network)
         (plain,) = judge.scores(untuned.sim)
@@ -126,7 +125,7 @@ def quantize(
 
         decoder = differentiable(decoder, model, calibration[0])
         settings = chip, calibration, decoder, pixel_input, preprocessing, silu_to_relu
-        tuner = Tuner(untuned, min_max, *settings, tuning)
+        tuner = Tuner(untuned, min_max, *settings, cache)
         tails = [Network(decoder.tail)] if decoder and decoder.tail else []
         result = replace(result, warnings=(*guessed_gradients(network, *tails),)).reporting(
             blame=tuner.blame()

@@ -6,10 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
+from pipeline.cache import Cache
 from pipeline.output.manifest import Blame
 from pipeline.portable.preprocessing import Preprocessing
 from pipeline.quantize.blame import blame
-from pipeline.quantize.cache import Cache
 from pipeline.quantize.canvas import Canvas
 from pipeline.quantize.ksnn.steps import variant_for
 from pipeline.quantize.observe import MinMax

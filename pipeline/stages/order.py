@@ -7,6 +7,7 @@ from pipeline.stages.cut import stage as cut
 from pipeline.stages.lower import stage as lower
 from pipeline.stages.meaning import stage as meaning
 from pipeline.stages.recipe import stage as recipe
+from pipeline.stages.searches import cached
 from pipeline.stages.size import stage as size
 from pipeline.stages.speed import stage as speed
 from pipeline.stages.state import State, Step
@@ -20,8 +21,10 @@ STAGES: dict[str, Callable[[State], Step]] = {
     "size": size.run,  # before folding, which would bake the old size in
     "fold": fold.run,
     "task": task.run,  # before the cut, while the graph still shows what its outputs are
-    "meaning": meaning.run,  # before the recipe, which trusts the habits of a family only if the task is right
-    "recipe": recipe.run,  # on the bare network, and before the stages that a wrong recipe could trip
+    "meaning": cached(
+        meaning.run
+    ),  # before the recipe, which trusts a family's habits only if the task is right
+    "recipe": cached(recipe.run),  # on the bare network, and before the stages that a wrong recipe could trip
     "cut": cut.run,
     "candidates": task.keep_candidates,
     "ranges": cut.warn_of_ranges,

@@ -31,21 +31,21 @@ class Sampling:
         return lengths_for(model, self._sizes, (2, 1) if isinstance(self._input.batch, str) else (1, 2))
 
     def size(self, model: onnx.ModelProto, image: ImageInput) -> Size:
-        """That of the image in the samples."""
+        """Returns the size of the image in the samples."""
         return Size(*(self.lengths(model)[image.name][image.axis(side)] for side in "hw"))
 
     def typical(self, model: onnx.ModelProto) -> list[Tensors]:
-        """To measure the bare network's values on: pictures, or noise where there are none."""
+        """Returns inputs to measure the bare network's values on: pictures, or noise where there are none."""
         samples = self.of_network(model, TYPICAL_PICTURES)
         return samples[1:] if self._config.calibration else samples
 
     def of_network(self, model: onnx.ModelProto, pictures: int = CHECKED_PICTURES) -> list[Tensors]:
-        """For a model that still takes what it was trained on."""
+        """Returns inputs for a model that still takes what it was trained on."""
         lengths = self.lengths(model)
         return self._samples(model, lengths, self._as_trained(model, lengths), pictures)
 
     def of_prepared(self, model: onnx.ModelProto, name: str, preprocessing: Preprocessing) -> list[Tensors]:
-        """For a model whose input `name` takes what `preprocessing` says."""
+        """Returns inputs for a model whose input `name` takes what `preprocessing` says."""
         return self._samples(model, self.lengths(model), (name, preprocessing), CHECKED_PICTURES)
 
     def of_resized(self, old: onnx.ModelProto, image: ImageInput, model: onnx.ModelProto) -> list[Tensors]:
@@ -69,25 +69,24 @@ class Sampling:
     def at_both_sizes(
         self, old: onnx.ModelProto, new: onnx.ModelProto
     ) -> Iterator[list[tuple[Tensors, PixelMap]]]:
-        """For each of a few pictures and each model: its inputs, and the way back to the picture."""
+        """Yields, for each of a few pictures and each model, its inputs, and the way back to the picture."""
         if not self.pictures:
             return
         lengths = [self.lengths(model) for model in (old, new)]
         images = [
             image for pair in zip((old, new), lengths, strict=True) if (image := self._as_trained(*pair))
         ]
+        others = [noise(model, shape, 0) for model, shape in zip((old, new), lengths, strict=True)]
         for path in self.pictures[:TYPICAL_PICTURES] if len(images) == 2 else ():
             picture, both = read_picture(path), []
-            for model, shape, (name, preprocessing) in zip((old, new), lengths, images, strict=True):
-                inputs = noise(model, shape, 0)
-                inputs[name] = preprocessing.to_input(preprocessing.to_frame(picture)).astype(
-                    inputs[name].dtype
-                )
+            for given, (name, preprocessing) in zip(others, images, strict=True):
+                tensor = preprocessing.to_input(preprocessing.to_frame(picture))
+                inputs = given | {name: tensor.astype(given[name].dtype)}
                 both.append((inputs, preprocessing.way_back(Size(*picture.shape[:2]))))
             yield both
 
     def frames(self, preprocessing: Preprocessing) -> list[np.ndarray]:
-        """Frames from the picture files, or from a noise picture of an odd size where there are none."""
+        """Makes frames from the picture files, or from a noise picture of an odd size where there are none."""
         pictures = [read_picture(path) for path in self.pictures[:CHECKED_PICTURES]]
         return [preprocessing.to_frame(picture) for picture in pictures or [noise_picture(Size(301, 467), 0)]]
 
@@ -103,7 +102,7 @@ class Sampling:
         return [inputs | {name: tensor.astype(inputs[name].dtype, copy=False)} for tensor in tensors]
 
     def _as_trained(self, model: onnx.ModelProto, lengths: Lengths) -> tuple[str, Preprocessing] | None:
-        """None where the config does not fit the model; the stage that needs it to fit says why."""
+        """Returns None where the config does not fit the model; the stage that needs it to fit says why."""
         if not (section := self._config.preprocess):
             return None
         try:

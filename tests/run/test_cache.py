@@ -4,8 +4,9 @@ import os
 
 import pytest
 
+from pipeline import cache
 from pipeline.output.folder import hashes
-from pipeline.quantize import cache, tuner
+from pipeline.quantize import tuner
 from tests.quantize.nets import uneven
 from tests.run.test_routes import CONFIG
 from tests.support import write_pictures

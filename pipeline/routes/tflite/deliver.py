@@ -43,13 +43,17 @@ def _write(job: Job, manifest: Manifest) -> Manifest:
     network, ranges = result.delivered.network, result.delivered.variant.ranges
     ports = (*manifest.inputs, *manifest.outputs)
     orders = {port.name: order_of(port) for port in ports}
+
+    def verify() -> list[str]:
+        alike = are_alike(contents, for_pegasus, ports, pictures[0])
+        found = faults(contents, made, network, ranges, ports, pictures[0])
+        return [*found, *([] if alike else [f"{paths.PEGASUS_TFLITE} gives other outputs"])]
+
     try:
         with working(f"Writing {paths.TFLITE}, and verifying it in LiteRT"):
             made = written(network, ranges, orders)
             contents, for_pegasus = map(serialized, (made.graph, with_onnx_ports(made.for_toolkit, orders)))
-            found = list(faults(contents, made, network, ranges, ports, pictures[0]))
-            if not are_alike(contents, for_pegasus, ports, pictures[0]):
-                found.append(f"{paths.PEGASUS_TFLITE} gives other outputs")
+            found = result.cache.get(list[str], verify, contents, for_pegasus, version(_LITERT))
         if found:
             more = [f"{len(found) - _NAMED} more differ"] if len(found) > _NAMED else []
             return without(f"it failed its check in LiteRT, where {'; '.join([*found[:_NAMED], *more])}")

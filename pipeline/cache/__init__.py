@@ -13,6 +13,7 @@ import zipfile
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -20,7 +21,6 @@ import cv2
 import numpy as np
 import onnx
 import onnxruntime
-import scipy
 from google.protobuf.message import DecodeError
 from pydantic import ConfigDict, TypeAdapter
 
@@ -53,10 +53,19 @@ class Cache:
     key: str = ""
 
     def of(self, parts: Iterable[object]) -> "Cache":
-        """Returns the cache for results that depend on these parts too. Any but bytes, arrays and models go by repr."""
+        """Returns the cache for results that depend on these parts too.
+
+        A path stands for its file's contents. Any other part than bytes, an array or a model stands for its `repr`.
+        """
         total = hashlib.sha256(self.key.encode())
         for part in parts if self.folder else ():
-            data = part if isinstance(part, bytes) else _as_file(part)[1]
+            data = (
+                part
+                if isinstance(part, bytes)
+                else part.read_bytes()
+                if isinstance(part, Path)
+                else _as_file(part)[1]
+            )
             total.update(hashlib.sha256(data).digest())
         return replace(self, key=total.hexdigest())
 
@@ -88,10 +97,10 @@ def open_cache() -> Cache:
     usual = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "vim3-prep")
     if (asked := os.environ.get("PREP_CACHE")) == "off":
         return NO_CACHE
-    versions = [library.__version__ for library in (pipeline, np, scipy, cv2, onnx, onnxruntime)]
+    versions = [library.__version__ for library in (pipeline, np, cv2, onnx, onnxruntime)]
     files = sorted(Path(pipeline.__file__).parent.rglob("*"))
-    code = (file.read_bytes() for file in files if file.suffix in (".py", ".json"))
-    return Cache(Path(asked or usual)).of([versions, platform.machine(), *code])
+    code = (file for file in files if file.suffix in (".py", ".json"))
+    return Cache(Path(asked or usual)).of([versions, version("scipy"), platform.machine(), *code])
 
 
 def _as_file(value: object) -> tuple[str, bytes]:
