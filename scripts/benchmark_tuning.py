@@ -63,10 +63,9 @@ def crops(photos: list[Path], count: int, folder: Path) -> Path:
     return folder
 
 
-def tuning(folder: Path, model: Path, images: Path, count: int, more: str = "") -> Cost:
-    """`more` holds further keys of [target]. The runs share a cache that starts empty."""
-    sections = CONFIG.format(images=json.dumps(str(images.resolve())), count=count) + more
-    return cost(prep_run(folder, f"tuned{count}", model, sections), folder / "cache")
+def tuning(folder: Path, model: Path, images: Path, count: int) -> Cost:
+    sections = CONFIG.format(images=json.dumps(str(images.resolve())), count=count)
+    return cost(prep_run(folder, f"tuned{count}", model, sections))
 
 
 def kl_divergence(out: Path, folder: Path) -> Cost:
@@ -96,8 +95,6 @@ def main() -> None:
         show(
             f"prep run with tuning, {PICTURES} pictures", tuning(folder, given.model, given.images, PICTURES)
         )
-        again = tuning(folder, given.model, given.images, PICTURES, "min_agreement = 0.5")
-        show("the same with another min_agreement, from the cache", again)
         if os.environ.get(worker.NEW):
             show(
                 "Acuity's kl_divergence, the same pictures",

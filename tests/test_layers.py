@@ -54,8 +54,24 @@ def test_few_modules_lie_loose():
     assert len(list((ROOT / "pipeline").glob("*.py"))) <= 5
 
 
-def test_help_imports_no_heavy_library():
-    command = [sys.executable, "-X", "importtime", "-m", "pipeline", "--help"]
+def imported_by(*arguments):
+    command = [sys.executable, "-X", "importtime", "-m", "pipeline", *arguments]
     result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True)
-    imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
+    return {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
+
+
+def test_a_plain_change_of_size_loads_neither_scipy_nor_sympy(tmp_path):
+    (tmp_path / "size.toml").write_text('[model]\npath = "m.onnx"\n[input]\nheight = 64\nwidth = 96\n')
+    model = ["--model", ROOT / "configs/sample/yolox_shapes.onnx", "--out", tmp_path / "out"]
+    imported = imported_by("run", tmp_path / "size.toml", *model)
+    assert "onnx_ir" in imported and not imported & {"scipy", "sympy"}
+
+
+def test_a_deferred_module_works_when_it_is_needed():
+    code = "from pipeline.cli.startup import *; start_quickly(); import onnx_ir as ir; print(ir.SymbolicDim('n') * 2)"
+    assert subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True).strip() == "2*n"
+
+
+def test_help_imports_no_heavy_library():
+    imported = imported_by("--help")
     assert "typer" in imported and not imported & {"onnx", "cv2", "numpy", "onnxruntime"}

@@ -12,6 +12,7 @@ import typer
 
 from pipeline import __version__
 from pipeline.cli import board, commands, init, results
+from pipeline.cli.startup import start_quickly
 from pipeline.errors import CheckFailed, Refused, quoted
 
 app = typer.Typer(
@@ -49,10 +50,7 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a kill cleans up as Ctrl-C does
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may lack a letter of a user's name
-    # The libraries make a million lasting objects. Searching them for garbage, as they load and again at
-    # exit, would take a fifth of a short run.
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
+    start_quickly()
     try:
         app(prog_name="prep")
     except CheckFailed as error:

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from pipeline import limits
+from pipeline.cli.startup import lasting_objects
 from pipeline.errors import Refused, printable, quoted
 from pipeline.output import paths
 
@@ -33,11 +34,12 @@ def run(
     ] = False,
 ) -> None:
     """Prepare a model, check every stage, and write the toolkit's inputs."""
-    from pipeline import progress
-    from pipeline.commands import run as command
-    from pipeline.config.read import read_config
-    from pipeline.report import html
-    from pipeline.report import run as report
+    with lasting_objects():
+        from pipeline import progress
+        from pipeline.commands import run as command
+        from pipeline.config.read import read_config
+        from pipeline.report import html
+        from pipeline.report import run as report
 
     show = report.print_json if as_json else partial(report.print_run, verbose=verbose)
     settings = read_config(config, model=model, images=images)

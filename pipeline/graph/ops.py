@@ -1,6 +1,7 @@
 """What kind of thing each ONNX operator does. Code that needs a set of operators asks for it by trait."""
 
 from enum import Flag, auto
+from functools import cache
 
 
 class Trait(Flag):
@@ -88,8 +89,9 @@ _ROWS: dict[str, Trait] = {
 TRAITS: dict[str, Trait] = {op: traits for ops, traits in _ROWS.items() for op in ops.split()}
 
 
+@cache
 def ops_with(traits: Trait) -> frozenset[str]:
-    """The operators that have any of these traits."""
+    """Returns the operators that have any of these traits."""
     return frozenset(op for op, own in TRAITS.items() if own & traits)
 
 

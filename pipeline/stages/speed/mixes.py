@@ -5,11 +5,11 @@ mixes. So does a LeakyRelu, which is relu(x) - slope * relu(-x), once its Conv w
 Relu. A dense Conv that reads a mix takes it into its weights. For any other reader, a 1x1 Conv works it out.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
 import onnx_ir as ir
-from scipy.linalg import block_diag
 
 from pipeline.graph.conv import Conv
 from pipeline.graph.nodes import attribute, input_names, output_names
@@ -33,6 +33,14 @@ class Mix:
     def picks(self) -> bool:
         """Whether each of its channels is simply one of the source's."""
         return np.count_nonzero(self.matrix) == len(self.matrix)
+
+
+def _block_diagonal(blocks: Iterable[np.ndarray]) -> np.ndarray:
+    from scipy.linalg import (
+        block_diag,
+    )  # Every run imports the stages, and a short one has no time for SciPy.
+
+    return block_diag(*blocks)
 
 
 def shuffles(editor: Editor) -> None:
@@ -110,7 +118,7 @@ class _Mixer:
         both = replace(
             conv, weight=(conv.weight.repeat(2, axis=0).T * gains).T, bias=conv.bias.repeat(2) * gains
         )
-        matrix = block_diag(*np.column_stack([np.ones_like(shares), -slopes / shares]))
+        matrix = _block_diagonal(np.column_stack([np.ones_like(shares), -slopes / shares]))
         size = int(np.prod(editor.shape(result)))
         before = editor.cycles(conv) + cycles_of(Work(Kind.ACTIVATION, size, size), editor.timing)
         if editor.cycles(both, Conv.pointwise(matrix, editor.shape(result)[2:])) < before:
@@ -170,7 +178,7 @@ class _Mixer:
             self.editor.op("Concat", sources, f"{result}_sources", axis=1) if len(sources) > 1 else sources[0]
         )
         self.joined.add(whole)
-        self._note(result, Mix(whole, block_diag(*blocks)[np.argsort(order)], rectified))
+        self._note(result, Mix(whole, _block_diagonal(blocks)[np.argsort(order)], rectified))
 
     def _part(
         self, source: ir.Value, rows: np.ndarray, result: str, *, rectified: bool
