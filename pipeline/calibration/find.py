@@ -15,8 +15,9 @@ from pipeline import limits
 from pipeline.calibration.frames import USUAL_FRAMES, save_frames
 from pipeline.errors import Refused, listed, nearest, quoted
 from pipeline.output import paths
-from pipeline.pictures import video
-from pipeline.pictures.files import MARK, SUFFIXES, is_drawing
+from pipeline.pictures.files import SUFFIXES, is_drawing
+from pipeline.portable.saving import MARK
+from pipeline.portable.video import SUFFIXES as VIDEOS
 from pipeline.text.files import read_text
 
 _KEY = "calibration.images"
@@ -38,8 +39,8 @@ def pictures_in(place: Path, key: str = _KEY, most_frames: int = USUAL_FRAMES) -
 def videos_in(place: Path) -> list[Path]:
     """Returns the video that `place` is, or the videos in it if it is a folder without pictures."""
     if place.is_dir():
-        return [] if any(in_folder(place, SUFFIXES)) else list(in_folder(place, video.SUFFIXES - _UNREAD))
-    return [place] if place.is_file() and place.suffix.lower() in video.SUFFIXES else []
+        return [] if any(in_folder(place, SUFFIXES)) else list(in_folder(place, VIDEOS - _UNREAD))
+    return [place] if place.is_file() and place.suffix.lower() in VIDEOS else []
 
 
 def find_pictures(place: Path, key: str = _KEY) -> list[Path]:
@@ -60,7 +61,7 @@ def find_pictures(place: Path, key: str = _KEY) -> list[Path]:
 def _in_file(file: Path, key: str) -> Iterator[Path]:
     """A file is one picture, or a list of pictures."""
     suffix = file.suffix.lower()
-    if suffix in video.SUFFIXES:
+    if suffix in VIDEOS:
         raise Refused(f"{quoted(file)} is a video, and pictures are needed here; {_SAVE_FRAMES}", key=key)
     if suffix in _UNREAD:
         raise Refused(f"prep cannot read the format of {quoted(file)}; convert it to JPEG or PNG", key=key)
@@ -69,7 +70,7 @@ def _in_file(file: Path, key: str) -> Iterator[Path]:
 
 def _held_instead(folder: Path) -> Iterator[str]:
     """Says why the videos and drawings in a folder without pictures do not count."""
-    if clip := next(in_folder(folder, video.SUFFIXES - _UNREAD), None):
+    if clip := next(in_folder(folder, VIDEOS - _UNREAD), None):
         yield f"{quoted(clip)} is a video, and pictures are needed here; {_SAVE_FRAMES}"
     if holds_drawings(folder):
         yield f"Files named *{MARK}.* are prep's own drawings, and are passed over."
@@ -94,7 +95,7 @@ def in_folder(folder: Path, suffixes: Collection[str]) -> Iterator[Path]:
 
 
 def holds_drawings(folder: Path) -> bool:
-    return any(map(is_drawing, _walk(folder, SUFFIXES | video.SUFFIXES)))
+    return any(map(is_drawing, _walk(folder, SUFFIXES | VIDEOS)))
 
 
 def as_on_disk(path: Path) -> Path:

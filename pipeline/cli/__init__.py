@@ -1,7 +1,5 @@
 """The commands. Each imports what it needs when it runs, so that `prep --help` loads no heavy library."""
 
-import atexit
-import gc
 import io
 import os
 import signal

@@ -89,7 +89,7 @@ def _write_delivered(folder: Path, manifest: Manifest, result: Quantized) -> Man
         (folder / paths.TUNED).write_bytes(result.tuned.SerializeToString())
         (folder / paths.RANGES).write_text(result.ranges.to_json())
     inputs, outputs = (
-        tuple(replace(port, encoding=result.encodings.get(port.name)) for port in ports)
+        tuple(replace(port, encoding=result.delivered.encodings.get(port.name)) for port in ports)
         for ports in (manifest.inputs, manifest.outputs)
     )
     return replace(manifest, inputs=inputs, outputs=outputs, accuracy=result.accuracy).warned(result.warnings)

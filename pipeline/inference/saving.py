@@ -10,9 +10,9 @@ import numpy as np
 
 from pipeline.errors import Refused, printable, quoted
 from pipeline.output.staging import workspace
-from pipeline.pictures import video
-from pipeline.pictures.files import MARK
 from pipeline.portable.drawing import caption
+from pipeline.portable.saving import MARK
+from pipeline.portable.video import SUFFIXES as VIDEOS
 
 _WHITE = (255, 255, 255)
 _GAP = 4  # pixels between the drawings
@@ -41,7 +41,7 @@ def saved_names(inputs: Sequence[Path], folder: Path) -> dict[Path, str]:
     names = {}
     for path in inputs:
         suffix = path.suffix.lower()
-        suffix = ".mp4" if suffix in video.SUFFIXES else ".jpg" if suffix.startswith(".j") else ".png"
+        suffix = ".mp4" if suffix in VIDEOS else ".jpg" if suffix.startswith(".j") else ".png"
         stem = printable(path.stem)[:_STEM]
         choices = (f"{stem}{f'-{number}' * (number > 1)}{MARK}{suffix}" for number in count(1))
         names[path] = next(

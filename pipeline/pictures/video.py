@@ -11,17 +11,10 @@ import numpy as np
 
 from pipeline import limits
 from pipeline.errors import Refused, printable, quoted
+from pipeline.portable import video
 
-SUFFIXES = frozenset(
-    ".mp4 .m4v .mov .avi .mkv .webm .mpg .mpeg .ts .mts .wmv .flv .3gp .h264 .h265 .mjpeg .gif".split()
-)
-
-_COUNTED = frozenset(".mp4 .m4v .mov .3gp .avi".split())  # these state their frames, and others a duration
-_INDEXED = _COUNTED | {".mkv", ".webm"}  # these have an index, by which a reader can seek
-_LONGER_SOUND = 0.5  # seconds by which the sound, and so the stated duration, may outlast the frames
-_LEAST_DECODED = 0.9  # of the stored frames; a video that was trimmed without encoding hides a few
+_INDEXED = video.COUNTED | {".mkv", ".webm"}  # These have an index, by which a reader can seek.
 _SEEK_FROM = 250  # frames ahead; x264 puts its key frames at most so far apart
-_USUAL_RATE = 25.0  # frames a second, for a file that states none
 
 os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")  # silent
 
@@ -34,7 +27,7 @@ class Video:
     pixels: int  # of one frame
 
     def frames(self) -> Iterator[np.ndarray]:
-        """Turned upright, where the file says how."""
+        """Yields the frames, turned upright where the file says how."""
         with _capture(self.path) as capture:
             while (frame := capture.read()[1]) is not None:
                 yield cv2.cvtColor(frame, cv2.COLOR_BGR2RGB)
@@ -55,37 +48,23 @@ class Video:
 
     def stored(self) -> tuple[int, float]:
         """Returns the number of frames that the file holds, and the time of the last one in seconds."""
-        count, seconds = 0, 0.0
-        with _capture(self.path) as capture:
-            capture.set(cv2.CAP_PROP_FORMAT, -1)  # packets are counted without decoding them
-            while capture.grab():
-                count, seconds = count + 1, max(seconds, capture.get(cv2.CAP_PROP_POS_MSEC) / 1000)
-        return count, seconds
+        return video.stored_frames(_name(self.path))
 
     def ends_early(self, decoded: int) -> bool:
         """Returns whether frames are missing, given the number that `frames` yielded."""
-        if decoded >= self.stated_frames:
-            return False
-        stored, seconds = self.stored()
-        if self.path.suffix.lower() not in _COUNTED:
-            seconds += min(_LONGER_SOUND, seconds / 10)
-        # Where the rate varies, only the time of the last frame can be compared with the stated count.
-        reached = max(stored, round(seconds * self.rate) + 1)
-        return reached < self.stated_frames or decoded < _LEAST_DECODED * stored
+        return video.ends_early(_name(self.path), self.rate, self.stated_frames, decoded)
 
 
 def open_video(path: Path) -> Video:
     with _capture(path) as capture:
-        pixels = int(capture.get(cv2.CAP_PROP_FRAME_WIDTH) * capture.get(cv2.CAP_PROP_FRAME_HEIGHT))
-        limits.require_within(quoted(path), pixels, limits.PICTURE_PIXELS, "pixels", "scale it down")
+        found = Video(path, *video.stated(capture))
+        limits.require_within(quoted(path), found.pixels, limits.PICTURE_PIXELS, "pixels", "scale it down")
         if not capture.read()[0]:
             raise Refused(
                 f"{quoted(path)} is cut off, damaged or not a video that OpenCV reads; convert it to H.264, "
                 "for example with: ffmpeg -i FILE video.mp4"
             )
-        rate, count = capture.get(cv2.CAP_PROP_FPS), capture.get(cv2.CAP_PROP_FRAME_COUNT)
-    stated = int(count) if 0 < count < 2**31 else 0
-    return Video(path, rate if 0 < rate <= 1000 else _USUAL_RATE, stated, pixels)
+    return found
 
 
 @contextmanager

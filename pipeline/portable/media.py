@@ -9,15 +9,10 @@ from typing import Any, Iterator
 import cv2
 import numpy as np
 
-from . import saving
+from . import saving, video
 from .libraries import MOST_PIXELS
 
 CODECS = {".mp4": "mp4v", ".mov": "mp4v", ".mkv": "mp4v", ".avi": "MJPG"}  # of the videos that are written
-VIDEOS = (*CODECS, *".m4v .webm .mpg .mpeg .ts .mts .wmv .flv .3gp .h264 .h265 .mjpeg .gif".split())
-USUAL_RATE = 25  # frames a second, where the source does not say
-COUNTED = (".mp4", ".m4v", ".mov", ".3gp", ".avi")  # these state their frames, and others a duration
-LONGER_SOUND = 0.5  # seconds by which the sound, and so the stated duration, may outlast the frames
-LEAST_DECODED = 0.9  # of the stored frames; a video that was trimmed without encoding hides a few
 
 
 def is_camera(source: str) -> bool:
@@ -26,14 +21,14 @@ def is_camera(source: str) -> bool:
 
 
 def is_stream(source: str) -> bool:
-    return is_camera(source) or saving.suffix_of(source) in VIDEOS
+    return is_camera(source) or saving.suffix_of(source) in video.SUFFIXES
 
 
 def saved_path(source: str, given: str) -> str:
     """Returns the file that `--save` means. Whatever is not named like a picture or a video is a folder."""
     if source.endswith(".bin"):
         raise ValueError("input0.bin is no picture to draw on")
-    if os.path.isdir(given) or saving.suffix_of(given) not in saving.PICTURES + VIDEOS:
+    if os.path.isdir(given) or saving.suffix_of(given) not in {*saving.PICTURES, *video.SUFFIXES}:
         stem = "camera" if is_camera(source) else os.path.splitext(os.path.basename(source))[0]
         suffix = (
             ".mp4" if is_stream(source) else ".jpg" if saving.suffix_of(source).startswith(".j") else ".png"
@@ -58,14 +53,12 @@ class Stream:
             self._capture = cv2.VideoCapture(_for_opencv(source))
             if hasattr(cv2, "CAP_PROP_ORIENTATION_AUTO"):  # from OpenCV 4.5 on
                 self._capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
-            width, height = map(self._capture.get, (cv2.CAP_PROP_FRAME_WIDTH, cv2.CAP_PROP_FRAME_HEIGHT))
-            if width * height > MOST_PIXELS:
-                raise ValueError(f"{source} is over the limit of {MOST_PIXELS} pixels; scale it down")
-        rate = self._capture.get(cv2.CAP_PROP_FPS)
-        self.rate = rate if 0 < rate < 1000 else USUAL_RATE
+        self.rate, self._stated, pixels = video.stated(self._capture)
+        if pixels > MOST_PIXELS:
+            raise ValueError(f"{source} is over the limit of {MOST_PIXELS} pixels; scale it down")
 
     def frames(self) -> Iterator[np.ndarray]:
-        count, stated = 0, self._capture.get(cv2.CAP_PROP_FRAME_COUNT)
+        count = 0
         while True:
             is_read, frame = self._capture.read()
             if not is_read:
@@ -79,17 +72,11 @@ class Stream:
             raise ValueError(f"camera {self._source} {fault}")
         if not count:
             raise ValueError(f"{self._source} is cut off, damaged or not a video that this OpenCV reads")
-        if count < stated < 2**31 and self._ends_early(count, stated):
+        if video.ends_early(_for_opencv(self._source), self.rate, self._stated, count):
             print(
-                f"warning: {self._source} ends after {count} of its {stated:.0f} frames; it may be cut off",
+                f"warning: {self._source} ends after {count} of its {self._stated} frames; it may be cut off",
                 file=sys.stderr,
             )
-
-    def _ends_early(self, decoded: int, stated: float) -> bool:
-        stored, seconds = _stored_frames(_for_opencv(self._source))
-        seconds += 0 if saving.suffix_of(self._source) in COUNTED else LONGER_SOUND
-        # Where the rate varies, only the time of the last frame can be compared with the stated count.
-        return max(stored, round(seconds * self.rate) + 1) < stated or decoded < LEAST_DECODED * stored
 
     def close(self) -> None:
         self._capture.release()
@@ -120,7 +107,7 @@ class Recording:
             if not self.count:
                 raise _Empty
             # OpenCV reports no failed write, so the file is read back.
-            readable = _stored_frames(self._draft)[0]
+            readable = video.stored_frames(self._draft)[0]
             if readable < self.count:
                 cause = f"only {readable} of its {self.count} frames can be read back; is the disk full?"
                 raise saving.not_written(self._path, cause)
@@ -128,16 +115,6 @@ class Recording:
 
 class _Empty(Exception):
     """Discards the draft of a video that has no frame."""
-
-
-def _stored_frames(path: str) -> tuple:
-    """Returns how many frames a video holds, and the time of the last one in seconds."""
-    capture, count, seconds = cv2.VideoCapture(path), 0, 0.0
-    capture.set(cv2.CAP_PROP_FORMAT, -1)  # packets are counted without decoding them, where this OpenCV can
-    while capture.grab():
-        count, seconds = count + 1, max(seconds, capture.get(cv2.CAP_PROP_POS_MSEC) / 1000)
-    capture.release()
-    return count, seconds
 
 
 def _for_opencv(path: str) -> str:

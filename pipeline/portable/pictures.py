@@ -1,4 +1,4 @@
-"""Reads picture files as `prep try` reads them, with OpenCV alone."""
+"""Reads picture files with OpenCV alone, and mends what it reads wrongly."""
 
 import contextlib
 import os
@@ -12,9 +12,9 @@ import numpy as np
 from . import exif
 from .libraries import MOST_PIXELS
 
-_JPEG_END = b"\xff\xd9"
+JPEG_END = b"\xff\xd9"
 _JPEG_PROGRESSIVE = b"\xff\xc2"
-_FILLER = bytes(range(0, 255, 5)) * 8  # arbitrary coded data, with no marker in it
+FILLER = bytes(range(0, 255, 5)) * 8  # arbitrary coded data, with no marker in it
 _DIM = 64  # of 255: below it, the top two of 16 bits are unused
 _PNM_HEADER = re.compile(rb"P([2356])(?:(?:\s|#[^\r\n]*[\r\n])+(\d{1,20})(?!\d)){3}")
 # PAM, PFM, Radiance and OpenEXR. OpenCV reads them with a white that is not the file's, and prep refuses them.
@@ -28,7 +28,7 @@ def read_picture(path: str) -> np.ndarray:
         data = file.read()
     too_large = f"{path} is over the limit of {MOST_PIXELS} pixels, or too long on a side; scale it down"
     try:
-        picture = _decode(data) if data and not data.startswith(_UNSCALED_FORMATS) else None
+        picture = None if data.startswith(b"\xff\xd8") and _ends_early(data) else decode(data)
     except cv2.error as error:
         if "CV_IO_MAX_IMAGE" in str(error) or error.code == cv2.Error.StsNoMem:
             raise ValueError(too_large) from None
@@ -37,7 +37,7 @@ def read_picture(path: str) -> np.ndarray:
         raise ValueError(f"{path} is cut off, damaged or not a picture")
     if picture.shape[0] * picture.shape[1] > MOST_PIXELS:
         raise ValueError(too_large)
-    if _has_unknown_depth(data, picture):
+    if has_unknown_depth(data, picture):
         print(
             f"warning: {path} has 16 bits but stays below a quarter of their range, so it was read as a dark "
             "picture. If its true depth is 10, 12 or 14 bits, scale it to the full range or save it with 8 bits",
@@ -50,8 +50,9 @@ def _opencv(data: bytes, flags: int) -> Optional[np.ndarray]:
     return cv2.imdecode(np.frombuffer(data, np.uint8), flags)
 
 
-def _decode(data: bytes) -> Optional[np.ndarray]:
-    if data.startswith(b"\xff\xd8") and _ends_early(data):
+def decode(data: bytes) -> Optional[np.ndarray]:
+    """Returns the picture upright, in BGR with 8 bits, or None. It does not notice that a JPEG is cut off."""
+    if not data or data.startswith(_UNSCALED_FORMATS):
         return None
     if data.startswith(exif.TIFF_STARTS):
         return _decode_tiff(data)
@@ -95,7 +96,7 @@ def _odd_maxval(data: bytes) -> Optional[int]:
     return None if maxval in (255, 65535) or (is_text and maxval < 255) else maxval
 
 
-def _has_unknown_depth(data: bytes, picture: np.ndarray) -> bool:
+def has_unknown_depth(data: bytes, picture: np.ndarray) -> bool:
     """Tells whether the picture may be dark only because its file holds a sensor's 10 to 14 bits in 16."""
     if picture.max() >= _DIM or _odd_maxval(data):
         return False
@@ -106,11 +107,11 @@ def _has_unknown_depth(data: bytes, picture: np.ndarray) -> bool:
 def _ends_early(jpeg: bytes) -> bool:
     """Decoders make up what a JPEG lacks. So it is cut off if more data at its end would change the picture."""
     body = jpeg.rstrip(b"\0")
-    body = body[:-2] if body.endswith(_JPEG_END) else body
+    body = body[:-2] if body.endswith(JPEG_END) else body
     # An eighth of the size is quick. A progressive file ends in detail, and needs all of it.
     flags = cv2.IMREAD_COLOR if _JPEG_PROGRESSIVE in jpeg else cv2.IMREAD_REDUCED_COLOR_8
     with _without_standard_error():  # libjpeg would complain of the filler behind every whole picture
-        as_it_is, longer = (_opencv(data + _JPEG_END, flags) for data in (jpeg, body + _FILLER))
+        as_it_is, longer = (_opencv(data + JPEG_END, flags) for data in (jpeg, body + FILLER))
     return as_it_is is None or longer is None or not np.array_equal(as_it_is, longer)
 
 

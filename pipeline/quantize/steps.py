@@ -24,7 +24,6 @@ from pipeline.quantize.variant import Simulated, Variant
 from pipeline.quantize.ways_out import Search
 from pipeline.targets.absorb import absorb
 from pipeline.targets.boards import Chip, Quantization
-from pipeline.targets.encoding import Encoding
 from pipeline.tasks import TASKS
 from pipeline.tasks.decoder import Decoder
 
@@ -56,10 +55,6 @@ class Quantized:
     def ranges(self) -> Ranges | None:
         """Returns the ranges for ranges.json. The toolkit finds a plain model's ranges itself."""
         return self.delivered.variant.ranges if self.accuracy.tuned else None
-
-    @property
-    def encodings(self) -> dict[str, Encoding]:
-        return self.delivered.encodings
 
     def reporting(self, **findings: Any) -> "Quantized":
         return replace(self, accuracy=replace(self.accuracy, **findings))

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 
 from pipeline.stages import camera, constants, edit, fold, layout, load, pixels, preprocess, rename, task
+from pipeline.stages.cache import cached
 from pipeline.stages.cut import stage as cut
 from pipeline.stages.lower import stage as lower
 from pipeline.stages.meaning import stage as meaning
 from pipeline.stages.recipe import stage as recipe
-from pipeline.stages.searches import cached
 from pipeline.stages.size import stage as size
 from pipeline.stages.speed import stage as speed
 from pipeline.stages.state import State, Step

@@ -91,7 +91,7 @@ def make_folder(
         pixel_input=apply == "graph",
     )
     inputs, outputs = (
-        tuple(replace(port, encoding=quantized.encodings.get(port.name)) for port in ports)
+        tuple(replace(port, encoding=quantized.delivered.encodings.get(port.name)) for port in ports)
         for ports in describe(model)
     )
     manifest = Manifest(

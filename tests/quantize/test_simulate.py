@@ -56,8 +56,8 @@ def test_the_simulation_equals_integer_arithmetic(quantization):
     wanted = output.rounded(np.maximum((sums + np.rint(bias / step)[:, None, None]) * step, 0))
     (got,) = outputs_of(result.sim, {"x": x})
     assert np.mean(np.abs(got - wanted) < output.scale / 100) > 0.98  # float32 may break a tie otherwise
-    assert result.encodings["x"] == source
-    assert result.encodings["y"].scale == pytest.approx(output.scale)
+    assert result.delivered.encodings["x"] == source
+    assert result.delivered.encodings["y"].scale == pytest.approx(output.scale)
 
 
 @pytest.mark.parametrize("quantization", ["uint8", "int16"])
@@ -67,12 +67,12 @@ def test_the_simulation_is_a_valid_model_with_the_same_ports(quantization):
     onnx.checker.check_model(result.sim, full_check=True)
     assert result.sim.graph.input == model.graph.input
     assert result.sim.graph.output == model.graph.output
-    assert set(result.encodings) == {"x", "map"}  # a final Softmax stays float
+    assert set(result.delivered.encodings) == {"x", "map"}  # a final Softmax stays float
 
 
 def test_pixels_are_stored_as_they_are():
     result = quantized(everything(), tune=True, pixels=True, count=2, has_int16=False)
-    assert result.encodings["x"] == Encoding("uint8", 1.0, 0)
+    assert result.delivered.encodings["x"] == Encoding("uint8", 1.0, 0)
 
 
 def test_ranges_are_shared_as_in_the_toolkit():
@@ -135,7 +135,7 @@ def test_labels_as_an_output_are_left_alone():
         w=kernel(4, 3, 1, 1),
     )
     result = quantized(model, tune=True)
-    assert set(result.encodings) == {"x"}
+    assert set(result.delivered.encodings) == {"x"}
     assert result.accuracy.blame[0].tensor in ("a", "x")
 
 
