@@ -69,15 +69,9 @@ class Toolchain:
             self._step(f"importing {conversion.model}", "import_onnx", model=f"../{conversion.model}")
         except CheckFailed as error:
             raise CheckFailed(". ".join([str(error), *confused(self.model.graph)])) from None
-        self._describe_input()
+        self.describe_input()
 
-    def import_tflite(self) -> None:
-        """As pegasus/convert.sh does with TFLITE=1. It leaves nothing to quantize."""
-        file = self.prepared.folder / paths.PEGASUS_TFLITE
-        self._step(f"importing {paths.PEGASUS_TFLITE}", "import_tflite", model=str(file))
-        self._describe_input()
-
-    def _describe_input(self) -> None:
+    def describe_input(self) -> None:
         inputs = [lid for lid, layer in self.layers().items() if layer["op"] == "input"]
         if len(inputs) != 1:
             raise CheckFailed(f"acuitylite {self.version} imported {len(inputs)} inputs, and there is one")

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -11,12 +10,10 @@ import numpy as np
 from pipeline.errors import Refused, printable, quoted
 from pipeline.output.staging import workspace
 from pipeline.portable.drawing import caption
-from pipeline.portable.saving import MARK
-from pipeline.portable.video import SUFFIXES as VIDEOS
+from pipeline.portable.saving import drawing_names
 
 _WHITE = (255, 255, 255)
 _GAP = 4  # pixels between the drawings
-_STEM = 60  # characters, which fit a file's name in any script
 
 
 def side_by_side(titles: Sequence[str], drawings: Sequence[np.ndarray]) -> np.ndarray:
@@ -31,7 +28,7 @@ def side_by_side(titles: Sequence[str], drawings: Sequence[np.ndarray]) -> np.nd
 
 
 def saved_names(inputs: Sequence[Path], folder: Path) -> dict[Path, str]:
-    """A name in `folder` for each input. No two are alike, even in another case, and none is an input's.
+    """Chooses a name in `folder` for each input. No two are alike, even in another case, and none is an input's.
 
     Each has MARK before its suffix, so only an earlier drawing is ever replaced.
     """
@@ -40,10 +37,7 @@ def saved_names(inputs: Sequence[Path], folder: Path) -> dict[Path, str]:
     taken = {path.name.casefold() for path in paths if path.parent == place}
     names = {}
     for path in inputs:
-        suffix = path.suffix.lower()
-        suffix = ".mp4" if suffix in VIDEOS else ".jpg" if suffix.startswith(".j") else ".png"
-        stem = printable(path.stem)[:_STEM]
-        choices = (f"{stem}{f'-{number}' * (number > 1)}{MARK}{suffix}" for number in count(1))
+        choices = drawing_names(printable(path.stem), path.suffix.lower())
         names[path] = next(
             name for name in choices if name.casefold() not in taken and not (folder / name).is_dir()
         )

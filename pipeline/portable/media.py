@@ -29,11 +29,8 @@ def saved_path(source: str, given: str) -> str:
     if source.endswith(".bin"):
         raise ValueError("input0.bin is no picture to draw on")
     if os.path.isdir(given) or saving.suffix_of(given) not in {*saving.PICTURES, *video.SUFFIXES}:
-        stem = "camera" if is_camera(source) else os.path.splitext(os.path.basename(source))[0]
-        suffix = (
-            ".mp4" if is_stream(source) else ".jpg" if saving.suffix_of(source).startswith(".j") else ".png"
-        )
-        return saving.name_in(given, stem, suffix, source)
+        stem, suffix = ("camera", ".mp4") if is_camera(source) else os.path.splitext(os.path.basename(source))
+        return saving.name_in(given, stem, suffix.lower(), source)
     suffixes = tuple(CODECS) if is_stream(source) else saving.PICTURES
     if saving.suffix_of(given) not in suffixes:
         raise ValueError("give a folder, or a file that ends in one of " + ", ".join(suffixes))

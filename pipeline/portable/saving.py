@@ -14,6 +14,8 @@ from typing import BinaryIO, Callable, Iterator
 import cv2
 import numpy as np
 
+from .video import SUFFIXES as VIDEOS
+
 PICTURES = (".png", ".jpg", ".jpeg", ".bmp", ".ppm", ".tif", ".tiff", ".webp")
 MARK = ".try"  # before the suffix of a drawing in a folder; prep passes over files so named
 
@@ -36,10 +38,17 @@ def suffix_of(path: str) -> str:
     return os.path.splitext(path)[1].lower()
 
 
+def drawing_names(stem: str, suffix: str) -> Iterator[str]:
+    """Yields the names that the drawing of a file with this stem and suffix may take, the plainest first."""
+    suffix = ".mp4" if suffix in VIDEOS else ".jpg" if suffix.startswith(".j") else ".png"
+    return (
+        f"{stem[:_LONGEST_STEM]}{f'-{number}' * (number > 1)}{MARK}{suffix}" for number in itertools.count(1)
+    )
+
+
 def name_in(folder: str, stem: str, suffix: str, source: str) -> str:
     """Returns the first path for a drawing in this folder that takes no file of the user's away."""
-    numbers = itertools.chain([""], (f"-{number}" for number in itertools.count(2)))
-    paths = (os.path.join(folder, f"{stem[:_LONGEST_STEM]}{number}{MARK}{suffix}") for number in numbers)
+    paths = (os.path.join(folder, name) for name in drawing_names(stem, suffix))
     return next(
         path for path in paths if _is_replaceable(path, _holds_drawing) and not _is_same(path, source)
     )

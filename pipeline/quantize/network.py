@@ -1,7 +1,7 @@
 """A model as the toolkit sees it: its layers, the tensors that the NPU stores, and which share a range."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
 from typing import Any
@@ -51,6 +51,14 @@ class Layer:
         return attribute(self.nodes[-1], name, default)
 
 
+@dataclass(frozen=True)
+class Nodes:
+    """Some nodes, and the further constants that they read."""
+
+    messages: list[onnx.NodeProto]
+    constants: Tensors
+
+
 class Network:
     """Reads a sorted model whose shapes are filled in.
 
@@ -84,7 +92,7 @@ class Network:
 
     @property
     def fixed(self) -> bool:
-        """Whether every shape is known; one that depends on values, as after NMS, is not."""
+        """Says whether every shape is known; one that depends on values, as after NMS, is not."""
         return all(name in self.shapes for name in self.producer)
 
     def only_reader(self, name: str) -> Layer | None:
@@ -92,7 +100,7 @@ class Network:
         return readers[0] if len(readers) == 1 and name not in self.outputs else None
 
     def weight(self, layer: Layer) -> np.ndarray | None:
-        """None for a layer without weights."""
+        """Returns None for a layer without weights."""
         if layer.op not in LINEAR or layer.inputs != (layer.operands[0],):
             return None
         return self.constants.get(layer.operands[1])
@@ -104,35 +112,35 @@ class Network:
         return scalars(names, self.constants.get)
 
     def ceiling(self, layer: Layer | None) -> float | None:
-        """Infinity for a Relu, 6 for a Relu6, and None for any other layer."""
+        """Returns infinity for a Relu, 6 for a Relu6, and None for any other layer."""
         if layer and layer.op == "Clip" and self.scalars(layer.operands) == [0, 6]:
             return 6
         return np.inf if layer and layer.op == "Relu" else None
 
     def clamped(self, name: str) -> bool:
-        """Whether the tensor takes the range of the Relu or Relu6 that is its only reader."""
+        """Says whether the tensor takes the range of the Relu or Relu6 that is its only reader."""
         layer = self.producer.get(name)
         return (
             layer is not None and layer.op not in SHARING and self.ceiling(self.only_reader(name)) is not None
         )
 
     def passes_on(self, layer: Layer) -> bool:
-        """Whether the layer's output can have its inputs' range."""
+        """Says whether the layer's output can have its inputs' range."""
         return layer.op in SHARING or any(map(self.clamped, layer.inputs))
 
     def copies(self, layer: Layer) -> bool:
-        """Whether the layer is a Conv that only moves values."""
+        """Says whether the layer is a Conv that only moves values."""
         return self.shifts(layer) and ((bias := self.bias(layer)) is None or not bias.any())
 
     def shifts(self, layer: Layer) -> bool:
-        """Whether the layer is a Conv that only moves values, and adds its bias. Tuning leaves it as it is."""
+        """Says whether the layer is a Conv that only moves values and adds its bias. Tuning leaves it as it is."""
         if (weight := self.weight(layer)) is None or layer.op != "Conv":
             return False
         rows = weight.reshape(len(weight), -1)
         return bool((rows.max(axis=1) == 1).all() and np.count_nonzero(rows) == len(rows))
 
     def groups(self, shares: Callable[[str, Layer], bool]) -> list[Group]:
-        """The stored tensors, in sets that have one range. `shares` says so of an input and its reader."""
+        """Returns the stored tensors, in sets that have one range. `shares` says so of an input and its reader."""
         sets = DisjointSet(self.stored)
         for name in self.stored:
             for layer in self.readers[name]:
@@ -145,20 +153,28 @@ class Network:
         return [tuple(group) for group in groups.values()]
 
     def sources(self, *layers: Layer) -> list[str]:
-        """What the layers read and do not make, of any type, constants too."""
+        """Names what the layers read and do not make, of any type, constants too."""
         nodes = [node for layer in layers for node in layer.nodes]
         made = {name for node in nodes for name in output_names(node)}
         return list(dict.fromkeys(name for node in nodes for name in reads(node) if name not in made))
 
-    def part(self, layers: Sequence[Layer]) -> onnx.ModelProto:
-        """A model of these layers alone. It has no outputs: name them to `Session`."""
-        sources = self.sources(*layers)
+    def part(self, layers: Sequence[Layer], instead: Mapping[str, Nodes] | None = None) -> onnx.ModelProto:
+        """Returns a model of these layers alone. It has no outputs: name them to `Session`.
+
+        `instead` has other nodes to take the place of some layers, by their names.
+        """
+        sources, messages = self.sources(*layers), list[onnx.NodeProto]()
         constants = {name: self.constants[name] for name in sources if name in self.constants}
-        messages = [self.view.nodes[node] for layer in layers for node in layer.nodes]
+        for layer in layers:
+            own = (instead or {}).get(layer.name) or Nodes(
+                [self.view.nodes[node] for node in layer.nodes], {}
+            )
+            messages += own.messages
+            constants |= own.constants
         return model_of(messages, self.opset, constants, self.ports(sources))
 
     def ports(self, names: Iterable[str]) -> list[onnx.ValueInfoProto]:
-        """These tensors as the inputs of a model, less the constants."""
+        """Declares these tensors as the inputs of a model, less the constants."""
         return [
             onnx.helper.make_tensor_value_info(name, self.types[name], self.shapes.get(name))
             for name in names
@@ -166,7 +182,7 @@ class Network:
         ]
 
     def copy(self) -> "Network":
-        """One whose `constants` can be replaced on their own."""
+        """Returns a copy whose `constants` can be replaced on their own."""
         other = copy(self)
         other.constants = dict(self.constants)
         return other
@@ -180,7 +196,7 @@ class Network:
         self.model = model
 
     def _constants(self) -> Tensors:
-        """The value of everything that does not depend on the input."""
+        """Computes everything that does not depend on the input."""
         graph = self.model.graph
         constants = {weight.name: onnx.numpy_helper.to_array(weight) for weight in graph.initializer}
         nodes = [node for node in self.view.nodes if node not in self._varying]

@@ -93,7 +93,7 @@ def _next_step(manifest: Manifest, out: Path) -> tuple[str, str | None]:
             start = "Settle the doubts, and then convert" if manifest.doubts else "Convert"
             return (
                 f"{start} it with the worst layers in int16",
-                f"HYBRID=1 {wording.convert_command(out, 'pegasus')}",
+                f"HYBRID=1 {wording.route_step('pegasus', out)[1]}",
             )
         return "Follow the advice on the lost accuracy, and run the config again", None
     if manifest.doubts:

@@ -62,14 +62,10 @@ def next_steps(manifest: Manifest, out: Path) -> list[tuple[str, str]]:
 
 def route_step(route: str, out: Path) -> tuple[str, str]:
     """Returns the first step along a route, and its command."""
-    if route != "tflite":
-        return "Convert it with Khadas's toolkit", convert_command(out, route)
-    program = command("python3", out / paths.BOARD / "python/run_model.py", out / paths.TFLITE, "photo.jpg")
-    return f"Run {paths.TFLITE}, which needs no converter, here or on the board", program
+    from pipeline.routes.listing import ROUTES  # It loads SciPy, which a run without routes does not need.
 
-
-def convert_command(out: Path, route: str) -> str:
-    return command("ACUITY_PATH=/path/to/acuity-toolkit/bin bash", out / route / "convert.sh")
+    start, *arguments = ROUTES[route].command(out)
+    return ROUTES[route].purpose, command(str(start), *arguments)
 
 
 def try_command(out: Path) -> str:

@@ -1,12 +1,17 @@
 """A second run reuses the tuning of the first, and only if nothing that tuning reads has changed."""
 
 import os
+from dataclasses import replace
 
 import pytest
 
 from pipeline import cache
 from pipeline.output.folder import hashes
+from pipeline.output.manifest import read_manifest
+from pipeline.pictures.files import encode, read_picture
 from pipeline.quantize import tuner
+from pipeline.stages.meaning import stage as meaning
+from pipeline.tasks import TASKS
 from tests.quantize.nets import uneven
 from tests.run.test_routes import CONFIG
 from tests.support import write_pictures
@@ -84,3 +89,26 @@ def test_the_oldest_entries_go_and_other_files_stay(tunes, folder, monkeypatch):
 def test_a_cache_that_cannot_be_written_is_no_fault(tunes, folder):
     folder.write_text("a file")
     assert tunes() and folder.read_text() == "a file"
+
+
+def test_a_cached_score_names_its_lost_classes_by_the_present_names(tunes, tmp_path, monkeypatch):
+    monkeypatch.setitem(TASKS, "segment", replace(TASKS["segment"], lost_classes=lambda *_: [1]))
+    tunes(outputs=TASK + f"names = {list('abcdef')}")
+    assert not tunes(outputs=TASK + f"names = {list('uvwxyz')}")
+    assert 'finds class 1 ("v")' in read_manifest(tmp_path / "out").score.lost[-1]
+
+
+def test_a_changed_picture_of_the_same_name_is_searched_and_tuned_on_again(tunes, tmp_path, monkeypatch):
+    searches, gather = [], meaning.gather
+    monkeypatch.setattr(meaning, "gather", lambda *given: searches.append(1) or gather(*given))
+    assert tunes() and not tunes() and len(searches) == 1
+    for file in (tmp_path / "pictures").iterdir():
+        file.write_bytes(encode(read_picture(file)[::-1], file.suffix))
+    assert tunes() and len(searches) == 2
+
+
+def test_a_changed_scorer_is_heeded(tunes, tmp_path):
+    for score in (0.875, 0.9375):
+        (tmp_path / "mine.py").write_text(f"def score(*_): return {score}")
+        tunes(outputs='[outputs]\nscorer = "mine.py:score"\n')
+        assert read_manifest(tmp_path / "out").score.agreement == score

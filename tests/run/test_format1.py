@@ -1,4 +1,7 @@
-"""What commit 412a03e wrote still opens. `tuned.tar.xz` holds one of its folders, with the config and inputs."""
+"""What earlier releases wrote still opens.
+
+`tuned.tar.xz` holds a folder of commit 412a03e, and `released.tar.xz` one of 89383eb, each with its config and inputs.
+"""
 
 import json
 import shutil
@@ -10,16 +13,16 @@ from pipeline.acuitylite.prepared import read_prepared
 from pipeline.graph.model_file import read_model
 from pipeline.graph.runtime import Session
 from pipeline.output.manifest import read_manifest
-from pipeline.stored.older import with_form
+from pipeline.stored.older import open_manifest, with_form
 from pipeline.tasks.decoder import open_decoder
 from tests.support import ROOT
 
 STORED = ROOT / "tests/run/format1"
 
 
-@pytest.fixture
-def old(tmp_path):
-    shutil.unpack_archive(STORED / "tuned.tar.xz", tmp_path)
+@pytest.fixture(params=["tuned", "released"])
+def old(request, tmp_path):
+    shutil.unpack_archive(STORED / f"{request.param}.tar.xz", tmp_path)
     return tmp_path / "tuned"
 
 
@@ -35,6 +38,14 @@ def test_no_field_of_a_manifest_is_lost(old):
         assert contains(json.loads(read_manifest(folder).to_json()), stored)
 
 
+def test_its_routes_are_known_and_it_runs_on_pictures(old, prep):
+    routes = open_manifest(old).routes
+    assert {"pegasus", "legacy", "ksnn"} <= routes.keys() and routes["pegasus"].ranges == "ranges.json"
+    assert all((old / route.model).is_file() for route in routes.values())
+    assert prep("try", old, old.parent / "pictures").status == 0
+
+
+@pytest.mark.parametrize("old", ["tuned"], indirect=True)
 def test_the_form_of_the_outputs_is_found_where_the_manifest_has_none(old):
     prepared = read_prepared(old)
     assert prepared.conversion.ranges and prepared.manifest.output_form is None
@@ -56,6 +67,8 @@ def test_its_config_keeps_the_ports_and_replaces_the_folder(old, prep):
     before = read_manifest(old)
     result = json.loads(prep("run", old.with_suffix(".toml"), "--out", old, "--json").out)
     after = read_manifest(old)
-    assert result["kept"] is None and set(before.files) <= set(after.files)
+    assert result["kept"] is None and {name for name in before.files if "board/python" not in name} <= set(
+        after.files
+    )
     for one, other in zip(before.inputs + before.outputs, after.inputs + after.outputs, strict=True):
         assert (one.name, one.shape, one.dtype) == (other.name, other.shape, other.dtype)

@@ -3,10 +3,12 @@
 import json
 from dataclasses import replace
 
+import numpy as np
 import onnx
 import pytest
 
 from pipeline.graph.conv import Conv
+from pipeline.graph.shapes import with_shapes
 from pipeline.output.manifest import read_manifest
 from pipeline.stages.speed import stage
 from pipeline.targets.boards import A311D
@@ -124,3 +126,23 @@ def test_inspect_estimates_a_model_of_a_fixed_size(prep, tmp_path, shape, known)
         cycles = {layer["name"]: layer["cycles"] for layer in speed["layers"]}
         assert list(cycles) == ["stem", "silu", "head", "last"]
         assert [gain["cycles"] for gain in speed["advice"]] == [cycles["silu"], cycles["last"]]
+
+
+def test_the_estimate_follows_the_chips_facts_and_the_toolkits_merges():
+    def net(fill):
+        text = "g (float[1,16,200,200] x) => (float y) { padded = Pad(x, pads, fill)  y = Conv(padded, w) }"
+        pads = np.array([0, 0, 1, 1] * 2)
+        return with_shapes(
+            build(text, pads=pads, fill=np.float32(fill), w=np.ones((16, 16, 3, 3), np.float32))
+        )
+
+    usual = estimate(net(0), A311D.timing)
+    assert [layer.op for layer in usual.layers] == ["Conv"]
+    assert [layer.op for layer in estimate(net(1), A311D.timing).layers] == ["Pad", "Conv"]
+    slow = estimate(net(0), replace(A311D.timing, megahertz=400))
+    assert slow.cycles == usual.cycles and slow.milliseconds == pytest.approx(
+        2 * usual.milliseconds, abs=0.002
+    )
+    assert (
+        estimate(net(1), replace(A311D.timing, sram=1 << 16)).cycles > estimate(net(1), A311D.timing).cycles
+    )

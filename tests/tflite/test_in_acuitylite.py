@@ -40,7 +40,11 @@ def test_the_import_keeps_every_encoding_and_compiles(tmp_path, variable):
     run_sample(tmp_path / "out")
     prepared = read_prepared(tmp_path / "out")
     with opened(prepared, worker.interpreter(variable), tmp_path / "scratch/work", 600) as toolchain:
-        toolchain.import_tflite()
+        # As pegasus/convert.sh does with TFLITE=1, which leaves nothing to quantize.
+        toolchain._step(
+            "importing", "import_tflite", model=str(toolchain.prepared.folder / "pegasus/model.tflite")
+        )
+        toolchain.describe_input()
         wanted = encodings_in(prepared.folder / "model.tflite")
         assert len(wanted) > 100
         assert encodings_of(toolchain.folder / "model.quantize") == wanted

@@ -12,11 +12,11 @@ from scipy.special import expit
 
 from pipeline.graph.edit import Draft
 from pipeline.graph.runtime import Session, Tensors
-from pipeline.quantize.network import Group, Layer, Network
+from pipeline.quantize.network import Group, Layer, Network, Nodes
 from pipeline.quantize.observe import Ranges
 from pipeline.quantize.sensitivity import ChannelStats
 from pipeline.quantize.tune.clipping import tuned_groups
-from pipeline.quantize.tune.teacher import Original, rescaled
+from pipeline.quantize.tune.teacher import rescaled
 from pipeline.targets.timing.estimate import estimate
 from pipeline.targets.timing.work import Timing
 
@@ -29,7 +29,7 @@ GAINS = (0.05, 2)  # a channel that seldom passes its knee says little about its
 class Rectified:
     network: Network
     ranges: Ranges
-    originals: dict[str, Original]  # by Relu: what the SiLU gave, from the new Conv's result
+    originals: dict[str, Nodes]  # by Relu: what the SiLU gave, from the new Conv's result
 
 
 @dataclass(frozen=True)

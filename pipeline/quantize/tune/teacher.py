@@ -7,22 +7,13 @@ import numpy as np
 import onnx
 from onnx.helper import make_node
 
-from pipeline.graph.runtime import Tensors, model_of
-from pipeline.quantize.network import Layer, Network
-
-
-@dataclass(frozen=True)
-class Original:
-    """What a layer should give."""
-
-    nodes: list[onnx.NodeProto]
-    constants: Tensors
+from pipeline.quantize.network import Layer, Network, Nodes
 
 
 def rescaled(
     network: Network, layer: Layer, gain: np.ndarray, shift: np.ndarray, factor: np.ndarray
-) -> Original:
-    """factor * layer(gain * x + shift), each by channel."""
+) -> Nodes:
+    """Returns the nodes for factor * layer(gain * x + shift), where each of the three is by channel."""
     (source,), shape = layer.inputs, (-1, *[1] * (len(network.shapes[layer.name]) - 2))
     a, b, c, scaled, x, y = (
         f"{layer.name}:{part}" for part in ("gain", "shift", "factor", "scaled", "x", "y")
@@ -34,24 +25,16 @@ def rescaled(
     nodes = [make_node("Mul", [source, a], [scaled]), make_node("Add", [scaled, b], [x]), *part.graph.node]
     own = {name: network.constants[name] for name in network.sources(layer) if name != source}
     more = {name: v.astype(np.float32).reshape(shape) for name, v in ((a, gain), (b, shift), (c, factor))}
-    return Original([*nodes, make_node("Mul", [y, c], [layer.name])], own | more)
+    return Nodes([*nodes, make_node("Mul", [y, c], [layer.name])], own | more)
 
 
 @dataclass(frozen=True)
 class Teacher:
     network: Network
-    originals: Mapping[str, Original] = field(default_factory=dict)
+    originals: Mapping[str, Nodes] = field(default_factory=dict)  # what each such layer should give
 
     def part(self, layers: Sequence[Layer]) -> onnx.ModelProto:
-        """As `Network.part`."""
-        network, sources = self.network, self.network.sources(*layers)
-        nodes = list[onnx.NodeProto]()
-        constants = {name: network.constants[name] for name in sources if name in network.constants}
-        for layer in layers:
-            original = self.originals.get(layer.name)
-            nodes += original.nodes if original else [network.view.nodes[node] for node in layer.nodes]
-            constants |= original.constants if original else {}
-        return model_of(nodes, network.opset, constants, network.ports(sources))
+        return self.network.part(layers, self.originals)
 
     def model(self) -> onnx.ModelProto:
         network = self.network

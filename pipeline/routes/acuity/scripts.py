@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -63,9 +63,14 @@ def _lacks_layout_flag(preprocessing: Preprocessing, _: Quantization) -> str | N
     return "its converter takes no NHWC input" if is_nhwc else None
 
 
-PEGASUS = Route(_pegasus, lambda *_: None, takes_int16_layers=True)
-LEGACY = Route(_legacy, _lacks_layout_flag)
-KSNN = Route(_ksnn, _lacks_layout_flag, takes_ranges=False)
+def _route(name: str, write: Callable[[Job, Manifest], Manifest]) -> Route:
+    start = "ACUITY_PATH=/path/to/acuity-toolkit/bin bash"
+    return Route(write, "Convert it with Khadas's toolkit", lambda out: [start, out / name / "convert.sh"])
+
+
+PEGASUS = replace(_route("pegasus", _pegasus), takes_int16_layers=True)
+LEGACY = replace(_route("legacy", _legacy), obstacle=_lacks_layout_flag)
+KSNN = replace(_route("ksnn", _ksnn), obstacle=_lacks_layout_flag, takes_ranges=False)
 
 
 def _written(
@@ -91,7 +96,7 @@ def _write_range_tool(folder: Path, conversion: Conversion) -> None:
 def _write_ksnn_pictures(
     folder: Path, frames: Sequence[np.ndarray], preprocessing: Preprocessing
 ) -> tuple[str, ...]:
-    """In the input's channel order, since KSNN cannot be told to reverse them. Gives the lines of their list."""
+    """Writes them in the input's channel order, which KSNN cannot be told. Returns the lines of their list."""
     listing = folder / paths.KSNN_DATASET
     listing.parent.mkdir(parents=True)
     reverse = reverses(preprocessing)
@@ -104,7 +109,7 @@ def _write_ksnn_pictures(
 
 
 def _write_reversed(folder: Path, conversion: Conversion) -> str:
-    """Copies of the pictures that decode to BGR, for the toolkit that cannot be told to reverse them."""
+    """Writes copies of the pictures that decode to BGR, for the toolkit that cannot be told to reverse them."""
     source, copies = _copy_list(folder, "ksnn")
     for name in progress.track(conversion.files, "Writing BGR pictures for KSNN"):
         (copies / name).write_bytes(encode(read_picture(source / name)[..., ::-1]))
@@ -112,7 +117,7 @@ def _write_reversed(folder: Path, conversion: Conversion) -> str:
 
 
 def _write_unbatched(folder: Path, conversion: Conversion) -> str:
-    """Copies of the arrays as height x width x channels, which the vendor's own script makes for any layout."""
+    """Writes copies of the arrays as height x width x channels, as the vendor's own script does for any layout."""
     source, copies = _copy_list(folder, "legacy")
     for name in progress.track(conversion.files, "Writing arrays for the legacy toolkit"):
         np.save(copies / name, np.ascontiguousarray(to_images(np.load(source / name), conversion.layout)[0]))

@@ -115,4 +115,9 @@ def _further_loss(score: Score, simulated: Score) -> str | None:
     return f"{paths.TFLITE} loses more than the simulation: {'; '.join(findings)}. Prefer a .nb from the ONNX model"
 
 
-ROUTE = Route(_write, lambda _, quantization: None if quantization == "uint8" else "it holds only uint8")
+ROUTE = Route(
+    _write,
+    f"Run {paths.TFLITE}, which needs no converter, here or on the board",
+    lambda out: ["python3", out / paths.BOARD / "python/run_model.py", out / paths.TFLITE, "photo.jpg"],
+    lambda _, quantization: None if quantization == "uint8" else "it holds only uint8",
+)
