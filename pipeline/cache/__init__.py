@@ -13,7 +13,6 @@ import zipfile
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -97,10 +96,12 @@ def open_cache() -> Cache:
     usual = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "vim3-prep")
     if (asked := os.environ.get("PREP_CACHE")) == "off":
         return NO_CACHE
-    versions = [library.__version__ for library in (pipeline, np, cv2, onnx, onnxruntime)]
+    import scipy  # A run that needs no cache has no time to load it.
+
+    versions = [library.__version__ for library in (pipeline, np, scipy, cv2, onnx, onnxruntime)]
     files = sorted(Path(pipeline.__file__).parent.rglob("*"))
     code = (file for file in files if file.suffix in (".py", ".json"))
-    return Cache(Path(asked or usual)).of([versions, version("scipy"), platform.machine(), *code])
+    return Cache(Path(asked or usual)).of([versions, platform.machine(), *code])
 
 
 def _as_file(value: object) -> tuple[str, bytes]:

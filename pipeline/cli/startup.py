@@ -10,8 +10,8 @@ from contextlib import contextmanager
 from types import ModuleType
 from typing import Any
 
-# onnx_ir needs these only for arithmetic on dynamic axes, and SymPy takes a quarter of a short run to load.
-_SELDOM_USED = ("sympy", "onnx_ir._symbolic_shapes")
+# onnx_ir needs the first two only for arithmetic on dynamic axes, and SymPy takes a quarter of a short run to load.
+_SELDOM_USED = ("sympy", "onnx_ir._symbolic_shapes", "yaml")
 
 
 class _Deferred(ModuleType):

@@ -50,19 +50,19 @@ class View:
                 self.live.update(filter(None, output_names(node)))
 
     def producer(self, name: str) -> ir.Node | None:
-        """None for an input or a weight."""
+        """Returns None for an input or a weight."""
         return self.values[name].producer() if name in self.values else None
 
     def consumers(self, name: str) -> list[ir.Node]:
-        """Each once, in running order."""
+        """Returns each once, in running order."""
         return self._consumers.get(name, [])
 
     def readers_of(self, node: ir.Node) -> list[ir.Node]:
-        """The consumers of all its outputs."""
+        """Returns the consumers of all its outputs."""
         return [reader for name in output_names(node) for reader in self.consumers(name)]
 
     def op_of(self, name: str) -> str:
-        """The operator that writes a tensor; empty for an input or a weight."""
+        """Returns the operator that writes a tensor, which is empty for an input or a weight."""
         return node.op_type if (node := self.producer(name)) else ""
 
     def constant(self, name: str) -> np.ndarray | None:
@@ -80,17 +80,21 @@ class View:
             name = reads(node)[0]
         return name
 
-    def upstream(self, names: Iterable[str]) -> set[ir.Node]:
-        """The nodes that write these tensors, and all that those depend on."""
-        needed, found = set(names), set()
-        for node in reversed(self.nodes):
-            if not needed.isdisjoint(output_names(node)):
+    def upstream(self, names: Iterable[str], until: str = "") -> set[ir.Node]:
+        """Returns the nodes that these tensors depend on. The search stops at the tensor `until`."""
+        waiting, found = list(names), set()
+        while waiting:
+            if (
+                (name := waiting.pop()) != until
+                and (node := self.producer(name)) is not None
+                and node not in found
+            ):
                 found.add(node)
-                needed.update(reads(node))
+                waiting += reads(node)
         return found
 
     def downstream(self, nodes: Iterable[ir.Node]) -> set[ir.Node]:
-        """These nodes, and all that depend on them."""
+        """Returns these nodes, and all that depend on them."""
         found = set(nodes)
         for node in self.nodes:
             if node in found:
@@ -103,7 +107,7 @@ class View:
         inputs: Sequence[onnx.ValueInfoProto],
         outputs: Sequence[onnx.ValueInfoProto],
     ) -> onnx.ModelProto:
-        """A model of these nodes and the weights that they read, with everything else as it is in this one."""
+        """Returns a model of these nodes and the weights that they read, with everything else as it is in this one."""
         whole, ports = self.model.graph, {port.name for port in (*inputs, *outputs)}
         read = {name for node in nodes for name in reads(node)} | ports
         graph = onnx.helper.make_graph(
@@ -121,7 +125,7 @@ class View:
 
 
 def _wiring(graph: onnx.GraphProto) -> ir.Graph:
-    """Without the tensors' declarations, which would take as long to read as all the rest."""
+    """Reads the graph without the tensors' declarations, which would take as long to read as all the rest."""
     names = [onnx.TensorProto(name=weight.name, data_type=weight.data_type) for weight in graph.initializer]
     wired = ir.serde.deserialize_graph(
         onnx.GraphProto(node=graph.node, input=graph.input, output=graph.output, initializer=names)

@@ -6,12 +6,8 @@ from types import ModuleType
 from . import boxes, check, drawing, media
 
 
-def parse(
-    model: ModuleType,
-) -> argparse.Namespace:
-    parser = _parser(
-        model,
-    )
+def parse(model: ModuleType) -> argparse.Namespace:
+    parser = _parser(model)
     options, others = parser.parse_known_args()
     if others and options.file is None and not others[0].startswith("-"):  # FILE came after an option
         options.file = others.pop(0)
@@ -51,9 +47,7 @@ def parse(
     return options
 
 
-def _parser(
-    model: ModuleType,
-) -> argparse.ArgumentParser:
+def _parser(model: ModuleType) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description="Runs the model, and prints what it finds.")
     add = parser.add_argument
     add("nb", metavar="MODEL", help="the .nb, or model.tflite")

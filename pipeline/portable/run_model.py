@@ -14,13 +14,8 @@ def main() -> None:
         # These import OpenCV and NumPy, so they come after the call that explains why those may not load.
         from . import options, running
 
-        model = importlib.import_module(".model", __package__)
-        has_passed = running.run(
-            model,
-            options.parse(
-                model,
-            ),
-        )
+        model = importlib.import_module(f"{__name__.rpartition('.')[0]}.model")
+        has_passed = running.run(model, options.parse(model))
     except (OSError, ValueError) as error:
         sys.exit(str(error))
     if not has_passed:
@@ -29,7 +24,6 @@ def main() -> None:
 
 if __name__ == "__main__":
     # Python knows no package for a file that is started by its path, so this makes one of the file's folder.
-    __package__ = "board_python"
-    sys.modules[__package__] = types.ModuleType(__package__)
-    sys.modules[__package__].__path__ = [os.path.dirname(os.path.realpath(__file__))]
-    main()
+    package = sys.modules["board_python"] = types.ModuleType("board_python")
+    package.__path__ = [os.path.dirname(os.path.realpath(__file__))]
+    importlib.import_module("board_python.run_model").main()

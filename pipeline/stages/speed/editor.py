@@ -81,7 +81,7 @@ class Editor:
 
     def places(self, origin: str, result: str) -> np.ndarray:
         """Finds where in `origin` each value of `result` comes from. The nodes between them only move values."""
-        nodes = self.view.upstream([result]) - self.view.upstream([origin])
+        nodes = self.view.upstream([result], until=origin)
         values = {
             name: value
             for node in nodes

@@ -134,7 +134,7 @@ class _Mixer:
             if (earlier := self.view.producer(origin)) is None or earlier.op_type not in _PICKS:
                 return
             origin = input_names(earlier)[0]
-        between = self.view.upstream(results) - self.view.upstream([origin])
+        between = self.view.upstream(results, until=origin)
         if any(len(self.view.live_reads(step)) != 1 for step in between):
             return
         readers = {reader.op_type for reader in self.view.readers_of(node)}
