@@ -5,17 +5,9 @@ from collections.abc import Iterable, Iterator, Sized
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from rich.console import Console
-from rich.progress import (
-    BarColumn,
-    MofNCompleteColumn,
-    Progress,
-    TextColumn,
-    TimeElapsedColumn,
-    TimeRemainingColumn,
-)
 
 _Item = TypeVar("_Item")
 
@@ -90,14 +82,16 @@ def announce(description: str, total: int = 0) -> None:
         _console.print(f"{description} ({total})" if total else description, soft_wrap=True)
 
 
-def _bar(*, counted: bool) -> Progress:
-    count = [MofNCompleteColumn()] if counted else []
-    left = [TimeRemainingColumn(), TextColumn("left")] if counted else []
-    return Progress(
-        TextColumn("{task.description}", markup=False),
-        BarColumn(),
+def _bar(*, counted: bool) -> Any:
+    from rich import progress  # Only a terminal needs it.
+
+    count = [progress.MofNCompleteColumn()] if counted else []
+    left = [progress.TimeRemainingColumn(), progress.TextColumn("left")] if counted else []
+    return progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
         *count,
-        TimeElapsedColumn(),
+        progress.TimeElapsedColumn(),
         *left,
         console=_console,
         transient=True,

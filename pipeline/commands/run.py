@@ -15,7 +15,6 @@ from pipeline.calibration.choose import choose
 from pipeline.calibration.find import passed_over, pictures_in
 from pipeline.calibration.frames import USUAL_FRAMES
 from pipeline.calibration.write import write_calibration
-from pipeline.commands import timing
 from pipeline.config.rules import doubts, idle_keys
 from pipeline.config.schema import Config
 from pipeline.errors import CheckFailed, printable, quoted
@@ -145,6 +144,8 @@ def _build(
 def _timed(config: Config, model: onnx.ModelProto, manifest: Manifest, folder: Path) -> Manifest:
     if not config.target:
         return manifest
+    from pipeline.commands import timing
+
     speed = timing.of_run(
         folder, model, config.target, manifest.accuracy, is_cut_fast=config.outputs.cut == "fast"
     )

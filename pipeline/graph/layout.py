@@ -12,7 +12,7 @@ from pipeline.graph.nodes import attribute, input_names, label, output_names
 from pipeline.graph.ops import Trait, ops_with
 from pipeline.graph.ports import ImageInput, Shape, shape_of, shape_text, shapes
 from pipeline.graph.runtime import DoesNotRun
-from pipeline.graph.view import View
+from pipeline.graph.view import View, view_of
 from pipeline.portable.preprocessing import Layout
 
 _CHANNELS_FIRST = ops_with(Trait.CHANNELS_FIRST)
@@ -62,7 +62,7 @@ class Layouts:
     @cached_property
     def _view(self) -> View:
         """Built only once there is a 4-D tensor to follow."""
-        return View(self._model)
+        return view_of(self._model)
 
     def of_input(self, name: str) -> LayoutFinding:
         return self._search(name, forward=True)

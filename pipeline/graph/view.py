@@ -10,6 +10,7 @@ import onnx_ir as ir
 from pipeline.graph.nodes import constant_of, output_names, reads
 from pipeline.graph.ops import Trait, ops_with
 from pipeline.graph.ports import shapes
+from pipeline.graph.release import is_heavy
 from pipeline.graph.runtime import DoesNotRun
 
 MEASURES = ops_with(Trait.MEASURES)
@@ -122,6 +123,19 @@ class View:
         )
         rest = {field.name: value for field, value in self.model.ListFields() if field.name != "graph"}
         return onnx.ModelProto(graph=graph, **rest)
+
+
+_last: list[View] = []
+
+
+def view_of(model: onnx.ModelProto) -> View:
+    """Returns the last view again if it shows this very model, which must not have changed since.
+
+    A stage and the check behind it then read one graph. A heavy model is not kept, since its memory counts for more.
+    """
+    view = next((view for view in _last if view.model is model), None) or View(model)
+    _last[:] = [] if is_heavy(model) else [view]
+    return view
 
 
 def _wiring(graph: onnx.GraphProto) -> ir.Graph:

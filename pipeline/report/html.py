@@ -29,6 +29,7 @@ _templates = jinja2.Environment(
     autoescape=True,
     undefined=jinja2.StrictUndefined,
     trim_blocks=True,
+    keep_trailing_newline=True,
     lstrip_blocks=True,
 )
 

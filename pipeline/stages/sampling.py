@@ -52,6 +52,8 @@ class Sampling:
         """Axes that were just freed must take their old length, and twice that."""
         shape = shapes(model)[image.name]
         if model is old or static(shape) is not None:
+            if not self._config.preprocess:
+                return noise_in_range(model, self.lengths(model), 2, first=1)
             return self.of_network(model, 1 if self.pictures else 0)[-1:]
         before = self.lengths(old)
         sides = dict(zip(image.layout, before[image.name], strict=True))

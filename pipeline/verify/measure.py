@@ -12,7 +12,7 @@ from pipeline.errors import quoted
 from pipeline.graph.groups import Joins
 from pipeline.graph.ports import shape_text, static
 from pipeline.graph.runtime import Session, Tensors
-from pipeline.graph.view import View
+from pipeline.graph.view import view_of
 
 # A group this far below 1 is judged as if it were this large: float32 sigmoids are only good to 1e-7.
 FLOOR = 1e-3
@@ -61,7 +61,7 @@ class Meter:
     """Runs the old model on one sample after another, and compares the new model's outputs with its own."""
 
     def __init__(self, old: onnx.ModelProto) -> None:
-        view = View(old)
+        view = view_of(old)
         self._outputs = view.outputs
         self._joins = Joins(view, through_parts=True)
         self._shapes = {

@@ -83,9 +83,9 @@ def noise(model: onnx.ModelProto, lengths: Lengths, seed: int) -> Tensors:
     return inputs
 
 
-def noise_in_range(model: onnx.ModelProto, lengths: Lengths, count: int) -> list[Tensors]:
+def noise_in_range(model: onnx.ModelProto, lengths: Lengths, count: int, first: int = 0) -> list[Tensors]:
     """Unit noise, or noise from 0 to 1 for a model that is not defined on that, as one with a gamma in front."""
-    samples = [noise(model, lengths, seed) for seed in range(count)]
+    samples = [noise(model, lengths, seed) for seed in range(first, count)]
     if _UNDEFINED_BELOW_0.isdisjoint(node.op_type for node in model.graph.node):
         return samples
     with suppress(DoesNotRun):
