@@ -68,7 +68,10 @@ def test_a_plain_change_of_size_loads_neither_scipy_nor_sympy(tmp_path):
 
 
 def test_a_deferred_module_works_when_it_is_needed():
-    code = "from pipeline.cli.startup import *; start_quickly(); import onnx_ir as ir; print(ir.SymbolicDim('n') * 2)"
+    code = (
+        "from pipeline.cli.startup import *; start_quickly(); import importlib.util, onnx_ir as ir;"
+        "assert importlib.util.find_spec('sympy').origin; print(ir.SymbolicDim('n') * 2)"
+    )
     assert subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True).strip() == "2*n"
 
 

@@ -7,6 +7,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.machinery import PathFinder
 from types import ModuleType
 from typing import Any
 
@@ -32,7 +33,9 @@ def start_quickly() -> None:
         "PYDANTIC_DISABLE_PLUGINS", "1"
     )  # It would search every installed package for them.
     for name in _SELDOM_USED:
-        sys.modules.setdefault(name, _Deferred(name))
+        deferred = _Deferred(name)
+        deferred.__spec__ = PathFinder.find_spec(name)  # for a user's scorer whose libraries ask find_spec
+        sys.modules.setdefault(name, deferred)
 
 
 @contextmanager

@@ -136,10 +136,8 @@ def quantize(
         if silu_to_relu:
             advice.append("Lower target.silu_to_relu, which trades accuracy for speed.")
 
-        needs_advice, tuner = (
-            _needs_advice(result.accuracy),
-            replace(tuner),
-        )  # The copy lets the teacher's memory go.
+        tuner = replace(tuner)  # The copy holds nothing that was computed, so the teacher's memory is freed.
+        needs_advice = _needs_advice(result.accuracy)
         if result.tuned:
             count = len(calibration) if needs_advice else BLAME_PICTURES
             result = result.reporting(blame_tuned=tuner.blame_tuned(result.delivered, count))
