@@ -41,12 +41,16 @@ def with_factors_merged(model: onnx.ModelProto) -> onnx.ModelProto:
 
 
 def is_absorbed(view: View, node: ir.Node) -> bool:
-    """Says whether `absorb` would merge this node into the layer in front of it or behind it."""
+    """Says whether `absorb` would merge this node into the layer in front of it, or is a Pad that it would merge.
+
+    A BatchNorm in front of a Conv does not count. The speed stage then gains by merging it, and must do so for its
+    later rules to see the bare Convs.
+    """
 
     def shape_of(value: ir.Value) -> Shape | None:
         return view.shapes.get(value.name or "")
 
-    return any(rule(node, shape_of, False) for rule in (_into_producer, _into_reader))
+    return bool((_into_reader if node.op_type == "Pad" else _into_producer)(node, shape_of, False))
 
 
 def _merged(model: onnx.ModelProto, *, factors: bool, kept: Collection[str | None]) -> onnx.ModelProto:

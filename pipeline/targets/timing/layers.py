@@ -105,10 +105,12 @@ class Layers:
         return [Work(Kind.SHADER, read, written)]
 
     def _is_merged(self, op: str, node: ir.Node, inputs: list[str]) -> bool:
-        """Says whether the cores do this pool or rectifier for nothing, as they write the layer in front."""
+        """Says whether the cores do this bias, pool or rectifier for nothing, as they write the layer in front."""
         source = self.view.producer(inputs[0])
         if source is None or len(inputs) > 1 or len(self.view.consumers(inputs[0])) > 1:
             return False
+        if op == "Add":
+            return source.op_type == "MatMul"
         if op == "MaxPool":
             axes = sweeps(node, self.shapes[inputs[0]][2:], attribute(node, "kernel_shape"))
             conv = self.view.op_of(self.view.origin(inputs[0], ("Relu", "Clip"))) == "Conv"
