@@ -146,3 +146,9 @@ def test_the_estimate_follows_the_chips_facts_and_the_toolkits_merges():
     assert (
         estimate(net(1), replace(A311D.timing, sram=1 << 16)).cycles > estimate(net(1), A311D.timing).cycles
     )
+
+
+def test_a_batch_norm_in_front_of_a_conv_is_merged():
+    text = "g (float[1,16,64,64] x) => (float y) { n = BatchNormalization(x, s, s, s, s)  y = Conv(n, w) }"
+    model = with_shapes(build(text, s=np.ones(16, np.float32), w=np.ones((8, 16, 1, 1), np.float32)))
+    assert [node.op_type for node in stage.apply(model, A311D.timing).model.graph.node] == ["Conv"]
