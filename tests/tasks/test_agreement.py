@@ -88,6 +88,7 @@ def test_a_class_that_is_never_found_again_is_lost_however_rare():
     wanted, without = [found(*[0] * 20, 7)] * 3, [found(*[0] * 20)] * 3
     task = TASKS["yolox"]
     assert task.agreement(wanted, without) > 0.95 and task.lost_classes(wanted, without) == [7]
+    assert lost_in_words([7], ()) == ["the float model finds class 7, and the quantized model does not"]
     assert task.lost_classes(wanted, [*without[:2], wanted[0]]) == []
 
     def best(*classes):
