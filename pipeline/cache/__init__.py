@@ -13,6 +13,7 @@ import zipfile
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -58,14 +59,7 @@ class Cache:
         """
         total = hashlib.sha256(self.key.encode())
         for part in parts if self.folder else ():
-            data = (
-                part
-                if isinstance(part, bytes)
-                else part.read_bytes()
-                if isinstance(part, Path)
-                else _as_file(part)[1]
-            )
-            total.update(hashlib.sha256(data).digest())
+            total.update(hashlib.sha256(_as_file(part)[1]).digest())
         return replace(self, key=total.hexdigest())
 
     def get(
@@ -99,13 +93,21 @@ def open_cache() -> Cache:
     import scipy  # A run that needs no cache has no time to load it.
 
     versions = [library.__version__ for library in (pipeline, np, scipy, cv2, onnx, onnxruntime)]
+    return Cache(Path(asked or usual)).of([versions, platform.machine(), _code_digests()])
+
+
+@cache
+def _code_digests() -> tuple[str, ...]:
     files = sorted(Path(pipeline.__file__).parent.rglob("*"))
-    code = (file for file in files if file.suffix in (".py", ".json"))
-    return Cache(Path(asked or usual)).of([versions, platform.machine(), *code])
+    return tuple(
+        hashlib.sha256(file.read_bytes()).hexdigest() for file in files if file.suffix in (".py", ".json")
+    )
 
 
 def _as_file(value: object) -> tuple[str, bytes]:
     """Returns a suffix and the contents."""
+    if isinstance(value, bytes | Path):
+        return ".bin", value.read_bytes() if isinstance(value, Path) else value
     if isinstance(value, onnx.ModelProto):
         return ".onnx", value.SerializeToString()
     if isinstance(value, np.ndarray):

@@ -29,9 +29,8 @@ def start_quickly() -> None:
     # exit, would take a fifth of a short run.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
-    os.environ.setdefault(
-        "PYDANTIC_DISABLE_PLUGINS", "1"
-    )  # It would search every installed package for them.
+    # pydantic would search every installed package for plugins.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
     for name in _SELDOM_USED:
         deferred = _Deferred(name)
         deferred.__spec__ = PathFinder.find_spec(name)  # for a user's scorer whose libraries ask find_spec

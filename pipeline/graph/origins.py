@@ -9,9 +9,8 @@ from pipeline.graph.runtime import Tensors
 
 Shapes = Mapping[str, tuple[int, ...]]
 
-_BASE = (
-    4096  # float32 cannot count a large tensor's values, so an index goes through as two digits of this base.
-)
+# float32 cannot count a large tensor's values, so an index goes through as two digits of this base.
+_BASE = 4096
 
 
 def origins(run: Callable[[Tensors], Tensors], shapes: Shapes) -> Tensors:

@@ -56,7 +56,7 @@ def orientation(path: Path) -> int:
 
 def has_unknown_depth(path: Path, picture: np.ndarray) -> bool:
     """Says whether `picture` may be dark only because its file holds a sensor's 10 to 14 bits in 16."""
-    return pictures.has_unknown_depth(path.read_bytes(), picture)
+    return pictures.has_unknown_depth(path.read_bytes, picture)
 
 
 def depth_doubts(key: str, files: Sequence[Path]) -> tuple[str, ...]:

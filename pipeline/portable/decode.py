@@ -44,6 +44,10 @@ class Text(NamedTuple):
         return "".join(self.characters)
 
 
+def name_of(index: int, names: Names) -> Optional[str]:
+    return names[index] if 0 <= index < len(names) else None
+
+
 def classes(parts: Parts, decoding: Decoding) -> Classes:
     shares = np.nan_to_num(parts["probabilities"][0])
     best = np.argsort(-shares, kind="mergesort")[:5]

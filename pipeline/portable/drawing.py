@@ -8,7 +8,7 @@ import numpy as np
 
 from . import boxes
 from .boxes import Detections
-from .decode import Classes, Names, Text, moved_labels, moved_values, span
+from .decode import Classes, Names, Text, moved_labels, moved_values, name_of, span
 from .fit import PixelMap, Size
 
 VISIBLE = 0.5  # the score from which a keypoint is drawn
@@ -40,7 +40,7 @@ def in_colours(levels: np.ndarray) -> np.ndarray:
 
 def _title(index: int, names: Names) -> str:
     """Returns the class's name, or its number where OpenCV's font, which has only ASCII, cannot show the name."""
-    name = names[index] if 0 <= index < len(names) else ""
+    name = name_of(index, names)
     return name if name and all(" " <= character <= "~" for character in name) else str(index)
 
 

@@ -4,7 +4,7 @@ import contextlib
 import os
 import re
 import sys
-from typing import Iterator, Optional
+from typing import Callable, Iterator, Optional
 
 import cv2
 import numpy as np
@@ -37,7 +37,7 @@ def read_picture(path: str) -> np.ndarray:
         raise ValueError(f"{path} is cut off, damaged or not a picture")
     if picture.shape[0] * picture.shape[1] > MOST_PIXELS:
         raise ValueError(too_large)
-    if has_unknown_depth(data, picture):
+    if has_unknown_depth(lambda: data, picture):
         print(
             f"warning: {path} has 16 bits but stays below a quarter of their range, so it was read as a dark "
             "picture. If its true depth is 10, 12 or 14 bits, scale it to the full range or save it with 8 bits",
@@ -96,11 +96,10 @@ def _odd_maxval(data: bytes) -> Optional[int]:
     return None if maxval in (255, 65535) or (is_text and maxval < 255) else maxval
 
 
-def has_unknown_depth(data: bytes, picture: np.ndarray) -> bool:
+def has_unknown_depth(read_file: Callable[[], bytes], picture: np.ndarray) -> bool:
     """Tells whether the picture may be dark only because its file holds a sensor's 10 to 14 bits in 16."""
-    if picture.max() >= _DIM or _odd_maxval(data):
-        return False
-    stored = _opencv(data, cv2.IMREAD_UNCHANGED)
+    data = read_file() if picture.max() < _DIM else None
+    stored = _opencv(data, cv2.IMREAD_UNCHANGED) if data and not _odd_maxval(data) else None
     return stored is not None and stored.dtype == np.uint16 and bool(stored.any())
 
 

@@ -56,12 +56,12 @@ class Preprocessing(NamedTuple):
         return self.fit._replace(crop_fraction=1) if self.resizes else self.fit
 
     def to_frame(self, picture: np.ndarray, color: Color = "rgb") -> np.ndarray:
-        """Fits a picture to the frame. `color` is the picture's channel order, which is "bgr" in OpenCV."""
-        own = "gray" if self.input_color == "gray" else "rgb"
-        if color != own and "gray" in (color, own):
-            picture = cv2.cvtColor(picture, getattr(cv2, f"COLOR_{color}2{own}".upper()))
-        frame = self.frame_fit.apply(np.atleast_3d(picture), self.frame)
-        return cv2.cvtColor(frame, cv2.COLOR_BGR2RGB) if (color, own) == ("bgr", "rgb") else frame
+        """Fits a picture of three channels to the frame. `color` is their order, which is "bgr" in OpenCV."""
+        if self.input_color == "gray":
+            grey = cv2.cvtColor(picture, cv2.COLOR_BGR2GRAY if color == "bgr" else cv2.COLOR_RGB2GRAY)
+            return self.frame_fit.apply(grey[..., None], self.frame)
+        frame = self.frame_fit.apply(picture, self.frame)
+        return cv2.cvtColor(frame, cv2.COLOR_BGR2RGB) if color == "bgr" else frame
 
     def to_input(self, frame: np.ndarray) -> np.ndarray:
         """Returns the float32 tensor that the prepared model takes for a frame, repeated over the batch."""

@@ -119,8 +119,9 @@ def quantize(
             return advised(result, [why]) if _needs_advice(accuracy) else result.reporting(advice=(why,))
 
         decoder = differentiable(decoder, model, calibration[0])
-        settings = chip, calibration, decoder, pixel_input, preprocessing, silu_to_relu
-        tuner = Tuner(untuned, min_max, *settings, cache)
+        tuner = Tuner(
+            untuned, min_max, chip, calibration, decoder, pixel_input, preprocessing, silu_to_relu, cache
+        )
         tails = [Network(decoder.tail)] if decoder and decoder.tail else []
         result = replace(result, warnings=(*guessed_gradients(network, *tails),)).reporting(
             blame=tuner.blame()

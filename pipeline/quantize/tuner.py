@@ -20,8 +20,6 @@ from pipeline.quantize.variant import Simulated, Variant
 from pipeline.targets.boards import Chip
 from pipeline.tasks.decoder import Decoder
 
-_REUSING = "Reusing the tuning of an earlier run"
-
 
 @dataclass
 class Tuner:
@@ -40,10 +38,12 @@ class Tuner:
 
     def blame_tuned(self, tuned: Simulated, count: int) -> tuple[Blame, ...]:
         """Blames the layers of the variant that `with_ranges` gave, on so many of the pictures."""
-        few = (self.pictures[at] for at in spaced(len(self.pictures), count))
 
         def compute() -> tuple[Blame, ...]:
-            pictures = self.pictures if count >= len(self.pictures) else list(few)
+            places = spaced(len(self.pictures), count)
+            pictures = (
+                self.pictures if len(places) == len(self.pictures) else [self.pictures[at] for at in places]
+            )
             return blame(
                 tuned.network, channel_stats(tuned.network, tuned.variant.ranges, pictures, self.decoder)
             )
@@ -57,7 +57,7 @@ class Tuner:
             tuned = self._tuned
             return Variant(tuned.network.model, tuned.ranges, (), tuned.notes, tuned.is_approximate)
 
-        return self.cache.get(Variant, compute, "with ranges", says=_REUSING)
+        return self.cache.get(Variant, compute, "with ranges", says="Reusing the tuning of an earlier run")
 
     def without_ranges(self) -> Variant:
         """Returns the variant for a converter that finds its own ranges, with the pictures to give it."""

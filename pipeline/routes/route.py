@@ -27,11 +27,9 @@ class Route:
     # Writes the route's files, and returns the manifest with its entry in `routes`, or with a warning instead.
     write: Callable[[Job, Manifest], Manifest]
     purpose: str  # of the user's first command on this route
-    command: Callable[
-        [Path], Sequence[str | Path]
-    ]  # For the output folder, it gives fixed text and then the arguments.
-    obstacle: Callable[[Preprocessing, Quantization], str | None] = lambda *_: (
-        None
-    )  # why it cannot work, in a few words
+    # For the output folder, it gives fixed text and then the arguments.
+    command: Callable[[Path], Sequence[str | Path]]
+    # It says in a few words why the route cannot work.
+    obstacle: Callable[[Preprocessing, Quantization], str | None] = lambda *_: None
     takes_ranges: bool = True  # If its converter finds its own, tuning makes a variant for that.
     takes_int16_layers: bool = False

@@ -9,12 +9,8 @@ from pipeline.stages.state import State, Step
 from pipeline.tasks import TASKS
 from pipeline.verify.claims import Outcome
 
-_NOT_PLAIN = (
-    "config",
-    "sampling",
-    "with_constants",
-    "names",
-)  # The key takes what it needs of these fields itself.
+# The key takes what it needs of these fields itself.
+_NOT_PLAIN = ("config", "sampling", "with_constants", "names")
 
 
 @dataclass(frozen=True)

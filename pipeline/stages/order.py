@@ -21,9 +21,8 @@ STAGES: dict[str, Callable[[State], Step]] = {
     "size": size.run,  # before folding, which would bake the old size in
     "fold": fold.run,
     "task": task.run,  # before the cut, while the graph still shows what its outputs are
-    "meaning": cached(
-        meaning.run
-    ),  # before the recipe, which trusts a family's habits only if the task is right
+    # Before the recipe, which trusts a family's habits only if the task is right.
+    "meaning": cached(meaning.run),
     "recipe": cached(recipe.run),  # on the bare network, and before the stages that a wrong recipe could trip
     "cut": cut.run,
     "candidates": task.keep_candidates,

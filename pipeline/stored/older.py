@@ -46,8 +46,9 @@ def with_form(folder: Path, manifest: Manifest) -> Manifest:
         return manifest
     names = manifest.calibration.sources if manifest.calibration else ()
     files = [file for name in names if (file := folder / paths.CALIBRATION / name).is_file()]
-    noise = preprocessing.to_input(preprocessing.to_frame(noise_picture(preprocessing.frame, 0)))
-    inputs = [read_input(file, preprocessing) for file in files[:_SAMPLES]] or [noise]
+    inputs = [read_input(file, preprocessing) for file in files[:_SAMPLES]] or [
+        preprocessing.to_input(preprocessing.to_frame(noise_picture(preprocessing.frame, 0)))
+    ]
     model, samples = read_model(folder / paths.MODEL), [{manifest.inputs[0].name: one} for one in inputs]
     if (folder / paths.TAIL).is_file():
         model, samples = read_model(folder / paths.TAIL), list(map(Session(model), samples))

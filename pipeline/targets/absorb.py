@@ -5,7 +5,6 @@ tensor that the import has removed.
 """
 
 from collections.abc import Callable, Collection
-from dataclasses import replace
 
 import numpy as np
 import onnx
@@ -15,10 +14,10 @@ from pipeline.graph.conv import Conv
 from pipeline.graph.edit import Draft
 from pipeline.graph.nodes import attribute, constant_of, gain_and_offset
 from pipeline.graph.ops import LINEAR
+from pipeline.graph.ports import Shape
 from pipeline.graph.view import View
 from pipeline.targets.fusions import layers_of
 
-Shape = tuple[int | str | None, ...]
 ShapeOf = Callable[[ir.Value], Shape | None]
 Merge = Callable[[Draft], None]  # A rule only looks, and returns this to do the work.
 
@@ -46,17 +45,16 @@ def is_absorbed(view: View, node: ir.Node) -> bool:
     A BatchNorm in front of a Conv does not count. The speed stage then gains by merging it, and must do so for its
     later rules to see the bare Convs.
     """
-
-    def shape_of(value: ir.Value) -> Shape | None:
-        return view.shapes.get(value.name or "")
-
-    return bool((_into_reader if node.op_type == "Pad" else _into_producer)(node, shape_of, False))
+    return any(
+        rule(node, lambda value: view.shapes.get(value.name or ""), False)
+        for rule in (_into_producer, _pad_into_reader)
+    )
 
 
 def _merged(model: onnx.ModelProto, *, factors: bool, kept: Collection[str | None]) -> onnx.ModelProto:
     draft, merged = Draft(model), False
     for node in [node for node in draft.graph if node.outputs[0].name not in kept]:
-        offers = (rule(node, _own_shape, factors) for rule in (_into_producer, _into_reader, _sum_of_convs))
+        offers = (rule(node, _own_shape, factors) for rule in _RULES)
         if merge := next(filter(None, offers), None):
             merge(draft)
             merged = True
@@ -90,11 +88,16 @@ def _private(value: ir.Value | None) -> bool:
 
 
 def _conv(node: ir.Node, shape_of: ShapeOf) -> Conv | None:
-    """Reads a layer that can take a merge. Its weights come in float64, with the output channels first."""
+    """Reads a layer that can take a merge."""
     conv, shape = Conv.of(node, constant_of), shape_of(node.outputs[0])
     if not conv or shape is None or len(shape) != conv.weight.ndim or (conv.inputs_first and conv.group > 1):
         return None
-    return replace(conv, weight=conv.weight.swapaxes(0, int(conv.inputs_first)).astype(np.float64))
+    return conv
+
+
+def _outputs_first(conv: Conv) -> np.ndarray:
+    """Returns a copy of the weights in float64, with the output channels first."""
+    return conv.weight.swapaxes(0, int(conv.inputs_first)).astype(np.float64)
 
 
 def _set_parameters(draft: Draft, node: ir.Node, conv: Conv, weight: np.ndarray, bias: np.ndarray) -> None:
@@ -145,42 +148,53 @@ def _into_producer(node: ir.Node, shape_of: ShapeOf, factors: bool) -> Merge | N
         return None
 
     def merge(draft: Draft) -> None:
-        _set_parameters(draft, layer, conv, (conv.weight.T * gain).T, conv.bias * gain + offset)
+        _set_parameters(draft, layer, conv, (_outputs_first(conv).T * gain).T, conv.bias * gain + offset)
         _take_over(draft, node, layer)
 
     return None if node.op_type == "Add" and len(layer.inputs) > 2 and not factors else merge
 
 
-def _into_reader(node: ir.Node, shape_of: ShapeOf, factors: bool) -> Merge | None:
-    """Merges a Pad of zeros in front of a Conv, or a BatchNorm in front of one that pads nothing."""
-    affine = _affine(node, shape_of, _AFFINE if factors else ("BatchNormalization",))
-    layer = (
-        node.outputs[0].consumers()[0]
-        if _private(node.outputs[0]) and (affine or node.op_type == "Pad")
-        else None
-    )
+def _only_reader(node: ir.Node, shape_of: ShapeOf) -> tuple[ir.Node, Conv, np.ndarray] | None:
+    """Returns the Conv that alone reads this node's result, as a node and as arrays, and its pads."""
+    layer = node.outputs[0].consumers()[0] if _private(node.outputs[0]) else None
     if layer is None or layer.op_type != "Conv" or attribute(layer, "auto_pad", "NOTSET") != "NOTSET":
         return None
-    if not (conv := _conv(layer, shape_of)):
-        return None
-    weight, pads = conv.weight, np.array(attribute(layer, "pads", [0] * 2 * (conv.weight.ndim - 2)))
-    added = None if affine else _zero_padding(node)
-    if (conv.group > 1 or (affine[2].any() and pads.any())) if affine else added is None:
+    conv = _conv(layer, shape_of)
+    return (
+        (layer, conv, np.array(attribute(layer, "pads", [0] * 2 * (conv.weight.ndim - 2)))) if conv else None
+    )
+
+
+def _pad_into_reader(node: ir.Node, shape_of: ShapeOf, _: bool) -> Merge | None:
+    """Merges a Pad of zeros in front of a Conv."""
+    added = _zero_padding(node) if node.op_type == "Pad" else None
+    if added is None or not (reader := _only_reader(node, shape_of)):
         return None
 
     def merge(draft: Draft) -> None:
-        if affine:
-            _, gain, offset = affine
-            shift = weight.reshape(*weight.shape[:2], -1).sum(axis=2) @ offset
-            _set_parameters(
-                draft, layer, conv, weight * gain.reshape(-1, *[1] * (weight.ndim - 2)), conv.bias + shift
-            )
-        else:
-            layer.attributes["pads"] = ir.AttrInt64s("pads", (pads + added).tolist())
-        layer.replace_input_with(0, affine[0] if affine else node.inputs[0])
+        layer, _, pads = reader
+        layer.attributes["pads"] = ir.AttrInt64s("pads", (pads + added).tolist())
+        layer.replace_input_with(0, node.inputs[0])
         draft.graph.remove(node, safe=True)
 
     return merge
+
+
+def _affine_into_reader(node: ir.Node, shape_of: ShapeOf, factors: bool) -> Merge | None:
+    """Merges a BatchNorm in front of a dense Conv that pads nothing."""
+    affine = _affine(node, shape_of, _AFFINE if factors else ("BatchNormalization",))
+    if not affine or not (reader := _only_reader(node, shape_of)):
+        return None
+    (source, gain, offset), (layer, conv, pads) = affine, reader
+
+    def merge(draft: Draft) -> None:
+        weight = _outputs_first(conv)
+        bias = conv.bias + weight.reshape(*weight.shape[:2], -1).sum(axis=2) @ offset
+        _set_parameters(draft, layer, conv, weight * gain.reshape(-1, *[1] * (weight.ndim - 2)), bias)
+        layer.replace_input_with(0, source)
+        draft.graph.remove(node, safe=True)
+
+    return None if conv.group > 1 or (offset.any() and pads.any()) else merge
 
 
 def _zero_padding(pad: ir.Node) -> np.ndarray | None:
@@ -213,8 +227,11 @@ def _sum_of_convs(node: ir.Node, shape_of: ShapeOf, _: bool) -> Merge | None:
     def merge(draft: Draft) -> None:
         joined = draft.op("Concat", [layer.inputs[0] for layer in layers], f"{node.name}_inputs", axis=1)
         layers[0].replace_input_with(0, joined)
-        weight = np.concatenate([conv.weight for conv in convs], axis=1)
+        weight = np.concatenate([_outputs_first(conv) for conv in convs], axis=1)
         _set_parameters(draft, layers[0], convs[0], weight, convs[0].bias + convs[1].bias)
         _take_over(draft, node, layers[0])
 
     return merge if forms[0] == forms[1] else None
+
+
+_RULES = (_into_producer, _pad_into_reader, _affine_into_reader, _sum_of_convs)

@@ -9,8 +9,7 @@ OPSET = 11  # Khadas's toolkits pin onnx 1.6.0, which knows no later opset or IR
 IR_VERSION = 6
 
 SHARING = ops_with(Trait.MOVES) | {"MaxPool", "Resize"}  # Their input and output have one range.
-FLOAT_AT_THE_END = frozenset(
-    {"Clip", "ReduceMean", "Softmax", "Tanh"}
-)  # if no stored tensor comes after them
+# These stay float if no stored tensor comes after them.
+FLOAT_AT_THE_END = frozenset({"Clip", "ReduceMean", "Softmax", "Tanh"})
 # Where their other inputs are constants, those are stored in the tensors' format too. An Add's stay float.
 STORE_CONSTANTS = frozenset({"Mul", "Concat"})

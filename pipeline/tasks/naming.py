@@ -3,14 +3,10 @@
 from collections.abc import Sequence
 
 from pipeline.errors import listed, quoted
-from pipeline.portable.decode import Names
+from pipeline.portable.decode import Names, name_of
 from pipeline.tasks.task import Record
 
 _LISTED = 4
-
-
-def name_of(index: int, names: Names) -> str | None:
-    return names[index] if 0 <= index < len(names) else None
 
 
 def in_words(index: int, names: Names) -> str:

@@ -46,8 +46,8 @@ def reverses(preprocessing: Preprocessing) -> bool:
     return preprocessing.input_color == "bgr" and preprocessing.apply != "host"
 
 
-def describe(manifest: Manifest, route: str = "pegasus") -> Conversion:
-    """Describes what a route converts. Without that route in the manifest, it is the variant with ranges."""
+def describe(manifest: Manifest) -> Conversion:
+    """Describes what pegasus converts. Without that route in the manifest, it is the variant with ranges."""
     preprocessing, target = manifest.preprocessing, manifest.target
     if preprocessing is None or target is None or manifest.calibration is None:
         raise Refused(
@@ -61,7 +61,7 @@ def describe(manifest: Manifest, route: str = "pegasus") -> Conversion:
     if preprocessing.apply == "toolkit":
         mean = tuple((np.broadcast_to(preprocessing.mean, channels) * preprocessing.divide_by).tolist())
         divisor = preprocessing.std[0] * preprocessing.divide_by
-    record = manifest.routes.get(route) or (manifest.accuracy.with_ranges if manifest.accuracy else None)
+    record = manifest.routes.get("pegasus") or (manifest.accuracy.with_ranges if manifest.accuracy else None)
     return Conversion(
         model=record.model if record else paths.MODEL,
         ranges=record.ranges if record else None,

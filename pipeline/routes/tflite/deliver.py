@@ -20,7 +20,6 @@ from pipeline.routes.tflite.ports import with_onnx_ports
 from pipeline.routes.tflite.rules import written
 
 NO_LITERT = "ai-edge-litert is not installed, and may have no wheel for this machine"
-_LITERT = "ai-edge-litert"
 _NAMED = 3  # faults
 _MORE_LOSS = 0.03  # of the agreement, under the simulation's interval
 
@@ -42,6 +41,7 @@ def _write(job: Job, manifest: Manifest) -> Manifest:
 
     network, ranges = result.delivered.network, result.delivered.variant.ranges
     ports = (*manifest.inputs, *manifest.outputs)
+    litert_version = version("ai-edge-litert")
     orders = {port.name: order_of(port) for port in ports}
 
     def verify() -> list[str]:
@@ -53,13 +53,13 @@ def _write(job: Job, manifest: Manifest) -> Manifest:
         with working(f"Writing {paths.TFLITE}, and verifying it in LiteRT"):
             made = written(network, ranges, orders)
             contents, for_pegasus = map(serialized, (made.graph, with_onnx_ports(made.for_toolkit, orders)))
-            found = result.cache.get(list[str], verify, contents, for_pegasus, version(_LITERT))
+            found = result.cache.get(list[str], verify, contents, for_pegasus, litert_version)
         if found:
             more = [f"{len(found) - _NAMED} more differ"] if len(found) > _NAMED else []
             return without(f"it failed its check in LiteRT, where {'; '.join([*found[:_NAMED], *more])}")
         doing = f"Running {paths.TFLITE} in LiteRT"
         (score,) = result.judge.scores_of(
-            lambda: [LiteRT(contents, ports)], [contents, version(_LITERT)], doing
+            lambda: [LiteRT(contents, ports)], [contents, litert_version], doing
         )
     except NoForm as reason:
         return without(str(reason))

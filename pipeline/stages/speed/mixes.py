@@ -36,9 +36,8 @@ class Mix:
 
 
 def _block_diagonal(blocks: Iterable[np.ndarray]) -> np.ndarray:
-    from scipy.linalg import (
-        block_diag,
-    )  # Every run imports the stages, and a short one has no time for SciPy.
+    # Every run imports the stages, and a short one has no time for SciPy.
+    from scipy.linalg import block_diag
 
     return block_diag(*blocks)
 
