@@ -5,7 +5,7 @@ it in kind and size, and in what comes before and after it.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import onnx
@@ -14,7 +14,7 @@ from scipy.optimize import linear_sum_assignment
 from pipeline.acuitylite.operations import Key, Operation, operations_in
 from pipeline.targets.timing.board import on_board
 from pipeline.targets.timing.costs import int16_factor
-from pipeline.targets.timing.estimate import Spent, speed_of
+from pipeline.targets.timing.estimate import Spent, in_int16, speed_of
 from pipeline.targets.timing.plan import Step, steps_of
 from pipeline.targets.timing.speed import Speed
 from pipeline.targets.timing.work import Kind, Timing, Work
@@ -27,7 +27,7 @@ Links = Sequence[Sequence[int]]
 
 
 def compiled_speed(
-    model: onnx.ModelProto, timing: Timing, printed: str, *, int16: bool = False
+    model: onnx.ModelProto, timing: Timing, printed: str, *, int16: bool | Collection[str] = False
 ) -> Speed | None:
     """Returns None if the compiler printed no cycles."""
     if not (operations := operations_in(printed)):
@@ -47,9 +47,12 @@ def compiled_speed(
             if is_expected
             else Work(_PLAINEST.get(one.engine, Kind.SHADER), one.read, one.written)
         )
-        in_8_bits = one.cycles / (int16_factor(work.kind, timing) if int16 else 1)
-        spent.append(Spent(steps[at], one.engine, one.cycles, on_board(work, in_8_bits, timing, int16=int16)))
-    return speed_of("compiler", timing, spent, int16=int16)
+        is_wide = in_int16(steps[at], int16)
+        in_8_bits = one.cycles / (int16_factor(work.kind, timing) if is_wide else 1)
+        spent.append(
+            Spent(steps[at], one.engine, one.cycles, on_board(work, in_8_bits, timing, int16=is_wide))
+        )
+    return speed_of("compiler", timing, spent, int16=int16 is True)
 
 
 def paired(steps: Sequence[Step], operations: dict[Key, Operation]) -> tuple[list[int], list[bool]]:

@@ -99,7 +99,7 @@ class Toolchain:
             "pictures": len(conversion.files),
         }
         self._step(f"calibrating on {len(conversion.files)} pictures", "quantize", **settings, hybrid=False)
-        if hybrid:
+        if conversion.in_int16(hybrid=hybrid):
             self._write(paths.MANIFEST, int16=True)
             self._step("calibrating again with int16 layers", "quantize", **settings, hybrid=True)
         if conversion.ranges:

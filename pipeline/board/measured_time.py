@@ -42,7 +42,7 @@ def compare_time(out: Path, log: str, title: str) -> MeasuredTime:
             "`c/run_model model.nb photo.jpg --repeat 100 > times.log 2>&1`"
         )
     model = read_model(out / (manifest.accuracy.with_ranges.model if manifest.accuracy else paths.MODEL))
-    speed = estimate(model, target.chip.timing, target.quantization == "int16")
+    speed = estimate(model, target.chip.timing, manifest.int16)
     assert speed.milliseconds_range
     finding: Finding = "not-on-the-npu" if ON_CPU in log else _finding(steps[NPU], *speed.milliseconds_range)
     return MeasuredTime(

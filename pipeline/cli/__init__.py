@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from pipeline import __version__
-from pipeline.cli import board, commands, init, results
+from pipeline.cli import board, commands, init, plan, results
 from pipeline.cli.startup import start_quickly
 from pipeline.errors import CheckFailed, Refused, quoted
 
@@ -18,6 +18,7 @@ app = typer.Typer(
 )
 app.command()(commands.run)
 app.command()(init.init)
+app.command()(plan.plan)
 app.command("try")(results.try_pictures)
 app.command("eval")(results.evaluate)
 app.command()(commands.inspect)

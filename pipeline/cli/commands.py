@@ -13,17 +13,20 @@ from pipeline.errors import Refused, printable, quoted
 from pipeline.output import paths
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+ConfigFile = Annotated[Path, typer.Argument(help="A TOML config; `prep init` writes one.")]
+ModelInstead = Annotated[Path | None, typer.Option(metavar="FILE", help="In place of model.path.")]
+ImagesInstead = Annotated[
+    Path | None,
+    typer.Option(metavar="PATH", help="In place of calibration.images: a folder, a list or a video."),
+]
 
 _TOOLKIT_FILES = (".nb", ".json", ".quantize", ".yml", ".yaml", ".log", ".txt")
 
 
 def run(
-    config: Annotated[Path, typer.Argument(help="A TOML config; `prep init` writes one.")],
-    model: Annotated[Path | None, typer.Option(metavar="FILE", help="In place of model.path.")] = None,
-    images: Annotated[
-        Path | None,
-        typer.Option(metavar="PATH", help="In place of calibration.images: a folder, a list or a video."),
-    ] = None,
+    config: ConfigFile,
+    model: ModelInstead = None,
+    images: ImagesInstead = None,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="The output folder.  [default: build/<config name>]")
     ] = None,

@@ -102,7 +102,7 @@ def convert(out: Path, options: Options) -> Converted:
 def _require_possible(prepared: PreparedFolder, options: Options) -> None:
     if not (prepared.folder / paths.SIMULATION).is_file():
         raise Refused(f"{quoted(prepared.folder / paths.SIMULATION)} is missing; {AGAIN}")
-    if options.hybrid and not prepared.conversion.hybrid:
+    if options.hybrid and not prepared.conversion.int16_layers:
         raise Refused("--hybrid: `prep run` found no layers that int16 would help; leave it out")
     if options.simulate:
         if not options.compile:
@@ -147,9 +147,8 @@ def _convert(toolchain: Toolchain, options: Options, result: Converted) -> None:
     result.chip, result.inputs, result.outputs = header.chip, header.inputs, header.outputs
     result.warnings += warnings
     target = toolchain.prepared.conversion.target
-    if speed := compiled_speed(
-        toolchain.model, target.chip.timing, printed, int16=target.quantization == "int16"
-    ):
+    int16 = target.quantization == "int16" or toolchain.prepared.conversion.in_int16(hybrid=options.hybrid)
+    if speed := compiled_speed(toolchain.model, target.chip.timing, printed, int16=int16):
         result.speed = of_conversion(speed, toolchain.model, toolchain.prepared.manifest)
     else:
         result.warnings.append(f"acuitylite {toolchain.version} printed no cycles, so no time is given")

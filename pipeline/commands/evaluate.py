@@ -44,7 +44,7 @@ class Evaluated:
 def has_labels(models: Models, data: Path) -> bool:
     """Returns whether DATA is meant as labelled data, even if it is broken."""
     try:
-        kind = _wanted(models).kind
+        kind = wanted_by(models).kind
     except Refused:
         kind = None
     return shows_labels(data, kind)
@@ -61,11 +61,11 @@ def evaluate(
 ) -> Evaluated:
     models = models.decoding_with(asked, usual_score=LEAST_SCORE)
     try:
-        truth = read_truth(data, images, _wanted(models))
+        truth = read_truth(data, images, wanted_by(models))
     except Refused as refusal:
         raise Refused(f"{refusal}\n{_WITHOUT_LABELS}" if data.exists() else str(refusal)) from None
     with with_toolkits(models, acuitylite=acuitylite, tflite=tflite) as models:
-        scored, doubts = _top1(models, truth) if truth.kind == "classes" else _ap(models, truth)
+        scored, doubts = scored_on(models, truth)
     warnings = [*models.warnings, *truth.data.warnings, *warnings_for(doubts, "DATA", models.max_results)]
     if scored[truth.kind]["float"].value < _NEAR_NOTHING:
         warnings.append(
@@ -75,7 +75,11 @@ def evaluate(
     return Evaluated(models, truth, scored, warnings)
 
 
-def _wanted(models: Models) -> Wanted:
+def scored_on(models: Models, truth: Truth) -> tuple[dict[Kind, ByModel], Sequence[Doubts]]:
+    return _top1(models, truth) if truth.kind == "classes" else _ap(models, truth)
+
+
+def wanted_by(models: Models) -> Wanted:
     if not (decoder := models.decoder):
         raise Refused(f"{quoted(models.folder)} has no task, and {_SCORED}; set outputs.task, and {AGAIN}")
     outputs = models.sample_outputs()

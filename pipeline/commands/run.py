@@ -3,44 +3,33 @@
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import cv2
-import numpy as np
 import onnx
-import onnxruntime
 
-from pipeline import __version__
 from pipeline.calibration.choose import Choice, choose
 from pipeline.calibration.find import passed_over, pictures_in
 from pipeline.calibration.frames import USUAL_FRAMES
 from pipeline.calibration.write import write_calibration
-from pipeline.config.rules import doubts, idle_keys
+from pipeline.commands.staged import run_stages, write_models
 from pipeline.config.schema import Config
-from pipeline.errors import CheckFailed, printable, quoted
+from pipeline.errors import CheckFailed, quoted
 from pipeline.graph.model_file import read_model
-from pipeline.graph.ports import axes_of
 from pipeline.output import paths
-from pipeline.output.describe import describe
 from pipeline.output.folder import (
     deliver,
     deliver_evidence,
     failed_place,
     hashes,
     require_replaceable,
-    sha256,
 )
 from pipeline.output.manifest import Manifest
 from pipeline.output.staging import workspace
 from pipeline.output.verdict import concluded
 from pipeline.progress import working
-from pipeline.stages.order import STAGES
-from pipeline.stages.sampling import Sampling
-from pipeline.stages.state import State
-from pipeline.targets.boards import Target
 from pipeline.tasks.scorer import load_scorer
-from pipeline.verify.chain import Chain
 
 # Takes the folder being built, its manifest, its name to be, the pictures held back, and what failed, if anything.
 Reporter = Callable[[Path, Manifest, Path, Sequence[Path], str | None], None]
@@ -65,9 +54,9 @@ def run(config: Config, config_path: Path, out: Path, write_report: Reporter) ->
     """Builds the folder beside `out`, and swaps it in only if every check holds."""
     place = out.resolve()
     original = read_model(config.model.path)
-    with _pictures(config) as pictures, ExitStack() as scratch:
+    with pictures_of(config) as pictures, ExitStack() as scratch:
         require_replaceable(place, [config_path, *config.named_files, *pictures])
-        choice = _choose(config, original, pictures, scratch)
+        choice = choice_of(config, original, pictures, scratch)
         raised: list[str] = []  # the stages' doubts, which may explain a failure
         with workspace(place) as folder:
             try:
@@ -92,26 +81,27 @@ def run(config: Config, config_path: Path, out: Path, write_report: Reporter) ->
             return Finished(manifest, out, deliver(folder, place, paths.MANIFEST))
 
 
-def _pictures(config: Config) -> AbstractContextManager[list[Path]]:
+def pictures_of(config: Config) -> AbstractContextManager[list[Path]]:
     if not (calibration := config.calibration):
         return nullcontext([])
     return pictures_in(calibration.images, most_frames=max(USUAL_FRAMES, 2 * calibration.count))
 
 
-def _choose(
+def choice_of(
     config: Config, model: onnx.ModelProto, pictures: list[Path], scratch: ExitStack
 ) -> Choice | None:
     """Chooses among the pictures, or among the crops of `calibration.crops_by`, which last as long as `scratch`."""
     if not (calibration := config.calibration):
         return None
+    choose_among = partial(choose, count=calibration.count, hold_back=config.target is not None)
     if not calibration.crops_by:
-        return choose(pictures, calibration.count, hold_back=config.target is not None)
+        return choose_among(pictures)
     from pipeline.inference.calibration_crops import save_crops
 
     crops = save_crops(
         config, model, pictures, Path(scratch.enter_context(TemporaryDirectory(prefix="prep-crops-")))
     )
-    choice = choose(crops.files, calibration.count, hold_back=config.target is not None)
+    choice = choose_among(crops.files)
     return replace(choice, notes=(*choice.notes, crops.note), doubts=crops.doubts)
 
 
@@ -141,8 +131,8 @@ def _build(
     scorer = load_scorer(*config.outputs.scorer) if config.outputs.scorer and target and calibration else None
 
     with working("Running and checking the stages"):
-        state, chain = _run_stages(config, original, choice.calibration if choice else (), folder, raised)
-    manifest = _write_models(state, chain, folder)
+        state, chain = run_stages(config, original, choice.calibration if choice else (), folder, raised)
+    manifest = write_models(state, chain, folder)
     if calibration and choice:
         manifest = manifest.warned(passed_over(calibration.images)).doubted(choice.doubts)
     if not (preprocessing := manifest.preprocessing):
@@ -174,45 +164,3 @@ def _timed(config: Config, model: onnx.ModelProto, manifest: Manifest, folder: P
         folder, model, config.target, manifest.accuracy, is_cut_fast=config.outputs.cut == "fast"
     )
     return replace(manifest, speed=speed)
-
-
-def _run_stages(
-    config: Config, original: onnx.ModelProto, pictures: Sequence[Path], folder: Path, raised: list[str]
-) -> tuple[State, Chain]:
-    """The chain tests each stage's claim, and then compares the last model with the first."""
-    state = State(config, Sampling(config, pictures), original)
-    chain = Chain(original, folder, may_be_broken=bool(config.edit))
-    for name, stage in STAGES.items():
-        step = stage(state)
-        state = state.after(step)
-        raised += step.doubts
-        if step.outcome:
-            chain.take(name, step.outcome, step.sampler or state.samples)
-        chain.warnings += step.warnings
-        chain.doubts += step.doubts
-    chain.close(state.tail, lambda: state.samples(state.model)[:1], state.from_pictures(chain.baseline))
-    return state, chain
-
-
-def _write_models(state: State, chain: Chain, folder: Path) -> Manifest:
-    config, model, image = state.config, state.model, state.image
-    (folder / paths.MODEL).write_bytes(model.SerializeToString())
-    if state.tail:
-        (folder / paths.TAIL).write_bytes(state.tail.SerializeToString())
-    inputs, outputs = describe(model, image)
-    has_fixed_size = image and all(isinstance(axes_of(model, image)[side], int) for side in "hw")
-    libraries = {library.__name__: library.__version__ for library in (onnx, onnxruntime, np, cv2)}
-    return Manifest(
-        versions={"prep": __version__, **libraries},
-        source={"name": printable(config.model.path.name), "sha256": sha256(config.model.path)},
-        inputs=inputs,
-        outputs=outputs,
-        stages=tuple(chain.records),
-        preprocessing=state.preprocessing if has_fixed_size else None,
-        task=config.outputs.task,
-        output_form=state.output_form,
-        before_nms=state.before_nms,
-        names=state.names,
-        target=Target(config.target.board, config.target.quantization) if config.target else None,
-        warnings=(*idle_keys(config), *chain.warnings),
-    ).doubted([*doubts(config), *chain.doubts])

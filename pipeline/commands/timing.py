@@ -11,7 +11,7 @@ from pipeline.output.manifest import Accuracy, Manifest
 from pipeline.stages.cut import auto
 from pipeline.stages.speed import stage
 from pipeline.targets.boards import A311D, BOARDS
-from pipeline.targets.timing.advice import CUT_FAST, advised
+from pipeline.targets.timing.advice import CUT_FAST, TUNING, advised
 from pipeline.targets.timing.estimate import estimate
 from pipeline.targets.timing.speed import Speed
 
@@ -56,10 +56,14 @@ def of_run(
         advice.append(plain.more_than(faster, "leave out target.speed = false"))
     if accuracy and accuracy.tuned:
         speed = estimate(model := read_model(folder / accuracy.with_ranges.model), timing, int16)
-        prices.append(speed.more_than(plain, "the layers that tuning added"))
+        prices.append(speed.more_than(plain, TUNING))
     if accuracy and accuracy.int16_layers:
-        what = f"{len(accuracy.int16_layers)} layers in int16, if you convert with HYBRID=1"
-        prices.append(estimate(model, timing, accuracy.int16_layers).more_than(speed, what))
+        what = f"{len(accuracy.int16_layers)} layers in int16" + ", if you convert with HYBRID=1" * (
+            not accuracy.is_hybrid
+        )
+        hybrid = estimate(model, timing, accuracy.int16_layers)
+        prices.append(hybrid.more_than(speed, what))
+        speed = hybrid if accuracy.is_hybrid else speed
     if int16:
         narrow = estimate(model, timing)
         prices.append(speed.more_than(narrow, "int16 in place of 8 bits"))

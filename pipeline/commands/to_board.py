@@ -37,7 +37,9 @@ def quantize_and_write(
 ) -> Manifest:
     preprocessing, target, written = manifest.preprocessing, manifest.target, manifest.calibration
     assert preprocessing and target and written
-    routes, obstacles = choose_routes(target, section.routes, preprocessing)
+    # "auto" may find no layer for int16, so it takes away only those routes that the config does not list.
+    is_hybrid = bool(section.routes if section.int16_layers == "auto" else section.int16_layers)
+    routes, obstacles = choose_routes(target, section.routes, preprocessing, is_hybrid=is_hybrid)
 
     @lru_cache(_CACHED_PIXELS // (preprocessing.frame.height * preprocessing.frame.width))
     def frame(path: Path) -> np.ndarray:
@@ -61,13 +63,17 @@ def quantize_and_write(
         decoder=decoder,
         tune=section.tune,
         pixel_input=preprocessing.apply == "graph",
-        int16_layers=any(ROUTES[name].takes_int16_layers for name in routes),
+        int16_layers=section.int16_layers,
+        takes_int16_layers=any(ROUTES[name].takes_int16_layers for name in routes),
         without_ranges=not all(ROUTES[name].takes_ranges for name in routes),
         tail=tail,
         silu_to_relu=section.silu_to_relu,
         preprocessing=preprocessing,
         cache=open_cache().of([len(files), bool(choice.unseen), *files, *unseen]),
     )
+
+    if result.accuracy.is_hybrid:
+        routes, obstacles = choose_routes(target, section.routes, preprocessing, is_hybrid=True)
 
     telling, too_little = list(unseen), None
     if decoder:

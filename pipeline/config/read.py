@@ -17,9 +17,18 @@ from pipeline.text.files import read_text
 
 def read_config(path: Path, *, model: Path | None = None, images: Path | None = None) -> Config:
     """`model` and `images` come from the command line, and take the place of the file's."""
+    return config_in(config_text(path), path, model=model, images=images)
+
+
+def config_text(path: Path) -> str:
     if path.suffix.lower() == ".onnx":
         raise Refused(f"{quoted(path)} is a model, not a config; write one for it with `prep init`")
-    document = _parse(path)
+    return read_text(path, "config")
+
+
+def config_in(text: str, path: Path, *, model: Path | None = None, images: Path | None = None) -> Config:
+    """Reads the text as that of a config at `path`."""
+    document = _parse(text, path)
     for section, key, value in (("model", "path", model), ("calibration", "images", images)):
         if value is not None and isinstance(document.setdefault(section, {}), dict):
             document[section][key] = value
@@ -47,8 +56,7 @@ def _refusal(path: Path, problems: Iterable[str]) -> Refused:
     return Refused("\n  ".join([f"in {quoted(path)}:", *problems]))
 
 
-def _parse(path: Path) -> dict[str, Any]:
-    text = read_text(path, "config")
+def _parse(text: str, path: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(text)
     except RecursionError:

@@ -44,6 +44,12 @@ def conflicts(config: Config) -> Iterator[str]:
             yield f"input.{key}: the NPU runs fixed sizes only; give a number, or remove [target]"
     if target.silu_to_relu and not (config.calibration and target.tune):
         yield "target.silu_to_relu: it is a step of tuning, so it needs [calibration], and no target.tune = false"
+    if target.int16_layers and "int16" not in board.chip.quantizations:
+        yield f"target.int16_layers: the {board.chip.name} of a {target.board} has no int16; remove the key"
+    elif target.int16_layers and target.quantization == "int16":
+        yield 'target.int16_layers: with quantization = "int16" every layer is in int16; remove one of the two'
+    elif target.int16_layers and not config.calibration:
+        yield "target.int16_layers: nothing is quantized without pictures; add [calibration], or remove the key"
     is_measured = config.calibration and (config.outputs.task or config.outputs.scorer)
     if target.min_agreement is not None and not is_measured:
         yield "target.min_agreement: measuring it needs [calibration] and outputs.task; add them, or remove it"

@@ -117,6 +117,14 @@ def _tune(value: object) -> bool | Literal["auto"]:
     raise ValueError(f'give "auto", true or false, not {value!r}')
 
 
+def _layers(value: object) -> Literal["auto"] | list[str]:
+    if _folded(value) == "auto":
+        return "auto"
+    if isinstance(value, list) and all(type(name) in (str, int) for name in value):
+        return list(map(str, value))
+    raise ValueError(f'give "auto" or a list of layers such as ["conv1", "relu1"], not {value!r}')
+
+
 def _align(value: object) -> Literal["face", "none"] | list[tuple[float, float]]:
     if (word := _folded(value)) in ("face", "none"):
         return "face" if word == "face" else "none"
@@ -303,6 +311,7 @@ class TargetSection(Section):
     routes: Annotated[list[str], Field(min_length=1)] | None = None
     speed: bool = True
     silu_to_relu: Annotated[float, Field(ge=0, le=1)] = 0
+    int16_layers: Annotated[Literal["auto"] | list[str], PlainValidator(_layers)] = []
     min_agreement: Annotated[float, Field(ge=0, le=1)] | None = None
     min_fps: Positive | None = None
 

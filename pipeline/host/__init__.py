@@ -15,11 +15,7 @@ import numpy as np
 from pipeline import limits, portable
 from pipeline.board.expectation import board_check
 from pipeline.board.names import converted_layer_names
-from pipeline.codegen import translate
-from pipeline.codegen.values import Program, Unwritable, inputs_of
-from pipeline.graph.model_file import read_model
-from pipeline.graph.ports import static
-from pipeline.host.decoding import decoding_facts, task_and_rows
+from pipeline.host.decoding import decoding_facts, programs_of
 from pipeline.host.programs import write_program, write_rows
 from pipeline.host.rendering import render, write_text
 from pipeline.output import paths
@@ -27,7 +23,6 @@ from pipeline.output.manifest import Manifest
 from pipeline.portable.crops import margin_of
 from pipeline.portable.preprocessing import Preprocessing
 from pipeline.routes.tflite.graph import order_of
-from pipeline.tasks.decoder import open_decoder
 
 _HERE = Path(__file__).parent
 _COPIED = {
@@ -54,34 +49,17 @@ def write_host_code(folder: Path, manifest: Manifest, name: str = "model") -> li
     """
     preprocessing = manifest.preprocessing
     assert preprocessing is not None and manifest.target is not None
-    known = {port.name: static(port.shape) for port in manifest.outputs}
-    outputs = {name: shape for name, shape in known.items() if shape is not None}
-    if len(outputs) < len(known):
+    if not (programs := programs_of(folder, manifest)):
         return ['no host code was written, as an output has no fixed shape; set outputs.cut = "auto"']
+    outputs, decoder, tail, no_tail = programs.outputs, programs.decoder, programs.tail, programs.no_tail
 
-    board, cut = folder / paths.BOARD, folder / paths.TAIL
+    board = folder / paths.BOARD
     for place, source in ((place, path) for place, files in _COPIED.items() for path in files):
         write_text(board / place / source.name, source.read_text(encoding="utf-8"))
 
-    decoder = open_decoder(folder, manifest)
-    # A decoder's tail ends before any NMS, which the board does itself.
-    cut_off = decoder.tail if decoder else read_model(cut) if cut.is_file() else None
-    inputs = inputs_of(outputs.values())
-    tail, no_tail = Program(inputs, dict(zip(outputs, inputs, strict=True)), {}), None
-    try:
-        tail = translate(cut_off, outputs) if cut_off else tail
-    except Unwritable as reason:
-        decoder = None
-        no_tail = (
-            f"the host code stops at the NPU's dequantized outputs, as tail.onnx cannot be written: "
-            f"{reason}; run tail.onnx on them with onnxruntime, or write that part yourself"
-        )
-    parts = decoder.program(x.shape for x in tail.outputs.values()) if decoder else Program((), {}, {})
-    task, rows = task_and_rows(tail, parts)
-
     write_program(board, "tail", tail, no_tail)
-    write_program(board, "task", task)
-    write_rows(board, rows)
+    write_program(board, "task", programs.task)
+    write_rows(board, programs.rows)
     facts = {
         "margin": margin_of(preprocessing, decoder.task.host_decoder if decoder else None),
         "name": _c_name(name),
@@ -94,7 +72,7 @@ def write_host_code(folder: Path, manifest: Manifest, name: str = "model") -> li
         "tflite_axes": [order_of(port) for port in (manifest.inputs[0], *manifest.outputs)],
         "output_ranges": [port.encoding and port.encoding.range for port in manifest.outputs],
         "check": board_check(folder, manifest) if (folder / paths.TEST_INPUT).is_file() else None,
-        **decoding_facts(decoder, tail, parts),
+        **decoding_facts(decoder, tail, programs.parts),
         **_input_facts(preprocessing),
     }
     for template, file in _WRITTEN.items():

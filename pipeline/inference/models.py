@@ -57,7 +57,9 @@ class Models:
     def titles(self) -> list[str]:
         """What people are told that each run is."""
         places = {"quantized": "simulated", "acuitylite": "in acuitylite", "tflite": "in LiteRT"}
-        return [f"{self.quantization}, {places[name]}" if name in places else name for name in self.runs]
+        return [
+            f"{self.manifest.number_format}, {places[name]}" if name in places else name for name in self.runs
+        ]
 
     @property
     def max_results(self) -> int | None:

@@ -53,13 +53,20 @@ class Accuracy:
     tuned_without_ranges: Score | None = None  # what ksnn/convert.sh converts; None unless tuned
     tflite: Score | None = None  # model.tflite in LiteRT
     blame: tuple[Blame, ...] = ()  # of the plain model, worst first
-    int16_layers: tuple[str, ...] = ()  # the smallest set of tensors that would help in hybrid mode
+    int16_layers: tuple[
+        str, ...
+    ] = ()  # those that run in int16 if `is_hybrid`; else the fewest that would help
     notes: tuple[str, ...] = ()  # what tuning did
     advice: tuple[str, ...] = ()  # what would help
     nothing_measured: bool = False  # the float model found nothing in the pictures that could be lost
     too_little: str | None = None  # how its results fall short of a fair test, as in "finds only 2 objects"
     steadier_metric: str | None = None  # the name of each score's `steadier`
     blame_tuned: tuple[Blame, ...] = ()  # what is left in the tuned model, worst first
+    is_hybrid: bool = False  # `target.int16_layers` put layers in int16, and the scores are of that model
+
+    @property
+    def delivered_blame(self) -> tuple[Blame, ...]:
+        return self.blame_tuned if self.tuned else self.blame
 
     @property
     def delivered(self) -> Score:
@@ -212,6 +219,20 @@ class Manifest:
         if self.routes:
             return next(iter(self.routes.values())).score
         return self.accuracy.delivered if self.accuracy else None
+
+    @property
+    def int16(self) -> bool | tuple[str, ...]:
+        """Returns True if every layer runs in int16, and otherwise those that do."""
+        if self.target and self.target.quantization == "int16":
+            return True
+        return self.accuracy.int16_layers if self.accuracy and self.accuracy.is_hybrid else ()
+
+    @property
+    def number_format(self) -> str:
+        """Returns words such as "uint8" or "uint8 with 12 layers in int16"."""
+        name = self.target.quantization if self.target else ""
+        count = len(self.int16) if isinstance(self.int16, tuple) else 0
+        return f"{name} with {count} layer{'s' * (count != 1)} in int16" if count else name
 
     @property
     def lost_accuracy(self) -> str | None:

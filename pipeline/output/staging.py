@@ -83,6 +83,11 @@ def write_new_file(path: Path, data: bytes) -> None:
     """Writes the file whole or not at all. One that is there already stays, unless it holds the same."""
     if path.exists() and not (path.is_file() and path.read_bytes() == data):
         raise Refused(f"{quoted(path)} exists already; remove it, or choose another name")
+    write_file(path, data)
+
+
+def write_file(path: Path, data: bytes) -> None:
+    """Writes the file whole or not at all, in the place of any that is there."""
     with workspace(path) as folder:
         (folder / path.name).write_bytes(data)
         (folder / path.name).replace(path)

@@ -65,16 +65,11 @@ def concluded(
 def _too_slow(speed: Speed, min_fps: float) -> str:
     """A frame's time grows about as its pixels do, so each side must shrink by the root of the excess."""
     sides = math.sqrt(1000 / min_fps / speed.milliseconds)
-    finding = (
+    return (
         f"target.min_fps: the NPU is predicted to give {1000 / speed.milliseconds:.1f} frames a second, under "
         f"{min_fps:g}. The largest lever is the input's size: set input.height and input.width to "
-        f"{max(1, math.floor(100 * sides))}% of theirs or less."
-    )
-    return " ".join(
-        [
-            finding,
-            *(f"To save {gain.milliseconds / speed.milliseconds:.0%}, {gain.what}." for gain in speed.advice),
-        ]
+        f"{max(1, math.floor(100 * sides))}% of theirs or less. `prep plan CONFIG --fps {min_fps:g}` weighs that "
+        "against the other trades, and writes the most accurate config that is fast enough."
     )
 
 

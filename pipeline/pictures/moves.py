@@ -1,4 +1,4 @@
-"""The changes of a frame by which prep tests what a model's outputs mean."""
+"""The changes of a frame by which prep tests and compares what a model's outputs mean."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -46,3 +46,9 @@ def move_of(name: MoveName, size: Size, turn: int) -> Move:
     return Move(
         name, PixelMap(size, size, (float(scale[0]), float(scale[1])), (float(offset[0]), float(offset[1])))
     )
+
+
+def to_thumbnail(back: PixelMap, longest: int) -> PixelMap:
+    """Leads on from the picture to a copy with this longer side, so that maps are quick to compare."""
+    small = Size(*(max(1, round(side * longest / max(back.target))) for side in back.target))
+    return back.then(PixelMap.resize(back.target, small))

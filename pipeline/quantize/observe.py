@@ -27,12 +27,25 @@ _ENDS = ("ReduceMin", "ReduceMax")
 
 @dataclass(frozen=True)
 class Ranges:
-    """What ranges.json holds."""
+    """The number format and the range of every tensor, which ranges.json holds."""
 
     quantization: Quantization
     tensors: dict[str, Range]  # every stored tensor
     # By layer. One that is left out takes its least and greatest weight.
     weights: dict[str, Range] = field(default_factory=dict)
+    int16_layers: tuple[
+        str, ...
+    ] = ()  # by their results. The manifest holds these, and ranges.json does not.
+
+    def format_of(self, layer: Layer | None) -> Quantization:
+        """Returns the format in which a layer computes. None stands for the model's input."""
+        return "int16" if layer and layer.name in self.int16_layers else self.quantization
+
+    def coarsest(self, network: Network, tensor: str) -> Quantization:
+        """Returns the narrowest format that the tensor passes through. The ports keep the model's own."""
+        layers = (network.producer.get(tensor), *network.readers[tensor])
+        is_wide = tensor not in network.outputs and all(self.format_of(layer) == "int16" for layer in layers)
+        return "int16" if is_wide else self.quantization
 
     def encoding(self, tensor: str, quantization: Quantization | None = None) -> Encoding:
         return Encoding.for_range(*self.tensors[tensor], quantization or self.quantization)
@@ -43,7 +56,8 @@ class Ranges:
         return {name: self.encoding(name) for name in ports if name in self.tensors}
 
     def to_json(self) -> str:
-        return json.dumps({"format": 1, **vars(self)}, indent=1) + "\n"
+        fields = {"quantization": self.quantization, "tensors": self.tensors, "weights": self.weights}
+        return json.dumps({"format": 1, **fields}, indent=1) + "\n"
 
 
 def observe(

@@ -57,7 +57,11 @@ def channel_stats(
     network: Network, ranges: Ranges, pictures: Sequence[np.ndarray], decoder: Decoder | None
 ) -> ChannelStats:
     """Each layer's rounding, of its weights and its result, is measured on float inputs, so it inherits nothing."""
-    encodings = {name: ranges.encoding(name) for name in ranges.tensors if _rounds(network, ranges, name)}
+    encodings = {
+        name: ranges.encoding(name, ranges.coarsest(network, name))
+        for name in ranges.tensors
+        if _rounds(network, ranges, name)
+    }
     sources = {layer.inputs[0] for layer in network.weighted}
     gates = {
         layer.inputs[0]: layer.name
@@ -109,21 +113,22 @@ def _rounds(network: Network, ranges: Ranges, name: str) -> bool:
     layer = network.producer.get(name)
     if layer is None or layer.interpolates or (layer.op not in SHARING and network.ceiling(layer) is None):
         return True
-    return any(ranges.tensors.get(source) != ranges.tensors[name] for source in layer.inputs)
+    is_converted = ranges.format_of(layer) != ranges.coarsest(network, name)
+    return is_converted or any(ranges.tensors.get(source) != ranges.tensors[name] for source in layer.inputs)
 
 
 def _weight_errors(
     network: Network, ranges: Ranges, layers: Sequence[Layer]
 ) -> tuple[list[onnx.NodeProto], Tensors]:
     """Beside each layer with weights, a twin that computes what their rounding adds, and a clipped bias."""
-    quantization, nodes, constants = ranges.quantization, [], Tensors()
+    nodes, constants = [], Tensors()
     for layer in layers:
         if (weight := network.weight(layer)) is None:
             continue
-        encoding = weight_encoding(network, ranges, layer)
+        quantization, encoding = ranges.format_of(layer), weight_encoding(network, ranges, layer)
         errors = {f"{layer.name}:weight": encoding.rounded(weight) - weight}
         if (bias := network.bias(layer)) is not None and layer.inputs[0] in ranges.tensors:
-            step = encoding.scale * ranges.encoding(layer.inputs[0]).scale
+            step = encoding.scale * ranges.encoding(layer.inputs[0], quantization).scale
             if float(np.abs(bias).max()) > step * bias_limit(quantization):
                 errors[f"{layer.name}:bias"] = rounded_bias(bias, step, quantization) - bias
         constants |= errors

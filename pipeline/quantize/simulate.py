@@ -1,6 +1,6 @@
 """Writes a model of what the NPU computes: every stored tensor and weight passes through its encoding."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import onnx
@@ -18,10 +18,8 @@ def encoding_of(values: np.ndarray, quantization: Quantization) -> Encoding:
     return Encoding.for_range(values.min(initial=0), values.max(initial=0), quantization)
 
 
-def weight_encoding(
-    network: Network, ranges: Ranges, layer: Layer, quantization: Quantization | None = None
-) -> Encoding:
-    quantization = quantization or ranges.quantization
+def weight_encoding(network: Network, ranges: Ranges, layer: Layer) -> Encoding:
+    quantization = ranges.format_of(layer)
     if chosen := ranges.weights.get(layer.name):
         return Encoding.for_range(*chosen, quantization)
     return encoding_of(network.constants[layer.operands[1]], quantization)
@@ -38,13 +36,13 @@ def rounded_bias(bias: np.ndarray, step: float, quantization: Quantization) -> n
     return (np.clip(np.rint(bias.astype(np.float64) / step), -limit, limit - 1) * step).astype(np.float32)
 
 
-def simulation(network: Network, ranges: Ranges, int16: Collection[str] = ()) -> onnx.ModelProto:
-    """A QDQ model with the same float inputs and outputs. Layers named in `int16` run as in hybrid mode."""
+def simulation(network: Network, ranges: Ranges) -> onnx.ModelProto:
+    """Returns a QDQ model with the same float inputs and outputs."""
     release_copies(network.model)
     writer = _Writer(network, ranges, packed=True)
     writer.store(network.input, network.input, writer.fresh(f"{network.input}_stored"), ranges.quantization)
     for layer in network.layers:
-        writer.add(layer, "int16" if layer.name in int16 else ranges.quantization)
+        writer.add(layer)
     for name in network.outputs:
         if name in network.constants:
             writer.weights[name] = network.constants[name]
@@ -58,9 +56,9 @@ def simulation(network: Network, ranges: Ranges, int16: Collection[str] = ()) ->
 def part_simulation(network: Network, layers: Sequence[Layer], ranges: Ranges) -> onnx.ModelProto:
     """Some layers of the simulation, for inputs that are rounded already."""
     writer, sources = _Writer(network, ranges, packed=False), network.sources(*layers)
-    writer.stored = {name: {ranges.quantization: name} for name in sources if name in ranges.tensors}
+    writer.stored = {name: {writer.format_under(name): name} for name in sources if name in ranges.tensors}
     for layer in layers:
-        writer.add(layer, ranges.quantization)
+        writer.add(layer)
     return model_of(writer.nodes, network.opset, writer.weights, network.ports(sources))
 
 
@@ -72,6 +70,12 @@ class _Writer:
         self.weights: dict[str, np.ndarray] = {}
         self.taken: set[str] = set()
         self.stored: dict[str, dict[Quantization, str]] = {}  # each tensor's name in each format that it has
+
+    def format_under(self, name: str) -> Quantization:
+        """Returns the format of the values that bear the tensor's own name. An output keeps the model's."""
+        return self.ranges.format_of(
+            None if name in self.network.outputs else self.network.producer.get(name)
+        )
 
     def fresh(self, stem: str) -> str:
         while stem in self.taken or stem in self.network.view.values:
@@ -130,7 +134,7 @@ class _Writer:
         """The stored form of a layer's constant inputs, by position."""
         network, found = self.network, {}
         if (weight := network.weight(layer)) is not None and layer.inputs[0] in self.stored:
-            encoding = weight_encoding(network, self.ranges, layer, quantization)
+            encoding = weight_encoding(network, self.ranges, layer)
             found[1] = self.stored_constant(f"{layer.name}_weight", weight, encoding)
             if (bias := network.bias(layer)) is not None:
                 step = encoding.scale * self.ranges.encoding(layer.inputs[0], quantization).scale
@@ -146,7 +150,8 @@ class _Writer:
                     found[position] = self.stored_constant(f"{layer.name}_constant", value, encoding)
         return found
 
-    def add(self, layer: Layer, quantization: Quantization) -> None:
+    def add(self, layer: Layer) -> None:
+        quantization = self.ranges.format_of(layer)
         constants = self.constants_of(layer, quantization)
         unrounded = {
             name: self.fresh(f"{name}_unrounded") for name in layer.outputs if name in self.ranges.tensors
@@ -161,4 +166,8 @@ class _Writer:
             copy.name = copy.output[0]
             self.nodes.append(copy)
         for name, source in unrounded.items():
-            self.store(name, source, name, quantization)
+            if self.format_under(name) != quantization:
+                wide = self.fresh(f"{name}_{quantization}")
+                self.store(name, source, wide, quantization)
+                source = wide
+            self.store(name, source, name, self.format_under(name))

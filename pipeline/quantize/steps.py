@@ -1,7 +1,8 @@
-"""The steps of quantizing, in order: simulate, blame, tune, advise."""
+"""The steps of quantizing, in order: simulate, blame, tune, choose layers for int16, advise."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any, Literal
 
 import numpy as np
@@ -14,6 +15,7 @@ from pipeline.portable.preprocessing import Preprocessing
 from pipeline.quantize.blame import cut_advice
 from pipeline.quantize.exact import check_rewrite
 from pipeline.quantize.gradients.backward import guessed_gradients
+from pipeline.quantize.hybrid import KEY, Layers, fewest_enough, named_layers, worst_sets
 from pipeline.quantize.memory import budgeted
 from pipeline.quantize.network import Network
 from pipeline.quantize.observe import MinMax, Ranges, observe, toolkit_ranges
@@ -70,7 +72,8 @@ def quantize(
     decoder: Decoder | None,
     tune: bool | Literal["auto"],
     pixel_input: bool,
-    int16_layers: bool = True,
+    int16_layers: Literal["auto"] | Sequence[str] = (),
+    takes_int16_layers: bool = True,
     without_ranges: bool = False,
     tail: onnx.ModelProto | None = None,
     names: Sequence[str] = (),
@@ -80,13 +83,14 @@ def quantize(
 ) -> Quantized:
     """Computes and scores the variants of a model, and writes nothing into the output folder.
 
-    `pixel_input` says that the input holds bytes, 0 to 255. `int16_layers` says that a route can put single layers in
-    16 bits, and `without_ranges` that one needs a variant of its own, which takes `preprocessing`. `names` are
-    those of the calibration pictures and then of the unseen ones. The `cache` must depend on both sets already.
+    `pixel_input` says that the input holds bytes, 0 to 255. `takes_int16_layers` says that a route can put single
+    layers in 16 bits, and `without_ranges` that one needs a variant of its own, which takes `preprocessing`. `names`
+    are those of the calibration pictures and then of the unseen ones. The `cache` must depend on both sets already.
     """
     network, task = Network(absorb(model)), decoder.task if decoder else None
     form = decoder and (decoder.task.name, decoder.form, decoder.network, decoder.least_score, decoder.iou)
-    asked = chip, quantization, preprocessing, pixel_input, silu_to_relu
+    named = named_layers(model, network, int16_layers) if int16_layers != "auto" else ()
+    asked = chip, quantization, preprocessing, pixel_input, silu_to_relu, named
     cache = cache.of([model, tail, decoder and decoder.tail, form, asked])
     # The classes' names change no score, unless they are characters. A user's scorer may read anything.
     scoring = cache.of([decoder.names]) if decoder and decoder.task.reads_characters else cache
@@ -102,17 +106,18 @@ def quantize(
     with budgeted(network):
         min_max = cache.get(MinMax, measure)
         judge = Judge(model, unseen, decoder, tail, scoring)
-        untuned = Simulated.of(Variant(model, toolkit_ranges(network, min_max, quantization)), network)
+        ranges = replace(toolkit_ranges(network, min_max, quantization), int16_layers=named)
+        untuned = Simulated.of(Variant(model, ranges), network)
         (plain,) = judge.scores(untuned.sim)
         steadier = task.steadier[0] if task and task.steadier else None
         accuracy = Accuracy(task.metric if task else None, len(unseen), plain, steadier_metric=steadier)
-        result = Quantized(untuned, accuracy, judge, cache)
+        result = _stating_int16(Quantized(untuned, accuracy, judge, cache))
 
         def advised(result: Quantized, untried: Sequence[str]) -> Quantized:
-            may = chip, int16_layers, bool(silu_to_relu)
+            may = chip, takes_int16_layers and not int16_layers, bool(silu_to_relu)
             search = Search(untuned, result.delivered, min_max, result.accuracy, result.judge, *may)
             advice, layers = search.advise(untried)
-            return result.reporting(advice=advice, int16_layers=layers)
+            return result.reporting(advice=advice, int16_layers=layers or result.accuracy.int16_layers)
 
         if not network.fixed:
             why = 'Some shapes depend on values, so no layer was blamed or tuned; set outputs.cut = "auto".'
@@ -129,11 +134,16 @@ def quantize(
         advice = cut_advice(network, min_max, untuned.variant.ranges, result.accuracy.blame)
 
         if tune is True or (tune == "auto" and (silu_to_relu or loses(plain))):
-            result = _better_of(result, Simulated.of(tuner.with_ranges()))
-            if result.tuned and without_ranges:
-                result = _also_without_ranges(result, Simulated.of(tuner.without_ranges()))
+            result = _better_of(
+                result, Simulated.of(tuner.with_named(int16_layers) if named else tuner.with_ranges())
+            )
         elif loses(plain):
             advice.append('Set target.tune = "auto": tuning usually takes back most of the loss.')
+        if int16_layers == "auto":
+            result = _with_fewest_int16(result, tuner)
+        result = _stating_int16(result)
+        if result.tuned and without_ranges and not result.accuracy.is_hybrid:
+            result = _also_without_ranges(result, Simulated.of(tuner.without_ranges()))
         if silu_to_relu:
             advice.append("Lower target.silu_to_relu, which trades accuracy for speed.")
 
@@ -165,6 +175,37 @@ def _better_of(plain: Quantized, tuned: Simulated) -> Quantized:
         return replace(plain, judge=judge).reporting(plain=before, notes=(dropped, *notes))
     accuracy = replace(plain.accuracy, plain=before, tuned=score, notes=(*tuned.variant.notes, *notes))
     return replace(plain, delivered=tuned, accuracy=accuracy, judge=judge)
+
+
+def _stating_int16(result: Quantized) -> Quantized:
+    layers = result.delivered.variant.ranges.int16_layers
+    return result.reporting(int16_layers=layers, is_hybrid=bool(layers))
+
+
+def _with_fewest_int16(result: Quantized, tuner: Tuner) -> Quantized:
+    """Puts the fewest of the worst layers in int16 that are enough. A tuned model is fitted anew for each trial."""
+    before, accuracy, judge = result.delivered, result.accuracy, result.judge
+    if enough(accuracy.delivered):
+        return result.reporting(notes=(*accuracy.notes, "no layer needs int16"))
+
+    @lru_cache(1)
+    def trial(layers: Layers) -> Simulated:
+        if accuracy.tuned:
+            return Simulated.of(tuner.with_ranges(layers))
+        ranges = replace(before.variant.ranges, int16_layers=layers)
+        return Simulated.of(replace(before.variant, ranges=ranges), before.network)
+
+    blamed = tuner.blame_tuned(before, len(tuner.pictures)) if accuracy.tuned else accuracy.blame
+    sets = worst_sets(before.network, blamed)
+    if not (
+        layers := fewest_enough(sets, lambda layers: judge.scores(trial(layers).sim)[0], accuracy.delivered)
+    ):
+        warning = f"{KEY}: no set of layers in int16 restores the accuracy, so every layer stays in 8 bits."
+        return replace(result, warnings=(*result.warnings, warning))
+    (score,) = judge.scores(trial(layers).sim)
+    return replace(result, delivered=trial(layers)).reporting(
+        **{"tuned" if accuracy.tuned else "plain": score}
+    )
 
 
 def _no_surer(on_views: Score, on_pictures: Score) -> Score:

@@ -1,23 +1,18 @@
 """Tries wider number formats on a model that loses accuracy, and words what each gives and what it costs."""
 
-import bisect
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pipeline.errors import listed
 from pipeline.output.losses import Standing, figures, standing
-from pipeline.output.manifest import Accuracy, Blame, Score
-from pipeline.quantize.network import Network
+from pipeline.output.manifest import Accuracy, Score
+from pipeline.quantize.hybrid import HYBRID_PICTURES, Layers, fewest_enough, worst_sets
 from pipeline.quantize.observe import MinMax, toolkit_ranges
-from pipeline.quantize.score import Judge, enough, squared_error
+from pipeline.quantize.score import Judge, enough
 from pipeline.quantize.simulate import simulation
 from pipeline.quantize.variant import Simulated
 from pipeline.targets.boards import Chip, Quantization
 from pipeline.targets.timing.estimate import estimate
-
-COUNTS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256)  # of the worst layers, to try in int16
-HYBRID_PICTURES = 16
-HYBRID_ERROR = 0.7  # the share of the squared error that layers in int16 may leave
 
 
 @dataclass(frozen=True)
@@ -38,7 +33,7 @@ class Search:
     accuracy: Accuracy
     judge: Judge
     chip: Chip
-    takes_int16_layers: bool  # a chosen route does
+    takes_int16_layers: bool  # a chosen route does, and the config has not chosen them
     silu_to_relu: bool  # the config asks for it
 
     def advise(self, untried: Sequence[str]) -> tuple[tuple[str, ...], tuple[str, ...]]:
@@ -75,28 +70,15 @@ class Search:
         """Finds the fewest of the worst layers that are enough in int16. Returns None if no set is."""
         if not self.takes_int16_layers:
             return None
-        network, ranges, before = (
-            self.delivered.network,
-            self.delivered.variant.ranges,
-            self.accuracy.delivered,
-        )
-        blamed: Sequence[Blame] = self.accuracy.blame_tuned if self.accuracy.tuned else self.accuracy.blame
-        counts = [count for count in COUNTS if count < len(blamed)] + [len(blamed)] * bool(blamed)
-        tried: dict[int, tuple[tuple[str, ...], Score]] = {}
+        network, ranges = self.delivered.network, self.delivered.variant.ranges
 
-        def is_enough(count: int) -> bool:
-            layers = _with_readers(network, [item.tensor for item in blamed[:count]])
-            (score,) = self.judge.scores(simulation(network, ranges, layers), most=HYBRID_PICTURES)
-            tried[count] = layers, score
-            # A few pictures can agree by luck, so the error must have fallen too.
-            return enough(score) and squared_error(score) < HYBRID_ERROR * squared_error(before)
+        def score_of(layers: Layers, most: int | None = HYBRID_PICTURES) -> Score:
+            return self.judge.scores(simulation(network, replace(ranges, int16_layers=layers)), most=most)[0]
 
-        at = bisect.bisect_left(counts, True, key=is_enough)
-        if at == len(counts) or not tried[counts[at]][0]:
+        sets = worst_sets(network, self.accuracy.delivered_blame)
+        if not (layers := fewest_enough(sets, score_of, self.accuracy.delivered)):
             return None
-        layers, score = tried[counts[at]]
-        if self.judge.count > HYBRID_PICTURES:
-            (score,) = self.judge.scores(simulation(network, ranges, layers))
+        score = score_of(layers, None)
         return Trial(
             score,
             estimate(self.delivered.variant.model, self.chip.timing, layers).milliseconds,
@@ -104,10 +86,8 @@ class Search:
         )
 
     def _way_out(self, trial: Trial) -> str:
-        now, before = (
-            estimate(self.delivered.variant.model, self.chip.timing).milliseconds,
-            self.accuracy.delivered,
-        )
+        variant, before = self.delivered.variant, self.accuracy.delivered
+        now = estimate(variant.model, self.chip.timing, variant.ranges.int16_layers).milliseconds
         gain = figures(trial.score, self.accuracy.steadier_metric)
         if before.agreement is None:
             gain += f", down from {figures(before, self.accuracy.steadier_metric).split()[-1]}"
@@ -120,9 +100,11 @@ class Search:
         if trial.int16_layers:
             return (
                 "Run `HYBRID=1 bash pegasus/convert.sh`, which puts the manifest's int16_layers "
-                f"({len(trial.int16_layers)} of {len(self.delivered.network.layers)}) in int16: {result}."
+                f"({len(trial.int16_layers)} of {len(self.delivered.network.layers)}) in int16: {result}. "
+                'With target.int16_layers = "auto", the run itself chooses such layers and fits the weights for them.'
             )
         also = " and remove target.silu_to_relu" * self.silu_to_relu
+        also += " and remove target.int16_layers" * bool(variant.ranges.int16_layers)
         return f'Set target.quantization = "{trial.quantization}"{also}: {result}.'
 
     def _nothing_helps(self, failed: Sequence[Trial]) -> str:
@@ -149,15 +131,3 @@ def _outcome(score: Score, accuracy: Accuracy) -> str:
         f"gives {figures(score, accuracy.steadier_metric)}"
         + " but loses an output, channel or class" * bool(score.lost)
     )
-
-
-def _with_readers(network: Network, tensors: list[str]) -> tuple[str, ...]:
-    """A tensor stays in 16 bits only if the layers that compute with it do; else a converter rounds it."""
-    chosen = {network.producer[name] for name in tensors if name in network.producer}
-    wide = set(tensors)
-    for layer in network.layers:
-        if wide.intersection(layer.inputs):
-            chosen.add(layer)
-            if network.passes_on(layer):
-                wide.update(layer.outputs)
-    return tuple(layer.name for layer in network.layers if layer in chosen)

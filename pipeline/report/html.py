@@ -24,7 +24,7 @@ from pipeline.report import speed, wording
 from pipeline.report.summary import findings, summary_of
 from pipeline.tasks.decoder import Decoder, open_decoder
 
-_templates = jinja2.Environment(
+templates = jinja2.Environment(
     loader=jinja2.PackageLoader("pipeline.report"),
     autoescape=True,
     undefined=jinja2.StrictUndefined,
@@ -41,7 +41,7 @@ _PIXEL = (230, 120, 40)  # an orange whose channels cannot be mistaken for each 
 def write_report(
     folder: Path, manifest: Manifest, out: Path, unseen: Sequence[Path], failure: str | None
 ) -> None:
-    page = _templates.get_template("report.html").render(
+    page = templates.get_template("report.html").render(
         manifest=manifest,
         failure=failure,
         summary=summary_of(manifest, out),

@@ -128,9 +128,9 @@ def _print_measurements(finished: Finished) -> None:
 
 
 def _print_accuracy(manifest: Manifest, accuracy: Accuracy) -> None:
-    quantization = manifest.target.quantization if manifest.target else ""
     console.say(
-        f"\nSimulated {quantization} against float, on {accuracy.pictures} pictures that calibration did not see:"
+        f"\nSimulated {manifest.number_format} against float, "
+        f"on {accuracy.pictures} pictures that calibration did not see:"
     )
     console.table(wording.accuracy_headers(accuracy), wording.accuracy_rows(accuracy))
     if not accuracy.metric:

@@ -8,6 +8,10 @@ PREDICTION = (
     "A prediction from the vendor compiler's model of the {0.chip}, corrected by times that others measured on boards. "
     "The range is that of its errors on those. This model has not run on a board, and the host's work is not counted."
 )
+SIZE_ADVICE = (
+    "The largest lever is the input's size, since the time grows about as the pixels do. "
+    "`prep plan CONFIG --fps N` weighs it against the other trades."
+)
 _SHOWN = 5  # layers on the terminal
 
 
@@ -84,6 +88,7 @@ def print_speed(speed: Speed | None) -> None:
     for line in (
         *(price_text(price) for price in speed.prices),
         *(advice_text(gain, speed) for gain in speed.advice),
+        SIZE_ADVICE,
     ):
         console.say(line)
     console.say(PREDICTION.format(speed), "dim")

@@ -21,8 +21,8 @@ class Summary:
 
 def summary_of(manifest: Manifest, out: Path) -> Summary:
     facts, figures = {}, []
-    if (accuracy := manifest.accuracy) and (score := manifest.score) and (target := manifest.target):
-        facts["Accuracy"] = _accuracy(score, accuracy, target.quantization)
+    if (accuracy := manifest.accuracy) and (score := manifest.score):
+        facts["Accuracy"] = _accuracy(score, accuracy, manifest.number_format)
         figures.append(_brief_accuracy(score, accuracy))
     if (time := manifest.speed) and time.cycles:
         facts["Time"] = f"{speed.frame_time(time)} on the NPU, as predicted; nothing ran on a board"
@@ -89,7 +89,7 @@ def _next_step(manifest: Manifest, out: Path) -> tuple[str, str | None]:
     if manifest.failure:
         return "Mend what the failed check names. To see the results of this run on your photos", look
     if manifest.verdict == "accuracy-lost":
-        if accuracy.int16_layers:
+        if accuracy.int16_layers and not accuracy.is_hybrid:
             start = "Settle the doubts, and then convert" if manifest.doubts else "Convert"
             return (
                 f"{start} it with the worst layers in int16",

@@ -21,13 +21,16 @@ ROUTES: dict[str, Route] = {
 
 
 def choose_routes(
-    target: Target, asked: Sequence[str] | None, preprocessing: Preprocessing
+    target: Target, asked: Sequence[str] | None, preprocessing: Preprocessing, *, is_hybrid: bool = False
 ) -> tuple[list[str], dict[str, str]]:
     """Returns the routes to write, in the board's order, and the obstacle of each that cannot work."""
     names = [name for name in BOARDS[target.board].routes if asked is None or name in asked]
     obstacles = {
         name: why for name in names if (why := ROUTES[name].obstacle(preprocessing, target.quantization))
     }
+    if is_hybrid:
+        why = "it cannot carry target.int16_layers"
+        obstacles |= {name: why for name in names if not ROUTES[name].takes_int16_layers}
     for name, why in obstacles.items() if asked else ():
         raise Refused(f"{name} cannot work, since {why}; take it out of the list", key="target.routes")
     return [name for name in names if name not in obstacles], obstacles

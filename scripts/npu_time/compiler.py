@@ -34,7 +34,17 @@ def _compile(stored: bytes, shape: tuple[int, ...], target: Target) -> str:
     """Calibrates on one tensor of noise: the cycles depend little on the ranges."""
     layout: Layout = "nchw" if shape[1] < shape[3] else "nhwc"
     conversion = Conversion(
-        "model.onnx", None, False, target, shape, layout, ("noise.npy",), False, (0.0,) * min(shape[1:]), 1.0
+        "model.onnx",
+        None,
+        (),
+        False,
+        target,
+        shape,
+        layout,
+        ("noise.npy",),
+        False,
+        (0.0,) * min(shape[1:]),
+        1.0,
     )
     with tempfile.TemporaryDirectory() as temporary:
         (folder := Path(temporary, "work")).mkdir()

@@ -3,7 +3,7 @@ import re
 import numpy as np
 import pytest
 
-from pipeline.quantize import ways_out
+from pipeline.quantize import hybrid
 from pipeline.targets.boards import A311D
 from pipeline.targets.timing.estimate import estimate
 from tests.quantize.nets import kernel, net, quantized, uneven, worst
@@ -23,7 +23,7 @@ def eight_convs(bad):
 
 
 def times_in(advice):
-    return [float(time) for time in re.search(r"([\d.]+) ms instead of ([\d.]+)\.$", advice).groups()]
+    return [float(time) for time in re.search(r"([\d.]+) ms instead of ([\d.]+)\.(?: |$)", advice).groups()]
 
 
 def times_of(model, int16):
@@ -55,7 +55,7 @@ def test_a_chip_without_int16_is_not_advised_to_use_it():
 
 
 def test_where_no_set_of_layers_is_enough_int16_throughout_is_tried(monkeypatch):
-    monkeypatch.setattr(ways_out, "HYBRID_ERROR", 0)
+    monkeypatch.setattr(hybrid, "HYBRID_ERROR", 0)
     accuracy = quantized(uneven("silu"), tune=False).accuracy
     followed = quantized(uneven("silu"), tune=False, quantization="int16").accuracy.plain
     assert not accuracy.int16_layers and accuracy.advice[0].startswith('Set target.quantization = "int16"')

@@ -1,15 +1,18 @@
 """`target.silu_to_relu`."""
 
-from collections import Counter
-
+import numpy as np
 import pytest
+from scipy.special import expit
 
-from pipeline.quantize.tune import steps
+from pipeline.errors import CheckFailed
+from pipeline.quantize.network import Network
+from pipeline.quantize.tune import rectify, steps
+from pipeline.quantize.tune.ramps import fit_ramps
 from pipeline.quantize.tune.teacher import Teacher
 from pipeline.targets.boards import A311D
 from pipeline.targets.timing.estimate import estimate
 from tests.quantize.nets import kernel, net, quantized, worst
-from tests.support import small_net
+from tests.support import random, small_net
 
 
 def silu(x, y):
@@ -33,30 +36,63 @@ def two_branches(second=silu):
     )
 
 
-def relus(result):
-    return {
-        node.output[0].partition("_group")[0] for node in result.tuned.graph.node if node.op_type == "Relu"
-    }
+def ramps(result):
+    """Returns the number of ramps for each SiLU that was replaced."""
+    network, found = Network(result.tuned), {}
+    for relu in (layer for layer in network.layers if layer.op == "Relu"):
+        silu = relu.name.removesuffix("_ramps")
+        found[silu.partition("_group")[0]] = network.shapes[relu.name][1] // network.shapes[silu][1]
+    return found
 
 
-def test_the_least_harmful_silu_goes_first_and_the_refit_makes_up_for_it(monkeypatch):
+def test_each_further_ramp_errs_less_and_the_error_is_what_the_fit_says():
+    values = random(6, 4000) * np.geomspace(0.3, 6, 6, dtype=np.float32)[:, None]
+    errors = []
+    for fit in fit_ramps(values).values():
+        parts = fit.slopes[..., None] * np.maximum(values[:, None] - fit.knees[..., None], 0)
+        misses = parts.sum(axis=1) + fit.offset[:, None] - values * expit(values)
+        np.testing.assert_allclose(np.square(misses).mean(axis=1), fit.error, rtol=0.01, atol=1e-6)
+        errors.append(fit.error.sum())
+    assert errors[0] > 2 * errors[1] > 3 * errors[2]
+
+
+def test_the_least_harmful_silu_goes_first_and_the_time_is_saved():
     model = two_branches()
     result = quantized(model, tune="auto", silu_to_relu=0.1)
-    assert relus(result) == {"coarse"} and "SiLUs, which is not exact" in str(result.accuracy.notes)
-    assert estimate(result.tuned, A311D.timing).cycles < 0.9 * estimate(model, A311D.timing).cycles
+    assert ramps(result).keys() == {"coarse"} and "SiLUs, which is not exact" in str(result.accuracy.notes)
+    assert (
+        estimate(result.tuned, A311D.timing).milliseconds <= 0.9 * estimate(model, A311D.timing).milliseconds
+    )
     assert worst(result.accuracy.tuned) < 0.04
 
-    refit = steps.refit
+
+def test_several_ramps_lose_less_than_one_for_the_same_time(monkeypatch):
+    several = quantized(two_branches(), tune="auto", silu_to_relu=0.5)
+    monkeypatch.setattr(rectify, "COUNTS", (1,))
+    single = quantized(two_branches(), tune="auto", silu_to_relu=0.5)
+    assert min(ramps(several).values()) >= 1 < ramps(several)["fine"] and ramps(single)["fine"] == 1
+    assert worst(several.accuracy.tuned) < 0.5 * worst(single.accuracy.tuned)
+
+
+def test_the_refit_makes_up_for_a_single_ramp(monkeypatch):
+    result, refit = quantized(two_branches(), tune="auto", silu_to_relu=1), steps.refit
     monkeypatch.setattr(steps, "refit", lambda teacher, *rest: refit(Teacher(teacher.network), *rest))
-    unaided = quantized(model, tune="auto", silu_to_relu=0.1)
+    unaided = quantized(two_branches(), tune="auto", silu_to_relu=1)
     assert unaided.accuracy.tuned.errors["y"] > 1.2 * result.accuracy.tuned.errors["y"]
 
 
-def test_the_inputs_of_a_concat_go_together_or_not_at_all():
+def test_the_inputs_of_a_concat_get_a_single_ramp_together_or_not_at_all():
     whole = quantized(two_branches(), tune="auto", silu_to_relu=1)
-    assert "Sigmoid" not in Counter(node.op_type for node in whole.tuned.graph.node)
+    assert ramps(whole) == {"coarse": 1, "fine": 1, "beside": 1}
     mixed = quantized(two_branches(lambda x, y: f"{y} = Tanh({x})"), tune="auto", silu_to_relu=1)
-    assert relus(mixed) == {"coarse"}
+    assert ramps(mixed) == {"coarse": 1, "fine": 2}
+
+
+def test_ramps_that_do_not_stand_for_their_silu_fail_the_run(monkeypatch):
+    rescaled = rectify.rescaled
+    monkeypatch.setattr(rectify, "rescaled", lambda *given: rescaled(*given[:3], -given[3], given[4]))
+    with pytest.raises(CheckFailed, match="Relus"):
+        quantized(two_branches(), tune="auto", silu_to_relu=0.5)
 
 
 @pytest.mark.parametrize("rest", ["", 'tune = false\n[calibration]\nimages = "."'])

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import onnx
 import pytest
@@ -117,7 +119,11 @@ def test_layers_in_int16_lose_less_and_the_rest_stays_in_8_bits():
     ranges = toolkit_ranges(network, observe(network, [x], pixel_input=False), "uint8")
     wanted, plain, hybrid = (
         outputs_of(runs, {"x": x})[0]
-        for runs in (model, simulation(network, ranges), simulation(network, ranges, "abc"))
+        for runs in (
+            model,
+            simulation(network, ranges),
+            simulation(network, replace(ranges, int16_layers=tuple("abc"))),
+        )
     )
     assert np.linalg.norm(hybrid - wanted) < np.linalg.norm(plain - wanted) / 5
     assert len(np.unique(hybrid)) <= 256

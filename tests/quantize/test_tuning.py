@@ -98,10 +98,10 @@ def test_auto_leaves_a_model_that_loses_nothing():
 
 def test_a_tuned_model_that_does_worse_is_dropped(monkeypatch):
     def spoiled(*arguments, **options):
-        good = tuning.tuned_from(*arguments, **options)
+        good = tuning.refitted(*arguments, **options)
         return replace(good, ranges=Ranges("uint8", dict.fromkeys(good.ranges.tensors, (-0.01, 0.01))))
 
-    monkeypatch.setattr(tuner, "tuned_from", spoiled)
+    monkeypatch.setattr(tuner, "refitted", spoiled)
     result = quantized(uneven("relu"), tune=True, has_int16=False)
     assert (result.tuned, result.ranges, result.accuracy.tuned) == (None, None, None)
     assert result.sim == quantized(uneven("relu"), tune=False, has_int16=False).sim

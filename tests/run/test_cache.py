@@ -29,9 +29,9 @@ def folder(tmp_path, monkeypatch):
 def tunes(run_config, tmp_path, folder, monkeypatch):
     """Runs a config, and says whether it tuned."""
     write_pictures(tmp_path / "pictures", 8)
-    calls, tuned_from = [], tuner.tuned_from
+    calls, rewritten = [], tuner.rewritten
     monkeypatch.setattr(
-        tuner, "tuned_from", lambda *given, **named: calls.append(1) or tuned_from(*given, **named)
+        tuner, "rewritten", lambda *given, **named: calls.append(1) or rewritten(*given, **named)
     )
 
     def run(target="", outputs=TASK, model=None, config=CONFIG):

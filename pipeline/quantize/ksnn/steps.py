@@ -14,7 +14,7 @@ from pipeline.quantize.observe import Ranges, observe, observe_each, toolkit_ran
 from pipeline.quantize.parallel import spaced
 from pipeline.quantize.sensitivity import affordable
 from pipeline.quantize.tune.refit import refit
-from pipeline.quantize.tune.steps import Tuned
+from pipeline.quantize.tune.steps import Rewritten, Tuned
 from pipeline.quantize.variant import Variant
 
 FITTED_ON = 24  # of the views; more would double a run's time
@@ -24,10 +24,12 @@ STEPS, STEP_VALUES = 16, 800_000_000  # at most so many steps, with so many tens
 STRIDES = (8, 1.5)  # of a pixel, in the first step and the last
 
 
-def variant_for(tuned: Tuned, pictures: Sequence[np.ndarray], preprocessing: Preprocessing) -> Variant:
+def variant_for(
+    rewritten: Rewritten, tuned: Tuned, pictures: Sequence[np.ndarray], preprocessing: Preprocessing
+) -> Variant:
     """Returns a model, its calibration pictures, and the ranges that the toolkit finds for it on those."""
     network, quantization, canvas = tuned.network, tuned.ranges.quantization, Canvas(preprocessing)
-    costs = Costs(network, tuned.histograms.by_value, quantization, tuned.headroom)
+    costs = Costs(network, rewritten.histograms.by_value, quantization, rewritten.headroom)
     # In 16 bits a wide range costs nothing, so photos do, and the weights fit any ranges.
     is_fine = quantization == "int16"
     offered = spaced(len(pictures), len(pictures) if is_fine else PHOTOS)
@@ -45,8 +47,8 @@ def variant_for(tuned: Tuned, pictures: Sequence[np.ndarray], preprocessing: Pre
         return toolkit_ranges(network, min_max, quantization)
 
     if not is_fine:
-        views = tuned.views.first(FITTED_ON)
-        network, _ = refit(tuned.teacher, ranges_of(network, pixels), views, tuned.histograms)
+        views = rewritten.views.first(FITTED_ON)
+        network, _ = refit(rewritten.teacher, ranges_of(network, pixels), views, rewritten.histograms)
         if not chosen:  # the new weights move the ranges a little
             pixels, _ = made_up(network, costs, canvas, pixels, strides[-len(strides) // 4 :] / 2)
     return Variant(network.model, ranges_of(network, pixels), (*canvas.frames(pixels), *chosen))

@@ -1,6 +1,6 @@
 """Histograms of sensitivity: over the values of each tensor, and over the places in each picture."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 
@@ -35,6 +35,15 @@ class Histograms:
         """How many times more an error costs in a tile's mean than in the rest of its `size` places."""
         means, whole = self.smooth.get(name, (0, 0))
         return float(np.clip(means * (size - 1) / (whole - means), 1, 30)) if whole > means else 1
+
+    def mapped(self, name: str, curve: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        """Returns a tensor's histogram by value, as it is after the values have passed through the curve."""
+        finite = np.isfinite(BINS)
+        return np.bincount(_bins_of(curve(BINS[finite])), self.by_value[name][finite], len(BINS))
+
+
+def _bins_of(values: np.ndarray) -> np.ndarray:
+    return values.view(np.uint32) >> _SHIFT
 
 
 @cache
@@ -83,7 +92,7 @@ def measure_histograms(
             if name in counted:
                 step = min(rows.size // COUNTED | 1, rows.shape[2])
                 numbers = by_channel(values[counted[name]])[..., at % step :: step]
-                bins = numbers.view(np.uint32) >> _SHIFT
+                bins = _bins_of(numbers)
                 weights = np.square(rows[..., at % step :: step])
                 weights += FLOOR * weights.mean(axis=2, keepdims=True) * _within_reach(numbers, weights)
                 found.by_value[name] = np.bincount(bins.ravel(), weights.ravel(), len(BINS)) * step

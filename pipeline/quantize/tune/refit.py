@@ -58,7 +58,7 @@ def refit(
         ):
             drawn = examples(
                 linear,
-                [values[layer.inputs[0]] for values in walk.rounded],
+                walk.inputs_of(layer),
                 [values[layer.name] for values in walk.floats],
                 histograms,
                 centred=network.bias(layer) is not None,
@@ -88,13 +88,13 @@ def _fit_layer(
     sensitivity: np.ndarray,
     restored: float,
 ) -> None:
-    layer, quantization = linear.layer, ranges.quantization
+    layer, quantization = linear.layer, ranges.format_of(linear.layer)
     matrix = linear.kernels(network.constants[layer.operands[1]]).reshape(*drawn.results.shape[:2], -1)
     sensitivity = (
         sensitivity.reshape(matrix.shape[:2]) if linear.on_axis_1(network) else np.zeros(matrix.shape[:2])
     )
     sensitivity = sensitivity + (FLOOR * sensitivity.mean() or 1)
-    step = ranges.encoding(layer.inputs[0]).scale
+    step = ranges.encoding(layer.inputs[0], quantization).scale
     matrix, extent = fit(matrix, drawn.patches, drawn.results, sensitivity, step, quantization, restored)
     if network.bias(layer) is not None:
         # Bias correction: the mean result is now right.

@@ -8,6 +8,7 @@ import onnx
 
 from pipeline.graph.runtime import Tensors
 from pipeline.quantize.exact import check_rewrite
+from pipeline.quantize.hybrid import Layers, widened
 from pipeline.quantize.network import Network
 from pipeline.quantize.observe import PIXELS, MinMax, Range, Ranges, observe, toolkit_ranges
 from pipeline.quantize.sensitivity import ChannelStats, affordable, channel_stats
@@ -15,13 +16,14 @@ from pipeline.quantize.tune.clipping import choose_ranges, histograms_needed
 from pipeline.quantize.tune.equalise import equalise
 from pipeline.quantize.tune.headroom import Headroom
 from pipeline.quantize.tune.histograms import Histograms, measure_histograms
-from pipeline.quantize.tune.rectify import rectify
+from pipeline.quantize.tune.rectify import Choices, rectify
 from pipeline.quantize.tune.refit import refit
 from pipeline.quantize.tune.split import split
 from pipeline.quantize.tune.teacher import Teacher, rescaled
 from pipeline.quantize.views import Views
 from pipeline.targets.absorb import with_factors_merged, with_own_parameters
 from pipeline.targets.boards import Quantization
+from pipeline.targets.timing.estimate import estimate
 from pipeline.targets.timing.work import Timing
 from pipeline.tasks.decoder import Decoder
 
@@ -31,19 +33,28 @@ VIEWS, VIEW_VALUES = 64, 2_400_000_000
 
 
 @dataclass(frozen=True)
+class Rewritten:
+    """A network after all steps but the refit, which can follow for any ranges."""
+
+    teacher: Teacher
+    ranges: Ranges
+    min_max: MinMax  # of those tensors whose values the steps left alone or only scaled
+    views: Views
+    histograms: Histograms
+    headroom: Headroom
+    notes: tuple[str, ...]
+    is_approximate: bool  # it gave up accuracy for speed, as the config asked
+    pictures: int  # that the views are of
+
+
+@dataclass(frozen=True)
 class Tuned:
     network: Network
     ranges: Ranges
     notes: tuple[str, ...]
-    is_approximate: bool  # it gave up accuracy for speed, as the config asked
-    # What a refit for other ranges needs.
-    teacher: Teacher
-    views: Views
-    histograms: Histograms
-    headroom: Headroom
 
 
-def tuned_from(
+def rewritten(
     network: Network,
     min_max: MinMax,
     stats: ChannelStats,
@@ -55,7 +66,7 @@ def tuned_from(
     pixel_input: bool,
     input_range: Range | None = None,
     silu_to_relu: float = 0,
-) -> Tuned:
+) -> Rewritten:
     """`min_max` and `stats` are those of `network`. None of the three is changed.
 
     `input_range` holds every value that a picture can give.
@@ -106,19 +117,38 @@ def tuned_from(
     tensors = choose_ranges(
         network, min_max, histograms.by_value, quantization, PIXELS if pixel_input else input_range, headroom
     )
-    ranges, relus = Ranges(quantization, tensors), 0
+    teacher, ranges, replaced = Teacher(network, originals), Ranges(quantization, tensors), 0
     if silu_to_relu:
         stats = channel_stats(network, ranges, pictures, decoder)
+        choices = Choices(teacher, ranges, stats, views, bends, timing)
+        # The share is of the untuned model's time, so the Relus also make up for the layers that were added.
+        allowed = (1 - silu_to_relu) * estimate(original.model, timing).milliseconds
+        found = rectify(teacher, ranges, histograms, choices, allowed, bends)
+        teacher, ranges, histograms, replaced = (
+            found.teacher,
+            found.ranges,
+            found.histograms,
+            len(found.counts),
+        )
+        min_max = {
+            name: ends for name, ends in min_max.items() if ranges.tensors.get(name) == tensors.get(name)
+        }
         silus = sum(layer.op == "Swish" for layer in network.layers)
-        found = rectify(network, ranges, stats, views, silu_to_relu, bends, timing)
-        network, ranges, relus = found.network, found.ranges, len(found.originals)
-        originals |= found.originals
-        notes.append(f"put a Relu in the place of {relus} of {silus} SiLUs, which is not exact")
+        done = (
+            f"put {sum(found.counts)} Relus in the place of {replaced} of {silus} SiLUs, which is not exact"
+        )
+        verify(Teacher(network, originals).model(), teacher.model(), f"{done}; with each put back")
 
-    teacher = Teacher(network, originals)
-    network, ranges = refit(teacher, ranges, views, histograms)
-    fitted_on = f"{min(count, len(pictures))} pictures"
-    if count > len(pictures):
-        fitted_on += f" and {count - len(pictures)} more views of them"
-    notes.append(f"chose every range, and refitted {len(ranges.weights)} layers' weights on {fitted_on}")
-    return Tuned(network, ranges, tuple(notes), bool(relus), teacher, views, histograms, headroom)
+    return Rewritten(
+        teacher, ranges, min_max, views, histograms, headroom, tuple(notes), bool(replaced), len(pictures)
+    )
+
+
+def refitted(start: Rewritten, int16_layers: Layers = ()) -> Tuned:
+    ranges = widened(start.teacher.network, start.ranges, start.min_max, int16_layers)
+    network, ranges = refit(start.teacher, ranges, start.views, start.histograms)
+    fitted_on = f"{min(len(start.views), start.pictures)} pictures"
+    if len(start.views) > start.pictures:
+        fitted_on += f" and {len(start.views) - start.pictures} more views of them"
+    note = f"chose every range, and refitted {len(ranges.weights)} layers' weights on {fitted_on}"
+    return Tuned(network, ranges, (*start.notes, note))

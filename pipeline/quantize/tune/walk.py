@@ -54,6 +54,13 @@ class Walk:
             self._join(count)
         _advance(self._teacher.part([layer]), layer, self.floats)
 
+    def inputs_of(self, layer: Layer) -> list[np.ndarray]:
+        """Returns the layer's quantized input on each picture, behind the converter if it needs one."""
+        ranges, name = self._ranges, layer.inputs[0]
+        held, own = [values[name] for values in self.rounded], ranges.format_of(layer)
+        is_converted = own != ranges.format_of(self._student.producer.get(name))
+        return list(map(ranges.encoding(name, own).rounded, held)) if is_converted else held
+
     def follow(self, layer: Layer) -> None:
         """Adds its quantized results, and drops what no later layer reads."""
         _advance(part_simulation(self._student, [layer], self._ranges), layer, self.rounded)

@@ -17,7 +17,8 @@ class Conversion:
 
     model: str  # a path within the output folder
     ranges: str | None  # likewise; None where the toolkit finds them itself
-    hybrid: bool  # whether the manifest names layers that would help in int16
+    int16_layers: tuple[str, ...]  # the manifest's
+    is_hybrid: bool  # whether they run in int16 without being asked for
     target: Target
     shape: tuple[int, ...]
     layout: Layout
@@ -30,6 +31,10 @@ class Conversion:
     @property
     def quantizer(self) -> str:
         return "asymmetric_affine" if self.target.quantization == "uint8" else "dynamic_fixed_point"
+
+    def in_int16(self, *, hybrid: bool) -> tuple[str, ...]:
+        """Returns the layers to convert in int16. `hybrid` asks for those that the run only advised."""
+        return self.int16_layers if hybrid or self.is_hybrid else ()
 
     def mean_string(self, fourth: float) -> str:
         """Returns four numbers, for one channel too. What the fourth means depends on the dialect."""
@@ -65,7 +70,8 @@ def describe(manifest: Manifest) -> Conversion:
     return Conversion(
         model=record.model if record else paths.MODEL,
         ranges=record.ranges if record else None,
-        hybrid=manifest.accuracy is not None and bool(manifest.accuracy.int16_layers),
+        int16_layers=manifest.accuracy.int16_layers if manifest.accuracy else (),
+        is_hybrid=bool(manifest.accuracy and manifest.accuracy.is_hybrid),
         has_tflite=manifest.tflite is not None,
         target=target,
         shape=tuple(lengths[axis] for axis in preprocessing.layout),

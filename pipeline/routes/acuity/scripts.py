@@ -86,7 +86,7 @@ def _written(
 
 
 def _write_range_tool(folder: Path, conversion: Conversion) -> None:
-    if not (conversion.ranges or conversion.hybrid) or (folder / paths.NODES).exists():
+    if not (conversion.ranges or conversion.int16_layers) or (folder / paths.NODES).exists():
         return
     shutil.copyfile(write_ranges.__file__, folder / paths.WRITE_RANGES)
     nodes = node_list(onnx.load(folder / conversion.model))

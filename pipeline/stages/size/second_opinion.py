@@ -14,6 +14,7 @@ from pipeline.errors import Refused, quoted
 from pipeline.graph.cost import multiply_adds
 from pipeline.graph.ports import ImageInput, axes_of, dtype_of
 from pipeline.graph.runtime import DoesNotRun, Session, Tensors
+from pipeline.pictures.moves import to_thumbnail
 from pipeline.portable.fit import PixelMap, Size
 from pipeline.stages.sampling import Sampling
 from pipeline.tasks.decoder import find_decoder
@@ -77,7 +78,10 @@ def _compare_results(
         )
         session = Session(model, optimise=True)
         results.append(
-            [decoder.task.moved(decoder(session(fed)), _to_thumbnail(back)) for fed, back in series]
+            [
+                decoder.task.moved(decoder(session(fed)), to_thumbnail(back, _THUMBNAIL))
+                for fed, back in series
+            ]
         )
     if all(map(decoder.task.is_empty, results[0])):
         return ()
@@ -88,13 +92,6 @@ def _compare_results(
         f"the results at {sizes[1]} agree with those at {sizes[0]} to only {agreement:.0%} on {len(results[0])} "
         f"pictures. The network may be worse at this size, or a constant was misread; {_WAY_OUT}",
     )
-
-
-def _to_thumbnail(back: PixelMap) -> PixelMap:
-    """On from the picture to a small copy of it, so that maps are quick to compare."""
-    sides = back.target.height, back.target.width
-    small = Size(*(max(1, round(side * _THUMBNAIL / max(sides))) for side in sides))
-    return back.then(PixelMap.resize(back.target, small))
 
 
 def _compare_scales(before: list[Tensors], after: list[Tensors], sizes: Sequence[Size]) -> tuple[str, ...]:

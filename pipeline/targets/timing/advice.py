@@ -8,6 +8,7 @@ from pipeline.targets.timing.speed import Price, Speed, price_of
 
 CAMERA_RESIZE = "prep_resize"  # how the names of the camera stage's nodes begin
 LEAST_ADVICE = 0.01  # of the whole time
+TUNING = "the layers that tuning added"
 CUT_FAST = 'set outputs.cut = "fast", and the host does what follows the last weights'
 
 _ACTIVATIONS = ops_with(Trait.ACTIVATION) - {"Clip", "HardSigmoid", "Relu", "Sigmoid", "Tanh"}

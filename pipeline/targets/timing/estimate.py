@@ -47,8 +47,12 @@ def speed_of(source: Source, timing: Timing, spent: Iterable[Spent], *, int16: b
     )
 
 
+def in_int16(step: Step, int16: bool | Collection[str]) -> bool:
+    """`int16` says whether all layers are in 16 bits, or names the results of those that are."""
+    return int16 if isinstance(int16, bool) else step.result in int16
+
+
 def estimate(model: onnx.ModelProto, timing: Timing, int16: bool | Collection[str] = False) -> Speed:
-    """`int16` says whether all layers are in 16 bits, or names those that are."""
     return speed_of("estimate", timing, _spent(steps_of(model, timing), timing, int16), int16=int16 is True)
 
 
@@ -58,11 +62,14 @@ def _spent(steps: list[Step], timing: Timing, int16: bool | Collection[str]) -> 
         cycles = cycles_of(step.work, timing, int16=True) if int16 else in_8_bits
         return Spent(step, step.work.kind.engine, cycles, on_board(step.work, in_8_bits, timing, int16=int16))
 
-    wide = [int16 if isinstance(int16, bool) else step.node in int16 for step in steps]
-    converted = set()
-    for step, own in zip(steps, wide, strict=True):
-        for source in (at for at in step.sources if wide[at] != own and at not in converted):
-            converted.add(source)
-            size = steps[source].work.written
+    wide = [in_int16(step, int16) for step in steps]
+    converted, read = set(), {at for step in steps for at in step.sources}
+    for at, (step, own) in enumerate(zip(steps, wide, strict=True)):
+        sources = [source for source in step.sources if wide[source] != own and source not in converted]
+        converted.update(sources)
+        sizes = [steps[source].work.written for source in sources]
+        if own and int16 is not True:  # The ports keep their 8 bits.
+            sizes += [step.work.read] * (not step.sources) + [step.work.written] * (at not in read)
+        for size in sizes:
             yield on(replace(step, work=Work(Kind.COPY, size, size)), int16=False)
         yield on(step, int16=own)

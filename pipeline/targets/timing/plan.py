@@ -18,6 +18,7 @@ class Step:
     op: str
     work: Work
     sources: tuple[int, ...]  # the earlier steps whose results it reads
+    result: str = ""  # the layer's first output
 
 
 def steps_of(model: onnx.ModelProto, timing: Timing) -> list[Step]:
@@ -34,7 +35,7 @@ def steps_of(model: onnx.ModelProto, timing: Timing) -> list[Step]:
             else all(map(layers.size, (*inputs, *outputs)))
         )
         for work in layers.work(op, chain[-1], inputs) if known else ():
-            steps.append(Step(chain[-1].name or outputs[0], op, work, sources))
+            steps.append(Step(chain[-1].name or outputs[0], op, work, sources, outputs[0]))
             sources = (len(steps) - 1, *(sources if op == "Concat" else ()))
         writers.update(dict.fromkeys(outputs, sources))
     return _placed(steps, {at for name in view.outputs for at in writers[name]}, timing.sram)

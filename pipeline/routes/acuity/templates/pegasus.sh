@@ -4,7 +4,9 @@
 {% if conversion.has_tflite %}
 # With TFLITE=1, it starts from the model.tflite beside it, which holds every encoding, and skips quantizing.
 {% endif %}
-{% if conversion.hybrid %}
+{% if conversion.is_hybrid %}
+# The manifest's int16_layers run in int16, as the config's target.int16_layers asked.
+{% elif conversion.int16_layers %}
 # With HYBRID=1, the manifest's int16_layers run in int16: more accurate, and slower.
 {% endif %}
 {% endblock %}
@@ -38,8 +40,11 @@ network=model.json
 if [[ ${TFLITE:-0} == 0 ]]; then
     step model.quantize -- "$pegasus" quantize {{ quantizing | flags | indent(4) }}
 
+{% if conversion.is_hybrid %}
+    HYBRID=1  # The simulation and the weights count on it.
+{% endif %}
     if [[ ${HYBRID:-0} != 0 ]]; then
-{% if conversion.hybrid %}
+{% if conversion.int16_layers %}
         "${PYTHON:-python3}" ../write_ranges.py ../manifest.json ../nodes.json model.json model.quantize --int16
         network=model.quantize.json
         step "$network" -- "$pegasus" quantize {{ widening | flags | indent(8) }}

@@ -1,0 +1,1 @@
+"""`prep plan`: finds the most accurate config that reaches a frame rate."""
