@@ -33,7 +33,7 @@ def frames_for(preprocessing, count):
     return [preprocessing.to_frame(picture) for picture in pictures]
 
 
-def write_folder(folder, target=None, count=3, tuned=None, int16=(), **changes):
+def write_folder(folder, target=None, count=3, tuned=None, int16=(), is_hybrid=False, **changes):
     """What `prep run` holds when it writes the scripts, with a placeholder for the model."""
     preprocessing = PLAIN._replace(**changes)
     (folder / "calibration").mkdir(parents=True)
@@ -54,7 +54,7 @@ def write_folder(folder, target=None, count=3, tuned=None, int16=(), **changes):
         preprocessing=preprocessing,
         target=target or Target("vim3"),
         calibration=CalibrationRecord(dict.fromkeys(names, "picture")),
-        accuracy=Accuracy(None, 1, score, score if tuned else None, int16_layers=int16),
+        accuracy=Accuracy(None, 1, score, score if tuned else None, int16_layers=int16, is_hybrid=is_hybrid),
     )
     (folder / "manifest.json").write_text(manifest.to_json())
     routes = [name for name in choose_routes(manifest.target, None, preprocessing)[0] if name in DIALECTS]

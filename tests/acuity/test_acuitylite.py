@@ -33,6 +33,7 @@ from tests.acuity.runs import (
 )
 from tests.host.cameras import ffmpeg
 from tests.host.stacks import Ran, execute, make
+from tests.quantize.nets import kernel, net
 from tests.support import ROOT, build, random
 
 pytestmark = [pytest.mark.acuity, pytest.mark.usefixtures("acuity")]
@@ -192,6 +193,33 @@ def test_hybrid_mode_keeps_the_ranges_and_the_ports(prep, folder):
     assert (converter["qtype"], converter["max_value"], converter["fl"]) == ("i16", 20, 10)
     wide = {key.rpartition(":")[2]: entry["fl"] for key, entry in entries.items() if "fl" in entry}
     assert wide["bias"] == 10 + wide["weight"]
+
+
+@pytest.mark.acuity_in_ci
+def test_layers_in_int16_and_sums_of_relus_give_what_the_simulation_does(prep, tmp_path):
+    model = net(
+        """g (float[1,3,32,48] x) => (float[1,4,32,48] y) {
+            a = Conv(x, wa) a_gate = Sigmoid(a) b = Mul(a, a_gate)
+            c = Conv<group=16, pads=[1,1,1,1]>(b, wc) c_gate = Sigmoid(c) d = Mul(c, c_gate)
+            e = Conv(d, we) high = Add(e, grid) low = Add(high, back) y = Conv(low, wy)
+        }""",
+        wa=kernel(16, 3, 1, 1),
+        wc=kernel(16, 1, 3, 3, seed=1),
+        we=kernel(4, 16, 1, 1, seed=2),
+        grid=np.linspace(0, 400, 48, dtype=np.float32),
+        back=-np.linspace(0, 400, 48, dtype=np.float32),
+        wy=kernel(4, 4, 1, 1, seed=3),
+    )
+    onnx.save(model, tmp_path / "net.onnx")
+    target = 'silu_to_relu = 0.3\nint16_layers = ["high", "low", "y"]'
+    folder = prepare(
+        tmp_path, tmp_path / "net.onnx", '[preprocess]\ncolor = "rgb"\ndivide_by = 64', target=target
+    )
+    assert "Sigmoid" not in {node.op_type for node in onnx.load(folder / "model.tuned.onnx").graph.node}
+    result = runs_on_the_simulator(prep, folder)
+    theirs, ours = (result["accuracy"][by]["errors"]["y"] for by in ("acuitylite", "simulation"))
+    assert theirs == pytest.approx(ours, rel=0.1) and ours < 0.1
+    assert {tensor["dtype"] for tensor in result["inputs"] + result["outputs"]} == {"uint8"}
 
 
 def test_acuity_computes_with_the_ranges_that_it_is_given(folder):

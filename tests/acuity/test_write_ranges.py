@@ -159,9 +159,11 @@ def test_keys_that_yaml_folds_over_lines_are_read():
 
 
 @pytest.fixture
-def tuned(out, tmp_path):
+def tuned(out, tmp_path, request):
     """A tuned folder, and the stand-ins' setting that makes them write 6.6.0's real files."""
-    write_folder(out, tuned=zoo(), int16=("relu", "padded", SWISH))
+    write_folder(
+        out, tuned=zoo(), int16=("relu", "padded", SWISH), is_hybrid=getattr(request, "param", False)
+    )
     (out / "ranges.json").write_text(json.dumps(ranges({"relu": [0, 510]})))
     (tmp_path / "real.json").write_bytes((RECORDED / "6.6.0.json").read_bytes())
     (tmp_path / "real.quantize").write_text(recorded("6.6.0"))
@@ -181,8 +183,10 @@ def test_the_scripts_compile_the_tuned_model_with_its_ranges_or_not_at_all(out, 
     assert 'found no layer: "nowhere"' in ran.err
 
 
-def test_hybrid_lists_the_int16_layers_by_their_ids(out, toolkit, tuned):
-    ran = run_script(out, "pegasus", toolkit, **tuned, HYBRID="1")
+@pytest.mark.parametrize(("tuned", "variable"), [(False, "1"), (True, "")], indirect=["tuned"])
+def test_hybrid_lists_the_int16_layers_by_their_ids(out, toolkit, tuned, variable):
+    """Layers that the run only advised need the variable, and those of `target.int16_layers` do not."""
+    ran = run_script(out, "pegasus", toolkit, **tuned, HYBRID=variable)
     assert "--hybrid" in ran.calls["quantize"].arguments
     assert ran.calls["export"]["--model"] == "model.quantize.json"
     compiled = yaml.safe_load((out / "pegasus/nbg_unify/as_compiled.quantize").read_text())
