@@ -16,19 +16,8 @@ from pipeline.report import console, speed, wording
 from pipeline.report.summary import findings
 from pipeline.targets.timing.advice import TUNING
 
+HEADERS = ("Size", "Other trades", "Time on the NPU", "FPS", "Accuracy", "Model")
 _ROWS = 8  # of ranked points, on the terminal
-
-
-def headers(plan: Plan) -> tuple[str, ...]:
-    metric = plan.ranking.measure.metric
-    return (
-        "Size",
-        "Other trades",
-        "Time on the NPU",
-        "Frames a second",
-        metric[0].upper() + metric[1:],
-        "Model",
-    )
 
 
 def rows(plan: Plan, most: int | None = None) -> list[tuple[str, ...]]:
@@ -57,7 +46,7 @@ def trades_of(point: Point) -> str:
     parts = {
         "no Resize": trade.fits_on_host,
         "fast cut": trade.cuts_fast,
-        f"Relus save {trade.silu_to_relu:.0%}": trade.silu_to_relu,
+        f"Relus {trade.silu_to_relu:.0%}": trade.silu_to_relu,
         f"{len(trade.int16_layers)} in int16": trade.int16_layers,
     }
     return ", ".join(part for part, holds in parts.items() if holds) or "none"
@@ -66,7 +55,7 @@ def trades_of(point: Point) -> str:
 def kind_of(point: Point) -> str:
     if point.run and point.run.target:
         return point.run.target.quantization
-    return "float, estimated" if point.trade.silu_to_relu else "float"
+    return "estimate" if point.trade.silu_to_relu else "float"
 
 
 def method(plan: Plan) -> str:
@@ -76,7 +65,8 @@ def method(plan: Plan) -> str:
         if isinstance(measure, Agreement)
         else f"on {measure.pictures} labelled pictures"
     )
-    return f"Accuracy is the {measure.metric} {how}. Times are predicted, and nothing ran on a board."
+    relus = " The figure for Relus is the share of the time that they save." * bool(plan.ranking.relus.most)
+    return f"Accuracy is the {measure.metric} {how}.{relus} Times are predicted, and nothing ran on a board."
 
 
 def facts(plan: Plan, point: Point) -> dict[str, str]:
@@ -206,7 +196,7 @@ def next_command(output: Path) -> str:
 
 def show(plan: Plan, output: Path, page: Path) -> None:
     with console.screen():
-        console.table(headers(plan), rows(plan, _ROWS))
+        console.table(HEADERS, rows(plan, _ROWS))
         console.say(method(plan), "dim")
         console.say()
         if plan.chosen:
