@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 import onnx_ir as ir
 
+from pipeline.graph.edit import Draft
 from pipeline.graph.nodes import attribute, input_of
 from pipeline.graph.ops import LINEAR
 from pipeline.graph.windows import Sweep, declared_pads
@@ -82,3 +83,18 @@ class Conv:
         weight = np.moveaxis(np.moveaxis(self.weight, 1, -1) @ matrix.astype(np.float32), -1, 1)
         bias = self.bias if offset is None else self.bias + self.weight.sum(axis=(2, 3), dtype=float) @ offset
         return replace(self, weight=weight, bias=bias)
+
+    def written(self, draft: Draft, source: ir.Value | None, stem: str) -> ir.Value:
+        """Adds this Conv to the draft, and returns its result."""
+        weight = draft.constant(f"{stem}_weight", self.weight, np.float32)
+        bias = draft.constant(f"{stem}_bias", self.bias, np.float32)
+        return draft.op(
+            "Conv",
+            [source, weight, bias],
+            stem,
+            kernel_shape=[axis.kernel for axis in self.axes],
+            strides=[axis.stride for axis in self.axes],
+            dilations=[axis.dilation for axis in self.axes],
+            pads=declared_pads(self.axes),
+            group=self.group,
+        )

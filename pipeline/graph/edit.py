@@ -69,6 +69,15 @@ class Draft:
         new.type, new.shape = new.type or old.type, new.shape if new.shape is not None else old.shape
         ir.convenience.replace_all_uses_with(old, new, replace_graph_outputs=True)
 
+    def replace_node(self, old: ir.Node, new: ir.Value) -> ir.Node:
+        """`new` takes the place of the node's result, and its producer is named after it. Returns that producer."""
+        self.replace(old.outputs[0], new)
+        self.graph.remove(old, safe=True)
+        producer = new.producer()
+        assert producer
+        producer.name = new.name
+        return producer
+
     def finish(self) -> onnx.ModelProto:
         """The model, sorted, without what no output needs, and with every shape inferred afresh."""
         self.graph.sort()

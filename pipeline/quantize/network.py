@@ -22,9 +22,10 @@ from pipeline.targets.fusions import layers_of, scalars
 # The elementwise layers that tuning sees through.
 SMOOTH = ops_with(Trait.ELEMENTWISE).difference(
     ops_with(Trait.STEPWISE),
-    "Acos Asin Atan Celu Cos Cosh Gelu Mean Shrink Sin Sinh Tan ThresholdedRelu".split(),
+    "Acos Asin Atan Celu Cos Cosh Mean Shrink Sin Sinh Tan ThresholdedRelu".split(),
 )
-GATED = frozenset({"Swish", "HardSwish", "Mish"})  # like a Relu, but for a bend near 0
+GATED = frozenset({"Swish", "HardSwish", "Mish", "Gelu"})  # like a Relu, but for a bend near 0
+_WITH_PARAMETERS = ("MatMul", "LayerNormalization")  # as chains, these end in a factor and an offset
 
 Group = tuple[str, ...]
 
@@ -36,7 +37,9 @@ class Layer:
     op: str
     nodes: tuple[ir.Node, ...]
     inputs: tuple[str, ...]  # the float tensors that it reads; no constants
-    operands: tuple[str, ...]  # all of its last node's inputs, by position
+    operands: tuple[
+        str, ...
+    ]  # its last node's inputs by position, or else the input, the factor and the offset
     outputs: tuple[str, ...]
 
     @property
@@ -100,7 +103,7 @@ class Network:
         return readers[0] if len(readers) == 1 and name not in self.outputs else None
 
     def weight(self, layer: Layer) -> np.ndarray | None:
-        """Returns None for a layer without weights."""
+        """Returns None for a layer without weights. A norm's gain is none, since the toolkit leaves it in float."""
         if layer.op not in LINEAR or layer.inputs != (layer.operands[0],):
             return None
         return self.constants.get(layer.operands[1])
@@ -212,7 +215,11 @@ class Network:
                 name for name in reads(chain[0]) if name in self.floats and name not in self.constants
             )
             outputs = tuple(filter(None, output_names(chain[-1])))
-            yield Layer(op, tuple(chain), tuple(inputs), tuple(input_names(chain[-1])), outputs)
+            operands = input_names(chain[-1])
+            if op in _WITH_PARAMETERS and len(chain) > 1:
+                given = [name for node in chain[-2:] for name in reads(node) if name in self.constants]
+                operands = [*inputs, *given]
+            yield Layer(op, tuple(chain), tuple(inputs), tuple(operands), outputs)
 
     def _stored(self) -> tuple[str, ...]:
         left_float: set[str] = set()

@@ -127,7 +127,8 @@ def _weight_errors(
             continue
         quantization, encoding = ranges.format_of(layer), weight_encoding(network, ranges, layer)
         errors = {f"{layer.name}:weight": encoding.rounded(weight) - weight}
-        if (bias := network.bias(layer)) is not None and layer.inputs[0] in ranges.tensors:
+        bias = network.bias(layer) if layer.op != "MatMul" else None  # whose node takes none
+        if bias is not None and layer.inputs[0] in ranges.tensors:
             step = encoding.scale * ranges.encoding(layer.inputs[0], quantization).scale
             if float(np.abs(bias).max()) > step * bias_limit(quantization):
                 errors[f"{layer.name}:bias"] = rounded_bias(bias, step, quantization) - bias

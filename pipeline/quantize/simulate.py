@@ -130,24 +130,26 @@ class _Writer:
             self.store(name, next(iter(formats.values())), self.fresh(f"{name}_{quantization}"), quantization)
         return formats[quantization]
 
-    def constants_of(self, layer: Layer, quantization: Quantization) -> dict[int, str]:
-        """The stored form of a layer's constant inputs, by position."""
+    def constants_of(self, layer: Layer, quantization: Quantization) -> dict[str, str]:
+        """Returns the stored form of each of a layer's constant inputs."""
         network, found = self.network, {}
         if (weight := network.weight(layer)) is not None and layer.inputs[0] in self.stored:
             encoding = weight_encoding(network, self.ranges, layer)
-            found[1] = self.stored_constant(f"{layer.name}_weight", weight, encoding)
+            found[layer.operands[1]] = self.stored_constant(f"{layer.name}_weight", weight, encoding)
             if (bias := network.bias(layer)) is not None:
                 step = encoding.scale * self.ranges.encoding(layer.inputs[0], quantization).scale
-                found[2] = self.constant(f"{layer.name}_bias", rounded_bias(bias, step, quantization))
+                found[layer.operands[2]] = self.constant(
+                    f"{layer.name}_bias", rounded_bias(bias, step, quantization)
+                )
         elif layer.op in STORE_CONSTANTS and layer.name in self.ranges.tensors:
-            for position, name in enumerate(layer.operands):
+            for name in layer.operands:
                 if (value := network.constants.get(name)) is not None:
                     encoding = (
                         self.ranges.encoding(layer.name, quantization)
                         if layer.op == "Concat"
                         else encoding_of(value, quantization)
                     )
-                    found[position] = self.stored_constant(f"{layer.name}_constant", value, encoding)
+                    found[name] = self.stored_constant(f"{layer.name}_constant", value, encoding)
         return found
 
     def add(self, layer: Layer) -> None:
@@ -159,9 +161,7 @@ class _Writer:
         for node in (self.network.view.nodes[node] for node in layer.nodes):
             copy = onnx.NodeProto()
             copy.CopyFrom(node)
-            copy.input[:] = [
-                constants.get(at) or self.read(name, quantization) for at, name in enumerate(node.input)
-            ]
+            copy.input[:] = [constants.get(name) or self.read(name, quantization) for name in node.input]
             copy.output[:] = [unrounded.get(name, name) for name in node.output]
             copy.name = copy.output[0]
             self.nodes.append(copy)

@@ -109,12 +109,6 @@ def _set_parameters(draft: Draft, node: ir.Node, conv: Conv, weight: np.ndarray,
     node.replace_input_with(2, draft.constant(f"{node.name}_bias", bias, np.float32))
 
 
-def _take_over(draft: Draft, old: ir.Node, new: ir.Node) -> None:
-    draft.replace(old.outputs[0], new.outputs[0])
-    draft.graph.remove(old, safe=True)
-    new.name = new.outputs[0].name
-
-
 def _affine(
     node: ir.Node, shape_of: ShapeOf, ops: Collection[str]
 ) -> tuple[ir.Value, np.ndarray, np.ndarray] | None:
@@ -149,7 +143,7 @@ def _into_producer(node: ir.Node, shape_of: ShapeOf, factors: bool) -> Merge | N
 
     def merge(draft: Draft) -> None:
         _set_parameters(draft, layer, conv, (_outputs_first(conv).T * gain).T, conv.bias * gain + offset)
-        _take_over(draft, node, layer)
+        draft.replace_node(node, layer.outputs[0])
 
     return None if node.op_type == "Add" and len(layer.inputs) > 2 and not factors else merge
 
@@ -229,7 +223,7 @@ def _sum_of_convs(node: ir.Node, shape_of: ShapeOf, _: bool) -> Merge | None:
         layers[0].replace_input_with(0, joined)
         weight = np.concatenate([_outputs_first(conv) for conv in convs], axis=1)
         _set_parameters(draft, layers[0], convs[0], weight, convs[0].bias + convs[1].bias)
-        _take_over(draft, node, layers[0])
+        draft.replace_node(node, layers[0].outputs[0])
 
     return merge if forms[0] == forms[1] else None
 

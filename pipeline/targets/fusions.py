@@ -5,7 +5,17 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 import numpy as np
 import onnx_ir as ir
 
-from pipeline.graph.nodes import output_names, reads
+from pipeline.graph.formulas import (
+    Gelu,
+    Norm,
+    gelu_ending_at,
+    is_closed,
+    norm_ending_at,
+    with_constant,
+    writer,
+)
+from pipeline.graph.nodes import constant_of, output_names, reads
+from pipeline.graph.ports import Shape
 from pipeline.graph.view import View
 
 # Each node's operator and constants. The Mul also reads the chain's input.
@@ -51,15 +61,48 @@ def layers_of(
         return found
 
     fused: dict[ir.Node, tuple[str, list[ir.Node]]] = {}
-    layers = []
-    for node in (node for node in view.nodes if node in computed):
+    nodes = [node for node in view.nodes if node in computed]
+    for node in nodes:
         for op, pattern in _FUSIONS:
             chain = chain_from(node, pattern)
             fused |= dict.fromkeys(chain, (op, chain))
-        op, chain = fused.get(node, (node.op_type, [node]))
-        if node is chain[-1]:
-            layers.append((op, chain))
-    return layers
+        if found := _formula_ending_at(view, node):
+            fused |= dict.fromkeys(found[1], found)
+    layers = {node: fused.get(node, (node.op_type, [node])) for node in nodes}
+    return [(op, chain) for node, (op, chain) in layers.items() if node is chain[-1]]
+
+
+def _formula_ending_at(view: View, node: ir.Node) -> tuple[str, list[ir.Node]] | None:
+    if (gelu := gelu_ending_at(node)) and is_fused_gelu(gelu):
+        return "Gelu", list(gelu.nodes)
+    if (norm := norm_ending_at(node)) and is_fused_norm(norm, view.shapes.get(norm.x.name or "") or ()):
+        return "LayerNormalization", list(norm.nodes)
+    # On a matrix, `absorb` makes a Gemm of the two.
+    if node.op_type == "Add" and (pair := with_constant(node)) and (product := writer(pair[0], "MatMul")):
+        weight, rank = constant_of(product.inputs[1]), len(view.shapes.get(pair[0].name or "") or ())
+        if (
+            weight is not None
+            and rank > 2
+            and pair[1].shape == weight.shape[1:]
+            and weight.ndim == 2
+            and is_closed((product, node))
+        ):
+            return "MatMul", [product, node]
+    return None
+
+
+def is_fused_norm(norm: Norm, shape: Shape) -> bool:
+    """It must span the last axes and not the first, with a gain and an offset for each place along them."""
+    axes, count = sorted(axis % (len(shape) or 1) for axis in norm.axes), len(norm.axes)
+    is_last = count < len(shape) and axes == list(range(len(shape) - count, len(shape)))
+    return is_last and all(
+        one is not None and one.shape == shape[-count:] for one in (norm.gain, norm.offset)
+    )
+
+
+def is_fused_gelu(gelu: Gelu) -> bool:
+    """It must divide by the root of 2, and be halved last."""
+    return gelu.nodes[0].op_type == "Div" and with_constant(gelu.nodes[-1]) is not None
 
 
 def is_rectifier(node: ir.Node, constant: Constants) -> bool:

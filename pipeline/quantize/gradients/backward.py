@@ -29,6 +29,7 @@ RULES: dict[str, Callable[[Network, Layer], Pullback]] = {
     **dict.fromkeys(("Gemm", "MatMul"), reductions.product),
     **dict.fromkeys(("Softmax", "LogSoftmax"), reductions.softmax),
     "InstanceNormalization": reductions.instance_norm,
+    "LayerNormalization": reductions.layer_norm,
     "LRN": reductions.local_response_norm,
 }
 
@@ -74,7 +75,7 @@ def _passed(network: Network) -> list[Layer]:
 def _has_rule(network: Network, layer: Layer) -> bool:
     if not network.shapes.keys() >= {*layer.inputs, *layer.outputs}:
         return False
-    if layer.op in ("Conv", "ConvTranspose", "InstanceNormalization"):
+    if layer.op in ("Conv", "ConvTranspose", "InstanceNormalization", "LayerNormalization"):
         return layer.inputs == layer.operands[:1]  # The weights must be constants.
     if layer.op == "Resize":
         coordinates = layer.attribute("coordinate_transformation_mode", "half_pixel")

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from pipeline.graph.formulas import norm_ending_at
 from pipeline.graph.runtime import Values
 from pipeline.quantize.gradients.pullback import Pullback, summed_to
 from pipeline.quantize.network import Layer, Network
@@ -94,15 +95,28 @@ def softmax(network: Network, layer: Layer) -> Pullback:
 
 
 def instance_norm(network: Network, layer: Layer) -> Pullback:
-    """With z = (x - mean) / sigma, the gradient is scale / sigma * (g - mean(g) - z mean(g z))."""
+    axes = tuple(range(2, len(network.shapes[layer.name])))
+    gain = network.constants[layer.operands[1]].reshape(-1, *[1] * len(axes))
+    return _norm(layer, axes, gain, layer.attribute("epsilon", 1e-5))
 
-    def pullback(values: Values, gradient: np.ndarray) -> list[np.ndarray]:
-        x = values[layer.inputs[0]]
-        axes, scale = tuple(range(2, x.ndim)), network.constants[layer.operands[1]]
-        sigma = np.sqrt(x.var(axes, keepdims=True) + np.float32(layer.attribute("epsilon", 1e-5)))
+
+def layer_norm(network: Network, layer: Layer) -> Pullback:
+    """It is written out in a lowered model, and may be one node in a tail."""
+    gain, rank = network.constants[layer.operands[1]], len(network.shapes[layer.name])
+    if norm := norm_ending_at(layer.nodes[-1]):
+        return _norm(layer, norm.axes, gain, norm.epsilon)
+    axes = tuple(range(layer.attribute("axis", -1) % rank, rank))
+    return _norm(layer, axes, gain, layer.attribute("epsilon", 1e-5))
+
+
+def _norm(layer: Layer, axes: tuple[int, ...], gain: np.ndarray, epsilon: float) -> Pullback:
+    """With z = (x - mean) / sigma and h = gain * g, the gradient is (h - mean(h) - z mean(h z)) / sigma."""
+
+    def pullback(values: Values, gradient: np.ndarray, *_: np.ndarray) -> list[np.ndarray]:
+        x, h = values[layer.inputs[0]], gain * gradient
+        sigma = np.sqrt(x.var(axes, keepdims=True) + np.float32(epsilon))
         z = (x - x.mean(axes, keepdims=True)) / sigma
-        centred = gradient - gradient.mean(axes, keepdims=True) - z * (gradient * z).mean(axes, keepdims=True)
-        return [scale.reshape(-1, *[1] * len(axes)) / sigma * centred]
+        return [(h - h.mean(axes, keepdims=True) - z * (h * z).mean(axes, keepdims=True)) / sigma]
 
     return pullback
 

@@ -7,14 +7,14 @@ For two ramps or more, a 1x1 Conv adds them up. A single ramp needs none, and le
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
 import onnx
-import onnx_ir as ir
 from scipy.special import expit
 
+from pipeline.graph.conv import Conv
 from pipeline.graph.edit import Draft
 from pipeline.quantize.network import Layer, Network
 
@@ -84,7 +84,8 @@ def can_take_ramps(network: Network, layer: Layer) -> bool:
     conv = network.producer.get(layer.inputs[0]) if layer.op == "Swish" else None
     if conv is None or conv.op != "Conv" or network.bias(conv) is None or not network.only_reader(conv.name):
         return False
-    return conv.attribute("group", 1) in (1, network.shapes[conv.inputs[0]][1])
+    shape = network.shapes[conv.inputs[0]]
+    return len(shape) == 4 and conv.attribute("group", 1) in (1, shape[1])
 
 
 def with_ramps(
@@ -106,29 +107,11 @@ def with_ramps(
             nodes[conv.name].replace_input_with(at, draft.constant(conv.operands[at], values, np.float32))
         written = nodes[conv.name].outputs[0]
         written.shape = None
-        last = draft.node("Relu", [written], f"{layer.name}_ramps")
+        last = draft.op("Relu", [written], f"{layer.name}_ramps")
         if ramps.count > 1 or all_summed:
-            last = _sum(draft, last.outputs[0], ramps.slopes / gains, ramps.offset, network, layer)
-        draft.replace(nodes[layer.name].outputs[0], last.outputs[0])
-        last.name = layer.name
+            # The cores run a grouped Conv no faster than a dense one, which gives the refit more to work with.
+            matrix = (np.eye(len(gains))[..., None] * ramps.slopes / gains).reshape(len(gains), -1)
+            total = replace(Conv.pointwise(matrix, network.shapes[layer.name][2:]), bias=ramps.offset)
+            last = total.written(draft, last, layer.name)
+        draft.replace_node(nodes[layer.name], last)
     return draft.finish()
-
-
-def _sum(
-    draft: Draft, source: ir.Value, factors: np.ndarray, offset: np.ndarray, network: Network, layer: Layer
-) -> ir.Node:
-    """The cores run a grouped Conv no faster than a dense one, and a dense one gives the refit more to work with."""
-    kernel = [1] * (len(network.shapes[layer.name]) - 2)
-    matrix = np.eye(len(factors))[..., None] * factors
-    weight = draft.constant(f"{layer.name}_weight", matrix.reshape(len(factors), -1, *kernel), np.float32)
-    bias = draft.constant(f"{layer.name}_bias", offset, np.float32)
-    return draft.node(
-        "Conv",
-        [source, weight, bias],
-        f"{layer.name}_sum",
-        kernel_shape=kernel,
-        strides=kernel,
-        dilations=kernel,
-        pads=[0, 0] * len(kernel),
-        group=1,
-    )

@@ -1,4 +1,4 @@
-"""The steps of tuning, in order: merge, equalise, split, equalise across gated activations, choose ranges, refit."""
+"""The steps of tuning, in order: merge, rotate, equalise, split, equalise again, choose ranges, put in Relus, refit."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,6 +18,7 @@ from pipeline.quantize.tune.headroom import Headroom
 from pipeline.quantize.tune.histograms import Histograms, measure_histograms
 from pipeline.quantize.tune.rectify import Choices, rectify
 from pipeline.quantize.tune.refit import refit
+from pipeline.quantize.tune.rotate import rotate
 from pipeline.quantize.tune.split import split
 from pipeline.quantize.tune.teacher import Teacher, rescaled
 from pipeline.quantize.views import Views
@@ -76,14 +77,26 @@ def rewritten(
     def verify(old: onnx.ModelProto, new: onnx.ModelProto, done: str) -> None:
         notes.append(check_rewrite(old, new, pictures, done, "Set target.tune = false to go on", by="tuning"))
 
+    def measured(network: Network) -> tuple[MinMax, ChannelStats]:
+        found = observe(network, pictures, pixel_input=pixel_input)
+        return found, channel_stats(network, toolkit_ranges(network, found, quantization), pictures, decoder)
+
     original, merged = network, with_factors_merged(network.model)
     network = Network(with_own_parameters(merged))
     if merged is not original.model:
         verify(
             original.model, merged, f"merged {len(original.layers) - len(network.layers)} layers into Convs"
         )
-        min_max = observe(network, pictures, pixel_input=pixel_input)
-        stats = channel_stats(network, toolkit_ranges(network, min_max, quantization), pictures, decoder)
+        min_max, stats = measured(network)
+
+    if (rotated := rotate(network, stats.own)).model is not network.model:
+        done = f"rotated the channels around {rotated.norms} layer norms"
+        verify(
+            merged,
+            merged := rotated.model,
+            done + f", which adds {rotated.convs} Convs" * bool(rotated.convs),
+        )
+        min_max, stats = measured(network := Network(merged))
 
     min_max, exact = dict(min_max), ChannelStats(stats.own, dict(stats.sensitivity), dict(stats.power))
     if count := equalise(network, min_max, exact, quantization)[0]:

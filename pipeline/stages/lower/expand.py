@@ -46,9 +46,16 @@ def _celu(site: Site) -> Replacement:
     return site.op("Mul", site.op("Elu", site.op("Div", site.x, alpha), alpha=1.0), alpha)
 
 
-def _over_root_mean_square(site: Site, x: ir.Value) -> ir.Value:
-    squares = site.op("ReduceMean", site.op("Pow", x, 2.0), axes=_trailing_axes(site))
-    return site.op("Div", x, site.op("Sqrt", site.op("Add", squares, site.attribute("epsilon", 1e-5))))
+def _over_root_mean_square(
+    op: Callable[..., ir.Value], x: ir.Value, axes: list[int], epsilon: float
+) -> ir.Value:
+    squares = op("ReduceMean", op("Pow", x, 2.0), axes=axes)
+    return op("Div", x, op("Sqrt", op("Add", squares, epsilon)))
+
+
+def norm_formula(op: Callable[..., ir.Value], x: ir.Value, axes: list[int], epsilon: float) -> ir.Value:
+    """Builds (x - mean) / sqrt(variance + epsilon). `op` adds one node."""
+    return _over_root_mean_square(op, op("Sub", x, op("ReduceMean", x, axes=axes)), axes, epsilon)
 
 
 def _trailing_axes(site: Site) -> list[int]:
@@ -56,13 +63,14 @@ def _trailing_axes(site: Site) -> list[int]:
 
 
 def _layer_norm(site: Site) -> Replacement:
-    centred = site.op("Sub", site.x, site.op("ReduceMean", site.x, axes=_trailing_axes(site)))
-    scaled = site.op("Mul", _over_root_mean_square(site, centred), site.required(1))
+    normal = norm_formula(site.op, site.x, _trailing_axes(site), site.attribute("epsilon", 1e-5))
+    scaled = site.op("Mul", normal, site.required(1))
     return site.op("Add", scaled, site.input(2)) if site.input(2) else scaled
 
 
 def _rms_norm(site: Site) -> Replacement:
-    return site.op("Mul", _over_root_mean_square(site, site.x), site.required(1))
+    normal = _over_root_mean_square(site.op, site.x, _trailing_axes(site), site.attribute("epsilon", 1e-5))
+    return site.op("Mul", normal, site.required(1))
 
 
 def _group_norm(site: Site) -> Replacement:

@@ -18,6 +18,7 @@ from pipeline.stages.lower import (
     entry,
     expand,
     formulas,
+    fusable,
     khadas,
     lookalikes,
     pads,
@@ -43,6 +44,7 @@ SAFE_RULES = (
     *safe.RULES,
     *formulas.RULES,
     *sequences.RULES,
+    *fusable.RULES,
     *lookalikes.RULES,
     *entry.RULES,
 )

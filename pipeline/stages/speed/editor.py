@@ -15,7 +15,7 @@ from pipeline.graph.origins import origins
 from pipeline.graph.ports import static
 from pipeline.graph.runtime import Session, model_of
 from pipeline.graph.view import View
-from pipeline.graph.windows import declared_pads, sweeps
+from pipeline.graph.windows import sweeps
 from pipeline.targets.acuity import OPSET
 from pipeline.targets.timing.board import board_cycles_of
 from pipeline.targets.timing.work import Timing, conv_work
@@ -107,18 +107,7 @@ class Editor:
         return self.op(node.op_type, [source, *rest], stem, **attributes | changes)
 
     def conv(self, source: ir.Value, conv: Conv, stem: str) -> ir.Value:
-        weight = self.draft.constant(f"{stem}_weight", conv.weight, np.float32)
-        bias = self.draft.constant(f"{stem}_bias", conv.bias, np.float32)
-        return self.op(
-            "Conv",
-            [source, weight, bias],
-            stem,
-            kernel_shape=[axis.kernel for axis in conv.axes],
-            strides=[axis.stride for axis in conv.axes],
-            dilations=[axis.dilation for axis in conv.axes],
-            pads=declared_pads(conv.axes),
-            group=conv.group,
-        )
+        return conv.written(self.draft, source, stem)
 
     def put(self, name: str, new: ir.Value) -> None:
         """A freshly made value takes the tensor's place and name. What nothing needs then is dropped."""

@@ -74,9 +74,18 @@ class Layers:
                 places = read // self.shapes[inputs[0]][1]
                 conv = Work(Kind.POINTWISE, read, written, places * weights, weights, places)
                 return [conv, *[Work(Kind.COPY, written, written)] * (1 + any(attribute(node, "pads", ())))]
-            case "Gemm" | "MatMul" if len(inputs) == 1 and len(self.shapes[inputs[0]]) == 2:
-                weights, rows = self.size(input_names(node)[1]), self.shapes[inputs[0]][0]
-                return [Work(Kind.POINTWISE, read, written, rows * weights, weights, rows)]
+            case "Gemm" | "MatMul" if (
+                len(inputs) == 1 and len(self.shapes.get(input_names(node)[1], ())) == 2
+            ):
+                weights = self.size(input_names(node)[1])
+                rows = written // self.shapes[output_names(node)[0]][-1]
+                dense = Work(Kind.POINTWISE, read, written, rows * weights, weights, rows)
+                if rows == 1:
+                    return [dense]
+                # Several rows become the places of a 1x1 Conv, between two Transposes.
+                return [Work(Kind.TRANSPOSE, read, read), dense, Work(Kind.TRANSPOSE, written, written)]
+            case "LayerNormalization" | "InstanceNormalization":
+                return [Work(Kind.SHADER, read, 2 * written)]  # It passes over the values twice.
             case "Gemm" | "MatMul":
                 return [Work(Kind.PRODUCT, read, written)]
             case "Add" | "Sub" if self._is_sum(inputs):

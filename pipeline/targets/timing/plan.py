@@ -34,7 +34,7 @@ def steps_of(model: onnx.ModelProto, timing: Timing) -> list[Step]:
             if op == "Conv"
             else all(map(layers.size, (*inputs, *outputs)))
         )
-        for work in layers.work(op, chain[-1], inputs) if known else ():
+        for work in layers.work(op, chain[0 if op == "MatMul" else -1], inputs) if known else ():
             steps.append(Step(chain[-1].name or outputs[0], op, work, sources, outputs[0]))
             sources = (len(steps) - 1, *(sources if op == "Concat" else ()))
         writers.update(dict.fromkeys(outputs, sources))

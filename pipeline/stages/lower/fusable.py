@@ -1,0 +1,78 @@
+"""Writes a layer norm, a GELU and a swish in the one spelling that every importer makes a single layer of.
+
+A single layer rounds once. In any other spelling one importer or both round at every step.
+"""
+
+import numpy as np
+import onnx_ir as ir
+
+from pipeline.graph.formulas import Norm, gelu_ending_at, is_closed, norm_ending_at, with_constant, writer
+from pipeline.stages.lower.expand import gelu_formula, norm_formula
+from pipeline.stages.lower.rule import Replacement, Rule, Site
+from pipeline.targets.fusions import is_fused_gelu, is_fused_norm
+
+
+def _whole_layer_norm(site: Site) -> Replacement:
+    """A norm along other axes than the last gets Transposes, and a gain and an offset where it has none."""
+    if not (norm := norm_ending_at(site.node)) or norm.x.shape is None or not norm.x.shape.is_static():
+        return None
+    shape = site.shape(norm.x)
+    axes = sorted(axis % len(shape) for axis in norm.axes)
+    longer = (norm_ending_at(reader) for reader in site.node.outputs[0].consumers())
+    if 0 in axes or is_fused_norm(norm, shape) or any(one and _fits(one, shape, axes) for one in longer):
+        return None
+    if not _fits(norm, shape, axes):
+        return None  # An earlier node was the norm's end.
+    order = [*(axis for axis in range(len(shape)) if axis not in axes), *axes]
+    lengths = [length if axis in axes else 1 for axis, length in enumerate(shape)]
+    gain, offset = (
+        np.broadcast_to(usual if given is None else given, lengths).reshape([shape[axis] for axis in axes])
+        for given, usual in ((norm.gain, site.scalar(1)), (norm.offset, site.scalar(0)))
+    )
+    x = _transposed(site, norm.x, order)
+    last = list(range(len(shape) - len(axes), len(shape)))
+    result = site.op("Add", site.op("Mul", norm_formula(site.op, x, last, norm.epsilon), gain), offset)
+    return _transposed(site, result, np.argsort(order).tolist())
+
+
+def _fits(norm: Norm, shape: tuple[int, ...], axes: list[int]) -> bool:
+    """Says whether the gain and the offset vary along no other axes than the norm's."""
+    shapes = [one.shape[::-1] for one in (norm.gain, norm.offset) if one is not None]
+    return all(
+        len(own) <= len(shape)
+        and all(length == 1 or len(shape) - 1 - at in axes for at, length in enumerate(own))
+        for own in shapes
+    )
+
+
+def _transposed(site: Site, value: ir.Value, order: list[int]) -> ir.Value:
+    return value if order == sorted(order) else site.op("Transpose", value, perm=order)
+
+
+def _whole_gelu(site: Site) -> Replacement:
+    gelu = gelu_ending_at(site.node)
+    return gelu_formula(site.op, gelu.x, by_tanh=False) if gelu and not is_fused_gelu(gelu) else None
+
+
+def _whole_swish(site: Site) -> Replacement:
+    """x * sigmoid(k x) is swish(k x) / k, and the speed stage merges both factors into the layers beside them."""
+    for x, other in (site.node.inputs, site.node.inputs[::-1]):
+        gate = writer(other, "Sigmoid")
+        scale = gate and writer(gate.inputs[0], "Mul")
+        if not (gate and scale and (pair := with_constant(scale)) and is_closed((scale, gate, site.node))):
+            continue
+        if pair[0] is x and pair[1].size == 1 and (factor := pair[1].item()):
+            scaled = x if factor == 1 else site.op("Mul", x, site.scalar(factor))
+            swish = site.op("Mul", scaled, site.op("Sigmoid", scaled))
+            return swish if factor == 1 else site.op("Mul", swish, site.scalar(1 / factor))
+    return None
+
+
+_WHY = "in this spelling, one importer or both make several layers of it, and round each"
+RULES = (
+    Rule(
+        "Add Div Mul", _whole_layer_norm, "ends a layer norm, which is written as the importers fuse it", _WHY
+    ),
+    Rule("Mul", _whole_gelu, "ends a GELU, which is written as the importers fuse it", _WHY),
+    Rule("Mul", _whole_swish, "ends a swish with a factor, which moves out of it", _WHY),
+)
