@@ -1,12 +1,16 @@
-"""Recognises a layer norm or a GELU that is written out in simple operators, in any of its usual spellings."""
+"""Recognises a layer norm, a GELU or a global mean that is written out in other operators."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 import onnx_ir as ir
 
-from pipeline.graph.nodes import attribute, constant_of
+from pipeline.graph.nodes import attribute, constant_of, input_names, input_of, output_names
+from pipeline.graph.ports import Shape, static
+
+CELLS_FIRST = (0, 3, 2, 1)  # from 1 x 1 x channels x cells
 
 
 @dataclass(frozen=True)
@@ -113,3 +117,29 @@ def gelu_ending_at(node: ir.Node) -> Gelu | None:
             ):
                 return Gelu(nodes, x)
     return None
+
+
+def mean_ending_at(node: ir.Node, shapes: Mapping[str, Shape | None]) -> tuple[ir.Node, ...]:
+    """Returns the Reshape, Transpose, Conv and Reshape that the speed stage makes of a global mean, or no nodes."""
+    conv = writer(node.inputs[0], "Conv") if node.op_type == "Reshape" else None
+    turn = conv and writer(conv.inputs[0], "Transpose")
+    rows = turn and writer(turn.inputs[0], "Reshape")
+    if not (conv and turn and rows and is_closed(nodes := (rows, turn, conv, node))):
+        return ()
+    source, flat, result = (
+        static(shapes.get(name))
+        for name in (*input_names(rows)[:1], *output_names(rows), *output_names(node))
+    )
+    weight, bias = (constant_of(input_of(conv, at)) for at in (1, 2))
+    if not (
+        source
+        and len(source) == 4
+        and weight is not None
+        and tuple(attribute(turn, "perm", ())) == CELLS_FIRST
+    ):
+        return ()
+    channels, cells = source[1], math.prod(source[2:])
+    fits = (flat, weight.shape, result) == ((1, 1, channels, cells), (1, cells, 1, 1), (1, channels, 1, 1))
+    return (
+        nodes if fits and (weight == np.float32(1 / cells)).all() and (bias is None or not bias.any()) else ()
+    )

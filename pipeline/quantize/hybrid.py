@@ -101,4 +101,6 @@ def _in_order(network: Network, chosen: set[Layer]) -> Layers:
         {network.producer[name], *network.readers[name]} for name in network.stored if network.clamped(name)
     ]
     chosen = chosen.union(*(pair for pair in fused if pair & chosen))
-    return tuple(layer.name for layer in network.layers if layer in chosen)
+    return tuple(
+        name for layer in network.layers if layer in chosen for name in (*layer.stored_inside, layer.name)
+    )

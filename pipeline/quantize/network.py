@@ -11,6 +11,7 @@ import onnx
 import onnx_ir as ir
 from scipy.cluster.hierarchy import DisjointSet
 
+from pipeline.graph.formulas import mean_ending_at
 from pipeline.graph.nodes import attribute, input_names, output_names, reads
 from pipeline.graph.ops import LINEAR, Trait, ops_with
 from pipeline.graph.ports import dtype_of, opset_of, static
@@ -49,6 +50,14 @@ class Layer:
     @property
     def interpolates(self) -> bool:
         return self.op == "Resize" and self.attribute("mode", "nearest") != "nearest"
+
+    @property
+    def stored_inside(self) -> dict[str, str]:
+        """Returns the tensors that the toolkit stores within a mean, each with the tensor whose range it has."""
+        if self.op != "GlobalAveragePool" or len(self.nodes) == 1:
+            return {}
+        inner = (output_names(node)[0] for node in self.nodes[:-1])
+        return dict(zip(inner, (*self.inputs, *self.inputs, self.name), strict=True))
 
     def attribute(self, name: str, default: Any = None) -> Any:
         return attribute(self.nodes[-1], name, default)
@@ -210,7 +219,19 @@ class Network:
         return constants
 
     def _layers(self) -> Iterator[Layer]:
+        """The toolkit keeps the four layers of a mean apart. They round only once, so they count as one here."""
+        means = {
+            node: chain
+            for last in self.view.nodes
+            for chain in [mean_ending_at(last, self.view.shapes)]
+            for node in chain
+        }
         for op, chain in layers_of(self.view, self._varying, self.constants.get):
+            if mean := means.get(chain[0]):
+                if chain[0] is mean[-1]:
+                    source = reads(mean[0])[:1]
+                    yield Layer("GlobalAveragePool", mean, (*source,), (*source,), (*output_names(mean[-1]),))
+                continue
             inputs = dict.fromkeys(
                 name for name in reads(chain[0]) if name in self.floats and name not in self.constants
             )

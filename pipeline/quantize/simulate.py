@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import onnx
 
+from pipeline.graph.nodes import reads
 from pipeline.graph.release import release_copies
 from pipeline.graph.runtime import model_of
 from pipeline.quantize.network import Layer, Network
@@ -141,6 +142,11 @@ class _Writer:
                 found[layer.operands[2]] = self.constant(
                     f"{layer.name}_bias", rounded_bias(bias, step, quantization)
                 )
+        elif layer.stored_inside:  # In fixed point, one over the number of cells is no whole number of steps.
+            weight = network.constants[name := reads(layer.nodes[-2])[1]]
+            found[name] = self.stored_constant(
+                f"{layer.name}_weight", weight, encoding_of(weight, quantization)
+            )
         elif layer.op in STORE_CONSTANTS and layer.name in self.ranges.tensors:
             for name in layer.operands:
                 if (value := network.constants.get(name)) is not None:

@@ -22,6 +22,10 @@ class Term:
     high: np.ndarray
     sensitivity: np.ndarray
 
+    @property
+    def noise(self) -> float:
+        return float((self.high.max() - self.low.min()) ** 2 * self.sensitivity.sum())
+
 
 def in_term_units(quantization: Quantization) -> float:
     """An error that costs 1 counts as so much beside Terms."""
@@ -63,4 +67,4 @@ def total_noise(network: Network, min_max: MinMax, stats: ChannelStats) -> float
     layers = [layer for layer in network.layers if layer.name in min_max and not network.passes_on(layer)]
     terms = [activation_term(network, layer.name, min_max, stats) for layer in layers]
     terms += [weight_term(network, layer, stats) for layer in layers if layer in network.weighted]
-    return sum(float((term.high.max() - term.low.min()) ** 2 * term.sensitivity.sum()) for term in terms)
+    return sum(term.noise for term in terms)

@@ -15,6 +15,7 @@ import onnx
 import onnx_ir as ir
 
 from pipeline.errors import quoted
+from pipeline.graph.conv import Conv
 from pipeline.graph.edit import Draft
 from pipeline.graph.nodes import input_names, output_names
 from pipeline.quantize.network import SMOOTH, Layer, Network
@@ -34,6 +35,8 @@ FEW_CYCLES = 200_000  # or this much to a fast model
 # A cut is made if  gain / error left > WORTH * added layers + EXCHANGE * added cycles / cycles of a frame.
 WORTH, EXCHANGE = 0.001, 2
 SLIGHT = 0.005  # this error is added to what is left, so that a model with little error gets no more layers
+WORTH_A_COPY = 0.1  # the share of the error that must lie in an exit, for its groups to be copied
+COPY_GAIN = 2  # A Conv that only copied would pass the Concat's range back.
 GATHER = 3  # a Gather runs on the NPU's slower cores, and counts as this many layers
 
 
@@ -47,11 +50,13 @@ class Region:
     exits: dict[str, Reordering | None] = field(default_factory=dict)
     # A Conv in front that only pads. Each group gets its own, whose result can then stay in the SRAM.
     padding: Layer | None = None
+    # Exits that the groups read too. Each group's is copied for the Concat, so that it keeps a range of its own.
+    copied: set[str] = field(default_factory=set)
 
     def cost(self) -> int:
         """Counts the layers that one more group adds."""
         joins = sum(1 if readers else 1 + GATHER for readers in self.exits.values())
-        return len(self.layers) + (joins if len(self.groups) == 1 else 0)
+        return len(self.layers) + len(self.copied) + (joins if len(self.groups) == 1 else 0)
 
     def cycles(self, network: Network, works: dict[str, list[Work]], timing: Timing) -> float:
         """Returns the time that one more group adds: each layer starts once more, and the first reads all its input."""
@@ -74,7 +79,8 @@ def plan(
     """Chooses cuts greedily, by the error that each takes away for the layers and the time that it adds."""
     heads = [layer for layer in network.layers if is_dense(network, layer) and not network.shifts(layer)]
     heads = [layer for layer in heads if layer.name in stats.sensitivity and layer.name in min_max]
-    regions = [_region(network, head, min_max, stats) for head in heads]
+    left = total_noise(network, min_max, stats)
+    regions = [_region(network, head, min_max, stats, left) for head in heads]
     gates = {gate for region in regions for one in region.exits.values() if one for gate in one.gates}
     regions = [region for region in regions if region.layers[0] not in gates]
     works = _works(network, timing)
@@ -91,7 +97,7 @@ def plan(
 
     for at in range(len(regions)):
         offer(at, 0)
-    left, allowed = total_noise(network, min_max, stats), max(FEW_LAYERS, MORE_LAYERS * len(network.layers))
+    allowed = max(FEW_LAYERS, MORE_LAYERS * len(network.layers))
     left += SLIGHT * in_term_units(quantization)
     time = MORE_TIME * frame
     while queue:
@@ -127,7 +133,7 @@ def _by_channel(network: Network, layer: Layer, channels: int) -> bool:
     return layer.op in ("MaxPool", "AveragePool") and len(layer.outputs) == 1
 
 
-def _region(network: Network, head: Layer, min_max: MinMax, stats: ChannelStats) -> Region:
+def _region(network: Network, head: Layer, min_max: MinMax, stats: ChannelStats, noise: float) -> Region:
     channels, inside = network.shapes[head.name][1], {head.name}
     region = Region([head], [np.arange(channels)])
     before = network.producer.get(head.inputs[0])
@@ -148,13 +154,19 @@ def _region(network: Network, head: Layer, min_max: MinMax, stats: ChannelStats)
     for layer in reversed(region.layers):
         name, readers = layer.name, network.readers[layer.name]
         outside = [reader for reader in readers if reader.name not in inside]
-        if outside or name in network.outputs:
+        own = activation_term(network, name, min_max, stats)
+        is_read_inside = any(reader.name in inside and not network.passes_on(reader) for reader in readers)
+        if outside and is_read_inside and not network.passes_on(layer) and own.noise > WORTH_A_COPY * noise:
+            region.exits[name] = None
+            region.copied.add(name)
+            region.terms.append(own)
+        elif outside or name in network.outputs:
             region.exits[name] = reordering(network, name, inside)
             joined.add(name)
         elif any(reader.name in joined and network.passes_on(reader) for reader in readers):
             joined.add(name)
         elif not network.passes_on(layer):
-            region.terms.append(activation_term(network, name, min_max, stats))
+            region.terms.append(own)
         if network.weight(layer) is not None:
             region.terms.append(weight_term(network, layer, stats))
     return region
@@ -214,6 +226,7 @@ class _Splitter:
             dict(min_max),
             dict(network.constants),
         )
+        self.shapes = network.shapes
         self.nodes = {node.outputs[0].name: node for node in self.draft.graph}
 
     def reorder_readers(self, region: Region) -> None:
@@ -257,6 +270,9 @@ class _Splitter:
 
     def join(self, region: Region, name: str, parts: list[ir.Value]) -> None:
         draft, order = self.draft, np.concatenate(region.groups)
+        if name in region.copied:
+            self._join_copies(region, name, parts)
+            return
         last = draft.node("Concat", parts, f"{name}_groups", axis=1)
         self.min_max[name if region.exits[name] else str(last.name)] = self.min_max[name][:, order]
         if not region.exits[name]:
@@ -264,3 +280,18 @@ class _Splitter:
             last = draft.node("Gather", [last.outputs[0], back], name, axis=1)
         draft.replace(self.nodes[name].outputs[0], last.outputs[0])
         last.name = name
+
+    def _join_copies(self, region: Region, name: str, parts: list[ir.Value]) -> None:
+        """One more Conv undoes the copies' gain, and restores the order."""
+        draft, order, sides = self.draft, np.concatenate(region.groups), self.shapes[name][2:]
+        copies = [
+            Conv.pointwise(COPY_GAIN * np.eye(len(group)), sides).written(draft, part, f"{name}_groups")
+            for group, part in zip(region.groups, parts, strict=True)
+        ]
+        joined = draft.op("Concat", copies, f"{name}_groups", axis=1)
+        for value, channels in zip((*copies, joined), (*region.groups, order), strict=True):
+            self.min_max[str(value.name)] = COPY_GAIN * self.min_max[name][:, channels]
+        back = Conv.pointwise(np.eye(len(order))[np.argsort(order)] / COPY_GAIN, sides).written(
+            draft, joined, name
+        )
+        draft.replace_node(self.nodes[name], back)

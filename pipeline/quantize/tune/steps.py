@@ -1,7 +1,7 @@
 """The steps of tuning, in order: merge, rotate, equalise, split, equalise again, choose ranges, put in Relus, refit."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import onnx
@@ -160,6 +160,10 @@ def rewritten(
 def refitted(start: Rewritten, int16_layers: Layers = ()) -> Tuned:
     ranges = widened(start.teacher.network, start.ranges, start.min_max, int16_layers)
     network, ranges = refit(start.teacher, ranges, start.views, start.histograms)
+    inside = {
+        name: ranges.tensors[like] for layer in network.layers for name, like in layer.stored_inside.items()
+    }
+    ranges = replace(ranges, tensors=ranges.tensors | inside)
     fitted_on = f"{min(len(start.views), start.pictures)} pictures"
     if len(start.views) > start.pictures:
         fitted_on += f" and {len(start.views) - start.pictures} more views of them"

@@ -1,4 +1,4 @@
-"""Single layers in a faster form: wide depthwise Convs, large pools, hard swish and Concats that copy."""
+"""Single layers in a faster form: wide depthwise Convs, large pools, global means, hard swish and Concats that copy."""
 
 import math
 from dataclasses import replace
@@ -8,7 +8,9 @@ import numpy as np
 import onnx_ir as ir
 
 from pipeline.graph.conv import Conv
+from pipeline.graph.formulas import CELLS_FIRST
 from pipeline.graph.nodes import attribute, input_names, output_names
+from pipeline.graph.ops import LINEAR
 from pipeline.graph.windows import sweeps
 from pipeline.stages.speed.editor import Editor
 from pipeline.targets.fusions import is_rectifier
@@ -17,6 +19,8 @@ from pipeline.targets.timing.layers import rectified_among_signed
 NARROWEST = 16  # channels in a group
 # A board's cycles that each group must save. Boards spend time between layers, and none was timed on split Convs.
 WORTH = 20_000
+FEWEST_VALUES = 16_000  # of a mean; the two layers take longer to start than a smaller one takes
+MOST_CELLS = 16_384  # of a mean, so that the Conv's sum of bytes times bytes fits 31 bits with room to spare
 
 
 def depthwise(editor: Editor) -> None:
@@ -78,6 +82,36 @@ def pools(editor: Editor) -> None:
             elif not any(rest):
                 editor.put(result, editor.op("Identity", [start], result))
             editor.count += min(rest) > 0 or not any(rest)
+
+
+def means(editor: Editor) -> None:
+    """A mean over the whole map is a 1x1 Conv that has the cells as its channels. The compiler's own forms are slow.
+
+    A mean behind the last weights stays, since the toolkit leaves its result in float.
+    """
+    view = editor.view
+    in_front = view.upstream(input_names(node)[0] for node in view.nodes if node.op_type in LINEAR)
+    for node, source, result in editor.nodes("GlobalAveragePool", "ReduceMean", "AveragePool"):
+        batch, channels, *sides = editor.shape(source)
+        cells = math.prod(sides)
+        is_whole = node.op_type != "AveragePool" or (
+            list(attribute(node, "kernel_shape")) == sides and not any(attribute(node, "pads", ()))
+        )
+        if not (is_whole and node in in_front and batch == 1 and editor.shape(result) == (1, channels, 1, 1)):
+            continue
+        if channels * cells < FEWEST_VALUES or not 1 < cells <= MOST_CELLS:
+            continue
+        shapes = (
+            editor.draft.constant(f"{result}_shape", one)
+            for one in ([1, 1, channels, cells], editor.shape(result))
+        )
+        rows = editor.op("Reshape", [editor.value(source), next(shapes)], f"{result}_rows")
+        turned = editor.op("Transpose", [rows], f"{result}_cells", perm=CELLS_FIRST)
+        mean = editor.conv(
+            turned, Conv.pointwise(np.full((1, cells), 1 / cells), (channels, 1)), f"{result}_mean"
+        )
+        editor.put(result, editor.op("Reshape", [mean, next(shapes)], result))
+        editor.count += 1
 
 
 def hard_swish(editor: Editor) -> None:

@@ -51,6 +51,7 @@ RULES = (
     Rule("leaky", _editing(mixes.leaky_relus), "LeakyRelu or PRelu on the convolution cores"),
     Rule("shuffles", _editing(mixes.shuffles), "a shuffle, Split or Slice of channels in the weights"),
     Rule("joins", _editing(layers.joins), "a Concat without copies"),
+    Rule("means", _editing(layers.means), "a global mean on the convolution cores"),
     Rule("depthwise", _editing(layers.depthwise), "a depthwise Conv in groups"),
 )
 

@@ -19,7 +19,7 @@ _REDUCTIONS = ops_with(Trait.REDUCES) | {"GlobalAveragePool", "GlobalMaxPool", "
 _VIEWS = ("Concat", "Slice", "Split")  # as a rule, these share another tensor's memory
 _KEEPS_SIGN = ops_with(Trait.MOVES | Trait.POOLS | Trait.RESAMPLES)
 _NEVER_NEGATIVE = ("", "HardSigmoid", "Sigmoid", "Softmax")  # the first is the picture
-_LARGEST_KERNEL = 15
+_LARGEST_MEAN = {"GlobalAveragePool": 15, "ReduceMean": 8}  # the side up to which it becomes a depthwise Conv
 
 
 def rectified_among_signed(view: View, concat: ir.Node) -> list[str]:
@@ -60,8 +60,8 @@ class Layers:
                 read = written = self.size(output_names(readers[0])[0])  # the compiler swaps the two
             return [Work(Kind.ACTIVATION, read, written)]
         shape = self.shapes[inputs[0]]
-        is_small = len(shape) == 4 and written == shape[1] and max(shape[2:]) <= _LARGEST_KERNEL
-        if op in ("GlobalAveragePool", "ReduceMean") and is_small:
+        is_small = len(shape) == 4 and written == shape[1] and max(shape[2:]) <= _LARGEST_MEAN.get(op, 0)
+        if is_small:
             axes = [Sweep(side, side, 1, 1, 0, 0, False) for side in shape[2:]]
             return conv_work(written, (written, 1, *shape[2:]), axes)
         if op in _REDUCTIONS:
