@@ -158,7 +158,11 @@ def quantize(
 def _needs_advice(accuracy: Accuracy) -> bool:
     if standing(accuracy.delivered) is Standing.LOST:
         return True
-    return not (enough(accuracy.plain) or (accuracy.tuned and enough(accuracy.tuned, TUNED_LOSS)))
+    if not (tuned := accuracy.tuned):
+        return not enough(accuracy.plain)
+    return not (
+        enough(accuracy.plain) or (enough(tuned, TUNED_LOSS) and (tuned.agreement or 1) >= 1 - TUNED_LOSS)
+    )
 
 
 def _better_of(plain: Quantized, tuned: Simulated) -> Quantized:

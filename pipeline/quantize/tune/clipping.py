@@ -89,14 +89,15 @@ def histograms_needed(network: Network) -> dict[str, str]:
     return needed
 
 
-def _curve(network: Network, layer: Layer) -> Curve:
+def curve_of(network: Network, layer: Layer, infinite: Range = (0, 0)) -> Curve:
+    """Returns an elementwise layer as a function. `infinite` has the values that stand for its infinite results."""
     model = network.part([layer])
     model.graph.input[0].type.tensor_type.ClearField("shape")
     session = Session(model, layer.outputs, threads=1)
     return lambda values: np.nan_to_num(
         session({layer.inputs[0]: values.astype(np.float32)})[layer.name].ravel().astype(np.float64),
-        posinf=0,
-        neginf=0,
+        posinf=infinite[1],
+        neginf=infinite[0],
     )
 
 
@@ -122,12 +123,12 @@ def _term(
         return None
     values, weights = BINS[used].astype(np.float64), histogram[used]
     if reader:
-        curve, nudge = _curve(network, reader), 1e-2 * np.abs(values) + 1e-3
+        curve, nudge = curve_of(network, reader), 1e-2 * np.abs(values) + 1e-3
         slopes = (curve(values + nudge) - curve(values - nudge)) / (2 * nudge)
         return Term(float(weights @ slopes**2), clipping_error(values, penalty * weights, curve))
     if counted[name] == name:
         return Term(float(weights.sum()), clipping_error(values, penalty * weights))
-    curve, below = _curve(network, network.producer[name]), np.cumsum(weights) - weights / 2
+    curve, below = curve_of(network, network.producer[name]), np.cumsum(weights) - weights / 2
     source = counted[name], curve, lambda ends: np.interp(ends, values, below, 0, weights.sum())
     return Term(float(weights.sum()), clipping_error(curve(values), penalty * weights), source)
 

@@ -9,11 +9,10 @@ from dataclasses import replace
 import numpy as np
 
 from pipeline.errors import listed
-from pipeline.routes.tflite.graph import Graph, Operator, Tensor
+from pipeline.routes.tflite.graph import INT32, INT64, Graph, Operator, Tensor
 
 _CUTS = frozenset({"SLICE", "SPLIT", "SPLIT_V"})
 _VIEWS = _CUTS | {"CONCATENATION", "RESHAPE"}  # The driver lets their inputs and outputs share memory.
-_INT32, _INT64 = 2, 4  # the schema's `TensorType`
 
 
 def with_copies(graph: Graph) -> Graph:
@@ -68,11 +67,12 @@ def without_shaders(graph: Graph) -> Graph:
             values, indices = operator.inputs
             wide = replace(indices, dtype="int64", data=np.asarray(indices.data, np.int64))
             result.operators.append(replace(operator, inputs=(values, wide)))
-        elif operator.op in ("ARG_MAX", "ARG_MIN"):
+        elif operator.op in ("ARG_MAX", "ARG_MIN", "CAST"):
             (indices,) = operator.outputs
             wide = replace(indices, name=f"{indices.name}_int64", dtype="int64")
-            result.add(operator.op, operator.inputs, [wide], outputType=_INT64)
-            result.add("CAST", [wide], [indices], inDataType=_INT64, outDataType=_INT32)
+            key = "outDataType" if operator.op == "CAST" else "outputType"
+            result.add(operator.op, operator.inputs, [wide], **operator.options | {key: INT64})
+            result.add("CAST", [wide], [indices], inDataType=INT64, outDataType=INT32)
         else:
             result.operators.append(operator)
     return result

@@ -1,6 +1,7 @@
 """Rules for arithmetic and activations."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,13 +9,16 @@ import numpy as np
 from pipeline.graph.nodes import gain_and_offset
 from pipeline.quantize.simulate import encoding_of
 from pipeline.routes.tflite.extremes import clipped
+from pipeline.routes.tflite.floats import quotient
 from pipeline.routes.tflite.graph import NoForm, Tensor, Value
-from pipeline.routes.tflite.kernels import convolved
+from pipeline.routes.tflite.kernels import ONE, convolved
 from pipeline.routes.tflite.reductions import PROBABILITIES
 from pipeline.routes.tflite.site import Site
+from pipeline.routes.tflite.tables import table
 from pipeline.targets.encoding import Encoding
 
 _TANH = Encoding("uint8", 1 / 128, 128)  # which TFLite fixes
+_MOST_COPIES = 16
 _MOST_GAIN = 2**18  # of an input's scale over the result's; beyond it, LiteRT's ADD and SUB end the process
 
 
@@ -41,6 +45,9 @@ def _times(site: Site, factor: np.ndarray) -> Value:
 
 
 def divide(site: Site) -> Value:
+    if site.layer.operands[1] in site.values:
+        is_number = len(site.layer.inputs) == 1 and None not in site.network.scalars(site.layer.operands)
+        return table(site) if is_number else quotient(site)
     divisor = site.setting(1)
     assert divisor is not None
     return _times(site, 1 / divisor)
@@ -50,9 +57,9 @@ def negate(site: Site) -> Value:
     return _times(site, np.array(-1))
 
 
-def square(site: Site) -> Value:
+def power(site: Site) -> Value:
     if site.network.scalars(site.layer.operands[1:]) != [2]:
-        raise NoForm("has another exponent than 2")
+        return table(site)
     return _applied(site, "MUL", site.encoding, site.graph.tensor(site.x))
 
 
@@ -63,13 +70,30 @@ def relu(site: Site) -> Value:
 
 
 def _affine(site: Site, gain: np.ndarray, offset: np.ndarray) -> Value:
-    """By channel, as a depthwise Conv."""
+    """By channel, as a depthwise Conv.
+
+    Where gains in 8 bits would be too coarse, that Conv writes copies, and a second gives each a part of the gain.
+    """
     graph, x = site.graph, site.x
     if len(x.shape) != 4:
         x = graph.reshaped(x, (*(*x.shape, 1)[:2], 1, math.prod(x.shape[2:])))
-    kernel = np.broadcast_to(gain.astype(np.float32), x.shape[1]).reshape(-1, 1, 1, 1)
-    result = convolved(graph, x, kernel, encoding_of(kernel, "uint8"), offset, x.shape, site.encoding)
-    return graph.reshaped(result, site.shape)
+    gain, channels = np.broadcast_to(gain.astype(np.float32), x.shape[1]), x.shape[1]
+    weights = encoding_of(gain, "uint8")
+    levels = np.abs(weights.rounded(gain) - gain).max() * np.abs(x.encoding.range).max() / site.encoding.scale
+    kernel = gain.reshape(-1, 1, 1, 1)
+    if levels > 1:
+        count = min(
+            math.ceil(weights.scale / 2 * np.abs(x.encoding.range).max() / site.encoding.scale), _MOST_COPIES
+        )
+        ones = np.ones((channels * count, 1, 1, 1), np.float32)
+        copies = convolved(graph, x, ones, ONE, None, (x.shape[0], len(ones), *x.shape[2:]), x.encoding)
+        weights = replace(weights, scale=weights.scale / count)
+        parts = (np.rint(gain / weights.scale)[:, None] + np.arange(count)) // count * weights.scale
+        kernel = (np.eye(channels)[..., None] * parts).reshape(channels, -1, 1, 1).astype(np.float32)
+        return graph.reshaped(
+            convolved(graph, copies, kernel, weights, offset, x.shape, site.encoding), site.shape
+        )
+    return graph.reshaped(convolved(graph, x, kernel, weights, offset, x.shape, site.encoding), site.shape)
 
 
 def batch_norm(site: Site) -> Value:
@@ -89,6 +113,10 @@ def sigmoid(site: Site) -> Value:
 
 def tanh(site: Site) -> Value:
     return _applied(site, "TANH", _TANH)
+
+
+def gelu(site: Site) -> Value:
+    return site.graph.op("GELU", [site.graph.tensor(site.x)], site.shape, site.x.order, site.encoding, 2)
 
 
 def hard_swish(site: Site) -> Value:

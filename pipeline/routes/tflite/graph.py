@@ -16,6 +16,7 @@ from pipeline.targets.encoding import Encoding
 Axes = tuple[int, ...]
 
 NHWC: Axes = (0, 2, 3, 1)
+FLOAT32, INT32, INT64 = 0, 2, 4  # the schema's `TensorType`
 # The vx-delegate leaves an operator beyond these to the CPU.
 MOST_AXES, LONGEST_AXIS = 6, 65535
 

@@ -9,6 +9,7 @@ from pipeline.routes.tflite.graph import NHWC, Axes, Graph, Tensor, Value, picke
 from pipeline.targets.encoding import Encoding
 
 SAME, VALID = 0, 1  # the schema's `Padding`
+ONE = Encoding("uint8", 1 / 128, 0)  # for weights of 1, whose products then only have to be shifted
 MOST_WEIGHTS = 2**22  # of a Conv that only moves or interpolates values
 
 

@@ -21,6 +21,8 @@ def share(graph: Graph) -> MesaShare:
 
 def _takes(operator: Operator) -> bool:
     inputs, options = operator.inputs, operator.options
+    if any(tensor.dtype == "float32" for tensor in inputs):
+        return False
     match operator.op:
         case "CONV_2D" | "DEPTHWISE_CONV_2D":
             return options["dilationHFactor"] == options["dilationWFactor"] == 1

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pipeline.routes.tflite.graph import NHWC, Axes, Graph, NoForm, Value, in_order, picked
+from pipeline.routes.tflite.graph import NHWC, Axes, Graph, Value, in_order, picked
 from pipeline.routes.tflite.kernels import MOST_WEIGHTS, convolved, mixed_along
 from pipeline.routes.tflite.site import Site
 from pipeline.targets.encoding import Encoding
@@ -74,12 +74,6 @@ def padded(graph: Graph, x: Value, pads: Sequence[tuple[int, int]], fill: float 
 
 def reshape(site: Site) -> Value:
     return site.graph.reshaped(site.x, site.shape)
-
-
-def cast(site: Site) -> Value:
-    if (site.layer.name in site.network.floats) != bool(site.x.tensor.encoding):
-        raise NoForm("turns floats into integers, or the reverse")
-    return site.x
 
 
 def transpose(site: Site) -> Value:

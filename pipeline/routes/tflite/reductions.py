@@ -6,14 +6,13 @@ from dataclasses import replace
 
 from pipeline.quantize.simulate import weight_encoding
 from pipeline.quantize.tune.linear import Linear
-from pipeline.routes.tflite.graph import NHWC, NoForm, Value, in_order
+from pipeline.routes.tflite.graph import INT32, NHWC, NoForm, Value, in_order
 from pipeline.routes.tflite.kernels import bias_for
 from pipeline.routes.tflite.movement import padded
 from pipeline.routes.tflite.site import Site
 from pipeline.targets.encoding import Encoding
 
 PROBABILITIES = Encoding("uint8", 1 / 256, 0)  # which TFLite fixes for LOGISTIC and SOFTMAX
-_INT32 = 2  # the schema's `TensorType`
 
 
 def reduced(site: Site, op: str, axes: Iterable[int], encoding: Encoding) -> Value:
@@ -56,7 +55,7 @@ def arg_extreme(op: str, site: Site) -> Value:
     inputs = [graph.tensor(x), graph.integers(x.order.index(axis))]
     order = tuple(one - (one > axis) for one in x.order if one != axis)
     return graph.reshaped(
-        graph.op(op, inputs, x.shape[:axis] + x.shape[axis + 1 :], order, None, outputType=_INT32), site.shape
+        graph.op(op, inputs, x.shape[:axis] + x.shape[axis + 1 :], order, None, outputType=INT32), site.shape
     )
 
 

@@ -9,7 +9,16 @@ from pipeline.graph.nodes import input_names, output_names
 from pipeline.graph.ops import Trait, ops_with
 from pipeline.quantize.network import Layer, Network
 from pipeline.quantize.observe import Ranges
-from pipeline.routes.tflite import elementwise, extremes, movement, reductions, resize, windows
+from pipeline.routes.tflite import (
+    elementwise,
+    extremes,
+    floats,
+    movement,
+    reductions,
+    resize,
+    tables,
+    windows,
+)
 from pipeline.routes.tflite.delegate import with_copies, without_shaders
 from pipeline.routes.tflite.graph import Axes, Graph, NoForm, Value
 from pipeline.routes.tflite.site import Rule, Site
@@ -38,7 +47,7 @@ RULES: dict[str, Rule] = {
     "Min": partial(extremes.of_two, greatest=False),
     "Div": elementwise.divide,
     "Neg": elementwise.negate,
-    "Pow": elementwise.square,
+    "Pow": elementwise.power,
     "BatchNormalization": elementwise.batch_norm,
     "Relu": elementwise.relu,
     "Clip": extremes.clip,
@@ -48,8 +57,14 @@ RULES: dict[str, Rule] = {
     "Tanh": elementwise.tanh,
     "HardSigmoid": elementwise.hard_sigmoid,
     "HardSwish": elementwise.hard_swish,
+    "Gelu": elementwise.gelu,
+    **dict.fromkeys(
+        "Abs Elu Erf Exp Log Mish Reciprocal Sign Sin Softplus Softsign Sqrt".split(), tables.table
+    ),
+    "LayerNormalization": floats.layer_norm,
+    "InstanceNormalization": floats.instance_norm,
     **dict.fromkeys(sorted(ops_with(Trait.RESHAPES)), movement.reshape),
-    "Cast": movement.cast,
+    "Cast": floats.cast,
     "Transpose": movement.transpose,
     "Concat": movement.concat,
     "Split": movement.split,
@@ -82,13 +97,19 @@ def _unfused(network: Network) -> Iterator[Layer]:
             yield Layer(node.op_type, (node,), names, names, tuple(output_names(node)))
 
 
+def lacking_forms(network: Network) -> str | None:
+    """Says what keeps a model from having a file, as far as its operators show that."""
+    if not network.fixed or not network.producer.keys() >= set(network.outputs):
+        return "an output is a constant, or a shape depends on the picture"
+    missing = {layer.op: layer for layer in reversed(list(_unfused(network))) if layer.op not in RULES}
+    found = [f"{op} {quoted(layer.name)}" for op, layer in reversed(missing.items())]
+    return f"there is no uint8 form that the delegate takes for {listed(found)}" if found else None
+
+
 def written(network: Network, ranges: Ranges, orders: Mapping[str, Axes]) -> Written:
     """`orders` has the order of axes of the input and of each output. Raises NoForm."""
-    if not network.fixed or not network.producer.keys() >= set(network.outputs):
-        raise NoForm("an output is a constant, or a shape depends on the picture")
-    if missing := {layer.op: layer for layer in reversed(list(_unfused(network))) if layer.op not in RULES}:
-        found = listed([f"{op} {quoted(layer.name)}" for op, layer in reversed(missing.items())])
-        raise NoForm(f"there is no uint8 form that the delegate takes for {found}")
+    if obstacle := lacking_forms(network):
+        raise NoForm(obstacle)
     graph, source = Graph(stem=network.input), network.input
     values = {source: graph.blank(network.shapes[source], orders[source], ranges.encoding(source))}
     graph.inputs.append(values[source].tensor)
