@@ -8,6 +8,7 @@ from typing import Literal, get_args
 import onnx
 
 from pipeline.commands import timing
+from pipeline.config.schema import PreprocessSection
 from pipeline.errors import Refused, quoted
 from pipeline.graph.cost import multiply_adds, weight_count
 from pipeline.graph.edit import Draft
@@ -15,16 +16,24 @@ from pipeline.graph.layout import Layouts
 from pipeline.graph.ports import ImageInput, axes_of, graphs, opset_of, shape_of, static
 from pipeline.graph.runtime import DoesNotRun, Session, Tensors
 from pipeline.graph.shapes import with_shapes
+from pipeline.graph.view import View
 from pipeline.output.describe import describe
 from pipeline.output.manifest import Port
+from pipeline.portable.fit import Size
+from pipeline.quantize.network import Network
+from pipeline.routes.listing import choose_routes
+from pipeline.routes.tflite.rules import lacking_forms
 from pipeline.stages import fold, load
+from pipeline.stages.cut import auto
 from pipeline.stages.cut.ranges import range_warnings
 from pipeline.stages.fused import fused_nodes
-from pipeline.stages.lower.stage import findings
+from pipeline.stages.lower.stage import findings, lower
 from pipeline.stages.size.axes import SIDES
 from pipeline.stages.size.plan import Planner
 from pipeline.stages.size.walk import Stop
 from pipeline.stages.size.write import with_inputs
+from pipeline.targets.absorb import absorb
+from pipeline.targets.boards import BOARDS, Target
 from pipeline.targets.timing.speed import Speed
 from pipeline.verify.samples import lengths_for, noise
 
@@ -64,6 +73,23 @@ def _risks_of_model(model: onnx.ModelProto) -> tuple[list[Risk], onnx.ModelProto
             Risk("operator", levels[found.action], f"{found.what}; {found.why}", found.nodes, found.evidence)
         )
     return risks, folded
+
+
+def _routes_of(model: onnx.ModelProto) -> dict[str, str | None]:
+    """Takes the model as `prep init` would have it: in uint8, in its own layout, and cut by "fast"."""
+    view = View(model)
+    try:
+        kept = auto.choose(view, (), fast=True).tensors
+        head = view.extract(
+            view.upstream(kept), model.graph.input, list(map(onnx.helper.make_empty_tensor_value_info, kept))
+        )
+        network = Network(absorb(lower(with_shapes(head))[0]))
+    except (DoesNotRun, Refused):
+        return {}  # The risks say why.
+    layout = Layouts(model).of_input(view.inputs[0]).layout or "nchw"
+    preprocessing = PreprocessSection(color="rgb").for_network(Size(1, 1), layout, 1)
+    obstacles = choose_routes(Target("vim3"), None, preprocessing)[1] | {"tflite": lacking_forms(network)}
+    return {name: obstacles.get(name) for name in BOARDS["vim3"].routes}
 
 
 def _with_lengths_of(model: onnx.ModelProto, sample: Tensors) -> onnx.ModelProto:
@@ -120,11 +146,13 @@ class Inspection:
     weights: int
     multiply_adds: int | None  # None where an axis is free
     risks: tuple[Risk, ...]  # the gravest first
+    # For each route of a VIM3: why the model would not get it, or None. It is empty where that is not known yet.
+    routes: dict[str, str | None]
     speed: Speed | None  # of the model as it is; None where its size is free, or it does not run
 
 
 def inspect_model(original: onnx.ModelProto) -> Inspection:
-    speed = None
+    speed, routes = None, {}
     try:
         loaded = load.apply(original)
     except Refused as refusal:
@@ -139,6 +167,7 @@ def inspect_model(original: onnx.ModelProto) -> Inspection:
             static((shape_of(info) or (None, None))[1:]) is not None for info in model.graph.input
         ):
             speed = timing.of_model(folded)
+        routes = _routes_of(folded) if folded and len(folded.graph.input) == 1 else {}
         if load.holds_float16(original):
             found.append(Risk("model", "mended", "it holds float16, which is made float32"))
         if fused := fused_nodes(original):
@@ -179,5 +208,6 @@ def inspect_model(original: onnx.ModelProto) -> Inspection:
         weights=weight_count(model),
         multiply_adds=multiply_adds(model),
         risks=tuple(sorted(found, key=lambda risk: get_args(Level).index(risk.level))),
+        routes=routes,
         speed=speed,
     )

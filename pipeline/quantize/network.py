@@ -25,7 +25,7 @@ SMOOTH = ops_with(Trait.ELEMENTWISE).difference(
     ops_with(Trait.STEPWISE),
     "Acos Asin Atan Celu Cos Cosh Mean Shrink Sin Sinh Tan ThresholdedRelu".split(),
 )
-GATED = frozenset({"Swish", "HardSwish", "Mish", "Gelu"})  # like a Relu, but for a bend near 0
+GATED = frozenset({"Swish", "HardSwish", "Gelu"})  # like a Relu, but for a bend near 0
 _WITH_PARAMETERS = ("MatMul", "LayerNormalization")  # as chains, these end in a factor and an offset
 
 Group = tuple[str, ...]

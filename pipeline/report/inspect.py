@@ -40,6 +40,8 @@ def print_model(path: Path, found: Inspection) -> None:
         if why := found.layout_evidence.get(port.name):
             console.say(f"Layout of {quoted(port.name)}: {(port.layout or 'unknown').upper()}, since {why}.")
     console.say("Operators: " + ", ".join(f"{op} {count}" for op, count in found.operators.items()))
+    if found.routes:
+        console.say(f"Routes: {wording.routes_text(found.routes)}.")
     print_speed(found.speed)
     for level, (heading, style) in _HEADINGS.items():
         if risks := [risk for risk in found.risks if risk.level == level]:

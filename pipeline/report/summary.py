@@ -69,16 +69,9 @@ def _brief_accuracy(score: Score, accuracy: Accuracy) -> str:
 
 
 def _routes(manifest: Manifest) -> str:
-    """Lists the routes that work, and then the others under their obstacles."""
-    names: dict[str | None, list[str]] = {}
-    obstacles = losing_routes(manifest) | manifest.route_obstacles
-    for name in manifest.routes | obstacles:
-        names.setdefault(obstacles.get(name), []).append(name)
-    working = names.pop(None, None)
-    others = [f"{listed(blocked, 'or')} ({why})" for why, blocked in names.items()]
-    if working:
-        return "; not ".join([listed(working), *others])
-    return f"none works as it is: not {'; not '.join(others)}" if others else ""
+    return wording.routes_text(
+        dict.fromkeys(manifest.routes) | losing_routes(manifest) | manifest.route_obstacles
+    )
 
 
 def _next_step(manifest: Manifest, out: Path) -> tuple[str, str | None]:

@@ -1,6 +1,7 @@
 """What the terminal and the HTML page both say of a run."""
 
 import shlex
+from collections.abc import Mapping
 from pathlib import Path
 
 from pipeline.errors import listed, printable
@@ -179,3 +180,15 @@ def errors(score: Score) -> str:
     values = (score.errors if score.agreement is not None else score.result_errors).values()
     low, high = min(values, default=0), max(values, default=0)
     return f"{low:.1%} to {high:.1%}" if len(values) > 1 else f"{high:.1%}"
+
+
+def routes_text(obstacles: Mapping[str, str | None]) -> str:
+    """Lists the routes that have no obstacle, and then the others under theirs."""
+    names: dict[str | None, list[str]] = {}
+    for name, why in obstacles.items():
+        names.setdefault(why, []).append(name)
+    working = names.pop(None, None)
+    others = [f"{listed(blocked, 'or')} ({why})" for why, blocked in names.items()]
+    if working:
+        return "; not ".join([listed(working), *others])
+    return f"none works as it is: not {'; not '.join(others)}" if others else ""

@@ -12,6 +12,7 @@ import onnx_ir as ir
 
 from pipeline.graph.conv import Conv
 from pipeline.graph.edit import Draft
+from pipeline.graph.formulas import writer
 from pipeline.graph.nodes import attribute, constant_of, gain_and_offset
 from pipeline.graph.ops import LINEAR
 from pipeline.graph.ports import Shape
@@ -72,6 +73,10 @@ def with_own_parameters(model: onnx.ModelProto) -> onnx.ModelProto:
                 given = node.inputs[2]
                 if (bias := np.zeros(shape.numpy()[1]) if given is None else constant_of(given)) is not None:
                     node.replace_input_with(2, draft.constant(f"{node.name}_bias", bias, np.float32))
+        elif node.op_type == "Add" and any(writer(value, "MatMul") for value in node.inputs):
+            for at, bias in enumerate(map(constant_of, node.inputs)):
+                if bias is not None:
+                    node.replace_input_with(at, draft.constant(f"{node.name}_bias", bias))
     return draft.finish()
 
 

@@ -22,7 +22,6 @@ from pipeline.graph.view import View
 _Pattern = Sequence[tuple[str, list[int]]]
 _FUSIONS: Sequence[tuple[str, _Pattern]] = (
     ("Swish", (("Sigmoid", []), ("Mul", []))),
-    ("Mish", (("Softplus", []), ("Tanh", []), ("Mul", []))),
     ("HardSwish", (("Add", [3]), ("Clip", [0, 6]), ("Mul", []), ("Div", [6]))),
     ("HardSwish", (("Add", [3]), ("Clip", [0, 6]), ("Div", [6]), ("Mul", []))),
 )

@@ -94,3 +94,15 @@ def test_a_size_can_change_though_it_cannot_double(facts):
     """The coarsest map has one cell, and may not grow."""
     found = facts(export(networks.yolov5, 32, 32))
     assert {level for level, _ in risks(found, "baked-size")} == {"mended"}
+
+
+def test_it_says_which_routes_a_model_will_get(facts, prep, tmp_path):
+    def model(layout, op):
+        net = Net([1, 6, 10, 3] if layout == "nhwc" else [1, 3, 6, 10])
+        x = net("Transpose", "x", perm=[0, 3, 1, 2]) if layout == "nhwc" else "x"
+        return net.model(net.conv(net(op, net.conv(x, 4)), 4))
+
+    assert facts(model("nchw", "Abs"))["routes"] == dict.fromkeys(("pegasus", "legacy", "tflite", "ksnn"))
+    routes = facts(model("nhwc", "Floor"))["routes"]
+    assert routes["pegasus"] is None and "NHWC" in routes["ksnn"] and "for Floor" in routes["tflite"]
+    assert "Routes: pegasus; not legacy or ksnn" in prep("inspect", tmp_path / "model.onnx").out

@@ -9,6 +9,7 @@ from pipeline.acuitylite.prepared import read_prepared
 from pipeline.acuitylite.worker import NEW
 from tests.acuity.runs import needs, prepare
 from tests.quantize.nets import attention, everything, uneven
+from tests.quantize.norms import convnext, transformer
 from tests.support import outputs_of
 
 pytestmark = [pytest.mark.acuity, pytest.mark.acuity_in_ci]
@@ -25,6 +26,9 @@ NORMALISED = '[preprocess]\ncolor = "bgr"\nmean = 120\nstd = 60'
         (lambda: uneven("silu"), NORMALISED, True, "int8"),
         (lambda: uneven("hardswish"), NORMALISED, True, "uint8"),
         (attention, NORMALISED, True, "uint8"),
+        (transformer, NORMALISED, False, "uint8"),
+        (transformer, NORMALISED, True, "uint8"),
+        (convnext, NORMALISED, True, "uint8"),
     ],
 )
 def test_the_simulation_gives_acuitylites_outputs(tmp_path, model, sections, tune, quantization):

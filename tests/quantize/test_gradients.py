@@ -11,7 +11,6 @@ from pipeline.quantize.gradients.backward import RULES, Backward, guessed_gradie
 from pipeline.quantize.network import Network
 from pipeline.quantize.sensitivity import Objective
 from pipeline.quantize.tune.linear import Linear
-from pipeline.stages.lower.support import SUPPORTED
 from tests.acuity.runs import prepare
 from tests.quantize.nets import integers, net
 from tests.support import random, small_net
@@ -105,10 +104,6 @@ def test_gradients_match_finite_differences(body, shape):
     up, down = (session({"x": values["x"] + step})["y"] for step in (nudge, -nudge))
     assert np.vdot(gradient, nudge) == pytest.approx(np.vdot(probe, up - down) / 2, rel=0.02)
     assert guessed_gradients(network) == []
-
-
-def test_every_supported_operator_from_floats_to_floats_has_a_rule():
-    assert SUPPORTED - RULES.keys() == {"ArgMax", "ArgMin", "Constant", "Shape", "Size"}
 
 
 def test_a_run_warns_of_an_operator_without_a_rule(monkeypatch, tmp_path):

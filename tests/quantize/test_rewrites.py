@@ -14,7 +14,7 @@ from pipeline.quantize.tune.equalise import equalise
 from pipeline.quantize.tune.split import split
 from pipeline.targets.absorb import absorb, with_factors_merged, with_own_parameters
 from pipeline.targets.boards import A311D
-from tests.quantize.nets import everything, integers, kernel, net, pictures, quantized, uneven
+from tests.quantize.nets import everything, integers, kernel, net, pictures, quantized, uneven, worst
 from tests.support import outputs_of, random
 
 
@@ -207,3 +207,22 @@ def test_a_loud_channel_is_equalised_through_a_pool_that_picks_channels_and_a_sc
     network.save_constants()
     assert min_max["r"][1].max() < 20 * min_max["r"][1].min()
     assert_same(model, network.model)
+
+
+def test_groups_that_a_residual_also_reads_keep_a_range_each(monkeypatch):
+    gains = np.where(np.arange(12) < 3, 0.02, 4).astype(np.float32)
+    model = net(
+        """g (float[1,3,16,24] x) => (float[1,12,16,24] y) {
+            a = Conv(x, wa)  b = LeakyRelu<alpha=0.1>(a)  c = Conv<group=12, pads=[1,1,1,1]>(b, wc)
+            d = Conv(c, wd)  y = Add(d, b)
+        }""",
+        wa=kernel(12, 3, 1, 1) * gains[:, None, None, None],
+        wc=kernel(12, 1, 3, 3, seed=1) / np.minimum(gains, 1)[:, None, None, None],
+        wd=kernel(12, 12, 1, 1, seed=2),
+    )
+    copied = quantized(model, tune=True, has_int16=False)
+    assert "Gather" not in {node.op_type for node in copied.tuned.graph.node}
+    monkeypatch.setattr("pipeline.quantize.tune.split.WORTH_A_COPY", np.inf)
+    assert worst(copied.accuracy.tuned) < 0.6 * worst(
+        quantized(model, tune=True, has_int16=False).accuracy.delivered
+    )

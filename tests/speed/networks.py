@@ -69,7 +69,8 @@ def every_form():
         {unit}
         wide = Conv(u1, widen)  w = Relu(wide)
         far_ = Conv<group=96, dilations=[4,4], pads=[4,4,4,4]>(w, depth)  f = Relu(far_)
-        narrow = Conv(f, shrink)  scaled = Mul(narrow, gains)
+        mean = ReduceMean<axes=[2,3]>(f)  excited = Conv(mean, excite)  shares = Sigmoid(excited)
+        gated = Mul(f, shares)  narrow = Conv(gated, shrink)  scaled = Mul(narrow, gains)
         gate = HardSigmoid<alpha=0.16666667, beta=0.5>(scaled)  h = Mul(scaled, gate)
         five = MaxPool<kernel_shape=[5,5], pads=[2,2,2,2]>(h)
         nine = MaxPool<kernel_shape=[9,9], pads=[4,4,4,4]>(h)
@@ -83,6 +84,7 @@ def every_form():
         slopes=random(32, 1, 1) / 4,
         widen=filters(96, 32, 1, 1),
         depth=filters(96, 1, 3, 3),
+        excite=filters(96, 96, 1, 1),
         shrink=filters(16, 96, 1, 1),
         gains=2 + random(16, 1, 1) / 4,
         beside=filters(16, 16, 1, 1),

@@ -5,10 +5,12 @@ from collections import Counter
 import numpy as np
 import pytest
 
+from pipeline.quantize.network import Network
 from pipeline.stages.lower.stage import lower
 from pipeline.stages.speed.stage import RULES
 from pipeline.targets.boards import A311D
 from pipeline.targets.timing.estimate import estimate
+from tests.quantize.nets import quantized
 from tests.speed.networks import filters, ints, lowered, shufflenet, slices_of
 from tests.support import noise_for, outputs_of, random
 
@@ -263,3 +265,37 @@ def test_random_graphs_keep_their_values():
             assert_same(model, lower(new)[0])
             fired[name] += bool(count)
     assert min(fired.values()) > 12
+
+
+MEANS = ["ReduceMean<axes=[2,3]>", "GlobalAveragePool", "AveragePool<kernel_shape=[12,14]>"]
+
+
+@pytest.mark.parametrize("mean", MEANS)
+def test_a_global_mean_becomes_a_conv_and_stays_one_layer_for_tuning(mean, monkeypatch):
+    model = lowered(
+        f"a = Conv(x, w) m = {mean}(a) y = Conv(m, v)",
+        (1, 3, 12, 14),
+        w=filters(256, 3, 1, 1),
+        v=filters(4, 256, 1, 1),
+    )
+    assert rewritten(model, "means") == {"Conv": 3, "Reshape": 2, "Transpose": 1}
+    new = BY_NAME["means"].rewrite(model, A311D.timing)[0]
+    assert [layer.op for layer in Network(new).layers] == ["Conv", "GlobalAveragePool", "Conv"]
+    # The toolkit stores each tensor on the way, and so needs its range.
+    monkeypatch.setattr("pipeline.quantize.steps.is_better", lambda *_: True)
+    tuned = quantized(lower(new)[0], tune=True, has_int16=False)
+    assert (tuned.ranges.tensors["m_cells"], tuned.ranges.tensors["m_mean"]) == tuple(
+        map(tuned.ranges.tensors.get, "am")
+    )
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "a = Conv(x, w) y = GlobalAveragePool(a)",
+        "a = Conv(x, w) m = ReduceMean<axes=[3]>(a) y = Conv(m, v)",
+        "a = Conv(x, w) m = AveragePool<kernel_shape=[60,90], strides=[60,90]>(a) y = Conv(m, v)",
+    ],
+)
+def test_a_last_mean_and_one_of_a_part_stay(body):
+    assert is_left_alone(lowered(body, w=filters(8, 3, 1, 1), v=filters(4, 8, 1, 1)), "means")

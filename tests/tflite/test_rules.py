@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 
 from pipeline.graph.shapes import with_shapes
+from pipeline.routes.tflite import tables
 from pipeline.routes.tflite.graph import NoForm
 from pipeline.routes.tflite.rules import RULES
 from pipeline.stages.lower.stage import lower
-from tests.quantize import nets
+from tests.quantize import nets, norms
 from tests.speed.networks import every_form
 from tests.stages.lower import window_cases
 from tests.stages.lower.cases import AROUND, CONV, DECONV, EMPTY, NORM, case
@@ -104,12 +105,12 @@ CASES = [
 ]
 
 
-def assert_computes(model, file):
+def assert_computes(model, file, more=()):
     """To a tenth of each output's largest value, which no wrong order of axes or values would meet."""
     assert file.faults == []
     for got, wanted in zip(file.outputs, outputs_of(model, noise_for(model)), strict=True):
         np.testing.assert_allclose(got, wanted, atol=0.1 * np.abs(wanted).max(), strict=True)
-    assert {tensor.dtype for tensor in file.graph.places()} <= {"uint8", "int8", "int32", "int64"}
+    assert {tensor.dtype for tensor in file.graph.places()} <= {"uint8", "int8", "int32", "int64", *more}
 
 
 def lowered(example):
@@ -122,6 +123,65 @@ def test_rule(example, operators):
     file = file_of(model)
     assert file.operators == operators
     assert_computes(model, file)
+
+
+POSITIVE = "s = Sigmoid(x); p = Add(s, half);"
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        *(f"y = {op}(x)" for op in ("Abs", "Elu", "Erf", "Exp", "Mish", "Sin", "Softplus", "Softsign")),
+        *(
+            f"{POSITIVE} y = {op}"
+            for op in ("Log(p)", "Reciprocal(p)", "Sqrt(p)", "Pow(p, half)", "Div(half, p)")
+        ),
+    ],
+)
+def test_a_function_of_one_value_is_two_convs(body):
+    model = lowered(case("", "", body, opset=18, half=0.5))
+    assert_computes(model, file := file_of(model))
+    assert "CONV_2D CONV_2D" in file.operators
+
+
+def test_a_wrong_line_fails_the_check(monkeypatch):
+    line = tables.broken_line
+    monkeypatch.setattr(tables, "broken_line", lambda levels, tolerance: line(levels, 8 * tolerance))
+    assert 'Erf "y"' in file_of(case("", "", "y = Erf(x)").model()).faults[0]
+
+
+@pytest.mark.parametrize(
+    ("body", "has_float"),
+    [
+        ("y = Gelu(x)", False),
+        ("y = LayerNormalization(x, w, w)", True),
+        ("y = InstanceNormalization(x, c, d)", True),
+        (f"{POSITIVE} y = Div(x, p)", True),
+        ("y = LpNormalization<axis=3>(x)", True),
+    ],
+)
+def test_norms_and_quotients_are_computed_in_float(body, has_float):
+    model = lowered(case("", "", body, opset=20, half=0.5, w=(10,), c=(4,), d=(4,)))
+    assert_computes(model, file := file_of(model), more={"float32"})
+    assert ("DEQUANTIZE" in file.operators) == has_float and "RSQRT" not in file.operators
+
+
+def test_a_batch_norm_with_unlike_gains_gets_finer_weights():
+    gains = np.geomspace(1, 100, 4)
+    weights = {"k": (1 / gains).reshape(4, 1, 1), "s": gains, "b": (4,), "m": np.zeros(4), "v": np.ones(4)}
+    file = file_of(case("", "", "a = Mul(x, k); y = BatchNormalization(a, s, b, m, v)", **weights).model())
+    assert (file.operators, file.faults) == ("MUL DEPTHWISE_CONV_2D CONV_2D", [])
+
+
+@pytest.mark.parametrize(
+    ("kind", "body"),
+    [("int32", "a = Mul(x, six) y = Cast<to=6>(a)"), ("float", "i = ArgMax<axis=1>(x) y = Cast<to=1>(i)")],
+)
+def test_a_last_cast(kind, body):
+    model = nets.net(f"g (float[1,4,7,10] x) => ({kind}[?,?,?,?] y) {{ {body} }}")
+    file = file_of(model)
+    assert (file.faults, file.graph.outputs[0].dtype) == ([], "int32")
+    assert np.mean(file.outputs[0] == outputs_of(model, noise_for(model))[0]) > 0.9
 
 
 @pytest.mark.parametrize("op", ["ArgMax", "ArgMin"])
@@ -139,12 +199,14 @@ def test_every_window_that_the_lower_stage_leaves_has_a_right_form_or_none():
             file = file_of(model := lowered(example))
         except NoForm:
             continue
-        assert_computes(model, file)
+        assert_computes(model, file, more={"float32"} if "norm" in example.name else ())
         written += 1
     assert written > 0.85 * len(window_cases.CASES)
 
 
-@pytest.mark.parametrize("network", [nets.everything, nets.attention, every_form])
+@pytest.mark.parametrize(
+    "network", [nets.everything, nets.attention, every_form, norms.transformer, norms.convnext]
+)
 def test_each_operator_of_a_whole_network_passes(network):
     file = file_of(network())
     assert file.faults == []
@@ -154,9 +216,10 @@ def test_each_operator_of_a_whole_network_passes(network):
 @pytest.mark.parametrize(
     ("example", "reason"),
     [
-        (case("", "", "e = Exp(x); y = Erf(e)"), 'for Exp "e" and Erf "y"'),
-        (case("", "", "y = Pow(x, p)", p=3.0), 'Pow "y" has another exponent than 2'),
-        (case("", "", "s = Sigmoid(x); y = Div(x, s)"), 'Div "y" has input 1 computed from the picture'),
+        (case("", "", "e = Floor(x); y = LogSoftmax<axis=3>(e)"), 'for Floor "e" and LogSoftmax "y"'),
+        (case("", "", "a = Abs(x); y = Pow(a, p)", p=np.full((4, 1, 1), 3.0)), 'Pow "y" has a second input'),
+        (case("", "", "a = Mul(x, k); y = Sin(a)", k=20.0), 'Sin "y" bends too often'),
+        (case("", "", "i = Cast<to=6>(x); y = Cast<to=1>(i)"), 'Cast "i" turns floats into integers'),
         (case("", "", 'y = Resize<mode="cubic">(x, e, s)', e=EMPTY, s=[1.0, 1, 2, 2]), 'Resize "y" is cubic'),
         (case("", "", "y = Sigmoid(x)", (1, 70000)), "more than the delegate takes"),
     ],

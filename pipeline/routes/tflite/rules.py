@@ -58,9 +58,7 @@ RULES: dict[str, Rule] = {
     "HardSigmoid": elementwise.hard_sigmoid,
     "HardSwish": elementwise.hard_swish,
     "Gelu": elementwise.gelu,
-    **dict.fromkeys(
-        "Abs Elu Erf Exp Log Mish Reciprocal Sign Sin Softplus Softsign Sqrt".split(), tables.table
-    ),
+    **dict.fromkeys("Abs Elu Erf Exp Log Reciprocal Sign Sin Softplus Softsign Sqrt".split(), tables.table),
     "LayerNormalization": floats.layer_norm,
     "InstanceNormalization": floats.instance_norm,
     **dict.fromkeys(sorted(ops_with(Trait.RESHAPES)), movement.reshape),

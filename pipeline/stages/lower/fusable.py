@@ -1,6 +1,7 @@
-"""Writes a layer norm, a GELU and a swish in the one spelling that every importer makes a single layer of.
+"""Writes each layer that an importer may fuse in a spelling that all importers treat alike.
 
-A single layer rounds once. In any other spelling one importer or both round at every step.
+A layer norm, a GELU and a swish have one spelling that every importer makes a single layer of, which rounds once.
+A Mish and an L2 norm have none, so they are kept apart in all, and the simulation rounds each of their steps.
 """
 
 import numpy as np
@@ -68,6 +69,20 @@ def _whole_swish(site: Site) -> Replacement:
     return None
 
 
+def _mish_apart(site: Site) -> Replacement:
+    tanh = writer(site.input(1), "Tanh")
+    soft = tanh and writer(tanh.inputs[0], "Softplus")
+    return site.op("Mul", site.input(1), site.x) if soft and soft.inputs[0] is site.x else None
+
+
+def _l2_apart(site: Site) -> Replacement:
+    axes = site.attribute("axes") or list(range(site.rank()))
+    squares = site.op("Pow", site.x, site.scalar(2))
+    total = site.op("ReduceSum", squares, axes=axes, keepdims=site.attribute("keepdims", 1))
+    return site.op("Sqrt", total) if site.node.op_type == "ReduceL2" else total
+
+
+_APART = "acuitylite 6.57.1 makes fewer layers of it than 6.6.0 does"
 _WHY = "in this spelling, one importer or both make several layers of it, and round each"
 RULES = (
     Rule(
@@ -75,4 +90,6 @@ RULES = (
     ),
     Rule("Mul", _whole_gelu, "ends a GELU, which is written as the importers fuse it", _WHY),
     Rule("Mul", _whole_swish, "ends a swish with a factor, which moves out of it", _WHY),
+    Rule("Mul", _mish_apart, "ends a Mish, and takes its inputs in the other order", _APART),
+    Rule("ReduceL2 ReduceSumSquare", _l2_apart, "is written out with Pow and ReduceSum", _APART),
 )

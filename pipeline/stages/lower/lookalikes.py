@@ -159,7 +159,9 @@ def _false_gelu(add: ir.Node) -> bool:
     }
     for ops, scale in forms.items():
         if before := _behind(add, *ops):
-            return _differ(_constants(*before, add, *after), (scale, 1, 0.5))
+            # Only acuitylite 6.57.1 fuses the form with Tanh, and only if the gate is halved first.
+            fused_by_one = ops[0] == "Tanh" and bool(_constants(after[0]))
+            return fused_by_one or _differ(_constants(*before, add, *after), (scale, 1, 0.5))
     return False
 
 
@@ -207,18 +209,8 @@ def _false_softmax(site: Site) -> bool:
     return _reduced(site, total) != _reduced(site, peak)
 
 
-def _lost_norm(site: Site) -> bool:
-    norm = site.required(1).producer()
-    return (
-        norm is not None
-        and norm.op_type == "ReduceL2"
-        and norm.inputs[0] is site.x
-        and _needed_elsewhere(norm)
-    )
-
-
 def _div_as_mul(site: Site) -> Replacement:
-    if not (_false_softmax(site) or _lost_norm(site)):
+    if not _false_softmax(site):
         return None
     return site.op("Mul", site.x, site.op("Reciprocal", site.input(1)))
 
@@ -261,6 +253,6 @@ RULES = (
         "Div",
         _div_as_mul,
         "becomes Reciprocal and Mul, in a chain that only looks like a fused layer",
-        "acuitylite 6.57.1 takes the chain for a softmax, or both importers lose a norm that is needed too",
+        "acuitylite 6.57.1 takes the chain for a softmax",
     ),
 )

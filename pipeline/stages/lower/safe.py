@@ -63,10 +63,6 @@ def _kept_axis(site: Site) -> Replacement:
     return site.op("Unsqueeze", site.again(site.x, axis=axis, keepdims=0)[0], axes=[axis])
 
 
-def _norm_axes(site: Site) -> Replacement:
-    return None if site.attribute("axes") else site.again(site.x, axes=list(range(site.rank())))
-
-
 def _block_order(site: Site) -> Replacement:
     return None if site.attribute("mode") else site.again(site.x, mode="DCR")
 
@@ -151,12 +147,6 @@ RULES = (
     ),
     Rule(
         "ArgMax ArgMin", _kept_axis, "with keepdims is followed by Unsqueeze", "the importers drop the axis"
-    ),
-    Rule(
-        "ReduceL2",
-        _norm_axes,
-        "gets its default axes spelled out",
-        "the importers fail without them in front of a Div",
     ),
     Rule(
         "DepthToSpace", _block_order, "gets its default mode spelled out", "acuitylite 6.6.0 fails without it"

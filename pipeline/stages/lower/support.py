@@ -20,7 +20,7 @@ SUPPORTED = frozenset(
     DepthToSpace Div Dropout Elu Equal Erf Exp Expand Flatten Floor Gather GatherND
     Gemm GlobalAveragePool GlobalMaxPool Greater HardSigmoid Identity InstanceNormalization LRN LeakyRelu
     Less Log LogSoftmax MatMul Max MaxPool Min Mod Mul Neg Or PRelu Pad Pow Reciprocal ReduceL1
-    ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum ReduceSumSquare
+    ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum
     Relu Reshape Resize ReverseSequence ScatterND Shape Sigmoid Sign Sin Size Slice Softmax Softplus Softsign
     SpaceToDepth Split Sqrt Squeeze Sub Tanh Tile Transpose Unsqueeze Where Xor
     """.split()

@@ -20,6 +20,7 @@ NARROWEST = 16  # channels in a group
 # A board's cycles that each group must save. Boards spend time between layers, and none was timed on split Convs.
 WORTH = 20_000
 FEWEST_VALUES = 16_000  # of a mean; the two layers take longer to start than a smaller one takes
+WIDEST_POOL = 15  # A wider AveragePool is left to the compiler, for which the estimate knows no gain.
 MOST_CELLS = 16_384  # of a mean, so that the Conv's sum of bytes times bytes fits 31 bits with room to spare
 
 
@@ -95,7 +96,9 @@ def means(editor: Editor) -> None:
         batch, channels, *sides = editor.shape(source)
         cells = math.prod(sides)
         is_whole = node.op_type != "AveragePool" or (
-            list(attribute(node, "kernel_shape")) == sides and not any(attribute(node, "pads", ()))
+            list(attribute(node, "kernel_shape")) == sides
+            and max(sides) <= WIDEST_POOL
+            and not any(attribute(node, "pads", ()))
         )
         if not (is_whole and node in in_front and batch == 1 and editor.shape(result) == (1, channels, 1, 1)):
             continue

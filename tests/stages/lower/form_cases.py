@@ -166,10 +166,10 @@ CASES = [
         h=0.7,
     ),
     case("like-a-swish", "", "r = Relu(x); s = Sigmoid(r); y = Mul(x, s)"),
-    case("l2-norm", "", "n = ReduceL2<axes=[1], keepdims=1>(x); y = Div(x, n)"),
+    case("l2-norm", "l2-apart", "n = ReduceL2<axes=[1], keepdims=1>(x); y = Div(x, n)"),
     case(
         "layer-norm-channels",
-        "add-as-sub",
+        "whole-layer-norm",
         "u = ReduceMean<axes=[1]>(x); d = Sub(x, u); p = Pow(d, t); v = ReduceMean<axes=[1]>(p); a = Add(v, e);"
         "q = Sqrt(a); n = Div(d, q); m = Mul(n, s); y = Add(m, b)",
         t=2.0,
@@ -266,21 +266,21 @@ CASES = [
     ),
     case(
         "normalize",
-        "",
+        "l2-apart",
         "n = ReduceL2<axes=[1], keepdims=1>(x); c = Clip(n, e); b = Expand(c, s); y = Div(x, b)",
         e=1e-12,
         s=[1, 4, 7, 10],
     ),
     case(
         "response-norm",
-        "",
+        "l2-apart",
         "n = ReduceL2<axes=[1,2], keepdims=1>(x); m = ReduceMean<axes=[-1]>(n); a = Add(m, e);"
         "d = Div(n, a); y = Mul(x, d)",
         e=1e-6,
     ),
     case(
         "layer-norm-channels-plain",
-        "",
+        "whole-layer-norm",
         "u = ReduceMean<axes=[1]>(x); d = Sub(x, u); p = Pow(d, t); v = ReduceMean<axes=[1]>(p);"
         "a = Add(v, e); q = Sqrt(a); y = Div(d, q)",
         t=2.0,
@@ -288,7 +288,7 @@ CASES = [
     ),
     case(
         "layer-norm-channels-weight-first",
-        "add-as-sub",
+        "whole-layer-norm",
         "u = ReduceMean<axes=[1]>(x); d = Sub(x, u); p = Pow(d, t); v = ReduceMean<axes=[1]>(p);"
         "a = Add(v, e); q = Sqrt(a); n = Div(d, q); m = Mul(s, n); y = Add(m, b)",
         t=2.0,
@@ -298,7 +298,7 @@ CASES = [
     ),
     case(
         "layer-norm-then-channels",
-        "add-as-sub",
+        "whole-layer-norm exact-affine",
         "u = ReduceMean<axes=[-1]>(x); d = Sub(x, u); p = Pow(d, t); v = ReduceMean<axes=[-1]>(p);"
         "a = Add(v, e); q = Sqrt(a); n = Div(d, q); m = Mul(n, s); y = Add(m, b)",
         t=2.0,
@@ -308,7 +308,7 @@ CASES = [
     ),
     case(
         "layer-norm-spatial",
-        "add-as-sub",
+        "whole-layer-norm exact-affine",
         "u = ReduceMean<axes=[2,3]>(x); d = Sub(x, u); p = Pow(d, t); v = ReduceMean<axes=[2,3]>(p);"
         "a = Add(v, e); q = Sqrt(a); n = Div(d, q); m = Mul(n, s); y = Add(m, b)",
         t=2.0,
@@ -338,7 +338,7 @@ CASES = [
         s=(4, 1, 1),
     ),
     case("split-out-of-order", "", "a, b, c = Split<axis=1, split=[1,2,1]>(x); d = Mul(c, b); y = Sub(d, a)"),
-    case("lp-norm", "lp-norm", "y = LpNormalization<axis=1>(x)"),
+    case("lp-norm", "lp-norm l2-apart", "y = LpNormalization<axis=1>(x)"),
     case("lp-norm-1", "lp-norm", "y = LpNormalization<p=1>(x)"),
     case("lrn", "", "y = LRN<size=3, alpha=0.5>(x)"),
     case("mvn", "mean-variance", "y = MeanVarianceNormalization(x)"),
@@ -403,7 +403,7 @@ CASES = [
     ),
     case(
         "l2-norm-read-twice",
-        "div-as-mul",
+        "l2-apart",
         "n = ReduceL2<axes=[1], keepdims=1>(x); d = Div(x, n); y = Add(d, n)",
     ),
     case(
@@ -417,7 +417,7 @@ CASES = [
     ),
     case("deconv-bias", "", f"{SPREAD} y = Relu(a)", w=DECONV["w"], k=(1, 6, 1, 1)),
     case("deconv-read-twice", "add-as-sub", f"{SPREAD} y = Mul(a, c)", w=DECONV["w"], k=(1, 6, 1, 1)),
-    case("l2-norm-of-all", "norm-axes", "n = ReduceL2<keepdims=1>(x); y = Div(x, n)"),
+    case("l2-norm-of-all", "l2-apart", "n = ReduceL2<keepdims=1>(x); y = Div(x, n)"),
     case("clip-shared", "own-inputs", "y = Clip(x, a, a)", a=0.5),
     case("slice-steps-no-axes", "slice-axes", 'y = Slice(x, a, b, "", d)', a=[0, 1], b=[1, 4], d=[1, 2]),
     case(
@@ -480,7 +480,11 @@ CASES = [
     ),
     case("elu-alpha", "", "y = Elu<alpha=0.3>(x)"),
     *(
-        case(op.lower(), "dropped-axes", f"a = Abs(x); y = {op}<axes=[1,-1], keepdims=0>(a)")
+        case(
+            op.lower(),
+            "dropped-axes" + " l2-apart" * (op in ("ReduceL2", "ReduceSumSquare")),
+            f"a = Abs(x); y = {op}<axes=[1,-1], keepdims=0>(a)",
+        )
         for op in REDUCTIONS.split()
     ),
 ]

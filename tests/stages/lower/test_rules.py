@@ -9,11 +9,18 @@ import pytest
 from pipeline.graph.ports import shapes
 from pipeline.stages.lower.stage import findings, lower, raise_to_11
 from pipeline.stages.lower.walk import SAFE_RULES, VERSION_RULES
-from tests.stages.lower import form_cases, formula_cases, networks, version_cases, window_cases
+from tests.stages.lower import form_cases, formula_cases, fusable_cases, networks, version_cases, window_cases
 from tests.stages.lower.cases import assert_equal, case
 from tests.support import ROOT, noise_for, outputs_of
 
-CASES = [*version_cases.CASES, *window_cases.CASES, *form_cases.CASES, *formula_cases.CASES, *networks.CASES]
+CASES = [
+    *version_cases.CASES,
+    *window_cases.CASES,
+    *form_cases.CASES,
+    *formula_cases.CASES,
+    *fusable_cases.CASES,
+    *networks.CASES,
+]
 RULES = {rule.name for rule in (*VERSION_RULES, *SAFE_RULES)}
 
 

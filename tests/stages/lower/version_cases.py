@@ -152,14 +152,20 @@ DOWN = [
 EXPANDED = [
     case("hard-swish", "hard-swish", "y = HardSwish(x)", opset=14),
     case("swish", "swish", "y = Swish(x)", opset=24),
-    case("swish-alpha", "swish", "y = Swish<alpha=1.7>(x)", opset=24),
-    case("mish", "mish", "y = Mish(x)", opset=18),
+    case("swish-alpha", "swish whole-swish", "y = Swish<alpha=1.7>(x)", opset=24),
+    case("mish", "mish mish-apart", "y = Mish(x)", opset=18),
     case("gelu", "gelu", "y = Gelu(x)", opset=20),
     case("gelu-tanh", "gelu", 'y = Gelu<approximate="tanh">(x)', opset=20),
     case("celu", "celu mul-first", "y = Celu<alpha=2.0>(x)", opset=12),
     case("layer-norm", "layer-norm", "y = LayerNormalization(x, s, b)", opset=17, s=(10,), b=(10,)),
     case("layer-norm-tokens", "layer-norm", "y = LayerNormalization(x, s, b)", TOKENS, 17, s=(8,), b=(8,)),
-    case("layer-norm-no-bias", "layer-norm", "y = LayerNormalization<epsilon=0.1>(x, s)", opset=17, s=(10,)),
+    case(
+        "layer-norm-no-bias",
+        "layer-norm whole-layer-norm",
+        "y = LayerNormalization<epsilon=0.1>(x, s)",
+        opset=17,
+        s=(10,),
+    ),
     case(
         "layer-norm-three-axes",
         "layer-norm",

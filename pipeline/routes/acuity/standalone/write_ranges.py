@@ -180,8 +180,9 @@ class Match:
                 self.port[output] = f"@{found[0]}:out{position}"
             if self.layers[found[0]]["op"] in WEIGHTED_LAYERS:
                 # A Conv and the Add of its bias become one layer, named after the Add.
-                joined = node["op"] in SHIFTS and node["inputs"][0] not in self.port
-                self.weights[node["inputs"][0] if joined else node["outputs"][0]] = found[0]
+                self.weights[node["outputs"][0]] = found[0]
+                if node["op"] in SHIFTS and node["inputs"][0] not in self.port:
+                    self.weights[node["inputs"][0]] = found[0]
 
     def _claim_nameless(self, node: Dict[str, Any]) -> None:
         """A MatMul on more than two axes becomes a fullconnect between reshapes, and loses its name."""
@@ -227,6 +228,8 @@ class Match:
         weighted = lid is not None and self.layers[lid]["op"] in WEIGHTED_LAYERS
         if weighted and self.readers[source] == [node] and self.is_fused(output):
             self.port[output] = self.port.pop(source)
+            if node["op"] in SHIFTS and source in self.weights:  # so its weights go by either name
+                self.weights[output] = self.weights[source]
             if node["op"] in GAINS:
                 self.weights.update({name: None for name, at in self.weights.items() if at == lid})
 
