@@ -64,6 +64,9 @@ def of_run(
         hybrid = estimate(model, timing, accuracy.int16_layers)
         prices.append(hybrid.more_than(speed, what))
         speed = hybrid if accuracy.is_hybrid else speed
+    if accuracy and (layers := accuracy.int16_if_refitted):
+        what = f'{len(layers)} layers in int16, if you set target.int16_layers = "auto"'
+        prices.append(estimate(model, timing, layers).more_than(speed, what))
     if int16:
         narrow = estimate(model, timing)
         prices.append(speed.more_than(narrow, "int16 in place of 8 bits"))

@@ -63,6 +63,9 @@ class Accuracy:
     steadier_metric: str | None = None  # the name of each score's `steadier`
     blame_tuned: tuple[Blame, ...] = ()  # what is left in the tuned model, worst first
     is_hybrid: bool = False  # `target.int16_layers` put layers in int16, and the scores are of that model
+    int16_if_refitted: tuple[
+        str, ...
+    ] = ()  # the layers that "auto" would choose, where only those would help
 
     @property
     def delivered_blame(self) -> tuple[Blame, ...]:

@@ -2,6 +2,7 @@
 
 import bisect
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
@@ -15,10 +16,14 @@ from pipeline.quantize.network import Layer, Network
 from pipeline.quantize.observe import MinMax, Ranges, span
 from pipeline.quantize.score import enough, squared_error
 from pipeline.quantize.tune.clipping import tuned_groups
+from pipeline.targets.timing.board import board_cycles_of
+from pipeline.targets.timing.plan import steps_of
+from pipeline.targets.timing.work import Timing
 
 COUNTS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256)  # of the worst layers, to try in int16
 HYBRID_PICTURES = 16
 HYBRID_ERROR = 0.7  # the share of the squared error that layers in int16 may leave
+STEADIER_LOSS = 0.035
 
 KEY = "target.int16_layers"
 _PART = re.compile(r"(_groups?\d*(_\d+)?|_ramps)$")  # how the name of a part of a layer ends
@@ -26,11 +31,24 @@ _PART = re.compile(r"(_groups?\d*(_\d+)?|_ramps)$")  # how the name of a part of
 Layers = tuple[str, ...]  # by their results, in running order
 
 
-def worst_sets(network: Network, blamed: Sequence[Blame]) -> list[Layers]:
-    """Returns ever larger sets of the worst layers, each with the layers that read them."""
-    counts = [count for count in COUNTS if count < len(blamed)] + [len(blamed)]
-    sets = (_with_readers(network, [item.tensor for item in blamed[:count]]) for count in counts)
-    return list(filter(None, dict.fromkeys(sets)))
+def worst_sets(network: Network, blamed: Sequence[Blame], timing: Timing) -> list[Layers]:
+    """Returns ever larger sets of the layers whose blame is greatest for their time, each with its readers."""
+    spent = Counter[str]()
+    for step in steps_of(network.model, timing):
+        spent[step.result] += round(board_cycles_of([step.work], timing))
+    usual = spent.total() / len(network.layers)  # which keeps a layer with next to no time from going first
+
+    def worth(item: Blame) -> float:
+        return item.share / (sum(spent[name] for name in _with_readers(network, [item.tensor])) + usual or 1)
+
+    tensors = [item.tensor for item in sorted(blamed, key=worth, reverse=True)]
+    counts = [count for count in COUNTS if count < len(tensors)] + [len(tensors)]
+    return list(filter(None, dict.fromkeys(_with_readers(network, tensors[:count]) for count in counts)))
+
+
+def is_restored(score: Score) -> bool:
+    """A classifier's best class changes about 1.5 times as often as its probability overlap suggests."""
+    return enough(score) if score.steadier is None else enough(score, STEADIER_LOSS)
 
 
 def fewest_enough(sets: Sequence[Layers], score_of: Callable[[Layers], Score], before: Score) -> Layers:
@@ -39,7 +57,7 @@ def fewest_enough(sets: Sequence[Layers], score_of: Callable[[Layers], Score], b
     def is_enough(layers: Layers) -> bool:
         score = score_of(layers)
         # A few pictures can agree by luck, so the error must have fallen too.
-        return enough(score) and squared_error(score) < HYBRID_ERROR * squared_error(before)
+        return is_restored(score) and squared_error(score) < HYBRID_ERROR * squared_error(before)
 
     return [*sets, ()][bisect.bisect_left(sets, True, key=is_enough)]
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from typing import Any, Literal
 
 import numpy as np
@@ -15,7 +14,7 @@ from pipeline.portable.preprocessing import Preprocessing
 from pipeline.quantize.blame import cut_advice
 from pipeline.quantize.exact import check_rewrite
 from pipeline.quantize.gradients.backward import guessed_gradients
-from pipeline.quantize.hybrid import KEY, Layers, fewest_enough, named_layers, worst_sets
+from pipeline.quantize.hybrid import KEY, is_restored, named_layers
 from pipeline.quantize.memory import budgeted
 from pipeline.quantize.network import Network
 from pipeline.quantize.observe import MinMax, Ranges, observe, toolkit_ranges
@@ -113,15 +112,20 @@ def quantize(
         accuracy = Accuracy(task.metric if task else None, len(unseen), plain, steadier_metric=steadier)
         result = _stating_int16(Quantized(untuned, accuracy, judge, cache))
 
-        def advised(result: Quantized, untried: Sequence[str]) -> Quantized:
+        def search(result: Quantized, tuner: Tuner | None) -> Search:
             may = chip, takes_int16_layers and not int16_layers, bool(silu_to_relu)
-            search = Search(untuned, result.delivered, min_max, result.accuracy, result.judge, *may)
-            advice, layers = search.advise(untried)
-            return result.reporting(advice=advice, int16_layers=layers or result.accuracy.int16_layers)
+            refit = (
+                (lambda layers: Simulated.of(tuner.with_ranges(layers))) if tuner and result.tuned else None
+            )
+            return Search(untuned, result.delivered, min_max, result.accuracy, result.judge, *may, refit)
 
         if not network.fixed:
             why = 'Some shapes depend on values, so no layer was blamed or tuned; set outputs.cut = "auto".'
-            return advised(result, [why]) if _needs_advice(accuracy) else result.reporting(advice=(why,))
+            return (
+                _advised(result, search(result, None), [why])
+                if _needs_advice(accuracy)
+                else result.reporting(advice=(why,))
+            )
 
         decoder = differentiable(decoder, model, calibration[0])
         tuner = Tuner(
@@ -139,20 +143,39 @@ def quantize(
             )
         elif loses(plain):
             advice.append('Set target.tune = "auto": tuning usually takes back most of the loss.')
-        if int16_layers == "auto":
-            result = _with_fewest_int16(result, tuner)
+        if int16_layers == "auto" and is_restored(result.accuracy.delivered):
+            result = result.reporting(notes=(*result.accuracy.notes, "no layer needs int16"))
+        elif int16_layers == "auto":
+            result = _blamed(result, tuner, len(calibration))
+            result = _with_fewest_int16(result, search(result, tuner))
         result = _stating_int16(result)
         if result.tuned and without_ranges and not result.accuracy.is_hybrid:
             result = _also_without_ranges(result, Simulated.of(tuner.without_ranges()))
         if silu_to_relu:
             advice.append("Lower target.silu_to_relu, which trades accuracy for speed.")
 
+        if _needs_advice(result.accuracy):
+            result = _blamed(result, tuner, len(calibration))
+            return _advised(result, search(result, tuner), advice)
         tuner = replace(tuner)  # The copy holds nothing that was computed, so the teacher's memory is freed.
-        needs_advice = _needs_advice(result.accuracy)
-        if result.tuned:
-            count = len(calibration) if needs_advice else BLAME_PICTURES
-            result = result.reporting(blame_tuned=tuner.blame_tuned(result.delivered, count))
-        return advised(result, advice) if needs_advice else result
+        return _blamed(result, tuner, BLAME_PICTURES)
+
+
+def _blamed(result: Quantized, tuner: Tuner, pictures: int) -> Quantized:
+    return (
+        result.reporting(blame_tuned=tuner.blame_tuned(result.delivered, pictures))
+        if result.tuned
+        else result
+    )
+
+
+def _advised(result: Quantized, search: Search, untried: Sequence[str]) -> Quantized:
+    advice, trial = search.advise(untried)
+    if trial and trial.int16_layers:
+        result = result.reporting(
+            **{"int16_if_refitted" if trial.is_refitted else "int16_layers": trial.int16_layers}
+        )
+    return result.reporting(advice=advice)
 
 
 def _needs_advice(accuracy: Accuracy) -> bool:
@@ -186,29 +209,12 @@ def _stating_int16(result: Quantized) -> Quantized:
     return result.reporting(int16_layers=layers, is_hybrid=bool(layers))
 
 
-def _with_fewest_int16(result: Quantized, tuner: Tuner) -> Quantized:
-    """Puts the fewest of the worst layers in int16 that are enough. A tuned model is fitted anew for each trial."""
-    before, accuracy, judge = result.delivered, result.accuracy, result.judge
-    if enough(accuracy.delivered):
-        return result.reporting(notes=(*accuracy.notes, "no layer needs int16"))
-
-    @lru_cache(1)
-    def trial(layers: Layers) -> Simulated:
-        if accuracy.tuned:
-            return Simulated.of(tuner.with_ranges(layers))
-        ranges = replace(before.variant.ranges, int16_layers=layers)
-        return Simulated.of(replace(before.variant, ranges=ranges), before.network)
-
-    blamed = tuner.blame_tuned(before, len(tuner.pictures)) if accuracy.tuned else accuracy.blame
-    sets = worst_sets(before.network, blamed)
-    if not (
-        layers := fewest_enough(sets, lambda layers: judge.scores(trial(layers).sim)[0], accuracy.delivered)
-    ):
+def _with_fewest_int16(result: Quantized, search: Search) -> Quantized:
+    if not ((trial := search.hybrid(search.refit)) and trial.hybrid):
         warning = f"{KEY}: no set of layers in int16 restores the accuracy, so every layer stays in 8 bits."
         return replace(result, warnings=(*result.warnings, warning))
-    (score,) = judge.scores(trial(layers).sim)
-    return replace(result, delivered=trial(layers)).reporting(
-        **{"tuned" if accuracy.tuned else "plain": score}
+    return replace(result, delivered=trial.hybrid).reporting(
+        **{"tuned" if result.tuned else "plain": trial.score}
     )
 
 

@@ -1,7 +1,8 @@
 """Tries wider number formats on a model that loses accuracy, and words what each gives and what it costs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 from pipeline.errors import listed
 from pipeline.output.losses import Standing, figures, standing
@@ -23,6 +24,8 @@ class Trial:
     milliseconds: float
     quantization: Quantization | None = None  # of the whole untuned model
     int16_layers: tuple[str, ...] = ()  # of the delivered model
+    hybrid: Simulated | None = None  # that model with those layers
+    is_refitted: bool = False  # Its weights were fitted for them.
 
 
 @dataclass(frozen=True)
@@ -35,23 +38,34 @@ class Search:
     chip: Chip
     takes_int16_layers: bool  # a chosen route does, and the config has not chosen them
     silu_to_relu: bool  # the config asks for it
+    refit: Callable[[Layers], Simulated] | None = (
+        None  # tunes the model for these layers, if it is a tuned one
+    )
 
-    def advise(self, untried: Sequence[str]) -> tuple[tuple[str, ...], tuple[str, ...]]:
-        """Returns the advice and the layers for int16. The quickest change that helps leads the advice."""
+    def advise(self, untried: Sequence[str]) -> tuple[tuple[str, ...], Trial | None]:
+        """Returns the advice and the trial that helped. The quickest change that helps leads the advice."""
         quantization, failed = self.delivered.variant.ranges.quantization, []
         if quantization == "int8":
             if self._helps(trial := self._throughout("uint8")):
-                return (self._way_out(trial), *untried), ()
+                return (self._way_out(trial), *untried), trial
             untried = [*untried, 'Set target.quantization = "uint8": its scales need not be powers of two.']
             failed.append(trial)
         if "int16" in self.chip.quantizations and quantization != "int16":
-            for attempt in (self._hybrid, lambda: self._throughout("int16")):
-                if (found := attempt()) and self._helps(found):
-                    return (self._way_out(found), *untried), found.int16_layers
-            assert found
-            failed.append(found)
+            if self.takes_int16_layers and (found := self.hybrid(None)) and self._helps(found):
+                return (self._way_out(found), *untried), found
+            if self._helps(whole := self._throughout("int16")):
+                # Weights that were fitted to noisy inputs gain little from finer ones, so they are fitted anew.
+                may_refit = self.takes_int16_layers and self.refit and not self.silu_to_relu
+                if (
+                    may_refit
+                    and (found := self.hybrid(self.refit))
+                    and found.milliseconds < whole.milliseconds
+                ):
+                    return (self._way_out(found), self._way_out(whole), *untried), found
+                return (self._way_out(whole), *untried), whole
+            failed.append(whole)
         is_lost = standing(self.accuracy.delivered) is Standing.LOST
-        return (*untried, *([self._nothing_helps(failed)] if is_lost else [])), ()
+        return (*untried, *([self._nothing_helps(failed)] if is_lost else [])), None
 
     def _helps(self, trial: Trial) -> bool:
         mends = standing(self.accuracy.delivered) is Standing.LOST and standing(trial.score) is Standing.HOLDS
@@ -66,24 +80,26 @@ class Search:
             quantization,
         )
 
-    def _hybrid(self) -> Trial | None:
+    def hybrid(self, refit: Callable[[Layers], Simulated] | None) -> Trial | None:
         """Finds the fewest of the worst layers that are enough in int16. Returns None if no set is."""
-        if not self.takes_int16_layers:
-            return None
-        network, ranges = self.delivered.network, self.delivered.variant.ranges
+        network, variant = self.delivered.network, self.delivered.variant
 
-        def score_of(layers: Layers, most: int | None = HYBRID_PICTURES) -> Score:
-            return self.judge.scores(simulation(network, replace(ranges, int16_layers=layers)), most=most)[0]
+        @lru_cache(1)
+        def with_layers(layers: Layers) -> Simulated:
+            if refit:
+                return refit(layers)
+            return Simulated.of(
+                replace(variant, ranges=replace(variant.ranges, int16_layers=layers)), network
+            )
 
-        sets = worst_sets(network, self.accuracy.delivered_blame)
+        def score_of(layers: Layers, most: int | None = None if refit else HYBRID_PICTURES) -> Score:
+            return self.judge.scores(with_layers(layers).sim, most=most)[0]
+
+        sets = worst_sets(network, self.accuracy.delivered_blame, self.chip.timing)
         if not (layers := fewest_enough(sets, score_of, self.accuracy.delivered)):
             return None
-        score = score_of(layers, None)
-        return Trial(
-            score,
-            estimate(self.delivered.variant.model, self.chip.timing, layers).milliseconds,
-            int16_layers=layers,
-        )
+        time = estimate(variant.model, self.chip.timing, layers).milliseconds
+        return Trial(score_of(layers, None), time, None, layers, with_layers(layers), is_refitted=bool(refit))
 
     def _way_out(self, trial: Trial) -> str:
         variant, before = self.delivered.variant, self.accuracy.delivered
@@ -97,11 +113,13 @@ class Search:
             gain += ", with nothing lost"
         times = f"{_rounded(trial.milliseconds)} ms instead of {_rounded(now)}"
         result = f"the simulation gives {gain}, and a frame takes about {times}"
+        count = f"{len(trial.int16_layers)} of {len(self.delivered.network.layers)}"
+        if trial.is_refitted:
+            return f'Set target.int16_layers = "auto", which puts {count} layers in int16: {result}.'
         if trial.int16_layers:
             return (
-                "Run `HYBRID=1 bash pegasus/convert.sh`, which puts the manifest's int16_layers "
-                f"({len(trial.int16_layers)} of {len(self.delivered.network.layers)}) in int16: {result}. "
-                'With target.int16_layers = "auto", the run itself chooses such layers and fits the weights for them.'
+                f"Run `HYBRID=1 bash pegasus/convert.sh`, which puts the manifest's int16_layers ({count}) in int16: "
+                f'{result}. With target.int16_layers = "auto", the simulation and the script follow that by themselves.'
             )
         also = " and remove target.silu_to_relu" * self.silu_to_relu
         also += " and remove target.int16_layers" * bool(variant.ranges.int16_layers)

@@ -5,8 +5,8 @@ import json
 import numpy as np
 import pytest
 
-from pipeline.output.manifest import read_manifest
-from pipeline.quantize import hybrid
+from pipeline.output.manifest import Score, read_manifest
+from pipeline.quantize import hybrid, ways_out
 from pipeline.quantize.network import Network
 from pipeline.targets.boards import A311D
 from pipeline.targets.encoding import Encoding
@@ -119,3 +119,14 @@ def test_what_cannot_work_is_refused(run, tmp_path, keys, config, finding):
     done = run(keys, config=config)
     assert done.status == 2 and "target.int16_layers" in done.err and finding in done.err
     assert not (tmp_path / "out").exists()
+
+
+def test_where_only_refitted_layers_help_the_advice_is_what_auto_then_gives(monkeypatch):
+    search = ways_out.Search.hybrid
+    monkeypatch.setattr(ways_out.Search, "hybrid", lambda self, refit: refit and search(self, refit))
+    monkeypatch.setattr(
+        ways_out.Search, "_throughout", lambda *_: ways_out.Trial(Score(None, {"y": 0}), 9, "int16")
+    )
+    advised, auto = (quantized(detour(), tune=True, int16_layers=key).accuracy for key in ((), "auto"))
+    assert advised.int16_if_refitted == auto.int16_layers and not advised.int16_layers
+    assert '"auto"' in advised.advice[0] and f"an error of {worst(auto.tuned):.1%}" in advised.advice[0]

@@ -9,6 +9,7 @@ from pipeline.quantize.network import Network
 from pipeline.quantize.tune import rectify, steps
 from pipeline.quantize.tune.ramps import fit_ramps
 from pipeline.quantize.tune.teacher import Teacher
+from pipeline.targets.absorb import absorb
 from pipeline.targets.boards import A311D
 from pipeline.targets.timing.estimate import estimate
 from tests.quantize.nets import kernel, net, quantized, worst
@@ -101,3 +102,17 @@ def test_it_is_refused_without_tuning(run_config, rest):
         small_net(), f'[preprocess]\ncolor = "rgb"\n[target]\nboard = "vim3"\nsilu_to_relu = 0.2\n{rest}'
     )
     assert done.status == 2 and "target.silu_to_relu" in done.err
+
+
+@pytest.mark.parametrize("other", ["right = Conv(x, w)", f"b = Conv(x, w) {silu('b', 'right')}"])
+def test_no_sum_of_ramps_is_left_for_the_toolkit_to_merge(other):
+    model = net(
+        f"""g (float[1,3,32,48] x) => (float[1,4,32,48] y) {{
+            a = Conv(x, v) {silu("a", "left")} {other} both = Add(left, right) y = Conv(both, wy)
+        }}""",
+        v=kernel(8, 3, 1, 1),
+        w=kernel(8, 3, 1, 1, seed=1),
+        wy=kernel(4, 8, 1, 1, seed=2),
+    )
+    tuned = quantized(model, tune="auto", silu_to_relu=0.35).tuned
+    assert "Relu" in {node.op_type for node in tuned.graph.node} and absorb(tuned) is tuned

@@ -222,6 +222,7 @@ def test_groups_that_a_residual_also_reads_keep_a_range_each(monkeypatch):
     )
     copied = quantized(model, tune=True, has_int16=False)
     assert "Gather" not in {node.op_type for node in copied.tuned.graph.node}
+    assert absorb(copied.tuned) is copied.tuned
     monkeypatch.setattr("pipeline.quantize.tune.split.WORTH_A_COPY", np.inf)
     assert worst(copied.accuracy.tuned) < 0.6 * worst(
         quantized(model, tune=True, has_int16=False).accuracy.delivered

@@ -131,7 +131,7 @@ class Finals:
             return ()
         plain, model = model_in(models), model_in(models, accuracy.with_ranges.model)
         network = Network(absorb(model))
-        for layers in reversed(worst_sets(network, accuracy.delivered_blame)):
+        for layers in reversed(worst_sets(network, accuracy.delivered_blame, target.chip.timing)):
             if (
                 estimate(model, target.chip.timing, named_layers(plain, network, layers)).milliseconds
                 <= self.allowed

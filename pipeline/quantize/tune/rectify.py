@@ -154,9 +154,18 @@ def _units(network: Network, stats: ChannelStats) -> Iterator[tuple[_Unit, Seque
         layers = [layer for layer in layers if not (network.passes_on(layer) or network.copies(layer))]
         silus = [one for one in layers if can_take_ramps(network, one) and one.name in stats.sensitivity]
         if silus and silus == layers and network.input not in group:
-            yield tuple(silus), COUNTS
+            yield tuple(silus), COUNTS[:1] if any(_would_merge(network, one) for one in silus) else COUNTS
         else:
-            yield from (((layer,), COUNTS[1:]) for layer in silus)
+            yield from (((one,), COUNTS[1:]) for one in silus if not _would_merge(network, one))
+
+
+def _would_merge(network: Network, silu: Layer) -> bool:
+    """Says whether the toolkit might merge the Conv that sums the ramps with another Conv that is added to it."""
+    add = network.only_reader(silu.name)
+    if not add or add.op != "Add" or not all(map(network.only_reader, add.inputs)):
+        return False
+    other = next((network.producer.get(name) for name in add.inputs if name != silu.name), None)
+    return other is not None and (other.op == "Conv" or (other.op == "Swish" and add.inputs[0] == other.name))
 
 
 def _worthwhile(options: dict[int, tuple[float, float]]) -> Iterator[tuple[float, int]]:

@@ -22,7 +22,7 @@ from pipeline.quantize.tune.rotate import rotate
 from pipeline.quantize.tune.split import split
 from pipeline.quantize.tune.teacher import Teacher, rescaled
 from pipeline.quantize.views import Views
-from pipeline.targets.absorb import with_factors_merged, with_own_parameters
+from pipeline.targets.absorb import absorb, with_factors_merged, with_own_parameters
 from pipeline.targets.boards import Quantization
 from pipeline.targets.timing.estimate import estimate
 from pipeline.targets.timing.work import Timing
@@ -93,7 +93,7 @@ def rewritten(
         done = f"rotated the channels around {rotated.norms} layer norms"
         verify(
             merged,
-            merged := rotated.model,
+            merged := absorb(rotated.model),
             done + f", which adds {rotated.convs} Convs" * bool(rotated.convs),
         )
         min_max, stats = measured(network := Network(merged))
@@ -108,6 +108,8 @@ def rewritten(
         before, network = network, Network(model)
         added = len(network.layers) - len(before.layers)
         done = f"split {', '.join(groups)} channel groups, which adds {added} layers to {len(before.layers)}"
+        if (model := absorb(model)) is not network.model:  # The toolkit would merge a new Conv with another.
+            min_max = observe(network := Network(model), pictures, pixel_input=pixel_input)
         verify(before.model, model, done)
 
     bends: Tensors = {}
