@@ -2,33 +2,25 @@
 
     python -m scripts.benchmark_plan --models DIR --coco DIR --keep build/plans
 
-It prints the table of docs/planning.md. Plans and tuning see only coco/train, and the AP is that of coco/val.
+It prints the figures of docs/planning.md, and keeps each plan's frontier as JSON.
+Plans and tuning see only coco/train, and the AP is that of coco/val.
 """
 
 import argparse
 import json
-import subprocess
 import time
 from pathlib import Path
-from typing import Any
 
 from pipeline.commands.plan.sizes import area, smaller_sizes
 from pipeline.config.rewrite import with_changes
 from pipeline.output.manifest import Manifest, read_manifest
 from pipeline.portable.fit import Size
 from scripts.accuracy.cases import CASES
-from scripts.benchmark import PREP
+from scripts.accuracy.tasks import prep
 
 MODELS = ("yolox_nano", "yolov5n")
 FACTORS = (1.33, 2)  # of the unplanned frame rate
 PROPORTIONS = {"square": 1, "4:3": 4 / 3}  # the second are those of most of COCO's photos
-
-
-def prep(*arguments: object) -> Any:
-    done = subprocess.run([*PREP, *map(str, arguments), "--json"], capture_output=True, text=True)
-    if done.returncode:
-        raise SystemExit(done.stderr)
-    return json.loads(done.stdout)
 
 
 def run(config: Path) -> Manifest:

@@ -181,11 +181,9 @@ def _advised(result: Quantized, search: Search, untried: Sequence[str]) -> Quant
 def _needs_advice(accuracy: Accuracy) -> bool:
     if standing(accuracy.delivered) is Standing.LOST:
         return True
-    if not (tuned := accuracy.tuned):
-        return not enough(accuracy.plain)
-    return not (
-        enough(accuracy.plain) or (enough(tuned, TUNED_LOSS) and (tuned.agreement or 1) >= 1 - TUNED_LOSS)
-    )
+    # A classifier's probability overlap hides more changed answers than a detector's agreement does.
+    has_leeway = accuracy.tuned and accuracy.tuned.steadier is None and enough(accuracy.tuned, TUNED_LOSS)
+    return not (enough(accuracy.plain) or enough(accuracy.delivered) or has_leeway)
 
 
 def _better_of(plain: Quantized, tuned: Simulated) -> Quantized:

@@ -89,6 +89,11 @@ def by_text(out: Path, data: Path) -> list[float]:
     return [float(np.mean(np.array(lines) == texts)) for lines in read]
 
 
+def by_agreement(out: Path, data: Path) -> list[float]:
+    """For a model that has no labels here, the float model's results stand for them."""
+    return [1, prep("eval", out, data / "coco/val/images", "--no-labels")["scores"]["quantized"]["agreement"]]
+
+
 @dataclass(frozen=True)
 class Row:
     metric: str
@@ -111,6 +116,10 @@ ROWS = {
         "F1", partial(by_polygons, "text/pages.json", "text/pages"), "text/pages", 6, (320, 480)
     ),
     "ppocr_rec": Row("lines read right", by_text, "text/lines", 32),
+    **dict.fromkeys(
+        ("resnet18", "mobilenetv3_large", "efficientnet_b0", "convnext_atto", "deit_tiny"),
+        Row("top-1 agreement", by_agreement),
+    ),
 }
 
 

@@ -18,7 +18,10 @@ MODELS: dict[str, tuple[str, tuple[int, int] | None]] = {
     "yolox_nano": ('color = "bgr"', None),
     "yolov5n": (_ULTRALYTICS, None),
     "yolo11n_pose": (_ULTRALYTICS, None),
-    "resnet18": (f"{_ULTRALYTICS}\nmean = [0.485, 0.456, 0.406]\nstd = [0.229, 0.224, 0.225]", None),
+    **dict.fromkeys(
+        ("resnet18", "mobilenetv3_large"),
+        (f"{_ULTRALYTICS}\nmean = [0.485, 0.456, 0.406]\nstd = [0.229, 0.224, 0.225]", None),
+    ),
     "ultraface_rfb_320": ('color = "rgb"\nmean = 127\nstd = 128', None),
     "yunet_n_320_320": ('color = "bgr"', None),
     "centerface": ('color = "rgb"', (448, 800)),

@@ -77,3 +77,8 @@ def test_the_notes_name_a_resize_that_still_needs_a_shader():
 def test_a_dilated_conv_has_the_version_from_which_teflon_reads_the_dilation():
     graph = graph_of("a = Conv<dilations=[2,2]>(x, w); y = Conv(a, w)", w=(4, 4, 2, 2))
     assert [one.version for one in graph.operators] == [3, 1]
+
+
+def test_a_slice_is_copied_before_it_is_reshaped():
+    graph = graph_of("t = Gather<axis=1>(x, first); y = MatMul(t, w)", (1, 5, 8), first=2, w=(8, 3))
+    assert [one.op for one in graph.operators] == ["SLICE", "LEAKY_RELU", "RESHAPE", "FULLY_CONNECTED"]

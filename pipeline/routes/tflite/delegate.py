@@ -37,6 +37,8 @@ def with_copies(graph: Graph) -> Graph:
             return is_view or is_repeated or bool(others & _VIEWS) or tensor in graph.outputs
         if operator.op in _CUTS:
             return is_view
+        if operator.op == "RESHAPE" and producers.get(tensor) in _CUTS:
+            return True  # It would read the start of the whole.
         if operator.op in ("RESHAPE", "TRANSPOSE"):
             return bool(others)  # The driver merges the Transposes around a tensor that others still read.
         if operator.op == "MAX_POOL_2D":
