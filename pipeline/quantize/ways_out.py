@@ -96,7 +96,6 @@ class Search:
             return self.judge.scores(with_layers(layers).sim, most=most)[0]
 
         sets = worst_sets(network, self.accuracy.delivered_blame, self.chip.timing)
-        sets = sets[::-2][::-1] if refit else sets  # Each trial then takes as long as a third of tuning.
         if not (layers := fewest_enough(sets, score_of, self.accuracy.delivered)):
             return None
         time = estimate(variant.model, self.chip.timing, layers).milliseconds

@@ -29,7 +29,14 @@ def summary_of(manifest: Manifest, out: Path) -> Summary:
         figures.append(f"{speed.with_range(time.milliseconds, time.milliseconds_range)} a frame")
     if routes := _routes(manifest):
         facts["Routes"] = routes
+    if accuracy and _advises_int16_layers(accuracy) and not manifest.lost_accuracy:  # else a warning has it
+        facts["Advice"] = accuracy.advice[0]
     return Summary(_headline(manifest), ", ".join(figures), facts, *_next_step(manifest, out))
+
+
+def _advises_int16_layers(accuracy: Accuracy) -> bool:
+    layers = accuracy.int16_layers or accuracy.int16_if_refitted
+    return bool(layers and accuracy.advice) and not accuracy.is_hybrid
 
 
 def _headline(manifest: Manifest) -> str:

@@ -20,7 +20,7 @@ CONFIG = (
 VIM3 = CONFIG + 'board = "vim3"\n'
 
 
-def detour():
+def detour(highest=400):
     """The result passes through a tensor whose range is far too wide, which no tuning mends."""
     model = net(
         """g (float[1,3,16,24] x) => (float[1,4,16,24] y) {
@@ -28,7 +28,7 @@ def detour():
             b = Conv(low, v) c = Relu(b) y = Conv(c, u)
         }""",
         w=kernel(8, 3, 1, 1),
-        grid=np.linspace(0, 400, 24, dtype=np.float32),
+        grid=np.linspace(0, highest, 24, dtype=np.float32),
         v=kernel(8, 8, 1, 1, seed=1),
         u=kernel(4, 8, 1, 1, seed=2),
     )
@@ -130,3 +130,12 @@ def test_where_only_refitted_layers_help_the_advice_is_what_auto_then_gives(monk
     advised, auto = (quantized(detour(), tune=True, int16_layers=key).accuracy for key in ((), "auto"))
     assert advised.int16_if_refitted == auto.int16_layers and not advised.int16_layers
     assert '"auto"' in advised.advice[0] and f"an error of {worst(auto.tuned):.1%}" in advised.advice[0]
+
+
+def test_the_summary_gives_the_price_of_int16_layers_that_would_help(run_config, tmp_path):
+    write_pictures(tmp_path / "pictures", 8)
+    advised, taken = (
+        run_config(detour(10), f"{VIM3}tune = false\n{key}") for key in ("", 'int16_layers = "auto"')
+    )
+    assert "Advice" in advised.out and "ms instead of" in " ".join(advised.out.split())
+    assert "Advice" not in taken.out

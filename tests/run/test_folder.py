@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from pipeline.commands import run as job
+from pipeline.commands import staged
 from pipeline.errors import CheckFailed
 from pipeline.output import staging
 from pipeline.output.folder import hashes
@@ -79,7 +79,7 @@ def test_a_run_that_stops_leaves_the_good_folder(
         raise fault
 
     with monkeypatch.context() as patch:
-        patch.setattr(job, "describe", stop)
+        patch.setattr(staged, "describe", stop)
         for _ in range(2):
             assert run_config(small_net(9, 9)).status == status
     assert hashes(tmp_path / "out") == good and beside(tmp_path) == folders
@@ -87,8 +87,8 @@ def test_a_run_that_stops_leaves_the_good_folder(
 
 
 def test_a_kill_leaves_the_good_folder_and_the_next_run_tidies_up(run_config, tmp_path, good):
-    code = "import os; from pipeline import cli; from pipeline.commands import run; "
-    code += "run.describe = lambda *_: os.kill(os.getpid(), 9); cli.main()"
+    code = "import os; from pipeline import cli; from pipeline.commands import staged; "
+    code += "staged.describe = lambda *_: os.kill(os.getpid(), 9); cli.main()"
     command = [sys.executable, "-c", code, "run", tmp_path / "net.toml", "--out", tmp_path / "out"]
     assert subprocess.run(command, cwd=ROOT, capture_output=True).returncode == -signal.SIGKILL
     assert hashes(tmp_path / "out") == good and len(beside(tmp_path)) == 2

@@ -109,8 +109,8 @@ def test_a_planted_fault_keeps_the_file_back(tmp_path, monkeypatch, module, name
 
 
 def test_an_operator_with_no_form_is_named_and_pegasus_refuses_the_route(tmp_path):
-    out = run(tmp_path, "Softplus")
-    assert 'Softplus "y"' in without_file(out)
+    out = run(tmp_path, "Floor")
+    assert 'Floor "y"' in without_file(out)
     ran = run_script(out, "pegasus", install_stand_ins(tmp_path / "sdk"), TFLITE="1")
     assert (ran.status, ran.calls) == (2, {})
     assert "wrote no model.tflite" in ran.err
