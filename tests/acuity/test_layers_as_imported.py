@@ -1,12 +1,14 @@
 """prep rounds, fits and times a model's layers as the toolkit imports them: no more of them, and no fewer."""
 
 import json
+import re
 
 import onnx
 import pytest
 
 from pipeline.acuitylite import worker
 from pipeline.graph.model_file import read_model
+from pipeline.output.manifest import read_manifest
 from pipeline.quantize.network import Network
 from pipeline.routes.acuity.nodes import node_list
 from pipeline.routes.acuity.standalone.write_ranges import INSERTED, Match, layer_of
@@ -37,6 +39,11 @@ def differences(request, tmp_path_factory):
         match, network = Match(node_list(model), layers), Network(absorb(model))
         ours = {name: layer for layer in network.layers for name in (*layer.outputs, *layer.stored_inside)}
         known = {layer_of(port) for name, port in match.port.items() if name in ours}
+        # 6.6.0 joins a sum of two Convs on import, under a name of its own, and 6.57.1 only when it quantizes.
+        known.update(lid for lid in layers if re.fullmatch(r"Add_.*_\d+_conv_\d+", lid))
+        for name, port in match.port.items():
+            if name in ours and ours[name].op == "Conv" and layers[layer_of(port)]["op"] == "add":
+                known.update(map(layer_of, layers[layer_of(port)]["inputs"]))
         theirs = [
             f"their {one['op']} {lid}"
             for lid, one in layers.items()
@@ -69,4 +76,6 @@ def test_a_real_model_by_inits_config(differences, shared, prep, tmp_path, reque
         pytest.skip("CI has time for only a few")
     assert prep("init", shared / f"models/{name}.onnx", "-o", tmp_path / "model.toml").status == 0
     assert prep("run", tmp_path / "model.toml", "--out", tmp_path / "out").status == 0
+    if not read_manifest(tmp_path / "out").target:
+        pytest.skip("the toolkit cannot take this model")
     assert differences(read_model(tmp_path / "out/model.onnx")) == []

@@ -1,13 +1,14 @@
 """Writes each layer that an importer may fuse in a spelling that all importers treat alike.
 
 A layer norm, a GELU and a swish have one spelling that every importer makes a single layer of, which rounds once.
-A Mish and an L2 norm have none, so they are kept apart in all, and the simulation rounds each of their steps.
+A Mish and some norms have none, so they are kept apart in all, and the simulation rounds each of their steps.
 """
 
 import numpy as np
 import onnx_ir as ir
 
 from pipeline.graph.formulas import Norm, gelu_ending_at, is_closed, norm_ending_at, with_constant, writer
+from pipeline.graph.nodes import constant_of, input_of
 from pipeline.stages.lower.expand import gelu_formula, norm_formula
 from pipeline.stages.lower.rule import Replacement, Rule, Site
 from pipeline.targets.fusions import is_fused_gelu, is_fused_norm
@@ -69,6 +70,13 @@ def _whole_swish(site: Site) -> Replacement:
     return None
 
 
+def _whole_hard_swish(site: Site) -> Replacement:
+    product, six = writer(site.x, "Mul"), site.constant(1)
+    clips = [writer(value, "Clip") for value in product.inputs] if product else []
+    is_shared = any(clip and input_of(clip, 2) is site.input(1) for clip in clips)
+    return site.op("Div", site.x, six) if is_shared and six is not None else None
+
+
 def _mish_apart(site: Site) -> Replacement:
     tanh = writer(site.input(1), "Tanh")
     soft = tanh and writer(tanh.inputs[0], "Softplus")
@@ -82,6 +90,37 @@ def _l2_apart(site: Site) -> Replacement:
     return site.op("Sqrt", total) if site.node.op_type == "ReduceL2" else total
 
 
+def _rms_apart(site: Site) -> Replacement:
+    """The Add of an RMS norm's epsilon becomes a Sub. In a layer norm, what is squared has lost its mean."""
+    mean = (pair := with_constant(site.node)) and writer(pair[0], "ReduceMean")
+    if not (pair and mean and (square := writer(mean.inputs[0], "Pow"))):
+        return None
+    centred = writer(square.inputs[0], "Sub")
+    if centred and writer(centred.inputs[1], "ReduceMean"):
+        return None
+    return site.op("Sub", pair[0], -pair[1])
+
+
+def _whole_inverse_root(site: Site) -> Replacement:
+    *numerator, divisor = site.node.inputs
+    root = writer(divisor, "Sqrt")
+    ones = [constant_of(value) for value in numerator]
+    if not root or not all(
+        one is not None and one.ndim <= 1 and np.array_equal(one.ravel(), [1]) for one in ones
+    ):
+        return None
+    return site.op("Pow", root.inputs[0], site.scalar(-0.5)) if site.rank(divisor) else None
+
+
+def _logit_apart(site: Site) -> Replacement:
+    quotient = writer(site.x, "Div")
+    clips = [writer(value, "Clip") for value in quotient.inputs] if quotient else []
+    lows = [constant_of(input_of(clip, 1)) if clip else None for clip in clips]
+    if not quotient or not all(low is not None and low > 0 for low in lows):
+        return None
+    return site.op("Sub", *(site.op("Log", value) for value in quotient.inputs))
+
+
 _APART = "acuitylite 6.57.1 makes fewer layers of it than 6.6.0 does"
 _WHY = "in this spelling, one importer or both make several layers of it, and round each"
 RULES = (
@@ -90,6 +129,10 @@ RULES = (
     ),
     Rule("Mul", _whole_gelu, "ends a GELU, which is written as the importers fuse it", _WHY),
     Rule("Mul", _whole_swish, "ends a swish with a factor, which moves out of it", _WHY),
+    Rule("Div", _whole_hard_swish, "ends a hard swish, and gets a 6 that its Clip does not read too", _WHY),
     Rule("Mul", _mish_apart, "ends a Mish, and takes its inputs in the other order", _APART),
     Rule("ReduceL2 ReduceSumSquare", _l2_apart, "is written out with Pow and ReduceSum", _APART),
+    Rule("Add", _rms_apart, "adds the epsilon of an RMS norm, and becomes a Sub", _APART),
+    Rule("Div Reciprocal", _whole_inverse_root, "is one over a root, and becomes a Pow", _APART),
+    Rule("Log", _logit_apart, "ends an inverse sigmoid, and becomes a difference of two Logs", _APART),
 )

@@ -192,13 +192,6 @@ def _norm_over_batch(site: Site) -> bool:
     return bool(chain) and 0 in _reduced(site, chain[0])
 
 
-def _false_rms_norm(site: Site) -> bool:
-    chain = _behind(site.node, "ReduceMean", "Pow")
-    if not chain or _behind(chain[1], "Sub"):
-        return False
-    return _reduced(site, chain[0]) != [site.rank(chain[0].inputs[0]) - 1]
-
-
 def _false_softmax(site: Site) -> bool:
     """A softmax written out, but less the maximum over other axes than those of its sum."""
     if not (chain := _behind(site.node, "Exp", "Sub")):
@@ -230,7 +223,6 @@ def _add_as_sub(site: Site) -> Replacement:
         or _lost_shift(add)
         or _false_layer_norm(site)
         or _norm_over_batch(site)
-        or _false_rms_norm(site)
     ):
         return None
     return site.op("Sub", computed_inputs(add)[0], -constants[0])

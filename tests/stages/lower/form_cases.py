@@ -141,14 +141,6 @@ CASES = [
         d=6.0,
     ),
     case(
-        "hard-swish-shared",
-        "",
-        "a = Add(x, t); c = Clip(a, z, s); m = Mul(x, c); y = Div(m, s)",
-        t=3.0,
-        z=0.0,
-        s=6.0,
-    ),
-    case(
         "like-a-hard-swish",
         "add-as-sub",
         "a = Add(x, t); c = Clip(a, z, s); m = Mul(x, c); y = Div(m, d)",
@@ -329,7 +321,7 @@ CASES = [
     ),
     case(
         "rms-norm-channels",
-        "add-as-sub",
+        "rms-apart whole-inverse-root",
         "p = Pow(x, t); v = ReduceMean<axes=[1]>(p); a = Add(v, e); q = Sqrt(a); n = Div(o, q);"
         "m = Mul(x, n); y = Mul(s, m)",
         t=2.0,

@@ -64,6 +64,14 @@ CASES = [
         "t = Relu(x); m = Mul(t, k); s = Sigmoid(m); y = Mul(s, t)",
         k=1.0,
     ),
+    case(
+        "whole-hard-swish",
+        "whole-hard-swish",
+        "t = Relu(x); a = Add(t, three); c = Clip(a, zero, six); m = Mul(t, c); y = Div(m, six)",
+        three=3.0,
+        zero=0.0,
+        six=6.0,
+    ),
     case("whole-dense", "", "t = Relu(x); m = MatMul(t, w); y = Add(b, m)", TOKENS, w=(8, 5), b=(5,)),
     case("whole-instance-norm", "", "t = Relu(x); y = InstanceNormalization(t, s, b)", s=(4,), b=(4,)),
     case("mish-written-out", "mish-apart", "t = Relu(x); s = Softplus(t); h = Tanh(s); y = Mul(t, h)"),
@@ -73,6 +81,31 @@ CASES = [
         "t = Relu(x); n = ReduceL2<axes=[1]>(t); c = Clip(n, least); e = Expand(c, lengths); y = Div(t, e)",
         least=1e-12,
         lengths=[1, 4, 7, 10],
+    ),
+    *(
+        case(
+            f"rms-{name}",
+            "rms-apart" + " whole-inverse-root" * (name != "divided"),
+            "t = Relu(x); q = Pow(t, two); v = ReduceMean<axes=[-1]>(q); e = Add(v, epsilon); r = Sqrt(e);"
+            f"{ending}; y = Mul(n, g)",
+            TOKENS,
+            g=(8,),
+            **NUMBERS | more,
+        )
+        for name, ending, more in (
+            ("divided", "n = Div(t, r)", {}),
+            ("multiplied", "i = Div(one, r); n = Mul(t, i)", {"one": 1.0}),
+            ("reciprocal", "i = Reciprocal(r); n = Mul(t, i)", {}),
+        )
+    ),
+    case(
+        "inverse-sigmoid",
+        "logit-apart",
+        "s = Sigmoid(x); c = Clip(s, zero, one); a = Clip(c, least); d = Sub(one, c); b = Clip(d, least);"
+        "q = Div(a, b); y = Log(q)",
+        zero=0.0,
+        one=1.0,
+        least=1e-5,
     ),
     case("sum-of-squares", "l2-apart", "t = Relu(x); y = ReduceSumSquare<axes=[1]>(t)"),
     case(

@@ -174,7 +174,7 @@ EXPANDED = [
         s=(4, 7, 10),
         b=(4, 7, 10),
     ),
-    case("rms-norm", "rms-norm", "y = RMSNormalization(x, s)", TOKENS, 23, s=(8,)),
+    case("rms-norm", "rms-norm rms-apart", "y = RMSNormalization(x, s)", TOKENS, 23, s=(8,)),
     case(
         "group-norm", "group-norm", "y = GroupNormalization<num_groups=2>(x, s, b)", opset=21, s=(4,), b=(4,)
     ),

@@ -158,6 +158,7 @@ class Match:
             ):
                 continue
             stems = [re.sub(r"_?\d+_" + re.escape(layer["op"]) + "$", "", stem)]  # as a Clip becomes relun
+            stems.append(stem)  # A tensor's own name may end like that.
             if layer["name"] != stem:  # a fusion joins the ids of its layers, and the last one counts
                 stems += [stem[number.end() :] for number in re.finditer(r"(^|_)\d+(?=_)", stem)]
             for name in set(map(_loose, stems)):
