@@ -166,6 +166,11 @@ def test_norms_and_quotients_are_computed_in_float(body, has_float):
     assert ("DEQUANTIZE" in file.operators) == has_float and "RSQRT" not in file.operators
 
 
+def test_a_divisor_that_rounds_to_zero_saturates_the_quotient():
+    body = "a = Mul(x, x); p = Add(a, least); s = Sigmoid(x); y = Div(s, p)"
+    assert file_of(case("", "", body, least=1e-3).model()).faults == []
+
+
 def test_a_batch_norm_with_unlike_gains_gets_finer_weights():
     gains = np.geomspace(1, 100, 4)
     weights = {"k": (1 / gains).reshape(4, 1, 1), "s": gains, "b": (4,), "m": np.zeros(4), "v": np.ones(4)}

@@ -37,6 +37,10 @@ def quotient(site: Site) -> Value:
     """One over the divisor would lose too much in 8 bits."""
     order = site.common_order
     operands = [_operand(site, name, order) for name in site.layer.operands]
+    if (divisor := site.values.get(site.layer.operands[1])) and (encoding := divisor.tensor.encoding):
+        # A divisor may round to 0, and QUANTIZE wraps an infinity around where it should saturate.
+        nudge = _constant(site.graph, encoding.scale / 1024, order)
+        operands[1] = _op(site.graph, "ADD", [operands[1], nudge])
     return _stored(site, _op(site.graph, "DIV", operands, picked(site.shape, order)), order)
 
 
