@@ -62,6 +62,7 @@ def test_the_tuned_recogniser_reads_other_lines_as_the_float_one_does_and_whole_
     (tmp_path / "lines.txt").write_text("\n".join(map(str, lines[:32])))
     config, out = tmp_path / "rec.toml", tmp_path / "out"
     prep("init", shared / "models/ppocr_rec.onnx", "--images", tmp_path / "lines.txt", "-o", config)
+    config.write_text(f"{config.read_text()}{ROUTES}\n")  # [target] comes last
     assert prep("run", config, "--out", out).status == 0
     tried = json.loads(prep("try", out, *lines[32:], "--json").out)["pictures"]
     same = [one["float"][0]["text"] == one["quantized"][0]["text"] != "" for one in tried]
