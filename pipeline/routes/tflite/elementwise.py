@@ -80,20 +80,18 @@ def _affine(site: Site, gain: np.ndarray, offset: np.ndarray) -> Value:
     gain, channels = np.broadcast_to(gain.astype(np.float32), x.shape[1]), x.shape[1]
     weights = encoding_of(gain, "uint8")
     levels = np.abs(weights.rounded(gain) - gain).max() * np.abs(x.encoding.range).max() / site.encoding.scale
-    kernel = gain.reshape(-1, 1, 1, 1)
+    source, kernel = x, gain.reshape(-1, 1, 1, 1)
     if levels > 1:
         count = min(
             math.ceil(weights.scale / 2 * np.abs(x.encoding.range).max() / site.encoding.scale), _MOST_COPIES
         )
         ones = np.ones((channels * count, 1, 1, 1), np.float32)
-        copies = convolved(graph, x, ones, ONE, None, (x.shape[0], len(ones), *x.shape[2:]), x.encoding)
+        source = convolved(graph, x, ones, ONE, None, (x.shape[0], len(ones), *x.shape[2:]), x.encoding)
         weights = replace(weights, scale=weights.scale / count)
         parts = (np.rint(gain / weights.scale)[:, None] + np.arange(count)) // count * weights.scale
         kernel = (np.eye(channels)[..., None] * parts).reshape(channels, -1, 1, 1).astype(np.float32)
-        return graph.reshaped(
-            convolved(graph, copies, kernel, weights, offset, x.shape, site.encoding), site.shape
-        )
-    return graph.reshaped(convolved(graph, x, kernel, weights, offset, x.shape, site.encoding), site.shape)
+    result = convolved(graph, source, kernel, weights, offset, x.shape, site.encoding)
+    return graph.reshaped(result, site.shape)
 
 
 def batch_norm(site: Site) -> Value:
