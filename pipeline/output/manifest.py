@@ -53,9 +53,8 @@ class Accuracy:
     tuned_without_ranges: Score | None = None  # what ksnn/convert.sh converts; None unless tuned
     tflite: Score | None = None  # model.tflite in LiteRT
     blame: tuple[Blame, ...] = ()  # of the plain model, worst first
-    int16_layers: tuple[
-        str, ...
-    ] = ()  # those that run in int16 if `is_hybrid`; else the fewest that would help
+    # These run in int16 if `is_hybrid`. Otherwise they are the fewest that would help.
+    int16_layers: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()  # what tuning did
     advice: tuple[str, ...] = ()  # what would help
     nothing_measured: bool = False  # the float model found nothing in the pictures that could be lost
@@ -63,9 +62,8 @@ class Accuracy:
     steadier_metric: str | None = None  # the name of each score's `steadier`
     blame_tuned: tuple[Blame, ...] = ()  # what is left in the tuned model, worst first
     is_hybrid: bool = False  # `target.int16_layers` put layers in int16, and the scores are of that model
-    int16_if_refitted: tuple[
-        str, ...
-    ] = ()  # the layers that "auto" would choose, where only those would help
+    # "auto" would choose these layers. They are given where only refitted ones would help.
+    int16_if_refitted: tuple[str, ...] = ()
 
     @property
     def delivered_blame(self) -> tuple[Blame, ...]:

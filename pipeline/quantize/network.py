@@ -38,9 +38,8 @@ class Layer:
     op: str
     nodes: tuple[ir.Node, ...]
     inputs: tuple[str, ...]  # the float tensors that it reads; no constants
-    operands: tuple[
-        str, ...
-    ]  # its last node's inputs by position, or else the input, the factor and the offset
+    # These are its last node's inputs by position, or else the input, the factor and the offset.
+    operands: tuple[str, ...]
     outputs: tuple[str, ...]
 
     @property

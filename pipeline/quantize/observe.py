@@ -33,9 +33,8 @@ class Ranges:
     tensors: dict[str, Range]  # every stored tensor
     # By layer. One that is left out takes its least and greatest weight.
     weights: dict[str, Range] = field(default_factory=dict)
-    int16_layers: tuple[
-        str, ...
-    ] = ()  # by their results. The manifest holds these, and ranges.json does not.
+    # The layers go by their results. The manifest holds them, and ranges.json does not.
+    int16_layers: tuple[str, ...] = ()
 
     def format_of(self, layer: Layer | None) -> Quantization:
         """Returns the format in which a layer computes. None stands for the model's input."""

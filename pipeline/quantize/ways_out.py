@@ -38,9 +38,8 @@ class Search:
     chip: Chip
     takes_int16_layers: bool  # a chosen route does, and the config has not chosen them
     silu_to_relu: bool  # the config asks for it
-    refit: Callable[[Layers], Simulated] | None = (
-        None  # tunes the model for these layers, if it is a tuned one
-    )
+    # It tunes the model for these layers. An untuned model has none.
+    refit: Callable[[Layers], Simulated] | None = None
 
     def advise(self, untried: Sequence[str]) -> tuple[tuple[str, ...], Trial | None]:
         """Returns the advice and the trial that helped. The quickest change that helps leads the advice."""

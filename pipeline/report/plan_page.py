@@ -13,9 +13,8 @@ from pipeline.output.staging import write_file
 from pipeline.report import plan as words
 from pipeline.report.html import templates
 
-MARK = (
-    '<meta name="generator" content="prep plan">'  # by which a later plan knows that it may replace the page
-)
+# By this, a later plan knows that it may replace the page.
+MARK = '<meta name="generator" content="prep plan">'
 _TICKS = 6
 
 

@@ -33,9 +33,8 @@ class Finals:
     allowed: float  # milliseconds for a frame
     tuned: list[Point] = field(default_factory=list)
     _growth: float = 1  # how many times as long as ranked the last finalist took, if it missed the rate
-    _spare_layers: dict[Trade, Layers] = field(
-        default_factory=dict
-    )  # for int16, in the time that each leaves
+    # These layers could run in int16 in the time that each finalist leaves.
+    _spare_layers: dict[Trade, Layers] = field(default_factory=dict)
 
     def best(self) -> Point | None:
         """Returns the most accurate point that reaches the rate, or None if none does."""

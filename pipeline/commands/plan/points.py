@@ -31,9 +31,8 @@ class Point:
     milliseconds_range: tuple[float, float]
     host_milliseconds: float
     accuracy: float
-    run: Manifest | None = (
-        None  # A finalist has its run. The figures of any other point are the float model's.
-    )
+    # A finalist has its run. The figures of any other point are the float model's.
+    run: Manifest | None = None
     tuning: Tuning | None = None  # None where the model was not tuned
 
     @property

@@ -27,12 +27,8 @@ from pipeline.targets.timing.advice import LEAST_ADVICE
 LEAST_KEPT = 0.5  # of the full model's accuracy. A point that keeps less is no answer.
 TUNING_ADDS = 0.05  # of the time, as a rule; the finalists show how much it is
 RUNG = 0.75  # of the time, from one size on the frontier to the next
-NEAR = (
-    1,
-    1.15,
-    1.4,
-    1.8,
-)  # Sizes that take so many times the allowed time are tried, since Relus may save the rest.
+# Sizes that take so many times the allowed time are tried, since Relus may save the rest.
+NEAR = (1, 1.15, 1.4, 1.8)
 FASTEST = 0.6  # of the allowed time, or of the full size's if that is less; the frontier ends there
 MOST_MISSES = 12  # So many refusals in a row end the search for sizes, as do two sizes that keep too little.
 

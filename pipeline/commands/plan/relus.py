@@ -23,12 +23,8 @@ from pipeline.targets.timing.estimate import estimate
 from pipeline.targets.timing.work import Timing
 
 PICTURES = 16
-PARTS = (
-    0.3,
-    0.55,
-    0.75,
-    0.9,
-)  # of the most that Relus can save. The last tenth costs far more than a size does.
+# These are parts of the most that Relus can save. The last tenth costs far more than a size does.
+PARTS = (0.3, 0.55, 0.75, 0.9)
 LEAST_SHARE = 0.03  # Relus that save less are not worth trying.
 LEFT_BY_REFIT = 0.5  # of the loss in float
 
