@@ -33,7 +33,7 @@ def run(config: Path) -> Manifest:
 def milliseconds(config: Path) -> float:
     speed = run(config).speed
     assert speed
-    return speed.milliseconds
+    return speed.cost
 
 
 def size_of(config: Path) -> Size:

@@ -5,9 +5,10 @@ set -euo pipefail
 
 usage() {
     cat >&2 <<'TEXT'
-usage: make_acuity_env.sh DIR [new|old|onnx16]
+usage: make_acuity_env.sh DIR [new|6.33|old|onnx16]
 
   new     acuitylite 6.57.1, for `prep convert` (the default)   Python 3.10   3.4 GB
+  6.33    acuitylite 6.33.0, for a .nb in an older format       Python 3.10   2.8 GB
   old     acuitylite 6.6.0, the nearest to Khadas's toolkits    Python 3.8    2.1 GB
   onnx16  onnx 1.6.0, which Khadas's toolkits pin               Python 3.6    0.3 GB
 
@@ -33,6 +34,11 @@ new)
     variable=PREP_ACUITY_PYTHON version=3.10 module=acuitylib.vsi_nn
     packages=(acuitylite==6.57.1)
     from_conda=('pytorch=2.3.1=cpu_generic*' numpy=1.26) without_conda=(torch==2.3.0)
+    ;;
+6.33) # It imports lmdb without declaring it.
+    variable=PREP_ACUITY_PYTHON version=3.10 module=acuitylib.vsi_nn
+    packages=(acuitylite==6.33.0 tensorflow==2.12.0 'protobuf<3.21' 'numpy<1.24' scipy==1.10.1 lmdb)
+    from_conda=() without_conda=()
     ;;
 old)
     variable=PREP_ACUITY_OLD_PYTHON version=3.8 module=acuitylib.vsi_nn

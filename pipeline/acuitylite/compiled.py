@@ -3,29 +3,24 @@
 import math
 
 from pipeline.acuitylite.prepared import PreparedFolder
+from pipeline.acuitylite.worker import NEW
 from pipeline.board.readers import ListedTensor, Listing
 from pipeline.board.reference import lengths
-from pipeline.errors import CheckFailed, Refused, quoted
+from pipeline.errors import CheckFailed, listed, quoted
 from pipeline.graph.ports import shape_text
+from pipeline.output import paths
 from pipeline.output.manifest import Check, Port
+from pipeline.targets.boards import Target, chip_text
 from pipeline.targets.encoding import Encoding
 
-
-def require_known_chip(prepared: PreparedFolder) -> None:
-    target = prepared.conversion.target
-    if not target.chip.in_acuitylite:
-        raise Refused(
-            f"target.board: acuitylite does not know chip 0x{target.chip.id:X} of the {target.board},"
-            " and would compile for another without saying so; pass --no-compile for the other checks, and"
-            " compile with pegasus/convert.sh"
-        )
+FORMAT_OF_6_33 = 0x10020  # It is the oldest acuitylite that compiles.
 
 
 def check_header(prepared: PreparedFolder, header: Listing) -> tuple[list[Check], list[str]]:
     """Gives the checks, and warnings."""
-    manifest, target = prepared.manifest, prepared.conversion.target
-    if header.chip != target.chip.id:
-        raise CheckFailed(f"model.nb is for chip 0x{header.chip or 0:X}, not 0x{target.chip.id:X}.")
+    manifest, target, chip = prepared.manifest, prepared.conversion.target, prepared.conversion.npu.id
+    if header.chip != chip:
+        raise CheckFailed(f"model.nb is for chip {chip_text(header.chip or 0)}, not {chip_text(chip)}.")
     counts = len(header.inputs), len(header.outputs)
     if counts != (1, len(manifest.outputs)):
         wanted = f"1 and {len(manifest.outputs)}"
@@ -36,7 +31,7 @@ def check_header(prepared: PreparedFolder, header: Listing) -> tuple[list[Check]
             shapes = f"{shape_text(tensor.shape)}, not {shape_text(port.shape)}"
             raise CheckFailed(f"model.nb holds {quoted(port.name)} as {shapes}.")
     checks = [
-        Check(f"model.nb is for chip 0x{target.chip.id:X}", True),
+        Check(f"model.nb is for chip {chip_text(chip)}", True),
         Check("its dimensions are the manifest's", True),
     ]
     first = header.inputs[0]
@@ -54,6 +49,28 @@ def check_header(prepared: PreparedFolder, header: Listing) -> tuple[list[Check]
         checks.append(Check("its input has scale 1 and zero point 0", True))
     other = [(port, tensor) for port, tensor in pairs if not alike(port.encoding, tensor.encoding)]
     return checks, [_other_encoding(port, tensor) for port, tensor in other]
+
+
+def format_note(target: Target, version: int) -> str:
+    """Says whether the board is known to take a .nb of this format, and if not, what the way to the board is."""
+    board, known = target.facts, target.chip.npu.formats if target.chip.npu else ()
+    if version in known:
+        return (
+            f"This .nb has format 0x{version:08X}, which {board.called} is known to take. No board has run this "
+            "file, so begin with the check."
+        )
+    scripts = [f"{route}/convert.sh" for route in board.routes if route != "tflite"]
+    way = f"{board.vendor}'s toolkit, with {listed(scripts, 'or')}" if scripts else paths.TFLITE
+    note = (
+        f"This .nb has a newer format (0x{version:08X}) than the stock driver of {board.called} may take, and no "
+        f"board has run one. The way to such a board is {way}."
+    )
+    if FORMAT_OF_6_33 in known:
+        note += (
+            f" acuitylite 6.33.0 writes 0x{FORMAT_OF_6_33:08X}, which that driver is known to take: build it with "
+            f"`scripts/make_acuity_env.sh DIR 6.33`, export {NEW}=DIR/bin/python, and convert again."
+        )
+    return note
 
 
 def alike(first: Encoding | None, second: Encoding | None) -> bool:

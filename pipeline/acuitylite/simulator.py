@@ -15,7 +15,7 @@ from pipeline.output.manifest import Check
 
 LEVELS = 2  # the NPU's integer arithmetic rounds otherwise than Acuity's floats
 OTHER_NB = (
-    f"the simulator ran {SIMULATOR_NB}, not model.nb, which uses dot-product units or tiling that the chip"
+    f"the simulator ran {SIMULATOR_NB}, not model.nb, which uses features that the chip"
     " has and the simulator lacks. It is the same network compiled without them; keep it off a board"
 )
 CHECK_FAILS = (

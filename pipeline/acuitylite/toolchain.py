@@ -32,7 +32,7 @@ class Toolchain:
         self, prepared: PreparedFolder, folder: Path, python: worker.Interpreter, ask: worker.Worker
     ) -> None:
         self.prepared, self.folder, self._worker = prepared, folder, ask
-        self._chip = prepared.conversion.target.chip
+        self._chip = prepared.conversion.npu.acuitylite_name
         self.model = read_model(prepared.folder / prepared.conversion.model)
         try:
             with progress.working("Starting acuitylite"):
@@ -125,7 +125,9 @@ class Toolchain:
     def compile(self) -> str:
         """Gives what the compiler printed."""
         start = self._worker.log.stat().st_size
-        self._step(f"compiling for the {self._chip.name}", "compile", chip=self._chip.acuity_name)
+        self._step(
+            f"compiling for the {self.prepared.conversion.target.chip.name}", "compile", chip=self._chip
+        )
         return self._worker.log.read_bytes()[start:].decode(errors="replace")
 
     def simulate(self, stored: bytes) -> tuple[Path, bool]:
@@ -135,8 +137,14 @@ class Toolchain:
         """
         (dumps := self.folder / DUMPS).mkdir()
         (source := dumps / "input0.bin").write_bytes(stored)
-        chip = self._chip.acuity_name
-        self._step("compiling for the simulator", "compile_for_simulator", chip=chip, file=SIMULATOR_NB)
+        chip = self._chip
+        self._step(
+            "compiling for the simulator",
+            "compile_for_simulator",
+            chip=chip,
+            file=SIMULATOR_NB,
+            without=self.prepared.conversion.npu.not_simulated,
+        )
 
         def fault(network: str, folder: Path, seconds: float) -> str | None:
             files = {"network": str(self.folder / network), "file": str(source), "folder": str(folder)}
@@ -159,7 +167,7 @@ class Toolchain:
         fault, printed = self._step(
             "running board/c on the simulator",
             "run_host_code",
-            chip=self._chip.acuity_name,
+            chip=self._chip,
             board=str(self.prepared.folder / paths.BOARD),
             network=str(self.folder / SIMULATOR_NB),
             folder=str(dumps),

@@ -2,12 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from pipeline.board import readers
+from pipeline.board import adla, readers
 from pipeline.board.diagnosis import Diagnosis, DumpCause, diagnose
 from pipeline.board.dims import REORDERED_NB_FIX
 from pipeline.board.dumps import Dump, dump_files, labels, read_dump
@@ -48,7 +48,12 @@ def compare_dumps(folder: Path, paths: Sequence[Path], compiled: Path | None = N
     names = [port.name for port in manifest.outputs]
     dumps = [read_dump(path) for path in dump_files(paths, names, manifest.inputs[0].name)]
     simulation = Simulation(folder, manifest, case, compiled)
-    results = [_compare(simulation, case, batch) for batch in _sets(dumps, len(names))]
+    results = [
+        _compare_on_adla(simulation, case, batch, manifest)
+        if adla.is_adla(manifest)
+        else _compare(simulation, case, batch)
+        for batch in _sets(dumps, len(names))
+    ]
     worst = next((result for result in results if result.cause != "match"), results[0])
     rows = tuple(row for result in results for row in result.outputs)
     missing = [name for name in names if name not in {row.output for row in rows}]
@@ -100,6 +105,22 @@ def _compare(simulation: Simulation, case: Case, dumps: list[Dump]) -> Compariso
     rows = tuple(_row(dumps[fit.dump], simulation.outputs[fit.output], fit, found) for fit in fits)
     notes = found.notes + tuple(_notes(case, found, simulation.outputs, dumps, claims))
     return Comparison(found.cause, found.summary, found.fix, rows, notes)
+
+
+def _compare_on_adla(simulation: Simulation, case: Case, dumps: list[Dump], manifest: Manifest) -> Comparison:
+    """The runtime's dumps have the channels last, and those of the host code have the ONNX model's order."""
+    claims = labels([dump.path for dump in dumps], [port.name for port in manifest.outputs])
+    moved = [
+        adla.with_channels_moved_back(*pair, manifest.outputs) for pair in zip(dumps, claims, strict=True)
+    ]
+    result = _compare(simulation, case, moved)
+    if result.cause != "match" and (unmoved := _compare(simulation, case, dumps)).cause == "match":
+        result = unmoved
+    sizes = {port.name: port.sizes_of_dim or () for port in manifest.outputs}
+    rows = tuple(replace(row, sizes_of_dim=sizes[row.output]) for row in result.outputs)
+    if result.cause == "interleaved-input":
+        result = replace(result, summary="The input's axes were in another order than the .adla's.")
+    return replace(result, fix=adla.FIXES.get(result.cause, result.fix), outputs=rows)
 
 
 def _parts(dump: Dump, outputs: Sequence[Expected]) -> list[Dump]:

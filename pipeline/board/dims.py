@@ -7,6 +7,8 @@ from typing import Literal
 
 import onnx
 
+from pipeline.board import adla
+from pipeline.board.chip import wrong_chip
 from pipeline.board.names import Spellings, converted_layer_names, layer_names, pair, pair_by_layer
 from pipeline.board.readers import ListedTensor, Listing
 from pipeline.board.readers.listing import Direction, FileKind
@@ -22,7 +24,7 @@ from pipeline.output.describe import describe
 from pipeline.output.manifest import Manifest, Port
 from pipeline.stages import load
 from pipeline.stored.older import open_manifest
-from pipeline.targets.boards import BOARDS
+from pipeline.targets.boards import chip_text
 
 DimsCause = Literal["match", "layout", "size", "chip", "count"]
 Verdict = Relation | Literal["missing", "extra", "reordered", "unlisted"]
@@ -90,6 +92,7 @@ class Dims:
     outputs: tuple[DimsRow, ...]
     first_difference: Difference | None
     notes: tuple[str, ...]
+    is_reversed: bool  # whether the file lists each shape from its last axis to its first
 
 
 def check_dims(out: Path, listing: Listing) -> Dims:
@@ -97,7 +100,13 @@ def check_dims(out: Path, listing: Listing) -> Dims:
     if listing.kind == "quantize":
         raise Refused("a .quantize file holds no shapes; give the imported JSON, nbg_meta.json or the .nb")
     model, manifest = _subject(out)
-    tensors = _with_directions(manifest, listing.tensors)
+    tensors: Sequence[ListedTensor] = listing.tensors
+    if is_adla := adla.is_adla(manifest) and listing.kind == "log":
+        manifest = replace(
+            manifest, inputs=adla.as_converted(manifest.inputs), outputs=adla.as_converted(manifest.outputs)
+        )
+        tensors = adla.in_natural_order(tensors)
+    tensors = _with_directions(manifest, tensors)
     inputs = tuple(_rows("input", manifest.inputs, tensors, listing))
     spellings = converted_layer_names(out, manifest) if out.is_dir() else layer_names(model)
     outputs = tuple(_rows("output", manifest.outputs, tensors, listing, spellings))
@@ -113,17 +122,22 @@ def check_dims(out: Path, listing: Listing) -> Dims:
         )
     cause: DimsCause
     cause, summary, fix = _FAULTS[fault] if fault else ("match", _all_is_well(listing.kind), None)
-    if fault == "size":
+    if fault == "size" and not is_adla:
         if any(row.verdict == "size" for row in inputs):
             fix = f"No node can change the input's size, so this is another model or size: {_STALE}."
         else:
             outputs = tuple(_with_suspects(model, row) for row in outputs)
     if fault == "reordered" and named and listing.kind == "nb":
         fix = REORDERED_NB_FIX
-    if wrong_chip := _wrong_chip(manifest, listing):
-        cause, (summary, fix) = "chip", wrong_chip
+    if is_adla and (cause in ("layout", "size") or not fault):
+        summary, fix = adla.OTHER_SIZES if fault else (adla.ALL_IS_WELL, None)
+    if finding := wrong_chip(manifest.target, listing):
+        cause, (summary, fix) = "chip", finding
     notes = tuple(_notes(manifest, listing, inputs, outputs, named))
-    return Dims(cause, summary, fix, listing.kind, listing.chip, inputs, outputs, difference, notes)
+    is_reversed = listing.kind in ("log", "nb") and not is_adla
+    return Dims(
+        cause, summary, fix, listing.kind, listing.chip, inputs, outputs, difference, notes, is_reversed
+    )
 
 
 def _subject(out: Path) -> tuple[onnx.ModelProto, Manifest]:
@@ -219,31 +233,11 @@ def _all_is_well(kind: FileKind) -> str:
     return "The shapes are the model's. The board will list them in reverse, and nothing needs transposing."
 
 
-def _chip_name(pid: int) -> str:
-    boards = [
-        f" ({name.upper()}, {board.chip.name})" for name, board in BOARDS.items() if board.chip.id == pid
-    ]
-    return f"0x{pid:02X}" + "".join(boards)
-
-
-def _wrong_chip(manifest: Manifest, listing: Listing) -> tuple[str, str] | None:
-    wanted = [manifest.target.chip.id] if manifest.target else [board.chip.id for board in BOARDS.values()]
-    if listing.chip is None or listing.chip in wanted:
-        return None
-    whose = "The log is from" if listing.kind == "log" else "It was compiled for"
-    return (
-        f"{whose} chip {_chip_name(listing.chip)}, and the model is for "
-        f"{' or '.join(map(_chip_name, wanted))}.",
-        "A .nb runs only on its own chip. Set target.board to the board that you have, run prep again, and "
-        "convert with the script that it writes, which passes the right --optimize.",
-    )
-
-
 def _notes(
     manifest: Manifest, listing: Listing, inputs: Sequence[DimsRow], outputs: Sequence[DimsRow], named: bool
 ) -> Iterator[str]:
     if listing.chip is not None and manifest.target is None:
-        yield f"It is for chip {_chip_name(listing.chip)}; check that this is your board."
+        yield f"It is for chip {chip_text(listing.chip)}; check that this is your board."
     if unlisted := sum(row.verdict == "unlisted" for row in (*inputs, *outputs)):
         yield f"{unlisted} of the model's tensors could not be checked from this file; the .nb lists them all."
     listed = [row.shape for row in outputs if row.verdict == "match"]

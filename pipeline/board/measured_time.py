@@ -14,15 +14,15 @@ from pipeline.portable.running import STEPS
 from pipeline.targets.timing.estimate import estimate
 
 NPU = "NPU"
-Finding = Literal["within", "slower", "faster", "not-on-the-npu"]
+Finding = Literal["within", "slower", "faster", "not-on-the-npu", "no-prediction"]
 
 
 @dataclass(frozen=True)
 class MeasuredTime:
     steps: dict[str, float]  # milliseconds, of the log's last run
     total: float
-    predicted: float  # for the NPU's step
-    predicted_range: tuple[float, float]
+    predicted: float | None  # for the NPU's step; None for a chip without times
+    predicted_range: tuple[float, float] | None
     finding: Finding
     notes: tuple[str, ...] = ()
 
@@ -42,13 +42,13 @@ def compare_time(out: Path, log: str, title: str) -> MeasuredTime:
             "`c/run_model model.nb photo.jpg --repeat 100 > times.log 2>&1`"
         )
     model = read_model(out / (manifest.accuracy.with_ranges.model if manifest.accuracy else paths.MODEL))
-    speed = estimate(model, target.chip.timing, manifest.int16)
-    assert speed.milliseconds_range
-    finding: Finding = "not-on-the-npu" if ON_CPU in log else _finding(steps[NPU], *speed.milliseconds_range)
-    return MeasuredTime(
-        steps, round(sum(steps.values()), 2), speed.milliseconds, speed.milliseconds_range, finding
-    )
+    speed = estimate(model, target.chip.timing, manifest.int16) if target.chip.timing else None
+    predicted, bounds = (speed.milliseconds, speed.milliseconds_range) if speed else (None, None)
+    finding: Finding = "not-on-the-npu" if ON_CPU in log else _finding(steps[NPU], bounds)
+    return MeasuredTime(steps, round(sum(steps.values()), 2), predicted, bounds, finding)
 
 
-def _finding(measured: float, least: float, most: float) -> Finding:
-    return "slower" if measured > most else "faster" if measured < least else "within"
+def _finding(measured: float, bounds: tuple[float, float] | None) -> Finding:
+    if not bounds:
+        return "no-prediction"
+    return "slower" if measured > bounds[1] else "faster" if measured < bounds[0] else "within"

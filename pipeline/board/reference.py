@@ -9,6 +9,7 @@ import onnx
 
 from pipeline.errors import Refused, quoted
 from pipeline.graph.model_file import read_model
+from pipeline.graph.ports import static
 from pipeline.graph.runtime import DoesNotRun, Session
 from pipeline.output import paths
 from pipeline.output.manifest import AGAIN, Manifest, Port
@@ -41,7 +42,7 @@ class FlatSession:
 
 def lengths(port: Port) -> tuple[int, ...]:
     """The shape of a port of a model for the board, which has no free axis."""
-    return (port.sizes_of_dim or ())[::-1]
+    return static(port.shape) or ()
 
 
 def write_reference(folder: Path, manifest: Manifest, frames: Iterable[np.ndarray]) -> None:

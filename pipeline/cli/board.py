@@ -27,10 +27,15 @@ def dims(
     from pipeline.board.dims import check_dims
     from pipeline.report import board, console
 
-    listing = (
-        readers.read_stream(sys.stdin.buffer, "standard input") if str(file) == "-" else readers.read(file)
-    )
-    result = check_dims(out, listing)
+    try:
+        is_piped = str(file) == "-"
+        result = check_dims(
+            out, readers.read_stream(sys.stdin.buffer, "standard input") if is_piped else readers.read(file)
+        )
+    except readers.UnknownFormat as error:
+        result = check_dims(out, error.listing)
+        if result.cause != "chip":
+            raise
     result = replace(result, notes=(*_gate_notes(out), *result.notes))
     (console.print_json if as_json else board.print_dims)(result)
     raise typer.Exit(0 if result.cause == "match" else 1)

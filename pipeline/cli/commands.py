@@ -67,6 +67,7 @@ def inspect(
     from pipeline.graph.model_file import read_model
     from pipeline.report import console
     from pipeline.report import inspect as report
+    from pipeline.targets.boards import chip_name
 
     if file.is_dir():
         raise Refused(f"{quoted(file)} is a folder; give a file, such as {quoted(file / paths.MODEL)}")
@@ -74,7 +75,8 @@ def inspect(
         listing = readers.read(file)
         if as_json:
             ports = {"inputs": listing.inputs, "outputs": listing.outputs}
-            console.print_json({"file": printable(file), **vars(listing), **ports})
+            named = {"chip_name": listing.chip and chip_name(listing.chip)}
+            console.print_json({"file": printable(file), **vars(listing), **named, **ports})
         else:
             report.print_listing(file, listing)
         return
@@ -115,9 +117,7 @@ def convert(
         bool,
         typer.Option("--simulate", help="Run the network and board/c on the vendor's simulator."),
     ] = False,
-    no_compile: Annotated[
-        bool, typer.Option("--no-compile", help="Stop after quantizing; for a VIM3L, this is all there is.")
-    ] = False,
+    no_compile: Annotated[bool, typer.Option("--no-compile", help="Stop after quantizing.")] = False,
     hybrid: Annotated[
         bool, typer.Option("--hybrid", help="Run the manifest's int16_layers in int16, which is slower.")
     ] = False,
@@ -132,8 +132,8 @@ def convert(
 ) -> None:
     """Import, quantize and compile with acuitylite, checking each step.
 
-    PREP_ACUITY_PYTHON names acuitylite's interpreter; scripts/make_acuity_env.sh builds one. The .nb is a
-    newer format than a stock VIM3 driver may take: the Khadas scripts in OUT are the way to such a board.
+    PREP_ACUITY_PYTHON names acuitylite's interpreter; scripts/make_acuity_env.sh builds one. The .nb may
+    have a newer format than the board's driver takes, and the result says so. OUT's own routes are the way there.
     """
     from pipeline.commands import convert as acuitylite
     from pipeline.report import console

@@ -12,6 +12,7 @@ from pipeline.cli.commands import AsJson
 _PRESET_HELP = (
     "The name of a task, such as yolox or classify, or imagenet.  [default: recognised from the outputs]"
 )
+_BOARD_HELP = "The board to prepare for, such as vim3l, vim4 or a733."
 
 
 def _side(metavar: str, name: str) -> object:
@@ -40,26 +41,28 @@ def init(
     ] = None,
     height: Annotated[int | None, _side("H", "height")] = None,
     width: Annotated[int | None, _side("W", "width")] = None,
+    board: Annotated[str, typer.Option(metavar="NAME", help=_BOARD_HELP)] = "vim3",
     as_json: AsJson = False,
 ) -> None:
     """Write a commented config that runs, with every guess marked as one."""
     from pipeline.calibration.find import pictures_in
-    from pipeline.commands.init.propose import Request, propose
+    from pipeline.commands.init.propose import Request, board_named, propose
     from pipeline.config.template import as_toml, path_from
     from pipeline.graph.model_file import read_model
     from pipeline.output.staging import write_new_file
     from pipeline.report import init as report
     from pipeline.stages import load
 
+    board = board_named(board)
     loaded = load.apply(read_model(model)).model
     output = output or Path(f"{model.stem}.toml")
     sides = {name: side for name, side in (("height", height), ("width", width)) if side}
     with ExitStack() as stack:
         pictures = stack.enter_context(pictures_in(images)) if images else []
         named = path_from(output, model), path_from(output, images) if images else None
-        request = Request(*named, pictures, preset, sides, example)
+        request = Request(*named, pictures, preset, sides, example, board)
         proposal = propose(loaded, request)
-    write_new_file(output, as_toml(report.heading(model), proposal.tables).encode())
+    write_new_file(output, as_toml(report.heading(model, board), proposal.tables).encode())
     if as_json:
         report.print_json(output, proposal)
     else:

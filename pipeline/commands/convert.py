@@ -24,10 +24,6 @@ from pipeline.targets.timing.speed import Speed
 
 RECORD = "files.json"  # the hashes of what was written, by which a later run knows what it may replace
 _CONVERTED = (paths.MODEL, paths.TUNED, paths.RANGES, paths.DATASET)
-NEWER_FORMAT = (
-    "This .nb has a newer format than a stock VIM3 driver may take, and no board has run one. The way to such"
-    " a board is Khadas's toolkit, with pegasus/convert.sh, legacy/convert.sh or ksnn/convert.sh."
-)
 
 
 @dataclass(frozen=True)
@@ -44,6 +40,7 @@ class Converted:
     steps: list[ToolchainStep] = field(default_factory=list)
     accuracy: Measured | None = None
     nb: Path | None = None
+    format: str | None = None  # the version of the .nb's format
     chip: int | None = None
     inputs: tuple[readers.ListedTensor, ...] = ()  # as the .nb lists them
     outputs: tuple[readers.ListedTensor, ...] = ()
@@ -109,7 +106,6 @@ def _require_possible(prepared: PreparedFolder, options: Options) -> None:
             raise Refused("--simulate runs the compiled network; leave out --no-compile")
         read_case(prepared.folder, prepared.manifest)
     if options.compile:
-        compiled.require_known_chip(prepared)
         for program in ("make", "gcc"):
             if not shutil.which(program):
                 raise Refused(f"acuitylite compiles with {program}; install it, or pass --no-compile")
@@ -143,12 +139,15 @@ def _convert(toolchain: Toolchain, options: Options, result: Converted) -> None:
         raise CheckFailed(f"the compiled network cannot be checked: {error}") from None
     checks, warnings = compiled.check_header(toolchain.prepared, header)
     passed("compile", *checks)
-    result.nb, result.note = result.folder / "model.nb", NEWER_FORMAT
+    target = toolchain.prepared.conversion.target
+    result.nb, result.format = result.folder / "model.nb", header.version
+    result.note = compiled.format_note(target, int(header.version or "0", 16))
     result.chip, result.inputs, result.outputs = header.chip, header.inputs, header.outputs
     result.warnings += warnings
-    target = toolchain.prepared.conversion.target
     int16 = target.quantization == "int16" or toolchain.prepared.conversion.in_int16(hybrid=options.hybrid)
-    if speed := compiled_speed(toolchain.model, target.chip.timing, printed, int16=int16):
+    if speed := compiled_speed(
+        toolchain.model, toolchain.prepared.conversion.npu.timing, printed, int16=int16
+    ):
         result.speed = of_conversion(speed, toolchain.model, toolchain.prepared.manifest)
     else:
         result.warnings.append(f"acuitylite {toolchain.version} printed no cycles, so no time is given")

@@ -1,6 +1,7 @@
 """The first half of `prep run`: it takes the model through the stages, and writes the float models."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -12,13 +13,14 @@ from pipeline import __version__
 from pipeline.config.rules import doubts, idle_keys
 from pipeline.config.schema import Config
 from pipeline.errors import printable
-from pipeline.graph.ports import axes_of
+from pipeline.graph.ports import axes_of, static
 from pipeline.output import paths
 from pipeline.output.describe import describe
 from pipeline.output.folder import (
     sha256,
 )
-from pipeline.output.manifest import Manifest
+from pipeline.output.manifest import Manifest, Port
+from pipeline.routes.tflite.graph import order_of, picked
 from pipeline.stages.order import STAGES
 from pipeline.stages.sampling import Sampling
 from pipeline.stages.state import State, Step
@@ -55,6 +57,9 @@ def write_models(state: State, chain: Chain, folder: Path) -> Manifest:
     if state.tail:
         (folder / paths.TAIL).write_bytes(state.tail.SerializeToString())
     inputs, outputs = describe(model, image)
+    target = Target(config.target.board, config.target.quantization) if config.target else None
+    if target and not target.chip.npu:
+        inputs, outputs = (tuple(map(_listed_as_in_tflite, ports)) for ports in (inputs, outputs))
     has_fixed_size = image and all(isinstance(axes_of(model, image)[side], int) for side in "hw")
     libraries = {library.__name__: library.__version__ for library in (onnx, onnxruntime, np, cv2)}
     return Manifest(
@@ -68,6 +73,11 @@ def write_models(state: State, chain: Chain, folder: Path) -> Manifest:
         output_form=state.output_form,
         before_nms=state.before_nms,
         names=state.names,
-        target=Target(config.target.board, config.target.quantization) if config.target else None,
+        target=target,
         warnings=(*idle_keys(config), *chain.warnings),
     ).doubted([*doubts(config), *chain.doubts])
+
+
+def _listed_as_in_tflite(port: Port) -> Port:
+    shape = static(port.shape)
+    return replace(port, sizes_of_dim=port.sizes_of_dim and shape and picked(shape, order_of(port)))

@@ -10,7 +10,8 @@ from pipeline.graph.view import View
 from pipeline.output.manifest import Accuracy, Manifest
 from pipeline.stages.cut import auto
 from pipeline.stages.speed import stage
-from pipeline.targets.boards import A311D, BOARDS
+from pipeline.targets.boards import BOARDS
+from pipeline.targets.chips import A311D_TIMING
 from pipeline.targets.timing.advice import CUT_FAST, TUNING, advised
 from pipeline.targets.timing.estimate import estimate
 from pipeline.targets.timing.speed import Speed
@@ -18,17 +19,20 @@ from pipeline.targets.timing.speed import Speed
 
 def of_model(model: onnx.ModelProto) -> Speed:
     """Estimates the time on a VIM3, for a model that no config has given a board yet."""
-    return advised(estimate(model, A311D.timing), _ending(model))
+    return advised(estimate(model, A311D_TIMING), _ending(model))
 
 
 def of_conversion(speed: Speed, model: onnx.ModelProto, manifest: Manifest) -> Speed:
     """The compiler sees one model. What takes a second one to work out stays as `prep run` estimated it."""
     estimated = manifest.speed
     may_cut = estimated is None or CUT_FAST in (gain.what for gain in estimated.advice)
-    # The times in an older folder, which have no range, are on another scale.
-    prices, advice = (
-        (estimated.prices, estimated.advice) if estimated and estimated.milliseconds_range else ((), ())
+    # An older folder's times have no range, and are on another scale, or they are those of another chip.
+    is_alike = (
+        estimated
+        and estimated.chip == speed.chip
+        and bool(estimated.milliseconds_range) == bool(speed.milliseconds_range)
     )
+    prices, advice = (estimated.prices, estimated.advice) if estimated and is_alike else ((), ())
     return advised(speed, _ending(model) if may_cut else (), prices, advice)
 
 
@@ -46,9 +50,11 @@ def of_run(
     accuracy: Accuracy | None,
     *,
     is_cut_fast: bool,
-) -> Speed:
+) -> Speed | None:
     """Estimates the time of what the scripts convert, which is the tuned model, if there is one."""
     timing, int16 = BOARDS[target.board].chip.timing, target.quantization == "int16"
+    if not timing:
+        return None
     speed = plain = estimate(model, timing, int16)
     prices, advice = [], []
     if not target.speed:

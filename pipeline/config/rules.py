@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from pipeline.config.schema import Config, OutputsSection, PreprocessSection
+from pipeline.config.schema import Config, OutputsSection, PreprocessSection, TargetSection
 from pipeline.errors import listed, nearest, quoted
-from pipeline.targets.boards import BOARDS
+from pipeline.targets.boards import BOARDS, without_times
 from pipeline.tasks import TASKS
 from pipeline.tasks.kept_classes import can_keep_classes
 
@@ -30,29 +30,36 @@ def conflicts(config: Config) -> Iterator[str]:
             yield f"guessed.{key}: [guessed] lists keys of [preprocess] and [outputs]; {nearest(key, _GUESSABLE)}"
     if not (target := config.target):
         return
-    board = BOARDS[target.board]
-    if target.quantization not in board.chip.quantizations:
-        yield (
-            f"target.quantization: the {board.chip.name} of a {target.board} has no {target.quantization}; "
-            f"use {' or '.join(board.chip.quantizations)}"
-        )
-    for name in target.routes or ():
-        if name not in board.routes:
-            yield f"target.routes: a {target.board} has no route {quoted(name)}; {nearest(name, board.routes)}"
+    yield from _board_conflicts(target)
     for key in ("height", "width", "batch"):
         if isinstance(getattr(config.input, key, None), str):
             yield f"input.{key}: the NPU runs fixed sizes only; give a number, or remove [target]"
     if target.silu_to_relu and not (config.calibration and target.tune):
         yield "target.silu_to_relu: it is a step of tuning, so it needs [calibration], and no target.tune = false"
-    if target.int16_layers and "int16" not in board.chip.quantizations:
-        yield f"target.int16_layers: the {board.chip.name} of a {target.board} has no int16; remove the key"
-    elif target.int16_layers and target.quantization == "int16":
+    if target.int16_layers and target.quantization == "int16":
         yield 'target.int16_layers: with quantization = "int16" every layer is in int16; remove one of the two'
     elif target.int16_layers and not config.calibration:
         yield "target.int16_layers: nothing is quantized without pictures; add [calibration], or remove the key"
     is_measured = config.calibration and (config.outputs.task or config.outputs.scorer)
     if target.min_agreement is not None and not is_measured:
         yield "target.min_agreement: measuring it needs [calibration] and outputs.task; add them, or remove it"
+
+
+def _board_conflicts(target: TargetSection) -> Iterator[str]:
+    board = BOARDS[target.board]
+    chip, named = board.chip, f"{board.called.split()[0]} {target.board}"  # as in "a vim3l"
+    if target.quantization not in chip.quantizations:
+        choices = " or ".join(chip.quantizations)
+        yield f"target.quantization: {named} has no {target.quantization} on any of its routes; use {choices}"
+    if target.int16_layers and "int16" not in chip.quantizations:
+        yield f"target.int16_layers: {named} has no int16 on any of its routes; remove the key"
+    for name in target.routes or ():
+        if name not in board.routes:
+            yield f"target.routes: {named} has no route {quoted(name)}; {nearest(name, board.routes)}"
+    if target.min_fps and not chip.has_times:
+        yield f"target.min_fps: {without_times(target.board)}; remove the key, and time the model on the board"
+    if target.silu_to_relu and not chip.timing:
+        yield f"target.silu_to_relu: {without_times(target.board)}, so it cannot weigh this trade; remove the key"
 
 
 def _output_conflicts(outputs: OutputsSection) -> Iterator[str]:
@@ -79,6 +86,12 @@ def idle_keys(config: Config) -> Iterator[str]:
         yield "target.tune has no effect without [calibration]."
     if config.target and config.target.routes and not config.calibration:
         yield "target.routes has no effect without [calibration]."
+    if (
+        (target := config.target)
+        and "speed" in target.model_fields_set
+        and not BOARDS[target.board].chip.timing
+    ):
+        yield f"target.speed has no effect for {BOARDS[target.board].called}, which has no speed rules."
     if not (preprocess := config.preprocess):
         if config.camera and config.camera.color:
             yield "camera.color has no effect without [preprocess], which says what order the network wants."

@@ -23,7 +23,8 @@ from pipeline.errors import quoted
 from pipeline.portable.crops import face_points
 from pipeline.portable.fit import Fit, FitMode, Interpolation, Size
 from pipeline.portable.preprocessing import Alignment, Apply, Color, Layout, Preprocessing
-from pipeline.targets.boards import BOARDS, BoardName, Quantization
+from pipeline.targets.boards import BoardName
+from pipeline.targets.chips import Quantization
 from pipeline.tasks import TASKS
 from pipeline.tasks.dense.form import AnchorLayout, Background, BoxCoding, BoxUnit, ScoreFunction
 from pipeline.tasks.table.form import BoxFormat, Unit
@@ -65,14 +66,6 @@ def _per_channel(value: object) -> object:
 
 def _whole(value: object) -> object:
     return int(value) if isinstance(value, float) and value.is_integer() else value
-
-
-def _board(value: object) -> object:
-    if _folded(value) == "vim4":
-        raise ValueError(
-            f"the VIM4 has another NPU and toolchain, ADLA (adla_convert); prep is for {' and '.join(BOARDS)}"
-        )
-    return _folded(value)
 
 
 def _cut(value: object) -> Literal["auto", "fast"] | list[str]:
@@ -305,7 +298,7 @@ class CalibrationSection(Section):
 
 
 class TargetSection(Section):
-    board: Annotated[BoardName, BeforeValidator(_board)]
+    board: Annotated[BoardName, AnyCase]
     quantization: Annotated[Quantization, AnyCase] = "uint8"
     tune: Annotated[bool | Literal["auto"], PlainValidator(_tune)] = "auto"
     routes: Annotated[list[str], Field(min_length=1)] | None = None

@@ -20,6 +20,7 @@ _OTHER_FILES = (
     (4, b"TFL3", "a TensorFlow Lite model; convert it with tf2onnx"),
     (0, b"\x89HDF", "a Keras model; convert it with tf2onnx"),
     (0, b"VPMN", "a compiled .nb file; give the ONNX file that it was made from"),
+    (4, b"ADLA", "a compiled .adla file; give the ONNX file that it was made from"),
     (0, b"<", "a web page; download the raw file"),
 )
 _SMALLER = "this NPU needs a far smaller model"

@@ -1,5 +1,7 @@
 """Host code for the board: C in `board/c` (nnsdk, OpenVX), and Python in `board/python` (KSNN, OpenVX, LiteRT).
 
+For a board with another runtime, both fit frames and decode outputs for a caller who runs the network.
+
 The files under `c/` and `examples/` and the package `portable` are general, and are copied as they are. Four more in
 each language are written for the model: `model` (its facts), `tail` (what the cut took off), `task` (its form of
 output) and `rows` (a detector's tail and task in one, for only the candidates whose score passes).
@@ -34,10 +36,17 @@ _COPIED = {
 _WRITTEN = {
     "README.md": "README.md",
     "Makefile.j2": "c/Makefile",
+    "api.h.j2": "c/library/api.h",
+    "ports.h.j2": "c/library/ports.h",
     "model.c.j2": "c/library/model.c",
     "facts.c.j2": "c/program/facts.c",
     "model.py.j2": "python/model.py",
     "package.py.j2": "python/__init__.py",
+}
+_ONLY_FOR = {
+    "nnsdk": ("npu_nnsdk.c",),
+    "openvx": ("npu_openvx.c",),
+    "caller": ("caller.c", "ports.h", "caller.py"),
 }
 _NNSDK_OUTPUTS = 16  # with more, it corrupts memory
 
@@ -54,8 +63,13 @@ def write_host_code(folder: Path, manifest: Manifest, name: str = "model") -> li
     outputs, decoder, tail, no_tail = programs.outputs, programs.decoder, programs.tail, programs.no_tail
 
     board = folder / paths.BOARD
+    board_facts = manifest.target.facts
+    # The simulator has OpenVX, so `prep convert` can run the host code of every board that it compiles for.
+    built_for = {*board_facts.runtimes, *(["openvx"] if board_facts.chip.npu else [])}
+    left_out = {file for runtime, files in _ONLY_FOR.items() if runtime not in built_for for file in files}
     for place, source in ((place, path) for place, files in _COPIED.items() for path in files):
-        write_text(board / place / source.name, source.read_text(encoding="utf-8"))
+        if source.name not in left_out:
+            write_text(board / place / source.name, source.read_text(encoding="utf-8"))
 
     write_program(board, "tail", tail, no_tail)
     write_program(board, "task", programs.task)
@@ -64,6 +78,7 @@ def write_host_code(folder: Path, manifest: Manifest, name: str = "model") -> li
         "margin": margin_of(preprocessing, decoder.task.host_decoder if decoder else None),
         "name": _c_name(name),
         "board": manifest.target.board,
+        "board_facts": board_facts,
         "input": manifest.inputs[0],
         "outputs": outputs,
         "results": {name: value.shape for name, value in tail.outputs.items()},
@@ -76,9 +91,10 @@ def write_host_code(folder: Path, manifest: Manifest, name: str = "model") -> li
         **_input_facts(preprocessing),
     }
     for template, file in _WRITTEN.items():
-        render(template, board / file, facts)
+        if Path(file).name not in left_out:
+            render(template, board / file, facts)
     notes = [no_tail] if no_tail else []
-    if len(outputs) > _NNSDK_OUTPUTS:
+    if "nnsdk" in built_for and len(outputs) > _NNSDK_OUTPUTS:
         notes.append(
             f"nnsdk takes at most {_NNSDK_OUTPUTS} outputs and the model has {len(outputs)}; build the C host "
             "code for OpenVX, with `make -C c NPU=openvx`"

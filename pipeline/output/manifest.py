@@ -89,7 +89,8 @@ class Port:
     name: str
     shape: tuple[int | str | None, ...]
     layout: Layout | None
-    sizes_of_dim: tuple[int, ...] | None  # what the board prints: the shape reversed; None if an axis is free
+    # What the board lists: the shape reversed, or on a VIM4 the shape in model.tflite. None if an axis is free.
+    sizes_of_dim: tuple[int, ...] | None
     dtype: str = "float32"
     encoding: Encoding | None = None  # in the simulation; None where there is none, or it stays float
 
@@ -163,7 +164,7 @@ class MesaShare:
 @dataclass(frozen=True)
 class TfliteRecord:
     operators: int
-    mesa: MesaShare
+    mesa: MesaShare | None  # None for an NPU that Mesa does not drive
     notes: tuple[str, ...] = ()
 
 

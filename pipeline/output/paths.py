@@ -11,6 +11,7 @@ TUNED = "model.tuned.onnx"
 RANGES = "ranges.json"
 TFLITE = "model.tflite"
 PEGASUS_TFLITE = f"pegasus/{TFLITE}"
+STEDGEAI_TFLITE = f"stedgeai/{TFLITE}"
 
 CALIBRATION = "calibration"
 DATASET = f"{CALIBRATION}/dataset.txt"

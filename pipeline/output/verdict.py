@@ -8,7 +8,6 @@ from pipeline.errors import listed
 from pipeline.output.losses import FAR_UNDER, LINE, Standing, by_measures, figures, standing
 from pipeline.output.manifest import LOST, Accuracy, CalibrationRecord, Manifest, RunVerdict, Score
 from pipeline.output.routes import losing_routes
-from pipeline.targets.timing.speed import Speed
 
 MOST_UNSEEN = 32  # pictures that a run holds back
 ONE_IN = 4  # at least one of so many pictures is held back
@@ -50,8 +49,8 @@ def concluded(
         failures.append(f"target.min_agreement: {shortfall}")
     if min_fps is not None and (speed := manifest.speed) and speed.milliseconds_range:
         allowed = 1000 / min_fps
-        if speed.milliseconds > allowed:
-            failures.append(_too_slow(speed, min_fps))
+        if speed.cost > allowed:
+            failures.append(_too_slow(speed.cost, min_fps))
         elif (slowest := speed.milliseconds_range[1]) > allowed:
             manifest = manifest.warned(
                 [
@@ -62,11 +61,11 @@ def concluded(
     return replace(manifest, verdict=verdict, failure="\n".join(failures) or None)
 
 
-def _too_slow(speed: Speed, min_fps: float) -> str:
+def _too_slow(milliseconds: float, min_fps: float) -> str:
     """A frame's time grows about as its pixels do, so each side must shrink by the root of the excess."""
-    sides = math.sqrt(1000 / min_fps / speed.milliseconds)
+    sides = math.sqrt(1000 / min_fps / milliseconds)
     return (
-        f"target.min_fps: the NPU is predicted to give {1000 / speed.milliseconds:.1f} frames a second, under "
+        f"target.min_fps: the NPU is predicted to give {1000 / milliseconds:.1f} frames a second, under "
         f"{min_fps:g}. The largest lever is the input's size: set input.height and input.width to "
         f"{max(1, math.floor(100 * sides))}% of theirs or less. `prep plan CONFIG --fps {min_fps:g}` weighs that "
         "against the other trades, and writes the most accurate config that is fast enough."
@@ -93,7 +92,13 @@ def _left_undone(manifest: Manifest, has_calibration: bool, has_scorer: bool) ->
             "measured. Set input.height and input.width."
         )
     elif not manifest.routes:
-        yield "target.routes: none of these could be written, as the warnings explain. Name other routes."
+        has_other = "pegasus" in manifest.target.facts.routes  # The others all start from model.tflite.
+        way_out = (
+            "Name other routes."
+            if has_other
+            else "Cut the model in front of that operator, with outputs.cut."
+        )
+        yield f"target.routes: none of these could be written, as the warnings explain. {way_out}"
     if not (manifest.task or has_scorer):
         yield (
             "outputs.task: without a task, prep cannot tell whether the results are right, and the board's "
@@ -195,10 +200,10 @@ def _lost_accuracy(score: Score, manifest: Manifest, accuracy: Accuracy) -> str 
             "" if score.steadier is None else f", and {accuracy.steadier_metric} is {score.steadier:.1%}"
         )
         findings.insert(0, f"agreement with the float model is {score.agreement:.1%}{steadier}")
-    is_the_routes_loss = standing(accuracy.delivered) is not Standing.LOST
-    advice = (
-        ["Remove target.routes, since another route does better."] if is_the_routes_loss else accuracy.advice
+    has_better = (
+        standing(accuracy.delivered) is not Standing.LOST and "pegasus" in manifest.target.facts.routes
     )
+    advice = ["Remove target.routes, since another route does better."] if has_better else accuracy.advice
     return " ".join([f"{LOST} in {manifest.target.quantization}: {'; '.join(findings)}.", *advice])
 
 

@@ -15,7 +15,7 @@ from pipeline.progress import track
 from pipeline.quantize.memory import segments
 from pipeline.quantize.network import Group, Layer, Network
 from pipeline.quantize.parallel import each
-from pipeline.targets.boards import Quantization
+from pipeline.targets.chips import Quantization
 from pipeline.targets.encoding import Encoding
 
 Range = tuple[int | float, int | float]  # A whole number stays one through the cache, as ranges.json shows.

@@ -11,7 +11,7 @@ from pipeline.graph.runtime import model_of
 from pipeline.quantize.network import Layer, Network
 from pipeline.quantize.observe import Ranges
 from pipeline.targets.acuity import STORE_CONSTANTS
-from pipeline.targets.boards import Quantization
+from pipeline.targets.chips import Quantization
 from pipeline.targets.encoding import Encoding
 
 

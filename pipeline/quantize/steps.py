@@ -24,7 +24,7 @@ from pipeline.quantize.tuner import Tuner
 from pipeline.quantize.variant import Simulated, Variant
 from pipeline.quantize.ways_out import Search
 from pipeline.targets.absorb import absorb
-from pipeline.targets.boards import Chip, Quantization
+from pipeline.targets.chips import Chip, Quantization
 from pipeline.tasks import TASKS
 from pipeline.tasks.decoder import Decoder
 

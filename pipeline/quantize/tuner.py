@@ -19,7 +19,7 @@ from pipeline.quantize.parallel import spaced
 from pipeline.quantize.sensitivity import ChannelStats, channel_stats
 from pipeline.quantize.tune.steps import Rewritten, Tuned, refitted, rewritten
 from pipeline.quantize.variant import Simulated, Variant
-from pipeline.targets.boards import Chip
+from pipeline.targets.chips import Chip
 from pipeline.tasks.decoder import Decoder
 
 

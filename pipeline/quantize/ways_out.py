@@ -12,8 +12,10 @@ from pipeline.quantize.observe import MinMax, toolkit_ranges
 from pipeline.quantize.score import Judge, enough
 from pipeline.quantize.simulate import simulation
 from pipeline.quantize.variant import Simulated
-from pipeline.targets.boards import Chip, Quantization
+from pipeline.targets.chips import Chip, Quantization
 from pipeline.targets.timing.estimate import estimate
+from pipeline.targets.timing.speed import Speed
+from pipeline.targets.timing.work import Timing
 
 
 @dataclass(frozen=True)
@@ -21,7 +23,7 @@ class Trial:
     """A change that was simulated on the same pictures as the run's own figures."""
 
     score: Score
-    milliseconds: float
+    speed: Speed
     quantization: Quantization | None = None  # of the whole untuned model
     int16_layers: tuple[str, ...] = ()  # of the delivered model
     hybrid: Simulated | None = None  # that model with those layers
@@ -55,16 +57,18 @@ class Search:
             if self._helps(whole := self._throughout("int16")):
                 # Weights that were fitted to noisy inputs gain little from finer ones, so they are fitted anew.
                 may_refit = self.takes_int16_layers and self.refit and not self.silu_to_relu
-                if (
-                    may_refit
-                    and (found := self.hybrid(self.refit))
-                    and found.milliseconds < whole.milliseconds
-                ):
+                if may_refit and (found := self.hybrid(self.refit)) and found.speed.cost < whole.speed.cost:
                     return (self._way_out(found), self._way_out(whole), *untried), found
                 return (self._way_out(whole), *untried), whole
             failed.append(whole)
         is_lost = standing(self.accuracy.delivered) is Standing.LOST
         return (*untried, *([self._nothing_helps(failed)] if is_lost else [])), None
+
+    @property
+    def _timing(self) -> Timing:
+        """Only a chip with several number formats gets a trial, and each such chip has a timing."""
+        assert self.chip.timing
+        return self.chip.timing
 
     def _helps(self, trial: Trial) -> bool:
         mends = standing(self.accuracy.delivered) is Standing.LOST and standing(trial.score) is Standing.HOLDS
@@ -73,11 +77,8 @@ class Search:
     def _throughout(self, quantization: Quantization) -> Trial:
         network = self.plain.network
         (score,) = self.judge.scores(simulation(network, toolkit_ranges(network, self.min_max, quantization)))
-        return Trial(
-            score,
-            estimate(self.plain.variant.model, self.chip.timing, quantization == "int16").milliseconds,
-            quantization,
-        )
+        speed = estimate(self.plain.variant.model, self._timing, quantization == "int16")
+        return Trial(score, speed, quantization)
 
     def hybrid(self, refit: Callable[[Layers], Simulated] | None) -> Trial | None:
         """Finds the fewest of the worst layers that are enough in int16. Returns None if no set is."""
@@ -94,15 +95,17 @@ class Search:
         def score_of(layers: Layers, most: int | None = None if refit else HYBRID_PICTURES) -> Score:
             return self.judge.scores(with_layers(layers).sim, most=most)[0]
 
-        sets = worst_sets(network, self.accuracy.delivered_blame, self.chip.timing)
+        sets = worst_sets(network, self.accuracy.delivered_blame, self._timing)
         if not (layers := fewest_enough(sets, score_of, self.accuracy.delivered)):
             return None
-        time = estimate(variant.model, self.chip.timing, layers).milliseconds
-        return Trial(score_of(layers, None), time, None, layers, with_layers(layers), is_refitted=bool(refit))
+        speed = estimate(variant.model, self._timing, layers)
+        return Trial(
+            score_of(layers, None), speed, None, layers, with_layers(layers), is_refitted=bool(refit)
+        )
 
     def _way_out(self, trial: Trial) -> str:
         variant, before = self.delivered.variant, self.accuracy.delivered
-        now = estimate(variant.model, self.chip.timing, variant.ranges.int16_layers).milliseconds
+        now = estimate(variant.model, self._timing, variant.ranges.int16_layers)
         gain = figures(trial.score, self.accuracy.steadier_metric)
         if before.agreement is None:
             gain += f", down from {figures(before, self.accuracy.steadier_metric).split()[-1]}"
@@ -110,7 +113,7 @@ class Search:
             gain += f", against {before.agreement:.1%} now"
         if before.lost:
             gain += ", with nothing lost"
-        times = f"{_rounded(trial.milliseconds)} ms instead of {_rounded(now)}"
+        times = f"{_rounded(trial.speed.cost)} {now.unit} instead of {_rounded(now.cost)}"
         result = f"the simulation gives {gain}, and a frame takes about {times}"
         count = f"{len(trial.int16_layers)} of {len(self.delivered.network.layers)}"
         if trial.is_refitted:
@@ -139,8 +142,8 @@ class Search:
         return f"{finding} Check [preprocess], and look at the layers to blame in report.html."
 
 
-def _rounded(milliseconds: float) -> str:
-    return f"{milliseconds:.1f}" if milliseconds >= 1 else f"{milliseconds:.2g}"
+def _rounded(cost: float) -> str:
+    return f"{cost:.1f}" if cost >= 1 else f"{cost:.2g}"
 
 
 def _outcome(score: Score, accuracy: Accuracy) -> str:

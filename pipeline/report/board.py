@@ -11,7 +11,6 @@ from pipeline.report.speed import time_text, with_range
 
 
 def print_dims(result: dims.Dims) -> None:
-    reversed_listing = result.kind in ("log", "nb")
     rows = [("input", row) for row in result.inputs] + [("output", row) for row in result.outputs]
     table(
         [
@@ -19,7 +18,7 @@ def print_dims(result: dims.Dims) -> None:
             "tensor",
             "ONNX shape",
             "board should say",
-            "it said" if reversed_listing else "file has",
+            "it said" if result.kind in ("log", "nb") else "file has",
             "verdict",
         ],
         (
@@ -28,7 +27,7 @@ def print_dims(result: dims.Dims) -> None:
                 row.name,
                 shape_text(row.shape) if row.shape else "-",
                 _sizes(row.sizes_of_dim),
-                _said(row, reversed_listing),
+                _said(row, result),
                 row.explanation,
             ]
             for side, row in rows
@@ -75,10 +74,12 @@ def _sizes(sizes: Sequence[int] | None) -> str:
     return ",".join(map(str, sizes)) if sizes else "-"
 
 
-def _said(row: dims.DimsRow, reversed_listing: bool) -> str:
+def _said(row: dims.DimsRow, result: dims.Dims) -> str:
     if row.said is None or row.said.shape is None:
         return "-"
-    return _sizes(row.said.sizes_of_dim) if reversed_listing else shape_text(row.said.shape)
+    if result.is_reversed:
+        return _sizes(row.said.sizes_of_dim)
+    return _sizes(row.said.shape) if result.kind == "log" else shape_text(row.said.shape)
 
 
 def _levels(error: float | None) -> str:
@@ -92,12 +93,15 @@ _TIME_FINDINGS = {
         "Also check that this folder's model ran, in its number format, and that the board is not hot or busy."
     ),
     "faster": "The NPU takes less time than predicted. Check that the .nb was made from this folder.",
+    "no-prediction": "prep predicts no time for this board, so there is nothing to compare these with.",
     "not-on-the-npu": "The log says that the network ran on the CPU, without a delegate, so the times do not compare.",
 }
 
 
 def print_time(result: MeasuredTime) -> None:
-    predicted = {NPU: with_range(result.predicted, result.predicted_range)}
+    predicted = (
+        {} if result.predicted is None else {NPU: with_range(result.predicted, result.predicted_range)}
+    )
     steps = result.steps | {"total": result.total}
     table(
         ("Step", "Measured", "Predicted"),

@@ -10,12 +10,13 @@ from pipeline.errors import listed, printable, quoted
 from pipeline.report import console
 from pipeline.report.wording import command
 from pipeline.stages.recipe.search import FEWEST_PICTURES
+from pipeline.targets.boards import BOARDS
 
 
-def heading(model: Path) -> list[str]:
+def heading(model: Path, board: str) -> list[str]:
     """The config's first lines."""
     return [
-        f"Prepares {quoted(model.name)} for a VIM3. Paths are relative to this file.",
+        f"Prepares {quoted(model.name)} for {BOARDS[board].called}. Paths are relative to this file.",
         "A model's file does not say how it was trained, and pictures show only some of the wrong guesses:",
         "compare each line marked as a guess with the training code. [guessed] lists them.",
     ]

@@ -8,7 +8,7 @@ from pipeline.errors import quoted
 from pipeline.graph.ports import shape_text
 from pipeline.report import console, wording
 from pipeline.report.speed import print_speed
-from pipeline.targets.boards import BOARDS
+from pipeline.targets.boards import board_with, chip_text
 
 _HEADINGS = {
     "blocks": ("In the way of a VIM3 (a cut may remove an operator)", "red"),
@@ -34,8 +34,8 @@ def print_model(path: Path, found: Inspection) -> None:
         else f"{_count(found.multiply_adds)} multiply-adds"
     )
     console.say(f"{sum(found.operators.values())} nodes, {_count(found.weights)} weights, {cost}\n")
-    console.table(wording.PORT_HEADERS, wording.port_rows(found.inputs, found.outputs))
-    console.say(wording.REVERSED + "\n", "dim")
+    console.table(wording.port_headers(), wording.port_rows(found.inputs, found.outputs))
+    console.say(wording.order_note() + "\n", "dim")
     for port in found.inputs:
         if why := found.layout_evidence.get(port.name):
             console.say(f"Layout of {quoted(port.name)}: {(port.layout or 'unknown').upper()}, since {why}.")
@@ -74,13 +74,7 @@ def print_listing(path: Path, listing: Listing) -> None:
     if listing.version:
         facts.append(f"format {listing.version}")
     if listing.chip is not None:
-        boards = [
-            f"{name.upper()}'s {board.chip.name}"
-            for name, board in BOARDS.items()
-            if board.chip.id == listing.chip
-        ]
-        none = "neither " + " nor ".join(f"a {name.upper()}" for name in BOARDS)
-        facts.append(f"for chip {listing.chip:#x} ({boards[0] if boards else none})")
+        facts.append(f"for chip {chip_text(listing.chip)}")
     if listing.layers:
         facts.append(f"{len(listing.layers)} layers")
     console.say(f"{path.name}: {', '.join(facts)}\n", "bold")
@@ -91,6 +85,10 @@ def print_listing(path: Path, listing: Listing) -> None:
         console.say("An output's layer is attach_<operator>_<ONNX node>/out<k>_<uid>.", "dim")
     else:
         console.table(headers, map(_tensor_row, listing.tensors))
+    if listing.kind == "nb" and listing.chip is not None:
+        board = board_with(listing.chip)
+        whose = f'that of target.board = "{board}"' if board else "on none of prep's boards"
+        console.say(f"\nIt runs only on its own chip, which is {whose}.")
     console.say(f"\nTo compare it with a model:\n  {wording.command('prep board dims OUT', path)}")
 
 

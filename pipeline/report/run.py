@@ -11,6 +11,7 @@ from pipeline.output.manifest import Accuracy, Blame, Manifest, Port, StageRecor
 from pipeline.report import console, wording
 from pipeline.report.speed import print_speed
 from pipeline.report.summary import findings, summary_of
+from pipeline.targets.boards import Target
 
 _STYLES = {"ok": "bold green", "doubts": "bold yellow", "accuracy-lost": "bold red"}
 _DETAILS = 8  # lines a stage; report.html and manifest.json have them all
@@ -34,21 +35,23 @@ def print_run(finished: Finished, *, verbose: bool = False) -> None:
         for stage in manifest.stages if verbose else ():
             _print_details(stage)
         console.say()
-        print_ports(manifest.inputs, manifest.outputs, most=None if verbose else _PORTS)
+        print_ports(manifest.inputs, manifest.outputs, manifest.target, most=None if verbose else _PORTS)
         if verbose:
             _print_measurements(finished)
         _print_findings(manifest, verbose)
         _print_summary(finished)
 
 
-def print_ports(inputs: tuple[Port, ...], outputs: tuple[Port, ...], most: int | None = None) -> None:
+def print_ports(
+    inputs: tuple[Port, ...], outputs: tuple[Port, ...], target: Target | None = None, most: int | None = None
+) -> None:
     """Of more than `most` outputs, it prints the first few and a count."""
     shown = outputs[: most - 2] if most and len(outputs) > most else outputs
     # The last column, the encodings, would not fit a terminal of 80 characters.
-    console.table(wording.PORT_HEADERS[:-1], [row[:-1] for row in wording.port_rows(inputs, shown)])
+    console.table(wording.port_headers(target)[:-1], [row[:-1] for row in wording.port_rows(inputs, shown)])
     if more := len(outputs) - len(shown):
         console.say(f"and {more} more outputs, which {_REST}")
-    console.say(wording.REVERSED, "dim")
+    console.say(wording.order_note(target), "dim")
 
 
 def _stage_rows(stage: StageRecord, verbose: bool) -> Iterator[tuple[str, ...]]:
@@ -132,7 +135,7 @@ def _print_accuracy(manifest: Manifest, accuracy: Accuracy) -> None:
         f"\nSimulated {manifest.number_format} against float, "
         f"on {accuracy.pictures} pictures that calibration did not see:"
     )
-    console.table(wording.accuracy_headers(accuracy), wording.accuracy_rows(accuracy))
+    console.table(wording.accuracy_headers(accuracy), wording.accuracy_rows(accuracy, manifest.target))
     if not accuracy.metric:
         console.say(wording.NOT_ACCURACY)
     for error, blames in wording.blames(accuracy):

@@ -8,6 +8,7 @@ from pipeline.errors import listed
 from pipeline.output.manifest import Accuracy, Manifest, Score
 from pipeline.output.routes import losing_routes
 from pipeline.report import speed, wording
+from pipeline.targets.boards import without_times
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,9 @@ def summary_of(manifest: Manifest, out: Path) -> Summary:
         figures.append(_brief_accuracy(score, accuracy))
     if (time := manifest.speed) and time.cycles:
         facts["Time"] = f"{speed.frame_time(time)} on the NPU, as predicted; nothing ran on a board"
-        figures.append(f"{speed.with_range(time.milliseconds, time.milliseconds_range)} a frame")
+        figures.append(speed.frame_cost(time))
+    if manifest.target and not manifest.target.chip.has_times:
+        facts["Time"] = "; ".join([*figures[-1:] * bool(time), without_times(manifest.target.board)])
     if routes := _routes(manifest):
         facts["Routes"] = routes
     if accuracy and _advises_int16_layers(accuracy) and not manifest.lost_accuracy:  # else a warning has it
@@ -84,7 +87,7 @@ def _routes(manifest: Manifest) -> str:
 def _next_step(manifest: Manifest, out: Path) -> tuple[str, str | None]:
     """Returns the step that suits the verdict, and its command if it has one."""
     look = wording.try_command(out)
-    if not (accuracy := manifest.accuracy):
+    if not ((accuracy := manifest.accuracy) and manifest.target):
         return _step_without_board(manifest, out)
     if manifest.failure:
         return "Mend what the failed check names. To see the results of this run on your photos", look
@@ -93,12 +96,12 @@ def _next_step(manifest: Manifest, out: Path) -> tuple[str, str | None]:
             start = "Settle the doubts, and then convert" if manifest.doubts else "Convert"
             return (
                 f"{start} it with the worst layers in int16",
-                f"HYBRID=1 {wording.route_step('pegasus', out)[1]}",
+                f"HYBRID=1 {wording.route_step('pegasus', manifest.target.facts, out)[1]}",
             )
         return "Follow the advice on the lost accuracy, and run the config again", None
     if manifest.doubts:
         return "Settle the doubts before you convert it. To see what it finds in your photos", look
-    return wording.route_step(next(iter(manifest.routes)), out)
+    return wording.route_step(next(iter(manifest.routes)), manifest.target.facts, out)
 
 
 def _step_without_board(manifest: Manifest, out: Path) -> tuple[str, str | None]:

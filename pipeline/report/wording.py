@@ -13,18 +13,22 @@ from pipeline.output.manifest import (
     Change,
     Check,
     Manifest,
+    MesaShare,
     Port,
     Score,
     StageRecord,
     TfliteRecord,
 )
+from pipeline.targets.boards import Board, Target
 
-PORT_HEADERS = ("", "Name", "ONNX shape", "Layout", "sizes_of_dim", "Stored as")
 NOT_ACCURACY = (
     "An error is not accuracy: a small one can change a result, and a large one may not. "
     "Set outputs.task to measure the results themselves."
 )
-REVERSED = "The board prints sizes_of_dim: the shape reversed. The bytes are not, so transpose nothing."
+_REVERSED = "The board prints sizes_of_dim: the shape reversed. The bytes are not, so transpose nothing."
+_CHANNELS_LAST = (
+    f"The board has the axes of {paths.TFLITE}, with the channels last, and lists them in that order."
+)
 
 
 def command(start: str, *arguments: object) -> str:
@@ -46,12 +50,14 @@ def next_steps(manifest: Manifest, out: Path) -> list[tuple[str, str]]:
     look = ("See what it finds in your pictures", try_command(out))
     if manifest.failure:
         return [look]
+    board, routes = manifest.target.facts, [*manifest.routes][:1] + ["tflite"] * ("tflite" in manifest.routes)
+    checks = [("Try it in the vendor's acuitylite", command("prep convert", out))] if board.chip.npu else []
+    if manifest.tflite and "tflite" not in manifest.routes:
+        program = command("python3", out / paths.BOARD / "python/run_model.py", out / paths.TFLITE)
+        checks.append((f"Check {paths.TFLITE} in LiteRT, on this machine", f"{program} --check"))
     return [
-        ("Try it in the vendor's acuitylite", command("prep convert", out)),
-        *(
-            route_step(name, out)
-            for name in dict.fromkeys([*manifest.routes][:1] + ["tflite"] * bool(manifest.tflite))
-        ),
+        *checks,
+        *(route_step(name, board, out) for name in dict.fromkeys(routes)),
         (
             "Read how to run it on the board, from C or Python",
             command("cat", out / paths.BOARD / "README.md"),
@@ -61,12 +67,12 @@ def next_steps(manifest: Manifest, out: Path) -> list[tuple[str, str]]:
     ]
 
 
-def route_step(route: str, out: Path) -> tuple[str, str]:
+def route_step(route: str, board: Board, out: Path) -> tuple[str, str]:
     """Returns the first step along a route, and its command."""
     from pipeline.routes.listing import ROUTES  # It loads SciPy, which a run without routes does not need.
 
     start, *arguments = ROUTES[route].command(out)
-    return ROUTES[route].purpose, command(str(start), *arguments)
+    return ROUTES[route].purpose.format(vendor=board.vendor), command(str(start), *arguments)
 
 
 def try_command(out: Path) -> str:
@@ -86,7 +92,11 @@ def inspect_step(manifest: Manifest, out: Path) -> tuple[str, str]:
 
 
 def tflite_lines(record: TfliteRecord) -> list[str]:
-    mesa = record.mesa
+    checked = f"{paths.TFLITE}: {record.operators} operators, which match the simulation in LiteRT's reference kernels."
+    return [checked, *([_mesa_share(record.mesa)] if record.mesa else []), *record.notes]
+
+
+def _mesa_share(mesa: MesaShare) -> str:
     share = (
         f"On mainline Linux, Mesa's open driver would take {mesa.operators} of them, by its documented rules: "
         f"{mesa.multiply_adds:.0%} of the multiply-adds, in {mesa.parts} part{'s' * (mesa.parts != 1)}."
@@ -97,8 +107,20 @@ def tflite_lines(record: TfliteRecord) -> list[str]:
         share += (
             f" It has no code for the form of {mesa.doubtful} that it accepts, and may compute them wrongly."
         )
-    checked = f"{paths.TFLITE}: {record.operators} operators, which match the simulation in LiteRT's reference kernels."
-    return [checked, share, *record.notes]
+    return share
+
+
+def _is_reversed(target: Target | None) -> bool:
+    return target is None or target.chip.npu is not None
+
+
+def port_headers(target: Target | None = None) -> tuple[str, ...]:
+    listed_as = "sizes_of_dim" if _is_reversed(target) else "On the board"
+    return "", "Name", "ONNX shape", "Layout", listed_as, "Stored as"
+
+
+def order_note(target: Target | None = None) -> str:
+    return _REVERSED if _is_reversed(target) else _CHANNELS_LAST
 
 
 def port_rows(inputs: tuple[Port, ...], outputs: tuple[Port, ...]) -> list[tuple[str, ...]]:
@@ -146,15 +168,16 @@ def accuracy_headers(accuracy: Accuracy) -> tuple[str, ...]:
     return "Model", metric, *filter(None, [accuracy.steadier_metric]), "Output error"
 
 
-def accuracy_rows(accuracy: Accuracy) -> list[tuple[str, ...]]:
+def accuracy_rows(accuracy: Accuracy, target: Target | None) -> list[tuple[str, ...]]:
     def steadier(score: Score) -> list[str]:
         if not accuracy.steadier_metric:
             return []
         return ["" if score.steadier is None else f"{score.steadier:.1%}"]
 
+    takers = [name for name in ("legacy", "pegasus") if target and name in target.facts.routes]
     scores = {
         "untuned": accuracy.plain,
-        "tuned, with ranges.json (legacy, pegasus)": accuracy.tuned,
+        f"tuned, with ranges.json ({', '.join(takers)})" if takers else "tuned": accuracy.tuned,
         "tuned for KSNN": accuracy.tuned_without_ranges,
         f"{paths.TFLITE}, in LiteRT": accuracy.tflite,
     }

@@ -6,17 +6,20 @@ from dataclasses import replace
 from pipeline.errors import Refused
 from pipeline.output.manifest import Manifest
 from pipeline.portable.preprocessing import Preprocessing
+from pipeline.routes import from_tflite
 from pipeline.routes.acuity import scripts
 from pipeline.routes.route import Job, Route
 from pipeline.routes.tflite import deliver
 from pipeline.targets.boards import BOARDS, Target
 
-# They are written in this order, since pegasus can start from model.tflite.
+# They are written in this order, since other converters can start from model.tflite.
 ROUTES: dict[str, Route] = {
     "tflite": deliver.ROUTE,
     "pegasus": scripts.PEGASUS,
     "legacy": scripts.LEGACY,
     "ksnn": scripts.KSNN,
+    "stedgeai": from_tflite.STEDGEAI,
+    "adla": from_tflite.ADLA,
 }
 
 

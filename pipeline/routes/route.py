@@ -9,7 +9,7 @@ import numpy as np
 from pipeline.output.manifest import Manifest
 from pipeline.portable.preprocessing import Preprocessing
 from pipeline.quantize.steps import Quantized
-from pipeline.targets.boards import Quantization
+from pipeline.targets.chips import Quantization
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Job:
 class Route:
     # Writes the route's files, and returns the manifest with its entry in `routes`, or with a warning instead.
     write: Callable[[Job, Manifest], Manifest]
-    purpose: str  # of the user's first command on this route
+    purpose: str  # of the user's first command on this route; it may name the board's {vendor}
     # For the output folder, it gives fixed text and then the arguments.
     command: Callable[[Path], Sequence[str | Path]]
     # It says in a few words why the route cannot work.

@@ -1,49 +1,52 @@
-"""The chips, and the boards that carry them."""
+"""The boards, each with its chip, its routes and its runtimes."""
 
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from pipeline.targets.timing.work import Timing
+from pipeline.targets import chips
+from pipeline.targets.chips import Chip, Quantization
 
-Quantization = Literal["uint8", "int8", "int16"]
-
-
-@dataclass(frozen=True)
-class Chip:
-    name: str
-    id: int  # as a .nb's header has it
-    acuity_name: str  # the value of the toolkits' --optimize
-    quantizations: tuple[Quantization, ...]
-    timing: Timing  # It steers the speed stage and tuning's splits, and gives the times in the reports.
-    in_acuitylite: bool = False  # whether that can compile for the chip
+# What runs a network for the host code. With "caller", the user's program does, in a runtime that has no back end.
+Runtime = Literal["nnsdk", "openvx", "ksnn", "delegate", "caller"]
 
 
 @dataclass(frozen=True)
 class Board:
+    called: str  # in a sentence, with its article
     chip: Chip
+    vendor: str  # whose toolkit and drivers it has
     routes: tuple[str, ...]  # the most recommended first
+    runtimes: tuple[Runtime, ...]
+    has_mesa: bool = False  # whether Mesa's open driver knows the NPU
 
+    @property
+    def is_named_after_chip(self) -> bool:
+        return self.called.endswith(self.chip.name)
 
-A311D = Chip(
-    "A311D",
-    0x88,
-    "VIPNANOQI_PID0X88",
-    ("uint8", "int8", "int16"),
-    Timing(
-        "A311D",
-        megahertz=800,
-        sram=1 << 20,
-        peak_products=3125,
-        rates="a311d.json",
-        board_factors="a311d_board.json",
-    ),
-    in_acuitylite=True,
-)
-# acuitylite cannot compile for this chip, so there are no cycles to fit rates of its own to.
-S905D3 = Chip("S905D3", 0x99, "VIPNANOQI_PID0X99", ("uint8", "int8"), A311D.timing)
+    @property
+    def described(self) -> str:
+        """Returns words such as "a VIM3 (A311D)" or "a T527"."""
+        return self.called if self.is_named_after_chip else f"{self.called} ({self.chip.name})"
+
 
 _KHADAS_ROUTES = ("pegasus", "legacy", "tflite", "ksnn")
-BOARDS = {"vim3": Board(A311D, _KHADAS_ROUTES), "vim3l": Board(S905D3, _KHADAS_ROUTES)}
+_KHADAS_RUNTIMES: tuple[Runtime, ...] = ("nnsdk", "openvx", "ksnn", "delegate")
+_AMLOGIC_ROUTES = ("pegasus", "legacy", "tflite")
+_AMLOGIC_RUNTIMES: tuple[Runtime, ...] = ("nnsdk", "openvx", "delegate")
+
+BOARDS = {
+    "vim3": Board("a VIM3", chips.A311D, "Khadas", _KHADAS_ROUTES, _KHADAS_RUNTIMES, has_mesa=True),
+    "vim3l": Board("a VIM3L", chips.S905D3, "Khadas", _KHADAS_ROUTES, _KHADAS_RUNTIMES, has_mesa=True),
+    "vim4": Board("a VIM4", chips.A311D2, "Khadas", ("adla",), ("caller",)),
+    "c308x": Board("a C308X", chips.C308X, "Amlogic", _AMLOGIC_ROUTES, _AMLOGIC_RUNTIMES),
+    "c305x": Board("a C305X", chips.C305X, "Amlogic", _AMLOGIC_ROUTES, _AMLOGIC_RUNTIMES),
+    "imx8mp": Board("an i.MX 8M Plus", chips.IMX8MP, "NXP", ("tflite",), ("delegate", "caller")),
+    "stm32mp25": Board(
+        "an STM32MP25", chips.STM32MP25, "ST", ("stedgeai", "tflite"), ("openvx", "delegate", "caller")
+    ),
+    "t527": Board("a T527", chips.T527, "Allwinner", ("pegasus",), ("caller",)),
+    "a733": Board("an A733", chips.A733, "Allwinner", ("pegasus",), ("caller",)),
+}
 BoardName: TypeAlias = Literal[tuple(BOARDS)]  # type: ignore[valid-type]
 
 
@@ -53,5 +56,37 @@ class Target:
     quantization: Quantization = "uint8"
 
     @property
+    def facts(self) -> Board:
+        return BOARDS[self.board]
+
+    @property
     def chip(self) -> Chip:
-        return BOARDS[self.board].chip
+        return self.facts.chip
+
+
+def board_with(chip_id: int) -> str | None:
+    """Returns the name of the board whose .nb files have this id."""
+    return next((name for name, one in BOARDS.items() if one.chip.npu and one.chip.npu.id == chip_id), None)
+
+
+def chip_name(chip_id: int) -> str | None:
+    """Returns a name such as "VIM3L's S905D3" or "T527", or None for an unknown id."""
+    if not (name := board_with(chip_id)):
+        return chips.OTHER_CHIPS.get(chip_id)
+    board = BOARDS[name]
+    return board.chip.name if board.is_named_after_chip else f"{name.upper()}'s {board.chip.name}"
+
+
+def chip_text(chip_id: int) -> str:
+    return f"0x{chip_id:02X} ({chip_name(chip_id) or 'unknown to prep'})"
+
+
+def without_times(board: str) -> str:
+    """Says why a board has no milliseconds."""
+    chip = BOARDS[board].chip
+    why = (
+        "no measured time has been published for its"
+        if chip.timing
+        else "it has no model of the speed of its"
+    )
+    return f'prep predicts no time for the board "{board}", since {why} {chip.name}'

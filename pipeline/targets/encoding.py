@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pipeline.targets.boards import Quantization
+from pipeline.targets.chips import Quantization
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ from pipeline.graph.runtime import Session, Tensors
 from pipeline.inference.models import Models, Run, open_models
 from pipeline.output import paths
 from pipeline.pictures.files import read_picture
-from pipeline.targets.boards import A311D
+from pipeline.targets.chips import A311D_TIMING
 from pipeline.targets.timing.estimate import estimate
 from scripts.accuracy import cells
 from scripts.accuracy.cases import CASES, Case
@@ -92,7 +92,7 @@ def main() -> None:
             spent = f"{took.seconds:.0f} | {took.megabytes:.0f}"
         models = open_models(folder)
         cycles = (
-            estimate(read_model(folder / read_prepared(folder).conversion.model), A311D.timing).cycles / 1e6
+            estimate(read_model(folder / read_prepared(folder).conversion.model), A311D_TIMING).cycles / 1e6
         )
         found = errors(case, models, models.runs["quantized"], photos)
         print(f"| {name} | {found} | {cycles:.2f} | {spent} |", flush=True)

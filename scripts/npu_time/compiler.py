@@ -1,5 +1,6 @@
 """The compiler's operations for any lowered model, with no output folder and no pictures."""
 
+import argparse
 import hashlib
 import json
 import tempfile
@@ -9,25 +10,38 @@ import numpy as np
 import onnx
 
 from pipeline.acuitylite import worker
+from pipeline.acuitylite.operations import operations_in
 from pipeline.graph.ports import shapes, static
 from pipeline.portable.preprocessing import Layout
 from pipeline.routes.acuity.conversion import Conversion
 from pipeline.routes.acuity.dialects import LID, inputmeta
-from pipeline.targets.boards import A311D, Quantization, Target
+from pipeline.targets.boards import BOARDS, Target
+from pipeline.targets.chips import Quantization
 
 CACHE = Path("build/npu_time")  # what the compiler printed, by the model's hash
-TIMING = A311D.timing
+# The boards that acuitylite compiles for.
+NPUS = {name: board.chip.npu for name, board in BOARDS.items() if board.chip.npu}
 
 
-def printed(model: onnx.ModelProto, quantization: Quantization = "uint8") -> str:
+def add_board_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--board", choices=list(NPUS), default="vim3")
+
+
+def printed(model: onnx.ModelProto, board: str, quantization: Quantization = "uint8") -> str:
     stored = model.SerializeToString()
-    if not (file := CACHE / f"{hashlib.sha256(stored).hexdigest()}-{quantization}.log").is_file():
+    file = CACHE / f"{hashlib.sha256(stored).hexdigest()}-{NPUS[board].acuitylite_name}-{quantization}.log"
+    if not file.is_file():
         shape = static(shapes(model)[model.graph.input[0].name])
         assert shape
-        text = _compile(stored, shape, Target("vim3", quantization))
+        text = _compile(stored, shape, Target(board, quantization))
         CACHE.mkdir(parents=True, exist_ok=True)
         file.write_text(text)
     return file.read_text()
+
+
+def counted(model: onnx.ModelProto, board: str) -> int:
+    """Returns the compiler's cycles for a frame in uint8."""
+    return sum(one.cycles for one in operations_in(printed(model, board)).values())
 
 
 def _compile(stored: bytes, shape: tuple[int, ...], target: Target) -> str:
@@ -65,5 +79,5 @@ def _compile(stored: bytes, shape: tuple[int, ...], target: Target) -> str:
                 pictures=1,
                 hybrid=False,
             )
-            ask("compile", chip=target.chip.acuity_name)
+            ask("compile", chip=conversion.npu.acuitylite_name)
         return (folder / worker.LOG).read_text(errors="replace")

@@ -1,6 +1,6 @@
 """Fits the estimate's rates to the compiler's cycles for random networks, and shows its error on other ones.
 
-    python -m scripts.npu_time.fit
+    python -m scripts.npu_time.fit [--board NAME]
 
 It needs PREP_ACUITY_PYTHON, and half a minute for each network that build/npu_time does not hold yet.
 `scripts.npu_time.measure` shows the error on real models.
@@ -22,12 +22,12 @@ from scipy.special import xlogy
 from pipeline.acuitylite.attribution import paired
 from pipeline.acuitylite.operations import operations_in
 from pipeline.stages.lower.stage import lower
-from pipeline.targets.boards import Quantization
+from pipeline.targets.chips import Quantization
 from pipeline.targets.timing.costs import AMOUNTS, RATES, amounts, at_rates
 from pipeline.targets.timing.estimate import estimate
 from pipeline.targets.timing.plan import steps_of
 from pipeline.targets.timing.work import Kind
-from scripts.npu_time.compiler import TIMING, printed
+from scripts.npu_time.compiler import NPUS, add_board_flag, counted, printed
 from scripts.npu_time.networks import network, resizes
 
 FITTED, HELD_OUT = range(20), range(20, 24)  # seeds
@@ -36,15 +36,16 @@ IN_INT16 = (1, 2, 3, 6)
 
 
 def measured(
-    model: onnx.ModelProto, quantization: Quantization = "uint8"
+    model: onnx.ModelProto, board: str, quantization: Quantization = "uint8"
 ) -> Iterator[tuple[Kind, tuple[float, ...], int]]:
     """Each expected operation's kind and amounts, and the compiler's cycles for it."""
-    steps, operations = steps_of(model, TIMING), operations_in(printed(model, quantization))
+    timing = NPUS[board].timing
+    steps, operations = steps_of(model, timing), operations_in(printed(model, board, quantization))
     cycles = np.bincount(
         paired(steps, operations)[0], [one.cycles for one in operations.values()], len(steps)
     )
     return (
-        (step.work.kind, amounts(step.work, TIMING.sram), count)
+        (step.work.kind, amounts(step.work, timing.sram), count)
         for step, count in zip(steps, cycles, strict=True)
     )
 
@@ -61,23 +62,23 @@ def rates_for(table: np.ndarray, cycles: np.ndarray) -> np.ndarray:
     return least_squares(deviance, np.full(len(AMOUNTS), 0.1), bounds=(0, np.inf)).x * scale
 
 
-def int16_factors() -> dict[str, float]:
+def int16_factors(board: str) -> dict[str, float]:
     """By engine, since int16 changes little of what is fast and what is slow on one."""
     spent = {kind: Counter[str]() for kind in get_args(Quantization)}
     for seed, quantization in itertools.product(IN_INT16, ("uint8", "int16")):
-        for kind, _, cycles in measured(lower(network(seed))[0], cast(Quantization, quantization)):
+        for kind, _, cycles in measured(lower(network(seed))[0], board, cast(Quantization, quantization)):
             spent[quantization][kind.engine] += cycles
     return {engine: round(spent["int16"][engine] / cycles, 2) for engine, cycles in spent["uint8"].items()}
 
 
-def fit() -> None:
+def fit(board: str) -> None:
     rows = defaultdict(list)
     for model in itertools.chain(
         map(network, FITTED), (network(seed, grouped=True) for seed in GROUPED), [resizes()]
     ):
-        for kind, sizes, cycles in measured(lower(model)[0]):
+        for kind, sizes, cycles in measured(lower(model)[0], board):
             rows[kind].append((*sizes, cycles))
-    table, factors = {}, int16_factors()
+    table, factors = {}, int16_factors(board)
     for kind in Kind:
         data = np.array(rows[kind], float)
         rates = rates_for(data[:, :-1], data[:, -1])
@@ -88,27 +89,28 @@ def fit() -> None:
             if most > 100
         }
         table[kind.name] = kept | {"int16": factors[kind.engine]}
-    (RATES / TIMING.rates).write_text(json.dumps(table, indent=2) + "\n")
+    (RATES / NPUS[board].timing.rates).write_text(json.dumps(table, indent=2) + "\n")
 
 
-def show(name: str, model: onnx.ModelProto) -> None:
+def show(name: str, model: onnx.ModelProto, board: str) -> None:
     start = time.perf_counter()
-    estimated = estimate(model, TIMING).cycles
+    estimated = estimate(model, NPUS[board].timing).cycles
     seconds = time.perf_counter() - start
-    counted = sum(one.cycles for one in operations_in(printed(model)).values())
-    figures = f"{counted / 1e6:.2f} | {estimated / 1e6:.2f} | {estimated / counted - 1:+.0%} | {seconds:.2f}"
+    cycles = counted(model, board)
+    figures = f"{cycles / 1e6:.2f} | {estimated / 1e6:.2f} | {estimated / cycles - 1:+.0%} | {seconds:.2f}"
     print(f"| {name} | {figures} |", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--keep", action="store_true", help="test the present rates, and fit no new ones")
+    add_board_flag(parser)
     arguments = parser.parse_args()
     if not arguments.keep:
-        fit()
+        fit(arguments.board)
     print("| Network | Compiler, millions | Estimate | Error | Seconds to estimate |\n|---|---|---|---|---|")
     for seed in HELD_OUT:
-        show(f"random {seed}", lower(network(seed))[0])
+        show(f"random {seed}", lower(network(seed))[0], arguments.board)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Fits the step from the compiler's cycles to a board's time, and shows its error on families that the fit did not see.
+"""Fits the step from the compiler's cycles to a VIM3's time, and shows its error on families that the fit did not see.
 
     python -m scripts.npu_time.fit_board TIMES.csv [--models DIR] [--write]
 
@@ -22,13 +22,14 @@ from scipy.optimize import least_squares
 from pipeline.graph.model_file import read_model
 from pipeline.stages import fold, load
 from pipeline.stages.lower.stage import lower
-from pipeline.targets.boards import A311D
+from pipeline.targets.chips import A311D_TIMING
 from pipeline.targets.timing.board import PRODUCTS, TERMS, BoardFactors, class_of, products_in
 from pipeline.targets.timing.costs import RATES, cycles_of
 from pipeline.targets.timing.plan import Step, steps_of
 
 TABLE = Path(__file__).with_name("networks.csv")
-TIMING = A311D.timing
+TIMING = A311D_TIMING
+FACTORS = RATES / (TIMING.board_factors or "")
 # Milliseconds in uint8 on an A311D, as the Tengine, Paddle Lite, Mesa and TIM-VX projects and Khadas publish them.
 PUBLISHED = {
     "inception_v3": [20.5],
@@ -106,7 +107,7 @@ def read_measured(times: Path) -> Measured:
         np.array([name if name in PUBLISHED else re.findall(r"yolo6.|yolo\d", name)[0] for name in names]),
         np.array([terms for _, *terms in table], float),
         np.array([name not in PUBLISHED for name in names]),
-        np.array([np.median((known | PUBLISHED)[name]) for name in names]) * 1000 * TIMING.megahertz,
+        np.array([np.median((known | PUBLISHED)[name]) for name in names]) / TIMING.cost(1),
     )
 
 
@@ -152,7 +153,7 @@ def main() -> None:
     show(measured := read_measured(arguments.times))
     print(text := json.dumps(asdict(factors_for(measured)), indent=2))
     if arguments.write:
-        (RATES / TIMING.board_factors).write_text(text + "\n")
+        FACTORS.write_text(text + "\n")
 
 
 if __name__ == "__main__":

@@ -35,10 +35,10 @@ MODELS: dict[str, tuple[str, tuple[int, int] | None]] = {
 }
 
 
-def prepared(model: Path, folder: Path, *, speed: bool) -> onnx.ModelProto:
+def prepared(model: Path, folder: Path, board: str, *, speed: bool) -> onnx.ModelProto:
     preprocess, size = MODELS[model.stem]
     sections = "[input]\nbatch = 1\nheight = {}\nwidth = {}\n".format(*size) if size else ""
     sections += f'[preprocess]\n{preprocess}\n[outputs]\ncut = "auto"\n'
-    sections += f'[target]\nboard = "vim3"\nspeed = {str(speed).lower()}\n'
+    sections += f'[target]\nboard = "{board}"\nspeed = {str(speed).lower()}\n'
     subprocess.run(prep_run(folder, model.stem, model, sections), check=True, capture_output=True)
     return read_model(folder / model.stem / paths.MODEL)

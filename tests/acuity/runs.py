@@ -39,13 +39,13 @@ def run_sample(out):
     run(ROOT / "configs/yolox_vim3.toml", images=few_pictures(out.parent), out=out)
 
 
-def prepare(place, model, sections, images=None, count=4, target="tune = false", crops_by=None):
+def prepare(place, model, sections, images=None, count=4, target="tune = false", crops_by=None, board="vim3"):
     images = images or few_pictures(place)
     config = place / "config.toml"
     cropping = f'crops_by = "{crops_by}"' if crops_by else ""
     config.write_text(
         f'[model]\npath = "{model}"\n{sections}\n[calibration]\nimages = "{images}"\ncount = {count}\n'
-        f'{cropping}\n[target]\nboard = "vim3"\n{target}'
+        f'{cropping}\n[target]\nboard = "{board}"\n{target}'
     )
     run(config, out=place / "out")
     return place / "out"

@@ -15,7 +15,8 @@ from pipeline.output.manifest import Manifest
 from pipeline.portable.fit import Fit, Size
 from pipeline.portable.preprocessing import Preprocessing
 from pipeline.quantize.steps import quantize
-from pipeline.targets.boards import A311D, Target
+from pipeline.targets.boards import Target
+from pipeline.targets.chips import A311D
 from tests.nb_files import nb_bytes
 from tests.support import build, random
 

@@ -13,7 +13,7 @@ from pipeline.commands.plan import finalists
 from pipeline.config.read import read_config
 from pipeline.output.manifest import read_manifest
 from pipeline.pictures.files import encode
-from pipeline.targets.boards import A311D
+from pipeline.targets.chips import A311D
 from pipeline.targets.timing.estimate import estimate
 from tests.quantize.nets import ACTIVATIONS, kernel, net
 from tests.support import random

@@ -6,7 +6,7 @@ import onnx
 
 from pipeline.graph.ports import shape_of
 from pipeline.quantize.steps import quantize
-from pipeline.targets.boards import A311D, S905D3
+from pipeline.targets.chips import A311D, S905D3
 from tests.support import build, random
 
 ACTIVATIONS = {

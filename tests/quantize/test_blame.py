@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from pipeline.quantize import hybrid
-from pipeline.targets.boards import A311D
+from pipeline.targets.chips import A311D
 from pipeline.targets.timing.estimate import estimate
 from tests.quantize.nets import kernel, net, quantized, uneven, worst
 from tests.support import random

@@ -4,7 +4,7 @@ import pytest
 from pipeline.errors import CheckFailed, Refused
 from pipeline.quantize.steps import quantize
 from pipeline.targets import absorb
-from pipeline.targets.boards import A311D
+from pipeline.targets.chips import A311D
 from tests.quantize.nets import everything, kernel, net, pictures, quantized
 
 

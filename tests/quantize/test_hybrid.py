@@ -8,7 +8,7 @@ import pytest
 from pipeline.output.manifest import Score, read_manifest
 from pipeline.quantize import hybrid, ways_out
 from pipeline.quantize.network import Network
-from pipeline.targets.boards import A311D
+from pipeline.targets.chips import A311D
 from pipeline.targets.encoding import Encoding
 from pipeline.targets.timing.estimate import estimate
 from tests.quantize.nets import kernel, net, pictures, quantized, uneven, worst

@@ -10,7 +10,7 @@ from pipeline.graph.runtime import Session
 from pipeline.quantize.gradients.backward import Backward, guessed_gradients
 from pipeline.quantize.network import Network
 from pipeline.quantize.tune import rotate, steps
-from pipeline.targets.boards import A311D
+from pipeline.targets.chips import A311D
 from pipeline.targets.timing.estimate import estimate
 from tests.quantize.nets import pictures, quantized, worst
 from tests.quantize.norms import convnext, transformer

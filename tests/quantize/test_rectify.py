@@ -10,7 +10,7 @@ from pipeline.quantize.tune import rectify, steps
 from pipeline.quantize.tune.ramps import fit_ramps
 from pipeline.quantize.tune.teacher import Teacher
 from pipeline.targets.absorb import absorb
-from pipeline.targets.boards import A311D
+from pipeline.targets.chips import A311D
 from pipeline.targets.timing.estimate import estimate
 from tests.quantize.nets import kernel, net, quantized, worst
 from tests.support import random, small_net

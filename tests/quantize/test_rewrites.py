@@ -13,7 +13,7 @@ from pipeline.quantize.tune import steps as tuning
 from pipeline.quantize.tune.equalise import equalise
 from pipeline.quantize.tune.split import split
 from pipeline.targets.absorb import absorb, with_factors_merged, with_own_parameters
-from pipeline.targets.boards import A311D
+from pipeline.targets.chips import A311D
 from tests.quantize.nets import everything, integers, kernel, net, pictures, quantized, uneven, worst
 from tests.support import outputs_of, random
 

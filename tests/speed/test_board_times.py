@@ -11,7 +11,7 @@ import pytest
 from pipeline.graph.shapes import with_shapes
 from pipeline.output.manifest import read_manifest
 from pipeline.portable.npu_litert import ON_CPU
-from pipeline.targets.boards import A311D
+from pipeline.targets.chips import A311D
 from pipeline.targets.timing.board import TERMS, board_factors
 from pipeline.targets.timing.estimate import estimate
 from pipeline.targets.timing.plan import steps_of

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from pipeline.acuitylite.attribution import compiled_speed
-from pipeline.targets.boards import A311D
+from pipeline.targets.chips import A311D
 from pipeline.targets.timing.estimate import estimate
 from scripts.npu_time.models import prepared
 from tests.speed.networks import filters, lowered

@@ -8,7 +8,7 @@ import pytest
 from pipeline.quantize.network import Network
 from pipeline.stages.lower.stage import lower
 from pipeline.stages.speed.stage import RULES
-from pipeline.targets.boards import A311D
+from pipeline.targets.chips import A311D
 from pipeline.targets.timing.estimate import estimate
 from tests.quantize.nets import quantized
 from tests.speed.networks import filters, ints, lowered, shufflenet, slices_of

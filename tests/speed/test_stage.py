@@ -11,7 +11,7 @@ from pipeline.graph.conv import Conv
 from pipeline.graph.shapes import with_shapes
 from pipeline.output.manifest import read_manifest
 from pipeline.stages.speed import stage
-from pipeline.targets.boards import A311D
+from pipeline.targets.chips import A311D
 from pipeline.targets.timing.estimate import estimate
 from tests.speed.networks import LETTERBOX, every_form, filters, lowered
 from tests.support import build, small_net, write_pictures

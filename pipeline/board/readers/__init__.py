@@ -5,10 +5,10 @@ from typing import BinaryIO
 
 from pipeline import limits
 from pipeline.board.readers import acuity, log, nb
-from pipeline.board.readers.listing import ImportedLayer, ListedTensor, Listing, Unreadable
+from pipeline.board.readers.listing import ImportedLayer, ListedTensor, Listing, UnknownFormat, Unreadable
 from pipeline.errors import Refused, quoted
 
-__all__ = ["ImportedLayer", "ListedTensor", "Listing", "read", "read_log", "read_stream"]
+__all__ = ["ImportedLayer", "ListedTensor", "Listing", "UnknownFormat", "read", "read_log", "read_stream"]
 
 _SHORTEN = "keep the part that lists the tensors or the times"
 
@@ -25,6 +25,8 @@ def read_stream(file: BinaryIO, label: str, suffix: str = "") -> Listing:
     """The same for an open file or a pipe, which messages call `label`."""
     try:
         return _parse(_contents(file, label, suffix), suffix)
+    except UnknownFormat as error:
+        raise UnknownFormat(f"{label}: {error}", error.listing) from None
     except Unreadable as error:
         raise Refused(f"{label}: {error}") from None
 

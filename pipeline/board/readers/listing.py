@@ -4,7 +4,8 @@ import math
 from dataclasses import dataclass, field
 from typing import Literal, cast, get_args
 
-from pipeline.targets.boards import Quantization
+from pipeline.errors import Refused
+from pipeline.targets.chips import Quantization
 from pipeline.targets.encoding import Encoding
 
 FixedShape = tuple[int, ...]
@@ -74,6 +75,14 @@ class Listing:
     @property
     def outputs(self) -> tuple[ListedTensor, ...]:
         return tuple(tensor for tensor in self.tensors if tensor.direction == "output")
+
+
+class UnknownFormat(Refused):
+    """A .nb of an unknown format still names its chip, since every format starts alike. `listing` has no tensors."""
+
+    def __init__(self, why: str, listing: Listing) -> None:
+        super().__init__(why)
+        self.listing = listing
 
 
 def counts_of(tensors: tuple[ListedTensor, ...]) -> dict[Direction, int]:

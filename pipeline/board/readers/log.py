@@ -38,16 +38,17 @@ _ONE_SIZE = re.compile(r"sizes_of_dim\[([0-3])\] ?[:=] ?(\d{1,10})\b(?! ?, ?\d)"
 _SHAPE = re.compile(r"(?<![a-z_])(?:shape|dims?|sizes?|dimensions)(?: is)?" + _NUMBERS)
 _AXIS = re.compile(r"\b([nchw]) ?[:=] ?(\d{1,10})\b")
 _FIELD = re.compile(
-    r"\b(dim_count|data_format|(?:tf_)?scale|zp|(?:tf_)?zero_?point|fl|fixed_point_pos|quantization_format)"
+    r"\b(dim_count|data_format|(?:tf_)?scale|zp|(?:tf_)?zero_?point|fl|dfp|fixed_point_pos|quantization_format)"
     r" ?[:=] ?(-?\d{1,20}(?:\.\d+)?(?:e-?\d{1,2})?)"
 )
-_ALIASES = {"zeropoint": "zp", "zero_point": "zp", "fixed_point_pos": "fl"}
+_ALIASES = {"zeropoint": "zp", "zero_point": "zp", "fixed_point_pos": "fl", "dfp": "fl"}
 
 # The start of the serial number in /proc/cpuinfo, and the chip id that it stands for.
 _SERIALS = {"290a": 0x7D, "290b": 0x88, "2b0a": 0x99, "2b0b": 0x99, "2f0a": 0x99, "2f0b": 0xB9}
 _SERIALS |= {"300a": 0xA1, "300b": 0xA1, "330a": 0xBE, "330b": 0xBE, "380a": 0xE8, "380b": 0xE8}
 _SERIAL = re.compile(r"\bserial[ \t]*: ?([0-9a-f]{4})[0-9a-f]{12}")
-_PID = re.compile(r"vipnanoqi_pid0x([0-9a-f]{2})\b")
+_PID = re.compile(r"_pid0x([0-9a-f]{2,8})\b")
+_CID = re.compile(r"\bcid ?= ?0x([0-9a-f]{2,8})\b")  # what VIPLite reads from the chip
 
 LogKey = tuple[Direction | None, int | None]  # input or output, and its number, as far as the log says
 
@@ -68,7 +69,7 @@ def parse(text: str) -> Listing:
     lines = [
         line if len(line) <= _LONGEST_LINE else "" for line in re.split(r"\r*\n|\r", _COLOUR.sub("", text))
     ]
-    lower = [line.lower() for line in lines]
+    lower = [line.lower().replace("ouput", "output") for line in lines]  # as Allwinner's vpm_run spells it
     counts = {_side(said[1]): int(said[2]) for line in lower if (said := _COUNT.search(line))}
     printed = _printed(lower)
     sides = {tensor.direction for tensor in printed}
@@ -91,8 +92,9 @@ def _side(word: str) -> Direction:
 
 
 def _chip(lines: list[str]) -> int | None:
-    """The board's own serial number outranks the name of a target."""
+    """The board's own serial number or chip id outranks the name of a target."""
     serials = {_SERIALS.get(found[1]) for line in lines if (found := _SERIAL.search(line))} - {None}
+    serials |= {int(found[1], 16) for line in lines if (found := _CID.search(line))}
     chips = serials or {int(found[1], 16) for line in lines if (found := _PID.search(line))}
     return chips.pop() if len(chips) == 1 else None
 

@@ -21,13 +21,16 @@ from pipeline.board.readers.listing import (
     Direction,
     ListedTensor,
     Listing,
+    UnknownFormat,
     Unreadable,
     counts_of,
     fixed_point_scale,
 )
+from pipeline.targets.boards import chip_text
 
 MAGIC = b"VPMN"
-KHADAS_VERSIONS = (0x1000B, 0x1000C, 0x1000E, 0x1000F, 0x10020)  # the last is acuitylite 6.33's
+# These share one layout: Khadas's four, then ST's, and then acuitylite 6.33's.
+TABLED_VERSIONS = (0x1000B, 0x1000C, 0x1000E, 0x1000F, 0x1001E, 0x10020)
 SECTIONED_VERSION = 0x20005  # acuitylite 6.57
 
 _FIXED_POINT, _AFFINE = 1, 2
@@ -41,20 +44,21 @@ def parse(data: bytes) -> Listing:
     if not data.startswith(MAGIC):
         raise Unreadable('it does not start with "VPMN", so it is no compiled network; copy it again')
     version, chip = _words(data, 4, 2)
-    if version in KHADAS_VERSIONS:
-        tensors = _with_layers(tuple(_khadas(data)), data)
+    if version in TABLED_VERSIONS:
+        tensors = _with_layers(tuple(_tabled(data)), data)
     elif version == SECTIONED_VERSION:
         tensors = tuple(_sectioned(data))
     else:
-        known = ", ".join(f"0x{known:08X}" for known in (*KHADAS_VERSIONS, SECTIONED_VERSION))
-        raise Unreadable(
-            f"its format version 0x{version:08X} is unknown (prep reads {known}); "
-            "use the nbg_meta.json that was written beside it"
+        known = ", ".join(f"0x{known:08X}" for known in (*TABLED_VERSIONS, SECTIONED_VERSION))
+        why = (
+            f"it is for chip {chip_text(chip)}, but its format version 0x{version:08X} is unknown (prep reads "
+            f"{known}); for its tensors, use the nbg_meta.json that was written beside it"
         )
+        raise UnknownFormat(why, Listing("nb", (), chip, f"0x{version:08X}"))
     return Listing("nb", tensors, chip, f"0x{version:08X}", counts_of(tensors))
 
 
-def _khadas(data: bytes) -> Iterator[ListedTensor]:
+def _tabled(data: bytes) -> Iterator[ListedTensor]:
     """Counts at 84. From 376 up to the first table, each section's offset and size: inputs, outputs, ..."""
     start, record = 376, 116
     (first,) = _words(data, start, 1)

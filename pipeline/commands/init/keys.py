@@ -112,11 +112,17 @@ def calibration_table(images: str | None) -> Table:
     return Table("calibration", why, keys, on=bool(images))
 
 
-def target_table(model: onnx.ModelProto, image: ImageInput) -> Table:
+def target_table(model: onnx.ModelProto, image: ImageInput, board: str) -> Table:
     alone = len(model.graph.input) == 1
     why = "" if alone else "off, since the NPU's scripts take a model whose only input is the image"
+    usual, *others = BOARDS[board].chip.quantizations
     keys = [
-        Entry("board", "vim3", "or " + ", ".join(list(BOARDS)[1:])),
-        Entry("quantization", "uint8", "or int8, int16", on=False),
+        Entry("board", board, "or " + ", ".join(name for name in BOARDS if name != board)),
+        Entry(
+            "quantization",
+            usual,
+            "or " + ", ".join(others) if others else "the only one for this board",
+            on=False,
+        ),
     ]
     return Table("target", why, keys, on=alone and isinstance(axes_of(model, image)["c"], int))

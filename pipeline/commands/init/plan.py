@@ -39,6 +39,7 @@ class Plan:
     model: onnx.ModelProto  # at the size to run at
     image: ImageInput
     first_tables: tuple[Table, ...]  # [model] and [input]
+    board: str
     images: str | None  # as the config is to hold it
     pictures: Sequence[Path]
     solved: Solved | None
@@ -66,7 +67,7 @@ class Plan:
             *found,
             *([guessed] if guessed.on else []),
             keys.calibration_table(self.images),
-            keys.target_table(self.model, self.image),
+            keys.target_table(self.model, self.image, self.board),
         )
 
 

@@ -21,6 +21,7 @@ from pipeline.graph.ports import ImageInput, axes_of
 from pipeline.pictures.files import read_picture
 from pipeline.stages.bench import MOST_PICTURES
 from pipeline.stages.recipe.search import Finding
+from pipeline.targets.boards import BOARDS
 from pipeline.tasks.stated import Stated, stated_in
 from pipeline.tasks.task import Setting
 
@@ -35,6 +36,7 @@ class Request:
     preset: str | None
     sides: Mapping[str, int]  # the height and the width, where they were given
     example: tuple[Path, Path] | None = None  # a photo, and the tensor that the user's own code made of it
+    board: str = "vim3"
 
 
 @dataclass(frozen=True)
@@ -84,6 +86,7 @@ def propose(model: onnx.ModelProto, request: Request) -> Proposal:
             Table("input", "the size at which the network runs", input_keys),
             *constants,
         ),
+        board=request.board,
         images=request.images,
         pictures=_usable(request.pictures),
         solved=solved,
@@ -101,6 +104,12 @@ def _sides_of(solved: Solved | None, model: onnx.ModelProto, image: ImageInput) 
     """Returns the example's size, unless the model is fixed at that size anyway."""
     axes = axes_of(model, image)
     return {} if not solved or (axes["h"], axes["w"]) == solved.size else solved.size._asdict()
+
+
+def board_named(asked: str) -> str:
+    if (name := asked.strip().lower()) not in BOARDS:
+        raise Refused(f"--board: no board {quoted(asked)}; choose from {', '.join(BOARDS)}")
+    return name
 
 
 def _preset_name(asked: str | None) -> str | None:

@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 import onnx
@@ -17,11 +18,12 @@ from pipeline.graph.model_file import read_model
 from pipeline.inference.models import Models, open_models
 from pipeline.output import paths
 from pipeline.stages.order import STAGES
+from pipeline.targets.boards import BOARDS, Board
 
 # The stages that only test what the config says are left to the finalists.
 _CHANGING = {name: stage for name, stage in STAGES.items() if name not in ("meaning", "recipe")}
-# A finalist needs no route but the one that takes every variant, and a plan judges the gates itself.
-_FOR_FINALISTS: Changes = {"target.routes": ["pegasus"], "target.min_fps": None, "target.min_agreement": None}
+# A plan judges the gates itself.
+_WITHOUT_GATES: Changes = {"target.min_fps": None, "target.min_agreement": None}
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,12 @@ class Bench:
     choice: Choice
     scratch: Path
     _numbers: Iterator[int] = field(default_factory=itertools.count)
+
+    @cached_property
+    def board(self) -> Board:
+        target = self.given.config().target
+        assert target
+        return BOARDS[target.board]
 
     @contextmanager
     def in_float(self, trade: Trade) -> Iterator[Models]:
@@ -48,7 +56,10 @@ class Bench:
     @contextmanager
     def whole(self, trade: Trade) -> Iterator[Models]:
         """The cache keeps the tuning, so the user's run of the planned config does not repeat it."""
-        config = self.given.config({**trade.changes, **_FOR_FINALISTS})
+        # The board's first route takes every variant, so a finalist needs no other.
+        config = self.given.config(
+            {**trade.changes, **_WITHOUT_GATES, "target.routes": [self.board.routes[0]]}
+        )
         with self._folder() as folder:
             run.run(config, self.given.path, folder, lambda *_: None)
             yield open_models(folder)

@@ -121,7 +121,7 @@ class Finals:
             models.manifest.accuracy,
             models.manifest.target,
         )
-        assert section and accuracy and target
+        assert section and accuracy and target and target.chip.timing
         is_carried = all(ROUTES[name].takes_int16_layers for name in section.routes or ())
         has_choice = "int16" in target.chip.quantizations and not (
             models.manifest.int16 or section.int16_layers
@@ -131,10 +131,7 @@ class Finals:
         plain, model = model_in(models), model_in(models, accuracy.with_ranges.model)
         network = Network(absorb(model))
         for layers in reversed(worst_sets(network, accuracy.delivered_blame, target.chip.timing)):
-            if (
-                estimate(model, target.chip.timing, named_layers(plain, network, layers)).milliseconds
-                <= self.allowed
-            ):
+            if estimate(model, target.chip.timing, named_layers(plain, network, layers)).cost <= self.allowed:
                 return layers
         return ()
 

@@ -16,6 +16,7 @@ from pipeline.config.schema import Config
 from pipeline.errors import Refused, quoted
 from pipeline.graph.model_file import read_model
 from pipeline.output.staging import write_new_file
+from pipeline.targets.boards import BOARDS, without_times
 
 
 @dataclass(frozen=True)
@@ -96,3 +97,9 @@ def _require_plannable(config: Config) -> None:
     for key, (value, why) in needs.items():
         if not value:
             raise Refused(f"a plan needs it, since {why}", key=key)
+    if config.target and not BOARDS[config.target.board].chip.has_times:
+        raise Refused(
+            f"{without_times(config.target.board)}, so it cannot plan for a frame rate; run the config at a few "
+            "input sizes, and time those on the board",
+            key="target.board",
+        )

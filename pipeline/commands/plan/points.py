@@ -58,7 +58,7 @@ class Point:
 def speed_of(models: Models) -> Speed:
     """Returns the time that a whole run found, or else the float model's."""
     manifest = models.manifest
-    assert manifest.target
+    assert manifest.target and manifest.target.chip.timing
     return manifest.speed or estimate(model_in(models), manifest.target.chip.timing, manifest.int16)
 
 
@@ -67,7 +67,7 @@ def point_of(trade: Trade, models: Models, accuracy: float) -> Point:
     assert speed.milliseconds_range
     return Point(
         trade.at(models.preprocessing.network),
-        speed.milliseconds,
+        speed.cost,
         speed.milliseconds_range,
         host_milliseconds(models.folder, manifest),
         accuracy,
@@ -78,13 +78,11 @@ def point_of(trade: Trade, models: Models, accuracy: float) -> Point:
 
 def _tuning_of(models: Models) -> Tuning | None:
     accuracy, target = models.manifest.accuracy, models.manifest.target
-    if not (accuracy and accuracy.tuned and target):
+    if not (accuracy and accuracy.tuned and target and target.chip.timing):
         return None
     both = model_in(models), model_in(models, paths.TUNED)
     layers = [len(Network(absorb(model)).layers) for model in both]
-    times = [
-        estimate(model, target.chip.timing, target.quantization == "int16").milliseconds for model in both
-    ]
+    times = [estimate(model, target.chip.timing, target.quantization == "int16").cost for model in both]
     return Tuning(layers[1] - layers[0], times[1] - times[0])
 
 

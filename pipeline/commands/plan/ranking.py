@@ -21,7 +21,6 @@ from pipeline.graph.ports import axes_of
 from pipeline.inference.models import Models
 from pipeline.pictures.files import read_picture
 from pipeline.portable.fit import Size
-from pipeline.targets.boards import BOARDS
 from pipeline.targets.timing.advice import LEAST_ADVICE
 
 LEAST_KEPT = 0.5  # of the full model's accuracy. A point that keeps less is no answer.
@@ -79,10 +78,10 @@ def rank(bench: Bench, allowed: float, labels: Path | None) -> Ranking:
     sizes += smaller
 
     relus = ReluTrade()
-    if target.tune:
+    if target.tune and (timing := bench.board.chip.timing):
         start = min(sizes, key=lambda one: abs(one.milliseconds - NEAR[-2] * allowed))
         with progress.working("Trying Relus"), progress.silent(), bench.in_float(start.trade) as models:
-            relus = relu_trade(models, bench.choice, BOARDS[target.board].chip.timing)
+            relus = relu_trade(models, bench.choice, timing)
     return Ranking(measure, full, given, tuple(sizes), relus, limit)
 
 

@@ -58,7 +58,7 @@ def relu_trade(models: Models, choice: Choice, timing: Timing) -> ReluTrade:
     agreement = Agreement.with_float(models, choice.unseen or choice.calibration)
 
     def kept_by(share: float) -> float:
-        chosen = choices.within((1 - share) * estimate(model, timing).milliseconds)
+        chosen = choices.within((1 - share) * estimate(model, timing).cost)
         session = Session(with_ramps(network, chosen, choices.tops, all_summed=True), optimise=True)
         return 1 - LEFT_BY_REFIT * (1 - agreement(models, lambda values: session({network.input: values})))
 

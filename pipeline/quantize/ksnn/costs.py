@@ -10,7 +10,7 @@ from pipeline.quantize.network import Network
 from pipeline.quantize.observe import MinMax, span, toolkit_groups
 from pipeline.quantize.tune.clipping import Term, terms_of, tuned_groups
 from pipeline.quantize.tune.headroom import Headroom
-from pipeline.targets.boards import Quantization
+from pipeline.targets.chips import Quantization
 
 NUDGE = 0.03  # of an end of a range, over which the cost's slope is taken
 FIXED_POINT_SPARE = 1.4  # a power of two lies about so far beyond the largest value

@@ -10,7 +10,7 @@ from pipeline.quantize.network import SMOOTH, Group, Layer, Network
 from pipeline.quantize.observe import MinMax, Range, span
 from pipeline.quantize.tune.headroom import Headroom
 from pipeline.quantize.tune.histograms import BINS
-from pipeline.targets.boards import Quantization
+from pipeline.targets.chips import Quantization
 from pipeline.targets.encoding import Encoding
 
 SHRINK = np.geomspace(1, 1 / 4096, 239)  # the candidates for each end, as shares of its extreme

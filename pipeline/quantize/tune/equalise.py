@@ -18,7 +18,7 @@ from pipeline.quantize.sensitivity import ChannelStats
 from pipeline.quantize.tune.channels import Channels
 from pipeline.quantize.tune.clipping import tuned_groups
 from pipeline.quantize.tune.noise import activation_term, in_term_units, weight_sensitivity
-from pipeline.targets.boards import Quantization
+from pipeline.targets.chips import Quantization
 
 SHARPNESS = 12  # a largest value is smoothed into the norm of this order
 LARGEST = np.log(1e4)

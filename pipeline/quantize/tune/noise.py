@@ -8,7 +8,7 @@ from pipeline.quantize.network import GATED, Layer, Network
 from pipeline.quantize.observe import MinMax
 from pipeline.quantize.sensitivity import ChannelStats
 from pipeline.quantize.tune.linear import Linear
-from pipeline.targets.boards import Quantization
+from pipeline.targets.chips import Quantization
 
 UNCANCELLED = 0.4  # of what the weights' rounding would cost as noise, what is left after fitting
 SATURATED = 6  # below minus this, a gated activation gives next to nothing, so its input can be clipped there

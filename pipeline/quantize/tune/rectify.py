@@ -78,30 +78,28 @@ class Choices:
     @cached_property
     def most(self) -> float:
         """Returns the fraction of a frame's time that all the steps save."""
-        before, after = map(self._milliseconds, (0, len(self._steps)))
+        before, after = map(self._cost, (0, len(self._steps)))
         return 1 - after / before if before else 0
 
-    def within(self, milliseconds: float) -> dict[Layer, Ramps]:
+    def within(self, allowed: float) -> dict[Layer, Ramps]:
         """Returns the first choices with which a frame takes no longer than this, or else all."""
         counts = range(len(self._steps))
-        return self._first(
-            bisect.bisect_left(counts, True, key=lambda taken: self._milliseconds(taken) <= milliseconds)
-        )
+        return self._first(bisect.bisect_left(counts, True, key=lambda taken: self._cost(taken) <= allowed))
 
     def model(self, chosen: dict[Layer, Ramps]) -> onnx.ModelProto:
         return with_ramps(self._network, chosen, self.tops) if chosen else self._network.model
 
-    def _milliseconds(self, taken: int) -> float:
-        return estimate(self.model(self._first(taken)), self._timing).milliseconds
+    def _cost(self, taken: int) -> float:
+        return estimate(self.model(self._first(taken)), self._timing).cost
 
     def _first(self, taken: int) -> dict[Layer, Ramps]:
         return {layer: self._fits[layer][count] for unit, count in self._steps[:taken] for layer in unit}
 
     def _times(self, layers: Sequence[Layer], count: int) -> dict[Layer, float]:
-        """Returns the milliseconds of each SiLU with its Conv, where all have so many ramps, or none has any."""
+        """Returns the cost of each SiLU with its Conv, where all have so many ramps, or none has any."""
         model = self.model({layer: self._fits[layer][count] for layer in layers if count})
         results = {node.name or node.output[0]: node.output[0] for node in model.graph.node}
-        spent = [(results[one.name], one.milliseconds) for one in estimate(model, self._timing).layers]
+        spent = [(results[one.name], one.cost) for one in estimate(model, self._timing).layers]
         return {
             layer: sum(time for name, time in spent if name in (layer.name, layer.inputs[0]))
             for layer in layers
@@ -113,11 +111,11 @@ def rectify(
     ranges: Ranges,
     histograms: Histograms,
     choices: Choices,
-    milliseconds: float,
+    allowed: float,
     bends: Tensors,
 ) -> Rectified:
-    """Replaces SiLUs until a frame takes no longer than `milliseconds`, or no SiLU is left."""
-    old, chosen = teacher.network, choices.within(milliseconds)
+    """Replaces SiLUs until a frame takes no longer than `allowed`, in the unit of `Speed.cost`, or no SiLU is left."""
+    old, chosen = teacher.network, choices.within(allowed)
     network = Network(choices.model(chosen))
     tensors, originals = dict(ranges.tensors), dict(teacher.originals)
     groups = {name: group for group in tuned_groups(old) for name in group}

@@ -7,7 +7,7 @@ import numpy as np
 
 from pipeline.quantize.observe import Range
 from pipeline.quantize.tune.clipping import best_range, clipping_error
-from pipeline.targets.boards import Quantization
+from pipeline.targets.chips import Quantization
 from pipeline.targets.encoding import Encoding
 
 BLOCK = 576  # the most inputs that are fitted at once; later blocks take back what earlier ones missed

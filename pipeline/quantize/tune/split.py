@@ -23,7 +23,7 @@ from pipeline.quantize.observe import MinMax
 from pipeline.quantize.sensitivity import ChannelStats
 from pipeline.quantize.tune.noise import Term, activation_term, in_term_units, total_noise, weight_term
 from pipeline.quantize.tune.order import Reordering, is_dense, reordering
-from pipeline.targets.boards import Quantization
+from pipeline.targets.chips import Quantization
 from pipeline.targets.timing.board import board_cycles_of
 from pipeline.targets.timing.plan import steps_of
 from pipeline.targets.timing.work import Kind, Timing, Work
@@ -74,22 +74,29 @@ class Region:
 
 
 def plan(
-    network: Network, min_max: MinMax, stats: ChannelStats, quantization: Quantization, timing: Timing
+    network: Network, min_max: MinMax, stats: ChannelStats, quantization: Quantization, timing: Timing | None
 ) -> list[Region]:
-    """Chooses cuts greedily, by the error that each takes away for the layers and the time that it adds."""
+    """Chooses cuts greedily, by the error that each takes away for the layers and the time that it adds.
+
+    For a chip without a `timing`, only the layers count.
+    """
     heads = [layer for layer in network.layers if is_dense(network, layer) and not network.shifts(layer)]
     heads = [layer for layer in heads if layer.name in stats.sensitivity and layer.name in min_max]
     left = total_noise(network, min_max, stats)
     regions = [_region(network, head, min_max, stats, left) for head in heads]
     gates = {gate for region in regions for one in region.exits.values() if one for gate in one.gates}
     regions = [region for region in regions if region.layers[0] not in gates]
-    works = _works(network, timing)
-    frame = max(FEW_CYCLES / MORE_TIME, sum(board_cycles_of(work, timing) for work in works.values()))
+    works = _works(network, timing) if timing else {}
+    whole = sum(board_cycles_of(work, timing) for work in works.values()) if timing else 0
+    frame = max(FEW_CYCLES / MORE_TIME, whole)
     queue: list[tuple[float, int, int, float, list[np.ndarray]]] = []
+
+    def cycles_added(at: int) -> float:
+        return regions[at].cycles(network, works, timing) if timing else 0
 
     def price(at: int) -> float:
         """Returns the fraction of the error that one more group must take away."""
-        return WORTH * regions[at].cost() + EXCHANGE * regions[at].cycles(network, works, timing) / frame
+        return WORTH * regions[at].cost() + EXCHANGE * cycles_added(at) / frame
 
     def offer(at: int, group: int) -> None:
         gain, *parts = _best_cut(regions[at].terms, regions[at].groups[group])
@@ -102,7 +109,7 @@ def plan(
     time = MORE_TIME * frame
     while queue:
         _, at, group, gain, parts = heapq.heappop(queue)
-        cost, cycles = regions[at].cost(), regions[at].cycles(network, works, timing)
+        cost, cycles = regions[at].cost(), cycles_added(at)
         if cost <= allowed and cycles <= time and gain > price(at) * left:
             left, allowed, time = left - gain, allowed - cost, time - cycles
             regions[at].groups[group] = parts[0]
@@ -202,7 +209,7 @@ def _best_cut(terms: list[Term], channels: np.ndarray) -> tuple[float, np.ndarra
 
 
 def split(
-    network: Network, min_max: MinMax, stats: ChannelStats, quantization: Quantization, timing: Timing
+    network: Network, min_max: MinMax, stats: ChannelStats, quantization: Quantization, timing: Timing | None
 ) -> tuple[onnx.ModelProto, MinMax, list[str]]:
     """Returns the new model, its tensors' least and greatest values, and a note for each region that was split."""
     regions = plan(network, min_max, stats, quantization, timing)

@@ -23,7 +23,7 @@ from pipeline.quantize.tune.split import split
 from pipeline.quantize.tune.teacher import Teacher, rescaled
 from pipeline.quantize.views import Views
 from pipeline.targets.absorb import absorb, with_factors_merged, with_own_parameters
-from pipeline.targets.boards import Quantization
+from pipeline.targets.chips import Quantization
 from pipeline.targets.timing.estimate import estimate
 from pipeline.targets.timing.work import Timing
 from pipeline.tasks.decoder import Decoder
@@ -63,7 +63,7 @@ def rewritten(
     pictures: Sequence[np.ndarray],
     decoder: Decoder | None,
     *,
-    timing: Timing,
+    timing: Timing | None,
     pixel_input: bool,
     input_range: Range | None = None,
     silu_to_relu: float = 0,
@@ -133,11 +133,11 @@ def rewritten(
         network, min_max, histograms.by_value, quantization, PIXELS if pixel_input else input_range, headroom
     )
     teacher, ranges, replaced = Teacher(network, originals), Ranges(quantization, tensors), 0
-    if silu_to_relu:
+    if silu_to_relu and timing:
         stats = channel_stats(network, ranges, pictures, decoder)
         choices = Choices(teacher, ranges, stats, views, bends, timing)
         # The share is of the untuned model's time, so the Relus also make up for the layers that were added.
-        allowed = (1 - silu_to_relu) * estimate(original.model, timing).milliseconds
+        allowed = (1 - silu_to_relu) * estimate(original.model, timing).cost
         found = rectify(teacher, ranges, histograms, choices, allowed, bends)
         teacher, ranges, histograms, replaced = (
             found.teacher,

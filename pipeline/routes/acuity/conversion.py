@@ -9,6 +9,7 @@ from pipeline.output import paths
 from pipeline.output.manifest import Manifest
 from pipeline.portable.preprocessing import Layout, Preprocessing
 from pipeline.targets.boards import Target
+from pipeline.targets.chips import AcuityNpu
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,11 @@ class Conversion:
     mean: tuple[float, ...]  # of pixels 0-255, in the order that the model's input takes
     divisor: float
     has_tflite: bool = False
+
+    @property
+    def npu(self) -> AcuityNpu:
+        assert self.target.chip.npu  # `describe` refuses any other.
+        return self.target.chip.npu
 
     @property
     def quantizer(self) -> str:
@@ -58,6 +64,11 @@ def describe(manifest: Manifest) -> Conversion:
         raise Refused(
             "this folder was prepared without [target] or [calibration], so there is nothing to quantize"
             " for or with; add them to the config and repeat `prep run`"
+        )
+    if not target.chip.npu:
+        raise Refused(
+            f"this folder is for {target.facts.called}, whose NPU is not one that acuitylite compiles for; convert it "
+            f"with {target.facts.routes[0]}/convert.sh, and measure its {paths.TFLITE} with `prep eval --tflite`"
         )
     channels = preprocessing.input_channels
     frame = preprocessing.frame

@@ -1,14 +1,12 @@
-"""A conversion in each Khadas toolkit's own words. Each dialect gives the text of its folder's files."""
+"""A conversion in each toolkit's own words. Each dialect gives the text of its folder's files."""
 
-import shlex
+from dataclasses import replace
 
-import jinja2
 import yaml
 
 from pipeline.output import paths
 from pipeline.routes.acuity.conversion import Conversion, number
-
-Flags = dict[str, str | int | None]  # None marks a switch
+from pipeline.routes.script import SCRIPT, Flags, Toolkit, render_script, words
 
 _LEGACY_TYPES = {"uint8": "u8", "int8": "i8", "int16": "i16"}
 
@@ -46,51 +44,59 @@ def legacy(conversion: Conversion, dataset: str) -> dict[str, str]:
             "--model-quantize": "model.quantize",
             **preprocessing,
             "--export-dtype": "quantized",
-            "--optimize": conversion.target.chip.acuity_name,
+            "--optimize": conversion.npu.toolkit_name,
             "--pack-nbg-unify": None,
         },
     }
     files = {
-        name: "".join(f"{word}\n" for pair in _words(flags) for word in pair) for name, flags in steps.items()
+        name: "".join(f"{word}\n" for pair in words(flags) for word in pair) for name, flags in steps.items()
     }
-    return files | {"convert.sh": _script("legacy", "the legacy toolkit (Acuity 5)", conversion)}
+    return files | {SCRIPT: _script("legacy", Toolkit("the legacy toolkit (Acuity 5)"), conversion)}
 
 
 def pegasus(conversion: Conversion) -> dict[str, str]:
+    """Khadas and Amlogic ship Acuity 6.0, and Allwinner a later one, whose own scripts give it other flags."""
     data: Flags = {"--model-data": "model.data", "--with-input-meta": "model_inputmeta.yml"}
     imported: Flags = {"--output-model": "model.json", "--output-data": "model.data"}
+    encodings: Flags = {"--model-quantize": "model.quantize"}
+    generating: Flags = {"--model": "model.json", "--input-meta-output": "generated_inputmeta.yml"}
     quantizing: Flags = {
         "--model": "model.json",
         **data,
         "--quantizer": conversion.quantizer,
         "--qtype": conversion.target.quantization,
-        "--batch-size": 1,
-        "--iterations": len(conversion.files),
     }
+    exporting: Flags = {**data, **encodings, "--dtype": "quantized"}
+    if conversion.target.facts.vendor == "Allwinner":
+        template, toolkit = (
+            "allwinner",
+            Toolkit("Allwinner's pegasus (Acuity 6)", folder="acuity-toolkit/bin"),
+        )
+        generating |= {"--separated-database": None}
+        quantizing |= {"--device": "CPU", **encodings}
+        exporting |= {"--target-ide-project": "linux64", "--output-path": "case/model"}
+    else:
+        template, toolkit = "pegasus", Toolkit("pegasus (Acuity 6)")
+        generating |= {
+            "--channel-mean-value": conversion.mean_string(1 / conversion.divisor),
+            "--source-file": f"../{paths.DATASET}",
+        }
+        quantizing |= {"--batch-size": 1}
+        exporting |= {"--optimize": conversion.npu.toolkit_name}
+    quantizing |= {"--iterations": len(conversion.files)}
     script = _script(
-        "pegasus",
-        "pegasus (Acuity 6)",
+        template,
+        toolkit,
         conversion,
         lid=LID,
         importing={"--model": f"../{conversion.model}", **imported},
         importing_tflite={"--model": paths.TFLITE, **imported},
-        generating={
-            "--model": "model.json",
-            "--input-meta-output": "generated_inputmeta.yml",
-            "--channel-mean-value": conversion.mean_string(1 / conversion.divisor),
-            "--source-file": f"../{paths.DATASET}",
-        },
+        generating=generating,
         quantizing={**quantizing, "--rebuild": None},
-        widening={**quantizing, "--model-quantize": "model.quantize", "--hybrid": None},
-        exporting={
-            **data,
-            "--model-quantize": "model.quantize",
-            "--dtype": "quantized",
-            "--optimize": conversion.target.chip.acuity_name,
-            "--pack-nbg-unify": None,
-        },
+        widening={**quantizing, **encodings, "--hybrid": None},
+        exporting={**exporting, "--pack-nbg-unify": None},
     )
-    return {"convert.sh": script, "inputmeta.template": inputmeta(conversion)}
+    return {SCRIPT: script, "inputmeta.template": inputmeta(conversion)}
 
 
 def ksnn(conversion: Conversion, model: str, dataset: str) -> dict[str, str]:
@@ -107,25 +113,13 @@ def ksnn(conversion: Conversion, model: str, dataset: str) -> dict[str, str]:
         "--kboard": conversion.target.board.upper(),
         "--print-level": 1,
     }
-    script = _script(
-        "ksnn", "KSNN 1.3 or 1.4", conversion, model=model, dataset=dataset, converting=converting
-    )
-    return {"convert.sh": script}
+    own = replace(conversion, model=model)
+    return {SCRIPT: _script("ksnn", Toolkit("KSNN 1.3 or 1.4"), own, dataset=dataset, converting=converting)}
 
 
-def _words(flags: Flags) -> list[list[str]]:
-    return [[flag] if value is None else [flag, str(value)] for flag, value in flags.items()]
-
-
-def _script(dialect: str, toolkit: str, conversion: Conversion, **values: Flags | str) -> str:
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("pipeline.routes.acuity"),
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        comment_start_string="{##",  # bash has its own use for a brace and a hash
-    )
-    templates.filters["flags"] = lambda flags: " ".join(f"\\\n    {shlex.join(w)}" for w in _words(flags))
-    return templates.get_template(f"{dialect}.sh").render(toolkit=toolkit, conversion=conversion, **values)
+def _script(template: str, toolkit: Toolkit, conversion: Conversion, **values: Flags | str) -> str:
+    board = conversion.target.facts
+    return render_script(template, toolkit, board, conversion.model, conversion=conversion, **values)
 
 
 def inputmeta(conversion: Conversion) -> str:

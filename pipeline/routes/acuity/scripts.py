@@ -1,4 +1,4 @@
-"""The routes through Khadas's three toolkits, each of which gets a folder with a script."""
+"""The routes through the three toolkits that are builds of Acuity, each of which gets a folder with a script."""
 
 import json
 import shutil
@@ -20,7 +20,8 @@ from pipeline.routes.acuity.conversion import Conversion, describe, reverses
 from pipeline.routes.acuity.nodes import node_list
 from pipeline.routes.acuity.standalone import write_ranges
 from pipeline.routes.route import Job, Route
-from pipeline.targets.boards import Quantization
+from pipeline.routes.script import SCRIPT, write_script_folder
+from pipeline.targets.chips import Quantization
 
 
 def _pegasus(job: Job, manifest: Manifest) -> Manifest:
@@ -65,7 +66,7 @@ def _lacks_layout_flag(preprocessing: Preprocessing, _: Quantization) -> str | N
 
 def _route(name: str, write: Callable[[Job, Manifest], Manifest]) -> Route:
     start = "ACUITY_PATH=/path/to/acuity-toolkit/bin bash"
-    return Route(write, "Convert it with Khadas's toolkit", lambda out: [start, out / name / "convert.sh"])
+    return Route(write, "Convert it with {vendor}'s toolkit", lambda out: [start, out / name / SCRIPT])
 
 
 PEGASUS = replace(_route("pegasus", _pegasus), takes_int16_layers=True)
@@ -77,10 +78,7 @@ def _written(
     folder: Path, name: str, files: dict[str, str], manifest: Manifest, record: RouteRecord | None = None
 ) -> Manifest:
     """Writes a route's folder, and lists it in the manifest. By default it converts the variant with ranges."""
-    (folder / name).mkdir(exist_ok=True)
-    for file, text in files.items():
-        (folder / name / file).write_text(text, encoding="ascii", newline="\n")
-    (folder / name / "convert.sh").chmod(0o755)
+    write_script_folder(folder / name, files)
     assert manifest.accuracy
     return replace(manifest, routes=manifest.routes | {name: record or manifest.accuracy.with_ranges})
 

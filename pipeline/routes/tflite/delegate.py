@@ -80,7 +80,7 @@ def without_shaders(graph: Graph) -> Graph:
     return result
 
 
-def notes(graph: Graph) -> tuple[str, ...]:
+def notes(graph: Graph, vendor: str) -> tuple[str, ...]:
     """Says which operators the delegate leaves to the CPU, and which it cannot run on Khadas's images."""
     found = []
     on_cpu = (
@@ -88,7 +88,7 @@ def notes(graph: Graph) -> tuple[str, ...]:
     )
     if names := list(dict.fromkeys(on_cpu)):
         found.append(f"The delegate leaves {listed(names)} to the CPU, since the NPU would need a shader.")
-    if any(one.op == "RESIZE_BILINEAR" for one in graph.operators):
+    if vendor == "Khadas" and any(one.op == "RESIZE_BILINEAR" for one in graph.operators):
         found.append(
             "A Resize is too large to be written as Convs, so it needs a shader, which Khadas's stock driver "
             "cannot compile. Use a .nb there, or resize on the host."

@@ -14,7 +14,7 @@ from pipeline.output import paths
 from pipeline.output.manifest import AGAIN, Manifest, RouteRecord, Score, TfliteRecord
 from pipeline.progress import working
 from pipeline.routes.route import Job, Route
-from pipeline.routes.tflite import delegate, mesa
+from pipeline.routes.tflite import adla, delegate, mesa
 from pipeline.routes.tflite.graph import NoForm, order_of
 from pipeline.routes.tflite.ports import with_onnx_ports
 from pipeline.routes.tflite.rules import written
@@ -22,16 +22,24 @@ from pipeline.routes.tflite.rules import written
 NO_LITERT = "ai-edge-litert is not installed, and may have no wheel for this machine"
 _NAMED = 3  # faults
 _MORE_LOSS = 0.03  # of the agreement, under the simulation's interval
+# These routes compile a twin of the file, which has the ONNX model's order of axes.
+_IN_ONNX_ORDER = {"pegasus": paths.PEGASUS_TFLITE, "stedgeai": paths.STEDGEAI_TFLITE}
 
 
-def _write(job: Job, manifest: Manifest) -> Manifest:
+def with_tflite(job: Job, manifest: Manifest) -> Manifest:
     """The first of the unseen pictures verifies each operator."""
-    folder, result, pictures = job.folder, job.quantized, job.unseen
+    assert manifest.target
+    folder, result, pictures, board = job.folder, job.quantized, job.unseen, manifest.target.facts
+    has_other_way, for_delegate = "pegasus" in board.routes, "delegate" in board.runtimes
+    twins = [file for route, file in _IN_ONNX_ORDER.items() if route in job.routes]
 
     def without(reason: str) -> Manifest:
-        return manifest.warned(
-            [f"no {paths.TFLITE} was written: {reason}. The Khadas scripts do not need it"]
+        effect = (
+            f"The {board.vendor} scripts do not need it"
+            if has_other_way
+            else f"Every route to {board.called} needs it"
         )
+        return manifest.warned([f"no {paths.TFLITE} was written: {reason}. {effect}"])
 
     if not find_spec("ai_edge_litert"):
         return without(NO_LITERT)
@@ -45,15 +53,15 @@ def _write(job: Job, manifest: Manifest) -> Manifest:
     orders = {port.name: order_of(port) for port in ports}
 
     def verify() -> list[str]:
-        alike = are_alike(contents, for_pegasus, ports, pictures[0])
+        alike = are_alike(contents, twin, ports, pictures[0])
         found = faults(contents, made, network, ranges, ports, pictures[0])
-        return [*found, *([] if alike else [f"{paths.PEGASUS_TFLITE} gives other outputs"])]
+        return [*found, *([] if alike else ["its twin in the order of the ONNX model gives other outputs"])]
 
     try:
         with working(f"Writing {paths.TFLITE}, and verifying it in LiteRT"):
-            made = written(network, ranges, orders)
-            contents, for_pegasus = map(serialized, (made.graph, with_onnx_ports(made.for_toolkit, orders)))
-            found = result.cache.get(list[str], verify, contents, for_pegasus, litert_version)
+            made = written(network, ranges, orders, for_delegate=for_delegate)
+            contents, twin = map(serialized, (made.graph, with_onnx_ports(made.for_toolkit, orders)))
+            found = result.cache.get(list[str], verify, contents, twin, litert_version)
         if found:
             more = [f"{len(found) - _NAMED} more differ"] if len(found) > _NAMED else []
             return without(f"it failed its check in LiteRT, where {'; '.join([*found[:_NAMED], *more])}")
@@ -67,17 +75,22 @@ def _write(job: Job, manifest: Manifest) -> Manifest:
         return without(f"LiteRT refused it ({reason})")
 
     (folder / paths.TFLITE).write_bytes(contents)
-    if "pegasus" in job.routes:
-        (folder / paths.PEGASUS_TFLITE).parent.mkdir(exist_ok=True)
-        (folder / paths.PEGASUS_TFLITE).write_bytes(for_pegasus)
+    for file in twins:
+        (folder / file).parent.mkdir(exist_ok=True)
+        (folder / file).write_bytes(twin)
+    notes = delegate.notes(made.graph, board.vendor) if for_delegate else adla.notes(made.graph)
     assert manifest.accuracy
     manifest = replace(
         manifest,
-        tflite=TfliteRecord(len(made.graph.operators), mesa.share(made.graph), delegate.notes(made.graph)),
+        tflite=TfliteRecord(
+            len(made.graph.operators), mesa.share(made.graph) if board.has_mesa else None, notes
+        ),
         accuracy=replace(manifest.accuracy, tflite=score),
         routes=manifest.routes | {"tflite": RouteRecord(paths.TFLITE, None, score)},
     )
-    return manifest.warned(filter(None, [_further_loss(score, result.accuracy.delivered)]))
+    if loss := _further_loss(score, result.accuracy.delivered):
+        return manifest.warned([loss + ". Prefer a .nb from the ONNX model" * has_other_way])
+    return manifest
 
 
 def open_tflite(folder: Path, manifest: Manifest) -> Callable[[np.ndarray], Tensors]:
@@ -112,11 +125,11 @@ def _further_loss(score: Score, simulated: Score) -> str | None:
         findings.insert(0, f"its agreement is {score.agreement:.1%}")
     if not findings:
         return None
-    return f"{paths.TFLITE} loses more than the simulation: {'; '.join(findings)}. Prefer a .nb from the ONNX model"
+    return f"{paths.TFLITE} loses more than the simulation: {'; '.join(findings)}"
 
 
 ROUTE = Route(
-    _write,
+    with_tflite,
     f"Run {paths.TFLITE}, which needs no converter, here or on the board",
     lambda out: ["python3", out / paths.BOARD / "python/run_model.py", out / paths.TFLITE, "photo.jpg"],
     lambda _, quantization: None if quantization == "uint8" else "it holds only uint8",

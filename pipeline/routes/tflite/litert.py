@@ -56,6 +56,11 @@ class LiteRT:
         values = _encoding(details).dequantize(stored) if stored.dtype == np.uint8 else stored
         return np.ascontiguousarray(values, port.dtype).reshape(stored.shape)
 
+    @property
+    def scales(self) -> list[float]:
+        """Returns the scale of each port that has one."""
+        return [scale for details in self._details if (scale := details["quantization"][0])]
+
     def tensor(self, place: int) -> np.ndarray:
         return self._interpreter.get_tensor(place)
 

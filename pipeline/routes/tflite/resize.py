@@ -1,4 +1,4 @@
-"""The rule for Resize. RESIZE_BILINEAR needs a shader on the delegate, so Convs take its place."""
+"""The rule for Resize. RESIZE_BILINEAR needs a shader on the delegate, so Convs take its place there."""
 
 from collections.abc import Sequence
 from fractions import Fraction
@@ -53,6 +53,8 @@ def _nearest(site: Site) -> Value:
 
 def _linear(site: Site, coordinates: str) -> Value:
     corners, centres = COORDINATES[coordinates]
+    if not site.for_delegate:
+        return _resized(site, "RESIZE_BILINEAR", corners=corners, centres=centres)
     x, sides = site.x, list(zip(site.x.shape[2:], site.shape[2:], strict=True))
     ratios = [Fraction(old - corners, max(new - corners, 1)) for old, new in sides]
     step = ratios[0].denominator

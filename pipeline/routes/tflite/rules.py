@@ -78,7 +78,7 @@ RULES: dict[str, Rule] = {
 
 @dataclass(frozen=True)
 class Written:
-    graph: Graph  # for the delegate
+    graph: Graph  # as model.tflite holds it
     for_toolkit: Graph  # the same, for a toolkit that compiles shaders itself
     values: dict[str, Value]  # by ONNX tensor
     layers: dict[Layer, bool]  # each with whether TFLite adds a rounding to it
@@ -104,8 +104,13 @@ def lacking_forms(network: Network) -> str | None:
     return f"there is no uint8 form that the delegate takes for {listed(found)}" if found else None
 
 
-def written(network: Network, ranges: Ranges, orders: Mapping[str, Axes]) -> Written:
-    """`orders` has the order of axes of the input and of each output. Raises NoForm."""
+def written(
+    network: Network, ranges: Ranges, orders: Mapping[str, Axes], *, for_delegate: bool = True
+) -> Written:
+    """`orders` has the order of axes of the input and of each output. Raises NoForm.
+
+    `for_delegate` works around the faults of VeriSilicon's delegate, which would only cost another runtime time.
+    """
     if obstacle := lacking_forms(network):
         raise NoForm(obstacle)
     graph, source = Graph(stem=network.input), network.input
@@ -113,7 +118,7 @@ def written(network: Network, ranges: Ranges, orders: Mapping[str, Axes]) -> Wri
     graph.inputs.append(values[source].tensor)
     layers = {}
     for layer in _unfused(network):
-        graph.stem, site = layer.name, Site(graph, network, ranges, values, layer)
+        graph.stem, site = layer.name, Site(graph, network, ranges, values, layer, for_delegate)
         try:
             results = RULES[layer.op](site)
         except NoForm as reason:
@@ -130,6 +135,8 @@ def written(network: Network, ranges: Ranges, orders: Mapping[str, Axes]) -> Wri
             tensor = graph.copy(tensor, tensor.shape)
         tensor.name = name
         graph.outputs.append(tensor)
+    if not for_delegate:
+        return Written(graph, graph, values, layers)
     graph = with_copies(graph)
     return Written(without_shaders(graph), graph, values, layers)
 

@@ -20,6 +20,7 @@ class Site:
     ranges: Ranges
     values: dict[str, Value]  # of the tensors so far
     layer: Layer
+    for_delegate: bool
     rounds_again: bool = False  # whether TFLite rounds something that the simulation does not
 
     @property

@@ -58,18 +58,23 @@ RULES = (
 
 def run(state: State) -> Step:
     target = state.config.target
-    return Step(apply(state.model, BOARDS[target.board].chip.timing) if target and target.speed else None)
+    timing = BOARDS[target.board].chip.timing if target and target.speed else None
+    return Step(apply(state.model, timing) if timing else None)
 
 
 def apply(original: onnx.ModelProto, timing: Timing) -> Outcome:
     model, notes = original, []
-    time = start = estimate(original, timing).milliseconds
+    start = estimate(original, timing)
+    time, unit = start.cost, start.unit
     for rule in RULES:
+        if rule.name in timing.idle_rules:
+            continue
         new, count = rule.rewrite(model, timing)
-        margin = timing.milliseconds(MARGIN * max(0, len(new.graph.node) - len(model.graph.node)))
-        if count and (gain := time - (after := estimate(new, timing).milliseconds)) > margin:
-            notes.append(f"{count} x {rule.does} ({rule.name}): {gain:.3g} ms less")
+        margin = timing.cost(MARGIN * max(0, len(new.graph.node) - len(model.graph.node)))
+        if count and (gain := time - (after := estimate(new, timing).cost)) > margin:
+            notes.append(f"{count} x {rule.does} ({rule.name}): {gain:.3g} {unit} less")
             model, time = new, after
     if not notes:
         return Outcome(original, notes=("no rewrite would make it faster",))
-    return Outcome(lower(model)[0], notes=(f"{start:.3g} to {time:.3g} ms a frame, as estimated", *notes))
+    summary = f"{start.cost:.3g} to {time:.3g} {unit} a frame, as estimated"
+    return Outcome(lower(model)[0], notes=(summary, *notes))

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from pipeline.graph.ops import Trait, ops_with
-from pipeline.targets.timing.speed import Price, Speed, price_of
+from pipeline.targets.timing.speed import Price, Speed
 
 CAMERA_RESIZE = "prep_resize"  # how the names of the camera stage's nodes begin
 LEAST_ADVICE = 0.01  # of the whole time
@@ -26,22 +26,18 @@ def advised(
     retrain = f"train the network with Relu or Relu6, which are free, in place of {' and '.join(activations)}"
     if "Swish" in activations:
         retrain += "; target.silu_to_relu replaces some without training, and costs accuracy"
-    costs = [*prices, price_of("the camera's Resize", resize)]
+    costs = [*prices, speed.price_of("the camera's Resize", resize)]
     gains = [
         *advice,
-        price_of(
+        speed.price_of(
             "fit the frames on the host or in the camera: leave out camera.height and camera.width", resize
         ),
-        price_of(CUT_FAST, (layer for layer in speed.layers if layer.name in ending)),
-        price_of(retrain, (layer for layer in speed.layers if layer.op in activations)),
+        speed.price_of(CUT_FAST, (layer for layer in speed.layers if layer.name in ending)),
+        speed.price_of(retrain, (layer for layer in speed.layers if layer.op in activations)),
     ]
-    return replace(
-        speed, prices=_largest(costs, 0), advice=_largest(gains, LEAST_ADVICE * speed.milliseconds)
-    )
+    return replace(speed, prices=_largest(costs, 0), advice=_largest(gains, LEAST_ADVICE * speed.cost))
 
 
 def _largest(prices: list[Price], least: float) -> tuple[Price, ...]:
     latest = {price.what: price for price in prices}.values()
-    return tuple(
-        sorted((one for one in latest if one.milliseconds > least), key=lambda one: -one.milliseconds)
-    )
+    return tuple(sorted((one for one in latest if one.cost > least), key=lambda one: -one.cost))

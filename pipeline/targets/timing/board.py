@@ -2,7 +2,8 @@
 
     board cycles = factor of its class * the compiler's cycles in 8 bits + a factor * its multiply-adds
 
-In 16 bits, one more factor multiplies the whole. `python -m scripts.npu_time.fit_board` fits them to measured times.
+In 16 bits, one more factor multiplies the whole. `python -m scripts.npu_time.fit_board` fits the A311D's factors to
+measured times, and `scripts.npu_time.anchor` those of the other chips. A chip without any keeps its compiler's cycles.
 """
 
 import json
@@ -10,7 +11,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 
-from pipeline.targets.timing.costs import RATES, cycles_of
+from pipeline.targets.timing.costs import RATES, cycles_of, int16_factor
 from pipeline.targets.timing.work import Kind, Timing, Work
 
 CLASSES = ("convolving", "computing", "moving", "slight")
@@ -21,15 +22,16 @@ TERMS = (*CLASSES, PRODUCTS)
 @dataclass(frozen=True)
 class BoardFactors:
     factors: dict[str, float]  # for each of TERMS
-    int16: float
+    int16: float | None  # None where no board was timed in 16 bits, and the compiler's own ratio is taken
     # The least and the most that measured times were of the prediction, for networks that the fit did not see.
     range_in_8_bits: tuple[float, float]
     range_in_16_bits: tuple[float, float]
 
 
 @cache
-def board_factors(timing: Timing) -> BoardFactors:
-    return BoardFactors(**json.loads((RATES / timing.board_factors).read_bytes()))
+def board_factors(timing: Timing) -> BoardFactors | None:
+    file = timing.board_factors
+    return BoardFactors(**json.loads((RATES / file).read_bytes())) if file else None
 
 
 def class_of(work: Work) -> str:
@@ -51,10 +53,10 @@ def products_in(work: Work, cycles: float, timing: Timing) -> float:
 
 def on_board(work: Work, cycles: float, timing: Timing, *, int16: bool = False) -> float:
     """Returns the board's cycles for an operation that the compiler gives `cycles` in 8 bits."""
-    board = board_factors(timing)
-    products = products_in(work, cycles, timing)
-    in_8_bits = board.factors[class_of(work)] * cycles + board.factors[PRODUCTS] * products
-    return in_8_bits * (board.int16 if int16 else 1)
+    if board := board_factors(timing):
+        products = products_in(work, cycles, timing)
+        cycles = board.factors[class_of(work)] * cycles + board.factors[PRODUCTS] * products
+    return cycles * ((board and board.int16) or int16_factor(work.kind, timing)) if int16 else cycles
 
 
 def board_cycles_of(works: Iterable[Work], timing: Timing) -> float:

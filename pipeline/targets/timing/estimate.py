@@ -31,18 +31,29 @@ def speed_of(source: Source, timing: Timing, spent: Iterable[Spent], *, int16: b
         layer = step.node, step.op, engine
         cycles[layer] += counted
         engines[engine] += counted
-        times[layer] = times.get(layer, 0) + timing.milliseconds(board_cycles)
-    whole, board = sum(times.values()), board_factors(timing)
-    least, most = board.range_in_16_bits if int16 else board.range_in_8_bits
-    return Speed(
+        times[layer] = times.get(layer, 0) + timing.cost(board_cycles)
+    board = board_factors(timing)
+    layers = (
+        LayerTime(*layer, cycles[layer], round(time, DECIMALS) if board else None)
+        for layer, time in times.items()
+    )
+    speed = Speed(
         source,
         engines.total(),
-        round(whole, DECIMALS),
-        round(1000 / whole, 1) if whole else None,
+        None,
+        None,
         dict(engines.most_common()),
-        tuple(LayerTime(*layer, cycles[layer], round(time, DECIMALS)) for layer, time in times.items()),
+        tuple(layers),
         chip=timing.chip,
         megahertz=timing.megahertz,
+    )
+    if not board:
+        return speed
+    whole, (least, most) = sum(times.values()), board.range_in_16_bits if int16 else board.range_in_8_bits
+    return replace(
+        speed,
+        milliseconds=round(whole, DECIMALS),
+        frames_per_second=round(1000 / whole, 1) if whole else None,
         milliseconds_range=(round(least * whole, DECIMALS), round(most * whole, DECIMALS)),
     )
 

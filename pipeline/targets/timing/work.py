@@ -16,14 +16,17 @@ class Timing:
     """The facts from which one NPU's time is estimated."""
 
     chip: str  # whose compiler counted the cycles that the rates were fitted to
-    megahertz: int
     sram: int  # bytes, for the tensors between layers
-    peak_products: int  # multiply-adds a cycle, by the maker's figure for the chip
     rates: str  # the JSON file in this folder that `python -m scripts.npu_time.fit` wrote
-    board_factors: str  # the one that `python -m scripts.npu_time.fit_board` wrote
+    # The file that turns cycles into a board's time. It is None where no published measurement anchors a time.
+    board_factors: str | None = None
+    megahertz: int | None = None  # the clock in which those factors count
+    peak_products: int = 0  # multiply-adds a cycle, by the maker's figure, where the factors count those
+    idle_rules: tuple[str, ...] = ()  # the speed rules that gain nothing by this chip's compiler
 
-    def milliseconds(self, cycles: float) -> float:
-        return cycles / (1000 * self.megahertz)
+    def cost(self, board_cycles: float) -> float:
+        """Returns milliseconds, or millions of cycles for a chip without times."""
+        return board_cycles / (1000 * self.megahertz if self.megahertz else 1e6)
 
 
 class Kind(Enum):

@@ -24,12 +24,6 @@ from typing import Any
 
 # Taken before the exporter sets variables of its own, under which the simulator computes nothing.
 ENVIRONMENT = dict(os.environ)
-# What the compiler uses of the chip, and the simulator lacks: dot-product units, for which a Conv's weights
-# get another order, and tiling in SRAM. It stops with an MMU exception, or computes wrong values in silence.
-CHIP_ONLY = [
-    f"VIV_VX_ENABLE_{feature}"
-    for feature in ("NN_ZDP3", "NN_ZDP6", "NN_XYDP6", "NN_XYDP9", "SWTILING_PHASE1", "SWTILING_PHASE2")
-]
 SHOW_CYCLES = {"NN_EXT_SHOW_PERF": "1", "VIV_VX_DEBUG_LEVEL": "1"}
 
 
@@ -49,6 +43,9 @@ def _layers() -> dict[int, tuple[str, str]]:
 
 class Acuity:
     """Each public method is a request."""
+
+    def __init__(self) -> None:
+        self._settings: dict[str, str] = {}  # the variables of the last export
 
     def start(self) -> dict[str, Any]:
         import acuitylib
@@ -129,9 +126,10 @@ class Acuity:
 
     def _export(self, chip: str, settings: dict[str, str]) -> Path:
         """Gives the folder of the .nb and its C program: a temporary one, as make cannot take every path."""
-        for variable in (*CHIP_ONLY, *SHOW_CYCLES):
+        for variable in self._settings:
             os.environ.pop(variable, None)
         os.environ.update(settings)
+        self._settings = settings
         folder = Path(tempfile.mkdtemp())
         (folder / "target").write_text(chip)  # the package's way to name the chip
         self._nn.export_ovxlib(
@@ -152,9 +150,9 @@ class Acuity:
         shutil.copytree(self._export(chip, SHOW_CYCLES), "nbg_unify", dirs_exist_ok=True)
         shutil.copyfile("nbg_unify/network_binary.nb", "model.nb")
 
-    def compile_for_simulator(self, chip: str, file: str) -> None:
-        """Writes the network again, in the form that the simulator can run, and builds its program."""
-        case = self._export(chip, dict.fromkeys(CHIP_ONLY, "0"))
+    def compile_for_simulator(self, chip: str, file: str, without: list[str]) -> None:
+        """Writes the network again, `without` some of the chip's features, and builds its program."""
+        case = self._export(chip, {f"VIV_VX_ENABLE_{feature}": "0" for feature in without})
         shutil.copyfile(case / "network_binary.nb", file)
         environment = dict(ENVIRONMENT, VIVANTE_SDK_DIR=str(self._sdk))
         subprocess.run(

@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
-# Converts ../{{ model | default(conversion.model) }} for a {{ conversion.target.board | upper }} with {{ toolkit }}. Written by prep.
+# Converts ../{{ model }} for {{ board.called }} with {{ toolkit.name }}. Written by prep.
 #
-#     ACUITY_PATH=/path/to/aml_npu_sdk/acuity-toolkit/bin bash convert.sh
+#     {{ toolkit.variable }}=/path/to/{{ toolkit.folder }} bash convert.sh
 #
-# The result is model.nb, beside this script.
+# The result is {{ toolkit.result }}, beside this script.
 {% block usage %}{% endblock %}
 set -euo pipefail
 
@@ -12,8 +12,9 @@ fail() {
     exit "${2:-1}"
 }
 
-[[ -d ${ACUITY_PATH:-} ]] || fail "set ACUITY_PATH to the toolkit's folder, aml_npu_sdk/acuity-toolkit/bin" 2
-toolkit=$(CDPATH= cd -P -- "$ACUITY_PATH" && pwd)
+[[ -d {{ "${" ~ toolkit.variable ~ ":-}" }} ]] || fail "set {{ toolkit.variable }} to the toolkit's folder, {{ toolkit.folder }}" 2
+toolkit=$(CDPATH= cd -P -- "${{ toolkit.variable }}" && pwd)
+{% block folders %}{% endblock %}
 CDPATH= cd -P -- "$(dirname -- "$(readlink -f -- "${BASH_SOURCE[0]}")")"
 
 # Prints the path of one of the toolkit's programs.
@@ -25,7 +26,7 @@ program() {
             return
         fi
     done
-    fail "ACUITY_PATH: $toolkit has no $1; give the bin folder of {{ toolkit }}, or use another of prep's scripts" 2
+    fail "{{ toolkit.variable }}: $toolkit has no $1; give the bin folder of {{ toolkit.name }}{{ ", or use another of prep's scripts" if "legacy" in board.routes }}" 2
 }
 
 # step FILE... -- COMMAND...: runs a command that must write these files. The converters can print
@@ -44,21 +45,23 @@ step() {
     done
 }
 
+{% block deliver %}
 # Hands over a compiled network, unless its header names another chip.
 deliver() {
     local chip
     if [[ $(od -A n -t x1 -N 4 -- "$1") == " 56 50 4d 4e" ]]; then
         chip=$(od -A n -t x4 -j 8 -N 4 -- "$1")
-        [[ $chip == " {{ '%08x' % conversion.target.chip.id }}" ]] ||
-            fail "$1 is for chip 0x${chip# }, not {{ '0x%x' % conversion.target.chip.id }}; this toolkit does not know the board"
+        [[ $chip == " {{ '%08x' % board.chip.npu.id }}" ]] ||
+            fail "$1 is for chip 0x${chip# }, not {{ '0x%x' % board.chip.npu.id }}; this toolkit does not know the board"
     fi
     cp -- "$1" model.nb
     echo "convert.sh: wrote $PWD/model.nb"
 }
+{% endblock %}
 
 {% block programs %}{% endblock %}
 
 # After a failure, an earlier result must not pass for this one.
-[[ ! -e model.nb ]] || mv -f model.nb model.nb.old
+[[ ! -e {{ toolkit.result }} ]] || mv -f {{ toolkit.result }} {{ toolkit.result }}.old
 
 {% block steps %}{% endblock %}

@@ -58,5 +58,7 @@ if [[ ${TFLITE:-0} == 0 ]]; then
 {% endif %}
 fi
 
+{% block exporting %}
 {{ export('"$pegasus" export ovxlib --model "$network" ' ~ exporting | flags ~ ' \\\n    --viv-sdk "${pegasus%/*}/vcmdtools"') -}}
+{% endblock %}
 {% endblock %}
