@@ -18,6 +18,8 @@ def pytest_addoption(parser):
 def pytest_configure():
     # For the workers that pytest-xdist starts: each has one core, and spinning BLAS threads would starve the rest.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # The vendor's simulator clears all its memory at every start, which takes five seconds at its own size.
+    os.environ.setdefault("VSIMULATOR_CONTIGUOUS_SIZE", str(512 << 20))
     os.environ["PREP_CACHE"] = "off"  # so that an earlier tuning never hides a planted fault
     os.environ["PREP_TRACEBACK"] = "1"  # so that no test takes a crash for a refusal
 

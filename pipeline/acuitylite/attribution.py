@@ -55,6 +55,16 @@ def compiled_speed(
     return speed_of("compiler", timing, spent, int16=int16 is True)
 
 
+def overcounted(printed: str) -> list[str]:
+    """Returns a warning if the count holds Transposes that no board is likely to take so long for."""
+    if not (cycles := sum(one.cycles for one in operations_in(printed).values() if one.is_overcounted)):
+        return []
+    return [
+        f"{cycles / 1e6:.1f} million of the compiler's cycles are for Transposes, which it counts at many times their "
+        "usual cost on this chip. No measurement confirms that, so the time may be far too high"
+    ]
+
+
 def paired(steps: Sequence[Step], operations: dict[Key, Operation]) -> tuple[list[int], list[bool]]:
     """For each operation: its step, and whether that expected it. One that none did goes to a neighbour's."""
     number = {key: at for at, key in enumerate(operations)}

@@ -6,6 +6,10 @@ from dataclasses import dataclass, replace
 
 _BLOCK = re.compile(r"\*Show Perf\*+\n(.*?)\*Show Perf End", re.DOTALL)
 _SOURCE = re.compile(r"upstream_operation_id:(\d+) .*?\(upstream_layer_id:(\d+)")
+_MOST_FOR_A_VALUE, _MOST_FOR_A_START = (
+    30,
+    100_000,
+)  # cycles of a Transpose, which usually takes 1 to 4 a value
 
 Key = tuple[int, int]  # the compiler's numbers for a layer, and for one of its operations
 
@@ -18,6 +22,13 @@ class Operation:
     written: int
     cycles: int
     sources: tuple[Key, ...]
+
+    @property
+    def is_overcounted(self) -> bool:
+        """For several chips, the compiler's count for some Transposes grows with the square of their size."""
+        return (
+            "Transpose" in self.layer and self.cycles > _MOST_FOR_A_VALUE * self.written + _MOST_FOR_A_START
+        )
 
 
 def operations_in(printed: str) -> dict[Key, Operation]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pipeline.acuitylite import compiled, simulator, worker
-from pipeline.acuitylite.attribution import compiled_speed
+from pipeline.acuitylite.attribution import compiled_speed, overcounted
 from pipeline.acuitylite.imported import check_import
 from pipeline.acuitylite.prepared import PreparedFolder, read_prepared
 from pipeline.acuitylite.quantized import Measured, check_quantized
@@ -149,6 +149,7 @@ def _convert(toolchain: Toolchain, options: Options, result: Converted) -> None:
         toolchain.model, toolchain.prepared.conversion.npu.timing, printed, int16=int16
     ):
         result.speed = of_conversion(speed, toolchain.model, toolchain.prepared.manifest)
+        result.warnings += overcounted(printed)
     else:
         result.warnings.append(f"acuitylite {toolchain.version} printed no cycles, so no time is given")
     if options.simulate:

@@ -36,7 +36,6 @@ _COPIED = {
 _WRITTEN = {
     "README.md": "README.md",
     "Makefile.j2": "c/Makefile",
-    "api.h.j2": "c/library/api.h",
     "ports.h.j2": "c/library/ports.h",
     "model.c.j2": "c/library/model.c",
     "facts.c.j2": "c/program/facts.c",
@@ -46,7 +45,7 @@ _WRITTEN = {
 _ONLY_FOR = {
     "nnsdk": ("npu_nnsdk.c",),
     "openvx": ("npu_openvx.c",),
-    "caller": ("caller.c", "ports.h", "caller.py"),
+    "caller": ("caller.c", "caller.h", "ports.h", "caller.py"),
 }
 _NNSDK_OUTPUTS = 16  # with more, it corrupts memory
 

@@ -11,8 +11,7 @@ import itertools
 import json
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterator
-from typing import cast, get_args
+from typing import NamedTuple, cast, get_args
 
 import numpy as np
 import onnx
@@ -22,6 +21,7 @@ from scipy.special import xlogy
 from pipeline.acuitylite.attribution import paired
 from pipeline.acuitylite.operations import operations_in
 from pipeline.stages.lower.stage import lower
+from pipeline.targets.boards import BOARDS
 from pipeline.targets.chips import Quantization
 from pipeline.targets.timing.costs import AMOUNTS, RATES, amounts, at_rates
 from pipeline.targets.timing.estimate import estimate
@@ -35,19 +35,24 @@ GROUPED = (24, 25, 29, 45)  # networks with many depthwise Convs
 IN_INT16 = (1, 2, 3, 6)
 
 
-def measured(
-    model: onnx.ModelProto, board: str, quantization: Quantization = "uint8"
-) -> Iterator[tuple[Kind, tuple[float, ...], int]]:
-    """Each expected operation's kind and amounts, and the compiler's cycles for it."""
+class Sample(NamedTuple):
+    """One expected operation, with what the compiler made of it."""
+
+    kind: Kind
+    amounts: tuple[float, ...]
+    cycles: Counter[str]  # by engine
+
+
+def measured(model: onnx.ModelProto, board: str, quantization: Quantization = "uint8") -> list[Sample]:
+    """Leaves out the steps that the compiler overcounts."""
     timing = NPUS[board].timing
     steps, operations = steps_of(model, timing), operations_in(printed(model, board, quantization))
-    cycles = np.bincount(
-        paired(steps, operations)[0], [one.cycles for one in operations.values()], len(steps)
-    )
-    return (
-        (step.work.kind, amounts(step.work, timing.sram), count)
-        for step, count in zip(steps, cycles, strict=True)
-    )
+    samples = [Sample(step.work.kind, amounts(step.work, timing.sram), Counter()) for step in steps]
+    left_out = set()
+    for at, one in zip(paired(steps, operations)[0], operations.values(), strict=True):
+        samples[at].cycles[one.engine] += one.cycles
+        left_out |= {at} if one.is_overcounted else set()
+    return [sample for at, sample in enumerate(samples) if at not in left_out]
 
 
 def rates_for(table: np.ndarray, cycles: np.ndarray) -> np.ndarray:
@@ -67,28 +72,33 @@ def int16_factors(board: str) -> dict[str, float]:
     spent = {kind: Counter[str]() for kind in get_args(Quantization)}
     for seed, quantization in itertools.product(IN_INT16, ("uint8", "int16")):
         for kind, _, cycles in measured(lower(network(seed))[0], board, cast(Quantization, quantization)):
-            spent[quantization][kind.engine] += cycles
+            spent[quantization][kind.engine] += cycles.total()
     return {engine: round(spent["int16"][engine] / cycles, 2) for engine, cycles in spent["uint8"].items()}
 
 
 def fit(board: str) -> None:
-    rows = defaultdict(list)
+    rows, engines = defaultdict(list), defaultdict[Kind, Counter[str]](Counter)
     for model in itertools.chain(
         map(network, FITTED), (network(seed, grouped=True) for seed in GROUPED), [resizes()]
     ):
         for kind, sizes, cycles in measured(lower(model)[0], board):
-            rows[kind].append((*sizes, cycles))
-    table, factors = {}, int16_factors(board)
-    for kind in Kind:
-        data = np.array(rows[kind], float)
+            rows[kind].append((*sizes, cycles.total()))
+            engines[kind] += cycles
+    factors = int16_factors(board) if "int16" in BOARDS[board].chip.quantizations else {}
+    table: dict[str, dict[str, float | str]] = {kind.name: {} for kind in Kind}
+    for kind, spent in engines.items():
+        data, own = np.array(rows[kind], float), table[kind.name]
         rates = rates_for(data[:, :-1], data[:, -1])
         typical = data[:, :-1].max(axis=0) * rates  # a rate that never adds 100 cycles is left out
-        kept = {
+        own |= {
             name: float(f"{rate:.3g}")
             for name, rate, most in zip(AMOUNTS, rates, typical, strict=True)
             if most > 100
         }
-        table[kind.name] = kept | {"int16": factors[kind.engine]}
+        if kind.engine in factors:
+            own["int16"] = factors[kind.engine]
+        if (engine := max(spent, key=spent.__getitem__, default=kind.engine)) != kind.engine:
+            own["engine"] = engine
     (RATES / NPUS[board].timing.rates).write_text(json.dumps(table, indent=2) + "\n")
 
 

@@ -17,6 +17,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import numpy as np
+import onnx
 from scipy.optimize import least_squares
 
 from pipeline.graph.model_file import read_model
@@ -91,9 +92,9 @@ def write_table(steps: Iterable[tuple[str, list[Step]]]) -> None:
     TABLE.write_text("".join(",".join(row) + "\n" for row in rows))
 
 
-def as_lowered(file: Path) -> list[Step]:
+def lowered(file: Path) -> onnx.ModelProto:
     """The measured networks went through the toolkit as they were, so there is no speed stage here."""
-    return steps_of(lower(fold.apply(load.apply(read_model(file)).model).model)[0], TIMING)
+    return lower(fold.apply(load.apply(read_model(file)).model).model)[0]
 
 
 def read_measured(times: Path) -> Measured:
@@ -149,7 +150,9 @@ def main() -> None:
     parser.add_argument("--write", action="store_true")
     arguments = parser.parse_args()
     if arguments.models:
-        write_table((file.stem, as_lowered(file)) for file in sorted(arguments.models.glob("*.onnx")))
+        write_table(
+            (file.stem, steps_of(lowered(file), TIMING)) for file in sorted(arguments.models.glob("*.onnx"))
+        )
     show(measured := read_measured(arguments.times))
     print(text := json.dumps(asdict(factors_for(measured)), indent=2))
     if arguments.write:

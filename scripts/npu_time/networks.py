@@ -186,6 +186,12 @@ def _up(net: _Builder, skip: str, width: int, sides: tuple[int, ...]) -> None:
     net.layer(width, net.pick(1, 3))
 
 
+def _focus(net: _Builder) -> None:
+    x, rest = net.x, [np.array(net.sides), np.array([2, 3]), np.array([2, 2])]
+    net.op("Concat", *(net.op("Slice", x, np.array(at), *rest) for at in np.ndindex(2, 2)), axis=1)
+    net.channels, net.sides = 12, tuple(side // 2 for side in net.sides)
+
+
 def _front(net: _Builder) -> None:
     height, width = net.sides
     if net.pick(True, False):
@@ -198,10 +204,9 @@ def _front(net: _Builder) -> None:
         return
     if way == "blocks":
         net.op("SpaceToDepth", net.x, blocksize=2)
+        net.channels, net.sides = 12, tuple(side // 2 for side in net.sides)
     else:
-        x, rest = net.x, [np.array(net.sides), np.array([2, 3]), np.array([2, 2])]
-        net.op("Concat", *(net.op("Slice", x, np.array(at), *rest) for at in np.ndindex(2, 2)), axis=1)
-    net.channels, net.sides = 12, tuple(side // 2 for side in net.sides)
+        _focus(net)
     net.layer(net.pick(16, 32), 3)
 
 
@@ -239,4 +244,38 @@ def resizes() -> onnx.ModelProto:
     for sides in ((416, 736), (600, 800), (300, 300), (512, 512), (224, 224), (480, 640)):
         net.resize(sides, "linear")
         net.conv(3)
+    return net.finish(source)
+
+
+def forms() -> onnx.ModelProto:
+    """A network in which every speed rule has work, at the sizes at which real models have each form."""
+    net = _Builder(ACTIVATIONS.index("Relu"), grouped=False)
+    source = helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, (1, 3, 288, 320))
+    x = net.op("Concat", net.x, np.full((1, 3, 32, 320), 114.0), axis=2)
+    net.op("Conv", x, np.eye(3)[::-1, :, None, None], kernel_shape=[1, 1])
+    net.sides = (320, 320)
+    _focus(net)
+    net.layer(32, 3, 2)
+    net.op("Relu", net.op("Mul", net.conv(32, 3), net.random.uniform(1, 2, (32, 1, 1))))
+    for activation in ("HardSwish", "LeakyRelu", "Relu"):
+        net.activation = activation
+        net.layer(64)
+    _excited(net)
+    net.layer(128, 3, 2)
+    x = net.op("Split", net.x, outputs=2, axis=1, split=[64, 64])
+    net.x, net.channels = f"{x}x", 64
+    net.op("Concat", x, net.layer(64), axis=1)
+    net.op("Transpose", net.reshape(1, 2, 64, *net.sides), perm=[0, 2, 1, 3, 4])
+    net.reshape(1, 128, *net.sides)
+    net.channels = 128
+    x = net.layer(64)
+    net.op("Concat", x, net.conv(192, 3), axis=1)
+    net.channels = 256
+    net.layer(256)
+    net.layer(256, 3, 1, 2, 256)
+    x = net.layer(64, 3, 2)
+    pools = [net.op("MaxPool", x, kernel_shape=[size] * 2, pads=[size // 2] * 4) for size in (5, 9, 13)]
+    net.op("Concat", x, *pools, axis=1)
+    net.channels = 256
+    net.conv(16)
     return net.finish(source)

@@ -1,4 +1,4 @@
-"""A stand-in for every Khadas converter: it records its arguments and writes placeholder files.
+"""A stand-in for each build of Acuity that a vendor ships: it records its arguments and writes placeholder files.
 
 It takes its role from the name that it is run under. $SILENT names a step that writes nothing.
 """
@@ -51,8 +51,8 @@ elif step in ("tensorzonex", "quantize"):
         write(Path("model.quantize"), ".quantize")
 elif step in ("ovxgenerator", "export"):
     assert given("--viv-sdk").is_dir()
-    case = Path(f"{os.getcwd()}_nbg_unify")
-    write(case / "network_binary.nb", data=compiled(given("--optimize").name[-2:]))
+    case = Path(f"{given('--output-path').parent if '--output-path' in arguments else os.getcwd()}_nbg_unify")
+    write(case / "network_binary.nb", data=compiled(given("--optimize").name.partition("PID0X")[2]))
     shutil.copyfile("model.quantize", case / "as_compiled.quantize")
 else:
     model = given("--model-name")

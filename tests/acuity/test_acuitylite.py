@@ -249,11 +249,9 @@ def test_a_form_that_the_importer_gets_wrong_is_caught_and_its_layer_named(prep,
     assert not (folder / "acuitylite").exists()
 
 
-def test_a_vim3l_gets_every_check_but_compiling_in_both_versions(prep, tmp_path):
+def test_every_check_but_compiling_runs_in_both_versions(prep, tmp_path):
     needs(OLD)
     folder = prepare_small(tmp_path, '[camera]\ncolor = "gray"\n[preprocess]\ncolor = "gray"', channels=1)
-    manifest = folder / "manifest.json"
-    manifest.write_text(manifest.read_text().replace('"vim3"', '"vim3l"'))
     result = converted(prep, folder, "--no-compile", "--also-old")
     assert [(step["name"], step["acuitylite"]) for step in result["steps"]] == [
         ("import", "6.57.1"),

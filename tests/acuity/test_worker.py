@@ -64,7 +64,7 @@ def _edit_manifest(folder, **changes):
 @pytest.mark.parametrize(
     ("damage", "flags", "finding"),
     [
-        (lambda at: _edit_manifest(at, target={"board": "vim3l"}), [], "does not know chip 0x99"),
+        (lambda at: _edit_manifest(at, target={"board": "vim4"}), [], "adla/convert.sh"),
         (lambda at: _edit_manifest(at, calibration=None), [], "without [target] or [calibration]"),
         (lambda at: (at / "manifest.json").unlink(), [], "holds no manifest.json"),
         (lambda at: (at / "model.onnx").write_text("?"), [], "model.onnx"),

@@ -28,7 +28,7 @@ def preprocessing(height, width, **changes):
     return Preprocessing(**plain | changes)
 
 
-def prepare(folder, model, given, task=None, tail=None, encoding=None, names=(), form=None):
+def prepare(folder, model, given, task=None, tail=None, encoding=None, names=(), form=None, board="vim3"):
     """Writes a folder as `prep run` would, and gives the notes."""
     onnx.save(model, folder / "model.onnx")
     if tail is not None:
@@ -40,7 +40,7 @@ def prepare(folder, model, given, task=None, tail=None, encoding=None, names=(),
         preprocessing=given,
         task=task,
         output_form=form and asdict(form),
-        target=Target("vim3"),
+        target=Target(board),
     )
     manifest = with_form(folder, manifest)
     manifest = replace(manifest, names=tuple(names or manifest.names))

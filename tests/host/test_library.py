@@ -69,7 +69,9 @@ def test_it_exports_only_its_own_names_and_has_no_globals_no_printing_and_no_exi
 
 
 def test_no_name_can_clash_with_the_librarys_own():
-    endings = set(re.findall(r"NAME(_\w+)\(", (GENERAL / "library/api.h").read_text()))
+    endings = set(
+        re.findall(r"NAME(_\w+)\(", "".join(path.read_text() for path in GENERAL.glob("library/*.h")))
+    )
     code = re.sub(
         r'/\*.*?\*/|"[^"\n]*"',
         "",

@@ -36,4 +36,4 @@ def test_the_manuals_chip_and_route_work(tmp_path):
     routes = json.loads((tmp_path / "out/manifest.json").read_text())["routes"]
     assert list(routes) == ["mine", "pegasus", "tflite"] and "bash out/mine.sh" in printed
     assert routes["mine"]["model"] in (tmp_path / "out/mine.sh").read_text()
-    assert "PID0XA1" in (tmp_path / "out/pegasus/convert.sh").read_text()
+    assert "PID0XEE" in (tmp_path / "out/pegasus/convert.sh").read_text()

@@ -63,5 +63,5 @@ def test_like_layers_are_told_apart_by_their_neighbours():
 @pytest.mark.parametrize("name", ["deeplabv3", "nanodet_320"])
 def test_the_estimate_is_near_the_manuals_count(shared, tmp_path, name):
     row = re.search(rf"\| {name} \| [\d.]+ to ([\d.]+) ", (ROOT / "docs/npu-time.md").read_text())
-    model = prepared(shared / "models" / f"{name}.onnx", tmp_path, speed=True)
+    model = prepared(shared / "models" / f"{name}.onnx", tmp_path, "vim3", speed=True)
     assert estimate(model, A311D.timing).cycles == pytest.approx(1e6 * float(row[1]), rel=0.25)

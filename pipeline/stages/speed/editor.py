@@ -70,7 +70,9 @@ class Editor:
 
     def cycles(self, *convs: Conv) -> float:
         """Returns the cycles that a board takes for these Convs."""
-        works = (work for one in convs for work in conv_work(one.channels, one.weight.shape, one.axes))
+        works = (
+            work for one in convs for work in conv_work(one.channels, one.weight.shape, one.axes, self.timing)
+        )
         return board_cycles_of(works, self.timing)
 
     def dense_readers(self, name: str) -> dict[str, Conv]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import onnx
 
 from pipeline.targets.timing.board import board_factors, on_board
-from pipeline.targets.timing.costs import cycles_of
+from pipeline.targets.timing.costs import cycles_of, engine_of
 from pipeline.targets.timing.plan import Step, steps_of
 from pipeline.targets.timing.speed import DECIMALS, LayerTime, Source, Speed
 from pipeline.targets.timing.work import Kind, Timing, Work
@@ -71,7 +71,12 @@ def _spent(steps: list[Step], timing: Timing, int16: bool | Collection[str]) -> 
     def on(step: Step, *, int16: bool) -> Spent:
         in_8_bits = cycles_of(step.work, timing)
         cycles = cycles_of(step.work, timing, int16=True) if int16 else in_8_bits
-        return Spent(step, step.work.kind.engine, cycles, on_board(step.work, in_8_bits, timing, int16=int16))
+        return Spent(
+            step,
+            engine_of(step.work.kind, timing),
+            cycles,
+            on_board(step.work, in_8_bits, timing, int16=int16),
+        )
 
     wide = [in_int16(step, int16) for step in steps]
     converted, read = set(), {at for step in steps for at in step.sources}

@@ -11,7 +11,7 @@ from pipeline.graph.view import View
 from pipeline.graph.windows import Sweep, sweeps
 from pipeline.targets.absorb import is_absorbed
 from pipeline.targets.fusions import is_rectifier
-from pipeline.targets.timing.work import Kind, Work, conv_work
+from pipeline.targets.timing.work import Kind, Timing, Work, conv_work
 
 _FREE = ops_with(Trait.RESHAPES) | {"Cast"}
 _ACTIVATIONS = ops_with(Trait.ACTIVATION) - {"PRelu"}
@@ -36,8 +36,8 @@ def rectified_among_signed(view: View, concat: ir.Node) -> list[str]:
 class Layers:
     """Ask for each layer's `work` in running order."""
 
-    def __init__(self, view: View) -> None:
-        self.view = view
+    def __init__(self, view: View, timing: Timing) -> None:
+        self.view, self.timing = view, timing
         self.shapes = {
             name: size for name, shape in view.shapes.items() if (size := static(shape)) is not None
         }
@@ -63,7 +63,7 @@ class Layers:
         is_small = len(shape) == 4 and written == shape[1] and max(shape[2:]) <= _LARGEST_MEAN.get(op, 0)
         if is_small:
             axes = [Sweep(side, side, 1, 1, 0, 0, False) for side in shape[2:]]
-            return conv_work(written, (written, 1, *shape[2:]), axes)
+            return conv_work(written, (written, 1, *shape[2:]), axes, self.timing)
         if op in _REDUCTIONS:
             return [Work(Kind.REDUCTION, read, written)]
         match op:
@@ -104,7 +104,8 @@ class Layers:
                 parts = [] if self._is_outermost(node, inputs[0]) else output_names(node)
                 return [Work(Kind.SLICE, read, self.size(part)) for part in parts]
             case "Slice":
-                return [] if self._is_view(node) else [Work(Kind.SLICE, read, written)]
+                work = Work(Kind.SLICE, read, written, strided=written * self._has_steps(node))
+                return [] if self._is_view(node) else [work]
             case "Pad":
                 return [Work(Kind.COPY, read, written)]
             case "SpaceToDepth" | "DepthToSpace":
@@ -115,6 +116,10 @@ class Layers:
 
     def _is_merged(self, op: str, node: ir.Node, inputs: list[str]) -> bool:
         """Says whether the cores do this bias, pool or rectifier for nothing, as they write the layer in front."""
+        if op in self.timing.fused:
+            origins = (self.view.origin(name, ("BatchNormalization", "Relu")) for name in inputs)
+            if any(self.view.op_of(name) == "Conv" for name in origins):
+                return True
         source = self.view.producer(inputs[0])
         if source is None or len(inputs) > 1 or len(self.view.consumers(inputs[0])) > 1:
             return False
@@ -147,8 +152,11 @@ class Layers:
         """Says whether a Slice takes one piece of its input's memory."""
         whole, part = self.shapes[input_names(node)[0]], self.shapes[output_names(node)[0]]
         cut = [axis for axis, length in enumerate(whole) if part[axis] != length]
+        return len(cut) == 1 and math.prod(whole[: cut[0]]) == 1 and not self._has_steps(node)
+
+    def _has_steps(self, node: ir.Node) -> bool:
         steps = self.view.constant([*input_names(node), "", "", "", ""][4])
-        return len(cut) == 1 and math.prod(whole[: cut[0]]) == 1 and (steps is None or (steps == 1).all())
+        return steps is not None and bool((steps != 1).any())
 
     def _copied(self, concat: ir.Node) -> list[str]:
         """Returns the inputs that their own layers cannot write straight into the result."""
@@ -173,7 +181,7 @@ class Layers:
             shape = (source[1], 1, *attribute(node, "kernel_shape"))
         else:
             shape = self.shapes[input_names(node)[1]]
-        return conv_work(source[1], shape, sweeps(node, source[2:], shape[2:])) * source[0]
+        return conv_work(source[1], shape, sweeps(node, source[2:], shape[2:]), self.timing) * source[0]
 
     def _max_pool(self, node: ir.Node, read: int, written: int) -> list[Work]:
         """A large window takes one pass of 3x3 after another."""

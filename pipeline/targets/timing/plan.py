@@ -24,7 +24,7 @@ class Step:
 def steps_of(model: onnx.ModelProto, timing: Timing) -> list[Step]:
     """Lists the operations in running order. Layers whose shapes are not known, as behind NMS, have none."""
     view = View(model)
-    layers, steps = Layers(view), list[Step]()
+    layers, steps = Layers(view, timing), list[Step]()
     writers: dict[str, tuple[int, ...]] = defaultdict(tuple)
     for op, chain in layers_of(view, set(filter(view.is_live, view.nodes)), view.constant):
         inputs, outputs = view.live_reads(chain[0]), list(filter(None, output_names(chain[-1])))

@@ -20,17 +20,20 @@ class Timing:
     rates: str  # the JSON file in this folder that `python -m scripts.npu_time.fit` wrote
     # The file that turns cycles into a board's time. It is None where no published measurement anchors a time.
     board_factors: str | None = None
-    megahertz: int | None = None  # the clock in which those factors count
+    megahertz: int | None = None  # the clock in which those factors count; without one, they give nanoseconds
     peak_products: int = 0  # multiply-adds a cycle, by the maker's figure, where the factors count those
     idle_rules: tuple[str, ...] = ()  # the speed rules that gain nothing by this chip's compiler
+    # The newer cores do more than a Relu as they write a Conv's result, and need no reshuffle for a stride.
+    fused: frozenset[str] = frozenset()  # the operators that are free behind a Conv
+    reshuffles: bool = True
 
     def cost(self, board_cycles: float) -> float:
-        """Returns milliseconds, or millions of cycles for a chip without times."""
+        """Turns what `on_board` gives into milliseconds, or into millions of cycles for a chip without times."""
         return board_cycles / (1000 * self.megahertz if self.megahertz else 1e6)
 
 
 class Kind(Enum):
-    """Each has an engine, and the words that the compiler has for such a layer."""
+    """Each has its engine on an A311D, and the words that the compiler has for such a layer."""
 
     POINTWISE = "NN", "Convolution|FullyConnected"
     CONV = "NN", "Convolution"
@@ -66,9 +69,10 @@ class Work:
     weights: int = 0
     places: int = 0  # at which each weight is used
     spilled: tuple[float, float] = (0, 0)  # the chance that its input, and its result, lie in main memory
+    strided: int = 0  # the values that a Slice takes in steps
 
 
-def conv_work(channels: int, shape: Sequence[int], axes: Sequence[Sweep]) -> list[Work]:
+def conv_work(channels: int, shape: Sequence[int], axes: Sequence[Sweep], timing: Timing) -> list[Work]:
     """Returns the operations of a Conv on so many channels, with weights of this shape.
 
     The cores know no dilation, stride or group. A dilated kernel is filled with zeros, and so is a depthwise
@@ -85,7 +89,8 @@ def conv_work(channels: int, shape: Sequence[int], axes: Sequence[Sweep]) -> lis
     if kind is Kind.DEPTHWISE and channels >= _WIDEST_DEPTHWISE:
         return [Work(Kind.SHADER, read, written)]
     if (block := math.prod(axis.stride for axis in axes)) > 1:
-        if span == 1 or (kind is Kind.DEPTHWISE and not any(axis.length % 2 for axis in axes)):
+        is_even_depthwise = kind is Kind.DEPTHWISE and not any(axis.length % 2 for axis in axes)
+        if span == 1 or is_even_depthwise or not timing.reshuffles:
             places *= block
         else:
             spans = [-(-axis.span // axis.stride) for axis in axes]

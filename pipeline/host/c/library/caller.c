@@ -1,9 +1,11 @@
 /* The library for a caller who runs the network in a runtime of their own, which `make NPU=none` builds.
  * It stands in for a back end, and adds the two functions that go around the caller's run. It is compiled after api.c. */
+#include "npu.h"
+
 #ifdef WITHOUT_NPU
 
+#include "caller.h"
 #include "files.h"
-#include "npu.h"
 #include "ports.h"
 
 struct npu {

@@ -84,7 +84,7 @@ typedef struct {
     const char *name;
     size_t count; /* of its values */
     int rank;
-    int shape[PREP_MOST_AXES]; /* as in ONNX{{ "; the board lists the same axes in reverse" if board_facts.chip.npu }} */
+    int shape[PREP_MOST_AXES]; /* as in ONNX; the board lists the same axes in reverse */
 } prep_tensor;
 
 typedef enum { PREP_UINT8, PREP_INT8, PREP_INT16, PREP_FLOAT16, PREP_FLOAT32 } prep_type;
@@ -201,29 +201,6 @@ const prep_results *NAME_decode(NAME_job *job);
 /* Writes the real values of one of the NPU's outputs, once the job has been inferred. */
 void NAME_output(const NAME_job *job, int index, float *values);
 
-{% if "caller" in board_facts.runtimes %}
-/* The rest is for a program that runs the network in a runtime of its own, and is built by `make lib NPU=none`.
- * Open the same .nb, .tflite or .adla as that runtime. The library takes only the order of the axes from it. */
-#ifndef PREP_BUFFER
-#define PREP_BUFFER
-/* One of the runtime's tensors. Give every member as the runtime reports it. */
-typedef struct {
-    void *bytes;
-    size_t length;                  /* of `bytes` */
-    prep_encoding stored;           /* for fixed point, the scale is 2 to the power of minus the fraction length */
-    unsigned sizes[PREP_MOST_AXES]; /* in the runtime's own order, and then zeros */
-} prep_buffer;
-#endif
-
-/* Fits the frame into the runtime's input. `object` is NULL for the whole frame. */
-int NAME_fit_into(NAME_job *job, const prep_frame *frame, const prep_result *object, const prep_buffer *input,
-                  prep_error *error);
-
-/* Decodes the runtime's outputs for the job's last frame. They are told apart by their sizes, and those of equal sizes
- * must come in the model's order. They are copied, so the runtime may go on at once. */
-const prep_results *NAME_decode_from(NAME_job *job, const prep_buffer *outputs, int count, prep_error *error);
-
-{% endif %}
 #ifdef __cplusplus
 }
 #endif
