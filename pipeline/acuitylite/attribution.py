@@ -21,6 +21,7 @@ from pipeline.targets.timing.work import Kind, Timing, Work
 
 _FADE = 0.8  # of a neighbour's likeness, with each step away
 _LEAST_LIKENESS = 0.5
+_NOTABLE = 0.2  # of a frame's cycles
 _PLAINEST = {"NN": Kind.POINTWISE, "TP": Kind.COPY}
 
 Links = Sequence[Sequence[int]]
@@ -55,9 +56,10 @@ def compiled_speed(
     return speed_of("compiler", timing, spent, int16=int16 is True)
 
 
-def overcounted(printed: str) -> list[str]:
+def overcounted(printed: str, speed: Speed) -> list[str]:
     """Returns a warning if the count holds Transposes that no board is likely to take so long for."""
-    if not (cycles := sum(one.cycles for one in operations_in(printed).values() if one.is_overcounted)):
+    cycles = sum(one.cycles for one in operations_in(printed).values() if one.is_overcounted)
+    if cycles <= _NOTABLE * speed.cycles:
         return []
     return [
         f"{cycles / 1e6:.1f} million of the compiler's cycles are for Transposes, which it counts at many times their "

@@ -6,10 +6,8 @@ from dataclasses import dataclass, replace
 
 _BLOCK = re.compile(r"\*Show Perf\*+\n(.*?)\*Show Perf End", re.DOTALL)
 _SOURCE = re.compile(r"upstream_operation_id:(\d+) .*?\(upstream_layer_id:(\d+)")
-_MOST_FOR_A_VALUE, _MOST_FOR_A_START = (
-    30,
-    100_000,
-)  # cycles of a Transpose, which usually takes 1 to 4 a value
+# The most cycles that a Transpose on the tensor processors is believed to take. Usually a value takes under one.
+_MOST_FOR_A_VALUE, _MOST_FOR_A_START = 4, 50_000
 
 Key = tuple[int, int]  # the compiler's numbers for a layer, and for one of its operations
 
@@ -26,9 +24,8 @@ class Operation:
     @property
     def is_overcounted(self) -> bool:
         """For several chips, the compiler's count for some Transposes grows with the square of their size."""
-        return (
-            "Transpose" in self.layer and self.cycles > _MOST_FOR_A_VALUE * self.written + _MOST_FOR_A_START
-        )
+        most = _MOST_FOR_A_START + _MOST_FOR_A_VALUE * max(self.read, self.written)
+        return self.engine == "TP" and "Transpose" in self.layer and self.cycles > most
 
 
 def operations_in(printed: str) -> dict[Key, Operation]:

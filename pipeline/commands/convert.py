@@ -149,7 +149,7 @@ def _convert(toolchain: Toolchain, options: Options, result: Converted) -> None:
         toolchain.model, toolchain.prepared.conversion.npu.timing, printed, int16=int16
     ):
         result.speed = of_conversion(speed, toolchain.model, toolchain.prepared.manifest)
-        result.warnings += overcounted(printed)
+        result.warnings += overcounted(printed, speed)
     else:
         result.warnings.append(f"acuitylite {toolchain.version} printed no cycles, so no time is given")
     if options.simulate:

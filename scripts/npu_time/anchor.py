@@ -21,6 +21,7 @@ from scripts.npu_time.compiler import NPUS
 from scripts.npu_time.fit_board import lowered
 
 TABLE = Path(__file__).with_name("anchors.csv")
+MANY = 5  # networks
 Row = dict[str, str]
 
 
@@ -56,16 +57,16 @@ def held_out(rates: np.ndarray) -> np.ndarray:
 
 
 def factors_for(rows: list[Row]) -> dict[str, BoardFactors]:
-    """No chip has networks enough for a range of its own, so all share the one that holds every network."""
-    by_board = rates_of(rows)
-    misses = np.concatenate(list(map(held_out, by_board.values())))
-    bounds = round(float(misses.min()), 2), round(float(misses.max()), 2)
-    return {
-        board: BoardFactors(
+    """A chip's range holds its own networks, and all those of the chips that have many. A few may agree by chance."""
+    by_board, factors = rates_of(rows), {}
+    of_many = [held_out(rates) for rates in by_board.values() if len(rates) >= MANY]
+    for board, rates in by_board.items():
+        misses = np.concatenate([held_out(rates), *of_many])
+        bounds = round(float(misses.min()), 2), round(float(misses.max()), 2)
+        factors[board] = BoardFactors(
             dict.fromkeys(CLASSES, round(mean(rates), 3)) | {PRODUCTS: 0}, None, bounds, bounds
         )
-        for board, rates in by_board.items()
-    }
+    return factors
 
 
 def main() -> None:

@@ -27,7 +27,7 @@ from pipeline.targets.timing.costs import AMOUNTS, RATES, amounts, at_rates
 from pipeline.targets.timing.estimate import estimate
 from pipeline.targets.timing.plan import steps_of
 from pipeline.targets.timing.work import Kind
-from scripts.npu_time.compiler import NPUS, add_board_flag, counted, printed
+from scripts.npu_time.compiler import NPUS, add_board_flag, printed
 from scripts.npu_time.networks import network, resizes
 
 FITTED, HELD_OUT = range(20), range(20, 24)  # seeds
@@ -48,8 +48,11 @@ def measured(model: onnx.ModelProto, board: str, quantization: Quantization = "u
     timing = NPUS[board].timing
     steps, operations = steps_of(model, timing), operations_in(printed(model, board, quantization))
     samples = [Sample(step.work.kind, amounts(step.work, timing.sram), Counter()) for step in steps]
-    left_out = set()
-    for at, one in zip(paired(steps, operations)[0], operations.values(), strict=True):
+    left_out, pairs = set(), list(zip(operations, *paired(steps, operations), strict=True))
+    # Where the compiler makes several operations of one layer, they all belong to the step that one of them met.
+    step_of = {layer: at for (layer, _), at, was_expected in pairs if was_expected}
+    for key, place, was_expected in pairs:
+        one, at = operations[key], place if was_expected else step_of.get(key[0], place)
         samples[at].cycles[one.engine] += one.cycles
         left_out |= {at} if one.is_overcounted else set()
     return [sample for at, sample in enumerate(samples) if at not in left_out]
@@ -106,7 +109,9 @@ def show(name: str, model: onnx.ModelProto, board: str) -> None:
     start = time.perf_counter()
     estimated = estimate(model, NPUS[board].timing).cycles
     seconds = time.perf_counter() - start
-    cycles = counted(model, board)
+    cycles = sum(
+        one.cycles for one in operations_in(printed(model, board)).values() if not one.is_overcounted
+    )
     figures = f"{cycles / 1e6:.2f} | {estimated / 1e6:.2f} | {estimated / cycles - 1:+.0%} | {seconds:.2f}"
     print(f"| {name} | {figures} |", flush=True)
 

@@ -69,7 +69,7 @@ class Work:
     weights: int = 0
     places: int = 0  # at which each weight is used
     spilled: tuple[float, float] = (0, 0)  # the chance that its input, and its result, lie in main memory
-    strided: int = 0  # the values that a Slice takes in steps
+    strided: int = 0  # the values that a Slice takes in steps, or that a strided Conv computes only to drop
 
 
 def conv_work(channels: int, shape: Sequence[int], axes: Sequence[Sweep], timing: Timing) -> list[Work]:
@@ -97,7 +97,15 @@ def conv_work(channels: int, shape: Sequence[int], axes: Sequence[Sweep], timing
             moved = channels * block * math.prod(a.count + s - 1 for a, s in zip(axes, spans, strict=True))
             before.append(Work(Kind.RESHUFFLE, read, moved))
             read, span = moved, block * math.prod(spans)
-    work = Work(kind, read, written, places * outputs * channels * span, math.prod(shape), places)
+    work = Work(
+        kind,
+        read,
+        written,
+        places * outputs * channels * span,
+        math.prod(shape),
+        places,
+        strided=places * outputs - written,
+    )
     if kind is Kind.DEPTHWISE or groups == 1:
         return [*before, work]
     shares = {name: getattr(work, name) // groups for name in ("read", "written", "weights")}
