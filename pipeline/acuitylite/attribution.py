@@ -13,7 +13,7 @@ from scipy.optimize import linear_sum_assignment
 
 from pipeline.acuitylite.operations import Key, Operation, operations_in
 from pipeline.targets.timing.board import on_board
-from pipeline.targets.timing.costs import int16_factor
+from pipeline.targets.timing.costs import engine_of, int16_factor
 from pipeline.targets.timing.estimate import Spent, in_int16, speed_of
 from pipeline.targets.timing.plan import Step, steps_of
 from pipeline.targets.timing.speed import Speed
@@ -37,7 +37,7 @@ def compiled_speed(
     steps = steps_of(model, timing) or [
         Step(node.name, node.op_type, Work(Kind.COPY, 0, 0), ()) for node in model.graph.node
     ]
-    places, were_expected = paired(steps, operations)
+    places, were_expected = paired(steps, operations, timing)
     spent = []
     for at, is_expected, one in sorted(
         zip(places, were_expected, operations.values(), strict=True), key=lambda row: row[0]
@@ -67,12 +67,14 @@ def overcounted(printed: str, speed: Speed) -> list[str]:
     ]
 
 
-def paired(steps: Sequence[Step], operations: dict[Key, Operation]) -> tuple[list[int], list[bool]]:
+def paired(
+    steps: Sequence[Step], operations: dict[Key, Operation], timing: Timing
+) -> tuple[list[int], list[bool]]:
     """For each operation: its step, and whether that expected it. One that none did goes to a neighbour's."""
     number = {key: at for at, key in enumerate(operations)}
     ours = [step.sources for step in steps]
     theirs = [[number[key] for key in one.sources if key in number] for one in operations.values()]
-    own = _likeness(steps, list(operations.values()))
+    own = _likeness(steps, list(operations.values()), timing)
     whole = _with_context(own, ours, theirs, backward=False)
     whole += _with_context(own, _reversed(ours), _reversed(theirs), backward=True)
     rows, columns = linear_sum_assignment(np.where(own < _LEAST_LIKENESS, 0, whole), maximize=True)
@@ -89,7 +91,7 @@ def paired(steps: Sequence[Step], operations: dict[Key, Operation]) -> tuple[lis
     return [found[at] for at in range(len(theirs))], expected
 
 
-def _likeness(steps: Sequence[Step], operations: Sequence[Operation]) -> np.ndarray:
+def _likeness(steps: Sequence[Step], operations: Sequence[Operation], timing: Timing) -> np.ndarray:
     """From 0 to 1, with a row for each step."""
 
     def ratio(side: str) -> np.ndarray:
@@ -99,7 +101,7 @@ def _likeness(steps: Sequence[Step], operations: Sequence[Operation]) -> np.ndar
 
     kinds = {
         kind: [
-            0.7 * bool(re.search(kind.compiled_as, one.layer)) + 0.3 * (kind.engine == one.engine)
+            0.7 * bool(re.search(kind.compiled_as, one.layer)) + 0.3 * (engine_of(kind, timing) == one.engine)
             for one in operations
         ]
         for kind in {step.work.kind for step in steps}

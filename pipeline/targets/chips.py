@@ -75,7 +75,7 @@ _T527_TIMING = Timing(
 )
 _A733_TIMING = Timing(
     "A733",
-    128 * _KB,
+    256 * _KB,
     "a733.json",
     "a733_board.json",
     idle_rules=("hard-swish", "shuffles", "means"),

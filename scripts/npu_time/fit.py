@@ -2,7 +2,8 @@
 
     python -m scripts.npu_time.fit [--board NAME]
 
-It needs PREP_ACUITY_PYTHON, and half a minute for each network that build/npu_time does not hold yet.
+It needs PREP_ACUITY_PYTHON, and half a minute for each network that build/npu_time does not hold yet. The pairing uses
+the engines in the present rates, so for a new chip, start from a copy of the A311D's and fit twice.
 `scripts.npu_time.measure` shows the error on real models.
 """
 
@@ -48,11 +49,12 @@ def measured(model: onnx.ModelProto, board: str, quantization: Quantization = "u
     timing = NPUS[board].timing
     steps, operations = steps_of(model, timing), operations_in(printed(model, board, quantization))
     samples = [Sample(step.work.kind, amounts(step.work, timing.sram), Counter()) for step in steps]
-    left_out, pairs = set(), list(zip(operations, *paired(steps, operations), strict=True))
-    # Where the compiler makes several operations of one layer, they all belong to the step that one of them met.
-    step_of = {layer: at for (layer, _), at, was_expected in pairs if was_expected}
-    for key, place, was_expected in pairs:
-        one, at = operations[key], place if was_expected else step_of.get(key[0], place)
+    left_out, (places, were_expected) = set(), paired(steps, operations, timing)
+    # One chip's compiler makes several operations of a strided Slice. Those that no step expected go to such a Slice.
+    strided = [at for at, step in enumerate(steps) if step.work.kind is Kind.SLICE and step.work.strided]
+    for number, one in enumerate(operations.values()):
+        is_stray = strided and not were_expected[number] and "StrideSlice" in one.layer
+        at = strided[number % len(strided)] if is_stray else places[number]
         samples[at].cycles[one.engine] += one.cycles
         left_out |= {at} if one.is_overcounted else set()
     return [sample for at, sample in enumerate(samples) if at not in left_out]
