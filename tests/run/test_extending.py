@@ -14,6 +14,7 @@ from tests.run.test_routes import CONFIG
 from tests.support import ROOT, write_pictures
 
 IMPORTS = "from dataclasses import replace\nfrom pipeline.routes.route import Job, Manifest, Route\n"
+CHIP_IMPORTS = "from pipeline.targets.chips import AcuityNpu, Timing\n"
 
 
 def test_the_manuals_chip_and_route_work(tmp_path):
@@ -25,7 +26,7 @@ def test_the_manuals_chip_and_route_work(tmp_path):
         listing.write('from pipeline.routes import mine\nROUTES["mine"] = mine.ROUTE\n')
     chip = chip.replace("...", "**BOARDS").replace('("pegasus"', '("mine", "pegasus"')
     boards = source / "targets/boards.py"
-    boards.write_text(boards.read_text().replace("\nBoardName:", f"\n{chip}\nBoardName:"))
+    boards.write_text(boards.read_text().replace("\nBoardName:", f"\n{CHIP_IMPORTS}{chip}\nBoardName:"))
 
     write_pictures(tmp_path / "pictures", 8)
     onnx.save(uneven("relu"), tmp_path / "m.onnx")
