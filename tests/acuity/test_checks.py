@@ -120,7 +120,7 @@ def test_a_wrong_quantized_layer_is_named(toolchain):
 @pytest.mark.parametrize(
     ("position", "changes", "finding"),
     [
-        (None, {"chip": 0x10000020}, "chip 0x10000020, not 0x88"),
+        (None, {"chip": 0x10000020}, "chip 0x10000020 .*, not 0x88"),
         (None, {"tensors": ()}, "0 output"),
         (1, {"shape": (1, 5, 12, 8)}, '"y" as 1x5x12x8'),
         (0, {"scale": 0.98}, "scale 0.98 and zero point 0"),

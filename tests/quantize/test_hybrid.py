@@ -11,6 +11,7 @@ from pipeline.quantize.network import Network
 from pipeline.targets.chips import A311D
 from pipeline.targets.encoding import Encoding
 from pipeline.targets.timing.estimate import estimate
+from pipeline.targets.timing.speed import Speed
 from tests.quantize.nets import kernel, net, pictures, quantized, uneven, worst
 from tests.support import outputs_of, write_pictures
 
@@ -124,9 +125,8 @@ def test_what_cannot_work_is_refused(run, tmp_path, keys, config, finding):
 def test_where_only_refitted_layers_help_the_advice_is_what_auto_then_gives(monkeypatch):
     search = ways_out.Search.hybrid
     monkeypatch.setattr(ways_out.Search, "hybrid", lambda self, refit: refit and search(self, refit))
-    monkeypatch.setattr(
-        ways_out.Search, "_throughout", lambda *_: ways_out.Trial(Score(None, {"y": 0}), 9, "int16")
-    )
+    slow = ways_out.Trial(Score(None, {"y": 0}), Speed("estimate", 1, 9, None, {}, ()), "int16")
+    monkeypatch.setattr(ways_out.Search, "_throughout", lambda *_: slow)
     advised, auto = (quantized(detour(), tune=True, int16_layers=key).accuracy for key in ((), "auto"))
     assert advised.int16_if_refitted == auto.int16_layers and not advised.int16_layers
     assert '"auto"' in advised.advice[0] and f"an error of {worst(auto.tuned):.1%}" in advised.advice[0]

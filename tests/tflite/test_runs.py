@@ -99,7 +99,12 @@ def outputs_untransposed(graph, orders, real=ports.with_onnx_ports):
         (rules, "RULES", rules.RULES | {"Sigmoid": elementwise.tanh}, 'Sigmoid "gate" is'),
         (kernels, "bias_for", bias_at_another_scale, "LiteRT refused it"),
         (elementwise, "PROBABILITIES", Encoding("uint8", 1 / 200, 0), "LiteRT refused it"),
-        (deliver, "with_onnx_ports", outputs_untransposed, "pegasus/model.tflite gives other outputs"),
+        (
+            deliver,
+            "with_onnx_ports",
+            outputs_untransposed,
+            "its twin in the order of the ONNX model gives other outputs",
+        ),
         (deliver, "find_spec", lambda name: None, "ai-edge-litert is not installed"),
     ],
 )

@@ -80,15 +80,15 @@ def without_shaders(graph: Graph) -> Graph:
     return result
 
 
-def notes(graph: Graph, vendor: str) -> tuple[str, ...]:
-    """Says which operators the delegate leaves to the CPU, and which it cannot run on Khadas's images."""
+def notes(graph: Graph, *, has_shaders: bool = False) -> tuple[str, ...]:
+    """Says which operators the delegate leaves to the CPU, and which need a driver that compiles shaders."""
     found = []
     on_cpu = (
         one.op for one in graph.operators if any(t.dtype == "int64" for t in (*one.inputs, *one.outputs))
     )
     if names := list(dict.fromkeys(on_cpu)):
         found.append(f"The delegate leaves {listed(names)} to the CPU, since the NPU would need a shader.")
-    if vendor == "Khadas" and any(one.op == "RESIZE_BILINEAR" for one in graph.operators):
+    if not has_shaders and any(one.op == "RESIZE_BILINEAR" for one in graph.operators):
         found.append(
             "A Resize is too large to be written as Convs, so it needs a shader, which Khadas's stock driver "
             "cannot compile. Use a .nb there, or resize on the host."

@@ -78,7 +78,8 @@ def with_tflite(job: Job, manifest: Manifest) -> Manifest:
     for file in twins:
         (folder / file).parent.mkdir(exist_ok=True)
         (folder / file).write_bytes(twin)
-    notes = delegate.notes(made.graph, board.vendor) if for_delegate else adla.notes(made.graph)
+    has_shaders = board.vendor != "Khadas"  # Only its images are known to lack the compiler.
+    notes = delegate.notes(made.graph, has_shaders=has_shaders) if for_delegate else adla.notes(made.graph)
     assert manifest.accuracy
     manifest = replace(
         manifest,
