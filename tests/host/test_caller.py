@@ -83,8 +83,8 @@ def test_it_fits_and_decodes_in_the_runtimes_own_order(program, stored_input):
     program.assert_is_right(stored_input, order=(2, 0, 1))
 
 
-def test_a_normalised_input_is_rounded_once(tmp_path):
-    normalising = {"apply": "host", "mean": (120, 110, 100), "std": (58, 57, 59)}
+def test_a_normalised_batch_is_rounded_once(tmp_path):
+    normalising = {"batch": 2, "apply": "host", "mean": (120, 110, 100), "std": (58, 57, 59)}
     built(tmp_path, "vim4", flags="-O0", **normalising).assert_is_right(
         Encoding("uint8", 0.0187, 114), (0, 1, 2)
     )

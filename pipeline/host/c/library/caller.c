@@ -149,12 +149,14 @@ int NAME_fit_into(NAME_job *job, const prep_frame *frame, const prep_result *obj
         return 0;
     }
     const stored_tensor fitted = {job->input, self->stored[0]};
-    const size_t channels = has_channels_moved(self, 0) ? (size_t)tensor->shape[1] : 1, cells = tensor->count / channels;
-    for (size_t channel = 0; channel < channels; channel++)
-        for (size_t cell = 0; cell < cells; cell++) {
-            const float value = value_at(&fitted, (ptrdiff_t)(channel * cells + cell));
-            quantize(&value, 1, wanted, (char *)input->bytes + (cell * channels + channel) * value_bytes(wanted.type));
-        }
+    const size_t channels = has_channels_moved(self, 0) ? (size_t)tensor->shape[1] : 1;
+    const size_t picture = tensor->count / (size_t)tensor->shape[0], cells = picture / channels;
+    for (size_t start = 0; start < tensor->count; start += picture)
+        for (size_t channel = 0; channel < channels; channel++)
+            for (size_t cell = 0; cell < cells; cell++) {
+                const float value = value_at(&fitted, (ptrdiff_t)(start + channel * cells + cell));
+                quantize(&value, 1, wanted, (char *)input->bytes + (start + cell * channels + channel) * value_bytes(wanted.type));
+            }
     return 0;
 }
 
