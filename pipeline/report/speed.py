@@ -9,7 +9,7 @@ _PREDICTION = (
     "The range is that of its errors on those. This model has not run on a board, and the host's work is not counted."
 )
 _ONLY_CYCLES = (
-    "These cycles are from the vendor compiler's model of the {}. No measured time has been published for that chip, "
+    "These cycles are from the vendor compiler's model of the {}. No published measurement of it was found, "
     "so prep gives no milliseconds. Cycles compare models on one chip, and do not compare chips."
 )
 _SIZE_ADVICE = "The largest lever is the input's size, since the time grows about as the pixels do."
@@ -23,6 +23,11 @@ def _number(cost: float) -> str:
 
 def time_text(cost: float, unit: str = "ms") -> str:
     return f"{_number(cost)} {unit}"
+
+
+def bar_text(cost: float, speed: Speed) -> str:
+    """Returns a figure that is short enough for the end of a chart's bar."""
+    return time_text(cost, "M" if speed.milliseconds is None else speed.unit)
 
 
 def with_range(milliseconds: float, bounds: tuple[float, float] | None) -> str:

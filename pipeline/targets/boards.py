@@ -84,9 +84,5 @@ def chip_text(chip_id: int) -> str:
 def without_times(board: str) -> str:
     """Says why a board has no milliseconds."""
     chip = BOARDS[board].chip
-    why = (
-        "no measured time has been published for its"
-        if chip.timing
-        else "it has no model of the speed of its"
-    )
-    return f'prep predicts no time for the board "{board}", since {why} {chip.name}'
+    lacking = "no published measurement" if chip.timing else "no model of the speed"
+    return f'prep predicts no time for the board "{board}", since it has {lacking} of the {chip.name}'

@@ -1,7 +1,7 @@
 """A frame's time on the NPU, as the manifest and `--json` hold it.
 
 Cycles are the compiler's count, or its estimate. Milliseconds are the prediction for a real board, and are None for a
-chip on which no time has been published.
+chip for which no published time was found.
 """
 
 from collections.abc import Iterable
