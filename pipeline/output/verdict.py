@@ -96,7 +96,7 @@ def _left_undone(manifest: Manifest, has_calibration: bool, has_scorer: bool) ->
         way_out = (
             "Name other routes."
             if has_other
-            else "Cut the model in front of that operator, with outputs.cut."
+            else "Where they name an operator, cut the model in front of it with outputs.cut."
         )
         yield f"target.routes: none of these could be written, as the warnings explain. {way_out}"
     if not (manifest.task or has_scorer):

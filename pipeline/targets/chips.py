@@ -43,7 +43,6 @@ class Chip:
 
 
 _KB = 1 << 10
-_SUMS_AND_SLOPES = frozenset({"Add", "LeakyRelu", "PRelu"})
 
 A311D_TIMING = Timing(
     "A311D", 1024 * _KB, "a311d.json", "a311d_board.json", megahertz=800, peak_products=3125
@@ -70,7 +69,7 @@ _T527_TIMING = Timing(
     "t527.json",
     "t527_board.json",
     idle_rules=("leaky", "depthwise"),
-    fused=_SUMS_AND_SLOPES,
+    fused=("Add", "LeakyRelu", "PRelu"),
     reshuffles=False,
 )
 _A733_TIMING = Timing(
@@ -79,7 +78,7 @@ _A733_TIMING = Timing(
     "a733.json",
     "a733_board.json",
     idle_rules=("hard-swish", "shuffles", "means"),
-    fused=_SUMS_AND_SLOPES | ops_with(Trait.ACTIVATION),
+    fused=("Add", *sorted(ops_with(Trait.ACTIVATION))),
     reshuffles=False,
 )
 

@@ -1,14 +1,18 @@
 """What `prep init`, `run` and `plan` do for each board."""
 
 import json
+import os
 import re
+import subprocess
+import sys
 
 import onnx
 import pytest
 
 from pipeline.output.manifest import read_manifest
+from pipeline.routes.tflite import rules
 from pipeline.targets.boards import BOARDS
-from tests.boards.folders import network
+from tests.boards.folders import network, run_for
 from tests.support import ROOT
 
 FILES = {"tflite": "model.tflite"} | {
@@ -62,6 +66,24 @@ def test_init_writes_a_config_that_runs_for_the_board(name, prep, tmp_path):
     assert f"for {BOARDS[name.lower()].called}." in config.read_text()
     done = prep("run", config, "--out", tmp_path / "out", "--json")
     assert json.loads(done.out)["target"]["board"] == name.lower()
+
+
+def test_a_model_without_a_tflite_form_is_doubted_where_every_route_needs_one(tmp_path, monkeypatch):
+    monkeypatch.delitem(rules.RULES, "Sigmoid")
+    manifest = read_manifest(out := run_for("vim4", tmp_path))
+    assert not manifest.routes and not (out / "adla").exists()
+    assert any("Every route to a VIM4 needs it" in warning for warning in manifest.warnings)
+    assert any(
+        "none of these could be written" in doubt and "outputs.cut" in doubt for doubt in manifest.doubts
+    )
+
+
+def test_a_chip_is_the_same_key_of_the_cache_in_every_process():
+    command = [sys.executable, "-c", "from pipeline.targets.boards import BOARDS; print(BOARDS)"]
+    printed = {
+        subprocess.check_output(command, cwd=ROOT, env=os.environ | {"PYTHONHASHSEED": seed}) for seed in "12"
+    }
+    assert len(printed) == 1
 
 
 def test_init_lists_the_boards_for_an_unknown_one(prep, tmp_path):

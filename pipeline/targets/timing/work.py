@@ -24,7 +24,7 @@ class Timing:
     peak_products: int = 0  # multiply-adds a cycle, by the maker's figure, where the factors count those
     idle_rules: tuple[str, ...] = ()  # the speed rules that gain nothing by this chip's compiler
     # The newer cores do more than a Relu as they write a Conv's result, and need no reshuffle for a stride.
-    fused: frozenset[str] = frozenset()  # the operators that are free behind a Conv
+    fused: tuple[str, ...] = ()  # the operators that are free behind a Conv
     reshuffles: bool = True
 
     def cost(self, board_cycles: float) -> float:
