@@ -137,11 +137,10 @@ class Toolchain:
         """
         (dumps := self.folder / DUMPS).mkdir()
         (source := dumps / "input0.bin").write_bytes(stored)
-        chip = self._chip
         self._step(
             "compiling for the simulator",
             "compile_for_simulator",
-            chip=chip,
+            chip=self._chip,
             file=SIMULATOR_NB,
             without=self.prepared.conversion.npu.not_simulated,
         )
@@ -149,7 +148,7 @@ class Toolchain:
         def fault(network: str, folder: Path, seconds: float) -> str | None:
             files = {"network": str(self.folder / network), "file": str(source), "folder": str(folder)}
             doing = f"running {network} on the simulator"
-            return self._step(doing, "simulate", chip=chip, seconds=seconds, **files)
+            return self._step(doing, "simulate", chip=self._chip, seconds=seconds, **files)
 
         start = time.monotonic()
         if cause := fault(SIMULATOR_NB, dumps, 0):

@@ -13,7 +13,7 @@ from pipeline.board.dumps import Dump
 from pipeline.board.readers import ListedTensor
 from pipeline.board.reference import lengths
 from pipeline.output import paths
-from pipeline.output.manifest import Manifest, Port
+from pipeline.output.manifest import Port
 from pipeline.routes.tflite.graph import order_of
 
 ALL_IS_WELL = (
@@ -34,10 +34,6 @@ FIXES = dict.fromkeys(
     ("unknown", "constant-output"),
     f"{_USE_THE_LIBRARY} If they still differ, and {paths.TFLITE} passes --check in LiteRT, the converter is at fault.",
 )
-
-
-def is_adla(manifest: Manifest) -> bool:
-    return manifest.target is not None and manifest.target.chip.npu is None
 
 
 def as_converted(ports: Sequence[Port]) -> tuple[Port, ...]:

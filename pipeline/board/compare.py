@@ -18,6 +18,7 @@ from pipeline.board.reference import Case, read_case
 from pipeline.errors import Refused, quoted
 from pipeline.output.manifest import Manifest
 from pipeline.stored.older import open_manifest
+from pipeline.targets.boards import is_adla
 
 _RUINED = 0.3  # an output's error against the float model, as a share of its values
 
@@ -50,7 +51,7 @@ def compare_dumps(folder: Path, paths: Sequence[Path], compiled: Path | None = N
     simulation = Simulation(folder, manifest, case, compiled)
     results = [
         _compare_on_adla(simulation, case, batch, manifest)
-        if adla.is_adla(manifest)
+        if is_adla(manifest.target)
         else _compare(simulation, case, batch)
         for batch in _sets(dumps, len(names))
     ]

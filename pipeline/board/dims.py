@@ -24,7 +24,7 @@ from pipeline.output.describe import describe
 from pipeline.output.manifest import Manifest, Port
 from pipeline.stages import load
 from pipeline.stored.older import open_manifest
-from pipeline.targets.boards import chip_text
+from pipeline.targets.boards import chip_text, is_adla
 
 DimsCause = Literal["match", "layout", "size", "chip", "count"]
 Verdict = Relation | Literal["missing", "extra", "reordered", "unlisted"]
@@ -101,7 +101,7 @@ def check_dims(out: Path, listing: Listing) -> Dims:
         raise Refused("a .quantize file holds no shapes; give the imported JSON, nbg_meta.json or the .nb")
     model, manifest = _subject(out)
     tensors: Sequence[ListedTensor] = listing.tensors
-    if is_adla := adla.is_adla(manifest) and listing.kind == "log":
+    if is_adla_log := is_adla(manifest.target) and listing.kind == "log":
         manifest = replace(
             manifest, inputs=adla.as_converted(manifest.inputs), outputs=adla.as_converted(manifest.outputs)
         )
@@ -122,19 +122,19 @@ def check_dims(out: Path, listing: Listing) -> Dims:
         )
     cause: DimsCause
     cause, summary, fix = _FAULTS[fault] if fault else ("match", _all_is_well(listing.kind), None)
-    if fault == "size" and not is_adla:
+    if fault == "size" and not is_adla_log:
         if any(row.verdict == "size" for row in inputs):
             fix = f"No node can change the input's size, so this is another model or size: {_STALE}."
         else:
             outputs = tuple(_with_suspects(model, row) for row in outputs)
     if fault == "reordered" and named and listing.kind == "nb":
         fix = REORDERED_NB_FIX
-    if is_adla and (cause in ("layout", "size") or not fault):
+    if is_adla_log and (cause in ("layout", "size") or not fault):
         summary, fix = adla.OTHER_SIZES if fault else (adla.ALL_IS_WELL, None)
     if finding := wrong_chip(manifest.target, listing):
         cause, (summary, fix) = "chip", finding
     notes = tuple(_notes(manifest, listing, inputs, outputs, named))
-    is_reversed = listing.kind in ("log", "nb") and not is_adla
+    is_reversed = listing.kind in ("log", "nb") and not is_adla_log
     return Dims(
         cause, summary, fix, listing.kind, listing.chip, inputs, outputs, difference, notes, is_reversed
     )

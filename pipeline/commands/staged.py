@@ -24,7 +24,7 @@ from pipeline.routes.tflite.graph import order_of, picked
 from pipeline.stages.order import STAGES
 from pipeline.stages.sampling import Sampling
 from pipeline.stages.state import State, Step
-from pipeline.targets.boards import Target
+from pipeline.targets.boards import Target, is_adla
 from pipeline.verify.chain import Chain
 
 
@@ -58,7 +58,7 @@ def write_models(state: State, chain: Chain, folder: Path) -> Manifest:
         (folder / paths.TAIL).write_bytes(state.tail.SerializeToString())
     inputs, outputs = describe(model, image)
     target = Target(config.target.board, config.target.quantization) if config.target else None
-    if target and not target.chip.npu:
+    if is_adla(target):
         inputs, outputs = (tuple(map(_listed_as_in_tflite, ports)) for ports in (inputs, outputs))
     has_fixed_size = image and all(isinstance(axes_of(model, image)[side], int) for side in "hw")
     libraries = {library.__name__: library.__version__ for library in (onnx, onnxruntime, np, cv2)}

@@ -92,11 +92,10 @@ def _left_undone(manifest: Manifest, has_calibration: bool, has_scorer: bool) ->
             "measured. Set input.height and input.width."
         )
     elif not manifest.routes:
-        has_other = "pegasus" in manifest.target.facts.routes  # The others all start from model.tflite.
         way_out = (
-            "Name other routes."
-            if has_other
-            else "Where they name an operator, cut the model in front of it with outputs.cut."
+            "Where they name an operator, cut the model in front of it with outputs.cut."
+            if manifest.target.facts.needs_tflite
+            else "Name other routes."
         )
         yield f"target.routes: none of these could be written, as the warnings explain. {way_out}"
     if not (manifest.task or has_scorer):
@@ -200,9 +199,7 @@ def _lost_accuracy(score: Score, manifest: Manifest, accuracy: Accuracy) -> str 
             "" if score.steadier is None else f", and {accuracy.steadier_metric} is {score.steadier:.1%}"
         )
         findings.insert(0, f"agreement with the float model is {score.agreement:.1%}{steadier}")
-    has_better = (
-        standing(accuracy.delivered) is not Standing.LOST and "pegasus" in manifest.target.facts.routes
-    )
+    has_better = standing(accuracy.delivered) is not Standing.LOST and not manifest.target.facts.needs_tflite
     advice = ["Remove target.routes, since another route does better."] if has_better else accuracy.advice
     return " ".join([f"{LOST} in {manifest.target.quantization}: {'; '.join(findings)}.", *advice])
 

@@ -19,7 +19,7 @@ from pipeline.output.manifest import (
     StageRecord,
     TfliteRecord,
 )
-from pipeline.targets.boards import Board, Target
+from pipeline.targets.boards import Board, Target, is_adla
 
 NOT_ACCURACY = (
     "An error is not accuracy: a small one can change a result, and a large one may not. "
@@ -110,17 +110,13 @@ def _mesa_share(mesa: MesaShare) -> str:
     return share
 
 
-def _is_reversed(target: Target | None) -> bool:
-    return target is None or target.chip.npu is not None
-
-
 def port_headers(target: Target | None = None) -> tuple[str, ...]:
-    listed_as = "sizes_of_dim" if _is_reversed(target) else "On the board"
+    listed_as = "On the board" if is_adla(target) else "sizes_of_dim"
     return "", "Name", "ONNX shape", "Layout", listed_as, "Stored as"
 
 
 def order_note(target: Target | None = None) -> str:
-    return _REVERSED if _is_reversed(target) else _CHANNELS_LAST
+    return _CHANNELS_LAST if is_adla(target) else _REVERSED
 
 
 def port_rows(inputs: tuple[Port, ...], outputs: tuple[Port, ...]) -> list[tuple[str, ...]]:

@@ -2,8 +2,8 @@
 
 import shlex
 import struct
+from collections.abc import Callable
 from dataclasses import replace
-from pathlib import Path
 
 from pipeline.output import paths
 from pipeline.output.manifest import Manifest, RouteRecord
@@ -17,8 +17,6 @@ _A311D2 = "PRODUCT_PID0XA003"
 
 
 def _adla(job: Job, manifest: Manifest) -> Manifest:
-    if not (manifest := deliver.with_tflite(job, manifest)).tflite:
-        return manifest
     from pipeline.routes.tflite.litert import LiteRT  # It may not be installed where there is no file.
 
     converting: Flags = {
@@ -34,10 +32,6 @@ def _adla(job: Job, manifest: Manifest) -> Manifest:
 
 def _stedgeai(job: Job, manifest: Manifest) -> Manifest:
     """It converts the file that has the ONNX model's order of axes, which the host code expects of a .nb."""
-    if "tflite" not in job.routes:
-        manifest = deliver.with_tflite(job, manifest)
-    if not manifest.tflite:
-        return manifest
     assert manifest.target and manifest.target.chip.npu
     converting: Flags = {
         "-m": paths.TFLITE,
@@ -58,12 +52,19 @@ def _written(
     return replace(manifest, routes=manifest.routes | {name: record})
 
 
-def _command(name: str, toolkit: Toolkit, out: Path) -> list[str | Path]:
-    return [f"{toolkit.variable}=/path/to/{toolkit.folder} bash", out / name / SCRIPT]
+def _route(name: str, toolkit: Toolkit, with_script: Callable[[Job, Manifest], Manifest]) -> Route:
+    def write(job: Job, manifest: Manifest) -> Manifest:
+        if "tflite" not in job.routes:  # Otherwise that route has written the file, or said why it could not.
+            manifest = deliver.with_tflite(job, manifest)
+        return with_script(job, manifest) if manifest.tflite else manifest
+
+    return Route(
+        write,
+        "Convert it with {vendor}'s toolkit; the script has never run with the real one",
+        lambda out: [f"{toolkit.variable}=/path/to/{toolkit.folder} bash", out / name / SCRIPT],
+        deliver.ROUTE.obstacle,
+    )
 
 
-_PURPOSE = "Convert it with {vendor}'s toolkit; the script has never run with the real one"
-ADLA = Route(_adla, _PURPOSE, lambda out: _command("adla", _ADLA, out), deliver.ROUTE.obstacle)
-STEDGEAI = Route(
-    _stedgeai, _PURPOSE, lambda out: _command("stedgeai", _STEDGEAI, out), deliver.ROUTE.obstacle
-)
+ADLA = _route("adla", _ADLA, _adla)
+STEDGEAI = _route("stedgeai", _STEDGEAI, _stedgeai)

@@ -20,6 +20,11 @@ class Board:
     has_mesa: bool = False  # whether Mesa's open driver knows the NPU
 
     @property
+    def needs_tflite(self) -> bool:
+        """Returns whether every route starts from model.tflite. Each board that has another has pegasus."""
+        return "pegasus" not in self.routes
+
+    @property
     def is_named_after_chip(self) -> bool:
         return self.called.endswith(self.chip.name)
 
@@ -62,6 +67,11 @@ class Target:
     @property
     def chip(self) -> Chip:
         return self.facts.chip
+
+
+def is_adla(target: Target | None) -> bool:
+    """Returns whether the NPU is Amlogic's ADLA, which lists a tensor's sizes as model.tflite does."""
+    return target is not None and target.chip.npu is None
 
 
 def board_with(chip_id: int) -> str | None:

@@ -30,14 +30,14 @@ def with_tflite(job: Job, manifest: Manifest) -> Manifest:
     """The first of the unseen pictures verifies each operator."""
     assert manifest.target
     folder, result, pictures, board = job.folder, job.quantized, job.unseen, manifest.target.facts
-    has_other_way, for_delegate = "pegasus" in board.routes, "delegate" in board.runtimes
+    for_delegate = "delegate" in board.runtimes
     twins = [file for route, file in _IN_ONNX_ORDER.items() if route in job.routes]
 
     def without(reason: str) -> Manifest:
         effect = (
-            f"The {board.vendor} scripts do not need it"
-            if has_other_way
-            else f"Every route to {board.called} needs it"
+            f"Every route to {board.called} needs it"
+            if board.needs_tflite
+            else f"The {board.vendor} scripts do not need it"
         )
         return manifest.warned([f"no {paths.TFLITE} was written: {reason}. {effect}"])
 
@@ -90,7 +90,7 @@ def with_tflite(job: Job, manifest: Manifest) -> Manifest:
         routes=manifest.routes | {"tflite": RouteRecord(paths.TFLITE, None, score)},
     )
     if loss := _further_loss(score, result.accuracy.delivered):
-        return manifest.warned([loss + ". Prefer a .nb from the ONNX model" * has_other_way])
+        return manifest.warned([loss if board.needs_tflite else f"{loss}. Prefer a .nb from the ONNX model"])
     return manifest
 
 
