@@ -61,9 +61,10 @@ def format_note(target: Target, version: int) -> str:
         )
     scripts = [f"{route}/convert.sh" for route in board.routes if route != "tflite"]
     way = f"{board.vendor}'s toolkit, with {listed(scripts, 'or')}" if scripts else paths.TFLITE
+    _article, name = board.called.split(maxsplit=1)
     note = (
-        f"This .nb has a newer format (0x{version:08X}) than the stock driver of {board.called} may take, and no "
-        f"board has run one. The way to such a board is {way}."
+        f"This .nb has a newer format than a stock {name} driver may take (0x{version:08X}), and no board has run "
+        f"one. The way to such a board is {way}."
     )
     if FORMAT_OF_6_33 in known:
         note += (
