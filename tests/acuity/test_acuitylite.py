@@ -179,6 +179,8 @@ def test_int16_with_flags_and_a_list_saved_on_windows(prep, tmp_path):
 def as_if_tuned(folder, tensors, int16=()):
     manifest = json.loads((folder / "manifest.json").read_text())
     manifest["accuracy"] |= {"tuned": manifest["accuracy"]["plain"], "int16_layers": int16}
+    for route in ("pegasus", "legacy"):
+        manifest["routes"][route] |= {"model": "model.tuned.onnx", "ranges": "ranges.json"}
     (folder / "manifest.json").write_text(json.dumps(manifest))
     shutil.copyfile(folder / "model.onnx", folder / "model.tuned.onnx")
     (folder / "ranges.json").write_text(json.dumps({"format": 1, "tensors": tensors, "weights": {}}))
